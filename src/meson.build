@@ -1,0 +1,54 @@
+lib_sources = []
+lib_deps = [threads]
+lib_args = ['-DDCA_VERSION_STRING="@0@"'.format(meson.project_version())]
+headers = [
+  'api.h',
+  'backend.h',
+  'dca.h',
+  'lease.h',
+  'pool.h',
+  'qp.h',
+  'send.h',
+  'stats.h',
+  'version.h',
+]
+
+checks = get_option('checks')
+if checks.enabled() or (checks.auto() and get_option('buildtype') == 'debug')
+  lib_args += '-DDCA_CHECKS'
+endif
+
+# Each adds to lib_sources, lib_deps and headers.
+subdir('core')
+subdir('backends/mock')
+subdir('backends/verbs')
+subdir('backends/hns')
+
+version_script = meson.current_source_dir() / 'libdca.map'
+libdca = both_libraries(
+  'dca',
+  lib_sources,
+  c_args: lib_args,
+  dependencies: lib_deps,
+  include_directories: public_inc,
+  gnu_symbol_visibility: 'hidden',
+  link_args: '-Wl,--version-script=' + version_script,
+  link_depends: version_script,
+  version: meson.project_version(),
+  soversion: '1',
+  install: true,
+)
+
+libdca_dep = declare_dependency(
+  link_with: libdca.get_shared_lib(),
+  include_directories: public_inc,
+)
+libdca_static_dep = declare_dependency(
+  link_with: libdca.get_static_lib(),
+  dependencies: lib_deps,
+  include_directories: public_inc,
+)
+
+foreach header : headers
+  install_headers('../include/libdca' / header, subdir: 'libdca')
+endforeach
