@@ -15,3 +15,16 @@ threads = dependency('threads')
 ibverbs = dependency('libibverbs', required: get_option('verbs'))
 
 subdir('src')
+
+# A parent project gets the library alone, unless it asks for more.
+as_subproject = meson.is_subproject()
+check = dependency(
+  'check',
+  required: get_option('tests').disable_auto_if(as_subproject),
+)
+if check.found() or get_option('examples').disable_auto_if(as_subproject).allowed()
+  subdir('examples')
+endif
+if check.found()
+  subdir('tests')
+endif

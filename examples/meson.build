@@ -1,0 +1,2 @@
+subdir('verbs')
+subdir('hns')

@@ -1,0 +1,72 @@
+# shellcheck shell=bash
+# Shared by the scripts in this folder. Source it; do not run it.
+
+set -euo pipefail
+
+top=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+build_root=${DCA_BUILD_ROOT:-$top/build}
+
+die() {
+	echo "${0##*/}: $*" >&2
+	exit 1
+}
+
+# skip REASON: end a suite that cannot run on this machine.
+skip() {
+	echo "${0##*/}: skipped: $*" >&2
+	exit 77
+}
+
+as_root() {
+	if [ "$(id -u)" -eq 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+# need_packages NAME...: install the Debian packages that are missing.
+need_packages() {
+	local name missing=()
+
+	if ! command -v apt-get >/dev/null; then
+		echo "${0##*/}: needs the equivalent of Debian's $*" >&2
+		return
+	fi
+	for name; do
+		dpkg-query -W -f '${db:Status-Status}\n' "$name" 2>/dev/null |
+			grep -qx installed || missing+=("$name")
+	done
+	[ ${#missing[@]} -gt 0 ] || return 0
+
+	echo "${0##*/}: installing ${missing[*]}" >&2
+	as_root apt-get update -qq >&2
+	as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq \
+		-o DPkg::Lock::Timeout=300 --no-install-recommends \
+		"${missing[@]}" >/dev/null
+}
+
+# need_build_tools [NAME...]: what every build needs, and these too.
+need_build_tools() {
+	need_packages gcc libc6-dev meson ninja-build pkgconf "$@"
+}
+
+# need_test_tools [NAME...]: what a build of everything needs, and these too.
+need_test_tools() {
+	need_build_tools check libibverbs-dev librdmacm-dev "$@"
+}
+
+# configure NAME [MESON OPTION...]: set up $build_root/NAME, and name it $build.
+configure() {
+	local again=() log
+
+	build=$build_root/$1
+	shift
+	# Look again for dependencies that were missing the last time.
+	[ ! -e "$build/build.ninja" ] || again=(--reconfigure)
+	log=$(meson setup "${again[@]}" "$@" "$build" "$top" 2>&1) ||
+		die "$log"
+}
+
+# compile [TARGET...]: build in $build, quietly unless it fails.
+compile() {
+	local log
+
+	log=$(ninja -C "$build" "$@" 2>&1) || die "$log"
+}

@@ -1,0 +1,5 @@
+subdir('support')
+subdir('core')
+subdir('hns')
+subdir('proof')
+subdir('verbs')
