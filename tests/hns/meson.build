@@ -1,0 +1,3 @@
+subdir('model')
+
+hns_replay = executable('hns-replay', 'replay.c', dependencies: hns_model_only_dep)

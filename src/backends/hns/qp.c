@@ -1,0 +1,148 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * A QP holds its lock bit from before ATTACH until after DETACH. The kernel
+ * frees only under that bit, so it cannot free a buffer that is in use.
+ */
+#include <errno.h>
+
+#include "command.h"
+#include "device.h"
+
+#define CAP_DYNAMIC_CTX_ATTACH (1ULL << 4)
+#define CAP_DYNAMIC_CTX_DETACH (1ULL << 6)
+
+struct hns_qp {
+	struct hns_bits bits;
+	uint32_t handle;
+	bool can_detach;
+	bool unguarded;
+	bool attached; /* ATTACH gave pages, and no DETACH has followed. */
+};
+
+struct dcan_change {
+	uint32_t dcan;
+	bool displaced_another;
+	bool may_detach;
+};
+
+static bool may_detach(const struct hns_qp *qp)
+{
+	return qp->can_detach &&
+	       (qp->unguarded || qp->bits.dcan != HNS_NO_DCAN);
+}
+
+int dca__hns_qp_attach(void *priv, void *state, struct dca_attachment *answer)
+{
+	struct hns_device *device = priv;
+	struct hns_qp *qp = state;
+	int ret;
+
+	ret = dca__hns_status_lock(&device->status, &qp->bits);
+	if (ret)
+		return ret;
+	ret = dca__hns_attach(device->fd, qp->handle, answer);
+	if (!ret)
+		qp->attached = answer->pages != 0;
+	if (!qp->attached) {
+		/* Its last buffer may still be waiting to age. */
+		dca__hns_status_unlock(&device->status, &qp->bits);
+		return ret;
+	}
+	if (ret)
+		return ret;
+	return dca__hns_status_watch(&device->status, &qp->bits, answer);
+}
+
+int dca__hns_qp_detach(void *priv, void *state, uint32_t send_index)
+{
+	struct hns_device *device = priv;
+	struct hns_qp *qp = state;
+	int ret;
+
+	/* The core's leave to detach outlasts a reset, but the bits do not. */
+	if (!may_detach(qp))
+		return -EAGAIN;
+	ret = dca__hns_detach(device->fd, qp->handle, send_index);
+	if (ret)
+		return ret;
+	qp->attached = false;
+	dca__hns_status_unlock(&device->status, &qp->bits);
+	return 0;
+}
+
+int dca__hns_qp_query(void *priv, void *state, uint32_t index,
+		      struct dca_page_run *run)
+{
+	const struct hns_device *device = priv;
+	const struct hns_qp *qp = state;
+
+	return dca__hns_query(device->fd, qp->handle, index, run);
+}
+
+void dca__hns_qp_stop(void *priv, void *state)
+{
+	struct hns_device *device = priv;
+	struct hns_qp *qp = state;
+
+	dca__hns_status_forget(&device->status, &qp->bits);
+	qp->attached = false;
+}
+
+int dca_hns_qp_create(struct dca_pool *pool, const struct dca_qp_attr *attr,
+		      const struct dca_hns_qp_attr *hns_attr,
+		      struct dca_qp **qp)
+{
+	struct hns_qp state = { .bits.dcan = HNS_NO_DCAN };
+	struct dca_hns_qp_attr kernel;
+	struct dca_qp_attr rings;
+	int ret;
+
+	if (!dca_backend_priv(dca_pool_backend(pool), &dca__hns_ops) ||
+	    !hns_attr || dca_struct_read(hns_attr, sizeof(kernel), &kernel) ||
+	    kernel.flags & ~DCA_HNS_QP_UNGUARDED_DETACH ||
+	    dca_struct_read(attr, sizeof(rings), &rings) ||
+	    !dca__hns_layout_is_valid(&rings))
+		return -EINVAL;
+	/* ATTACH does not check that a QP is a DCA QP. */
+	if (!(kernel.cap_flags & CAP_DYNAMIC_CTX_ATTACH))
+		return -EOPNOTSUPP;
+
+	state.handle = kernel.handle;
+	state.can_detach = kernel.cap_flags & CAP_DYNAMIC_CTX_DETACH;
+	state.unguarded = kernel.flags & DCA_HNS_QP_UNGUARDED_DETACH;
+	ret = dca_placed_qp_create(pool, attr, &state, sizeof(state), qp);
+	if (!ret)
+		dca_placed_qp_allow_detach(*qp, may_detach(&state));
+	return ret;
+}
+
+static int take_dcan(void *priv, void *state, void *arg)
+{
+	struct hns_status *status = &((struct hns_device *)priv)->status;
+	struct dcan_change *change = arg;
+	struct hns_qp *qp = state;
+
+	if (dca__hns_status_displaced(status, &qp->bits))
+		return -EPIPE;
+	if (qp->bits.dcan == HNS_NO_DCAN)
+		change->displaced_another =
+			dca__hns_status_assign(status, &qp->bits, change->dcan);
+	else if (qp->bits.dcan != change->dcan)
+		return -EINVAL;
+	change->may_detach = may_detach(qp);
+	return qp->attached ? dca__hns_status_lock(status, &qp->bits) : 0;
+}
+
+int dca_hns_qp_set_dcan(struct dca_qp *qp, uint32_t dcan)
+{
+	struct dcan_change change = { .dcan = dcan };
+	int ret;
+
+	ret = dca_placed_qp_call(qp, &dca__hns_ops, take_dcan, &change);
+	/* The last owner must see its bit clear before this QP sets it. */
+	if (change.displaced_another)
+		dca_placed_qp_audit(qp);
+	if (!ret)
+		dca_placed_qp_allow_detach(qp, change.may_detach);
+	return ret;
+}
