@@ -3,3 +3,14 @@ runner_dep = declare_dependency(
   include_directories: include_directories('.'),
   dependencies: [check, threads],
 )
+
+# A program that uses it also links libdca, shared or static.
+fixture_dep = declare_dependency(
+  link_whole: static_library(
+    'fixture',
+    'fixture.c',
+    include_directories: public_inc,
+    dependencies: check,
+  ),
+  dependencies: runner_dep,
+)
