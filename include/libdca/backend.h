@@ -236,7 +236,7 @@ DCA_API int dca_struct_write(const void *from, size_t size, void *to);
  * @param attr         Settings.
  * @param state        The backend's record of the QP. The core keeps a copy,
  *                     passes that to the ops and frees it with the QP.
- * @param state_size   Bytes in @p state.
+ * @param state_size   Bytes in @p state, at most 4,096.
  * @param[out] qp      The new QP.
  * @retval 0           Success.
  * @retval -EINVAL     A depth is no power of two, or a slot is over a page.

@@ -248,13 +248,14 @@ DCA_API int dca_qp_reset(struct dca_qp *qp);
  * @brief Name the QP's peer.
  *
  * QPs to one GID share one index and one dca_pool_attr::dest_max_size. What the
- * QP has attached moves with it. Thread-safe. Never waits for the device.
+ * QP has attached moves with it. Thread-safe. Waits for a backend op that is
+ * running on this QP.
  *
  * @param qp       QP that has connected.
  * @param gid      DCA_GID_SIZE bytes; NULL or all zeros is no destination.
  * @retval 0       Success.
  * @retval -E2BIG  The buffer can never fit under the destination cap.
- * @retval -EBUSY  The QP is waiting, or being attached by the device.
+ * @retval -EBUSY  The QP is waiting.
  * @retval -ENOMEM Out of host memory.
  */
 DCA_API int dca_qp_set_dest(struct dca_qp *qp, const uint8_t *gid);

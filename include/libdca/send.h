@@ -115,7 +115,7 @@ DCA_API bool dca_qp_should_signal(const struct dca_qp *qp);
  *
  * @param pool     Pool to search.
  * @param now_ns   The caller's clock.
- * @param max      Room in @p qps.
+ * @param max      Room in @p qps, at least 1.
  * @param[out] qps The stalled QPs.
  * @return How many were stored, or -EINVAL.
  */

@@ -29,7 +29,6 @@ struct dca_pool_stats {
 	uint64_t hugetlb_bytes; /**< Registered from hugetlb pages. */
 	uint64_t thp_bytes; /**< Advised to be transparent huge pages. */
 	uint64_t mems; /**< Stale ones too. */
-	uint64_t empty_mems; /**< Wholly free, and not stale. */
 	uint64_t stale_mems; /**< Awaiting another deregistration. */
 	uint64_t qps; /**< All QPs. */
 	uint64_t idle_qps; /**< QPs that hold no memory. */

@@ -1,0 +1,181 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * A QP: 32 bytes that a send touches, and a body that it does not.
+ *
+ * The lane says how far a call must go. In LANE_POOL the pool's lock guards the
+ * QP, and otherwise its shard's does. A holder of the pool's lock *seizes* the
+ * QP into that lane, works on it, and *settles* it into the best lane again.
+ */
+#ifndef DCA_CORE_QP_H
+#define DCA_CORE_QP_H
+
+#include "pool.h"
+#include "shape.h"
+
+enum lane {
+	LANE_DEAD, /* no QP lives here */
+	LANE_POOL,
+	LANE_COLD, /* drained; a claim takes a buffer from qp->cache */
+	LANE_WATCHED, /* as tracked, but the device may drop the buffer */
+	LANE_TRACKED, /* attached; only freeing the buffer needs the pool */
+	LANE_WARM, /* attached; draining returns the buffer to its cache */
+};
+
+struct cursor {
+	uint32_t head; /* seq of the next claim */
+	uint32_t tail; /* seq of the oldest claimed slot */
+	uint32_t
+		position; /* of the head's slot; the depth at the end of a lap */
+};
+
+struct dca_qp {
+	struct shard *shard;
+	union {
+		struct cache *cache; /* in LANE_COLD */
+		struct buffer *buffer;
+	};
+	struct cursor send;
+	uint16_t generation;
+	uint8_t lane;
+};
+
+struct qp_body {
+	struct shape *shape;
+	struct dest *dest;
+	union {
+		uint64_t user_data;
+		struct placed *placed; /* which holds user_data instead */
+	};
+	struct list node; /* among the waiters, or the unused QPs */
+	uint64_t waiting_since_ns;
+	struct cursor cursors[RINGS - 1];
+	uint32_t id;
+	uint32_t qp_num;
+	uint32_t wanted_pages; /* as last refused; during a turn, as held */
+	uint8_t wait_state;
+	bool quiesced;
+};
+
+/* Aligned to its size, so that either half of a QP leads to the other. */
+#define QP_BLOCK_SIZE (128U << 10)
+
+struct qp_block {
+	struct dca_qp qps[QPS_PER_BLOCK];
+	struct qp_body bodies[QPS_PER_BLOCK];
+};
+
+static inline struct qp_block *block_of(const void *inside)
+{
+	return (struct qp_block *)((char *)inside -
+				   (uintptr_t)inside % QP_BLOCK_SIZE);
+}
+
+static inline struct qp_body *qp_body(const struct dca_qp *qp)
+{
+	return &block_of(qp)->bodies[qp - block_of(qp)->qps];
+}
+
+static inline struct dca_qp *qp_of_node(const struct list *node)
+{
+	const struct qp_body *body = container_of(node, struct qp_body, node);
+
+	return &block_of(body)->qps[body - block_of(body)->bodies];
+}
+
+static inline struct dca_pool *qp_pool(const struct dca_qp *qp)
+{
+	return qp_body(qp)->shape->pool;
+}
+
+/* NULL unless the device places the QP's pages. */
+static inline struct placed *qp_placed(const struct dca_qp *qp)
+{
+	return backend_places_pages(qp_pool(qp)->backend) ?
+		       qp_body(qp)->placed :
+		       NULL;
+}
+
+static inline struct payer qp_payer(const struct dca_qp *qp)
+{
+	const struct qp_body *body = qp_body(qp);
+
+	return (struct payer){ body->dest,
+			       shape_is(body->shape, DCA_QP_CONTROL) };
+}
+
+static inline bool qp_has_turn(const struct dca_qp *qp)
+{
+	return qp_body(qp)->wait_state >= WAIT_READY;
+}
+
+static inline bool qp_has_whole_buffer(const struct dca_qp *qp)
+{
+	return qp->buffer && !qp->buffer->is_sparse;
+}
+
+static inline bool is_ring(enum dca_ring ring)
+{
+	return (unsigned int)ring < RINGS;
+}
+
+static inline struct cursor *qp_cursor(const struct dca_qp *qp,
+				       enum dca_ring ring)
+{
+	return ring == DCA_RING_SEND ? (struct cursor *)&qp->send :
+				       &qp_body(qp)->cursors[ring - 1];
+}
+
+static inline uint32_t cursor_claimed(const struct cursor *cursor)
+{
+	return READ_ONCE(cursor->head) - READ_ONCE(cursor->tail);
+}
+
+/* On all rings. */
+static inline uint32_t qp_claimed(const struct dca_qp *qp)
+{
+	uint32_t claimed = 0;
+
+	for (enum dca_ring ring = 0; ring < RINGS; ring++)
+		claimed += cursor_claimed(qp_cursor(qp, ring));
+	return claimed;
+}
+
+/*
+ * Takes the lock of the QP's shard, wherever the QP moves meanwhile. Fails only
+ * as shard_lock() does.
+ */
+static inline bool qp_lock_shard(struct dca_qp *qp, struct shard **held)
+{
+	for (;;) {
+		*held = __atomic_load_n(&qp->shard, __ATOMIC_ACQUIRE);
+		if (!shard_lock(*held))
+			return false;
+		if (*held == __atomic_load_n(&qp->shard, __ATOMIC_ACQUIRE))
+			return true;
+		shard_unlock(*held);
+	}
+}
+
+/* Must be repeated whenever the pool's lock has been dropped. */
+void dca__qp_seize(struct dca_qp *qp);
+void dca__qp_settle(struct dca_qp *qp);
+/* Moves a seized QP to the calling thread's shard, or to none. */
+void dca__qp_rehome(struct dca_qp *qp);
+void dca__qp_unhome(struct dca_qp *qp);
+
+/* These two bracket a call, taking and dropping the pool's lock. */
+struct dca_pool *dca__qp_enter(struct dca_qp *qp);
+void dca__qp_leave(struct dca_qp *qp);
+
+/* The rest is for a seized QP. */
+
+/* Waits until no backend op runs on it. */
+void dca__qp_await_ops(struct dca_qp *qp);
+/* Frees its buffer, if it has one. A sparse one has no slots left. */
+void dca__qp_drop_buffer(struct dca_qp *qp);
+
+/* Takes the pool's lock itself. @placed is NULL for a local QP. */
+int dca__qp_create(struct dca_pool *pool, const struct dca_qp_attr *attr,
+		   struct placed *placed, struct dca_qp **qp);
+
+#endif

@@ -1,0 +1,231 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "ring.h"
+
+static void claim_whole(const struct buffer *buffer, struct cursor *cursor,
+			const struct claim *claim)
+{
+	/* Copies, since the slots might alias anything. */
+	const struct ring_layout layout = buffer->shape->rings[claim->ring];
+	uint32_t position = cursor->position, seq = cursor->head;
+	struct dca_slot *slot = claim->slots, *end = slot + claim->count;
+
+	for (; slot < end; slot++) {
+		if (position == layout.depth)
+			position = 0;
+		*slot = slot_at(buffer, &layout, position++, seq++);
+		unpoison(slot->addr, layout.slot_size);
+	}
+}
+
+void dca__ring_claim(struct dca_qp *qp, const struct claim *claim)
+{
+	const struct buffer *buffer = qp->buffer;
+	const struct ring_layout *layout = &buffer->shape->rings[claim->ring];
+	struct cursor *cursor = qp_cursor(qp, claim->ring);
+
+	if (buffer->is_sparse) {
+		for (uint32_t i = 0; i < claim->count; i++)
+			dca__sparse_slot(&buffer->sparse, claim->ring,
+					 cursor->head + i, &claim->slots[i]);
+	} else {
+		claim_whole(buffer, cursor, claim);
+	}
+	if (starts_a_lap(cursor, layout, claim->count))
+		cursor->position -= layout->depth;
+	cursor->position += claim->count;
+	WRITE_ONCE(cursor->head, cursor->head + claim->count);
+}
+
+/* Gives the slot's length. */
+static uint32_t find_slot(const struct dca_qp *qp, enum dca_ring ring,
+			  uint32_t seq, struct dca_slot *slot)
+{
+	const struct buffer *buffer = qp->buffer;
+	const struct ring_layout *layout = &buffer->shape->rings[ring];
+
+	if (buffer->is_sparse)
+		return dca__sparse_slot(&buffer->sparse, ring, seq, slot);
+	*slot = slot_at(buffer, layout,
+			position_of(qp_cursor(qp, ring), layout->depth, seq),
+			seq);
+	return layout->slot_size;
+}
+
+void dca__ring_poison(struct dca_qp *qp, enum dca_ring ring, uint32_t seq,
+		      uint32_t count)
+{
+	struct dca_slot slot;
+
+	if (!POISONING || !qp->buffer || buffer_outlasts_drain(qp->buffer))
+		return;
+	for (uint32_t i = 0; i < count; i++) {
+		uint32_t length = find_slot(qp, ring, seq + i, &slot);
+
+		poison(slot.addr, length);
+	}
+}
+
+int dca__shard_claim(struct dca_qp *qp, const struct claim *claim)
+{
+	uint8_t lane = READ_ONCE(qp->lane);
+	struct cursor *cursor = qp_cursor(qp, claim->ring);
+	const struct ring_layout *layout;
+	struct buffer *buffer;
+	int ret;
+
+	if (lane < LANE_COLD)
+		return RETRY;
+	buffer = lane == LANE_COLD ? qp->cache->top : qp->buffer;
+	if (!buffer || (lane == LANE_WATCHED && buffer_was_dropped(buffer)))
+		return RETRY;
+
+	layout = &buffer->shape->rings[claim->ring];
+	ret = check_claim(layout, claim);
+	if (ret)
+		return ret;
+	if (cursor_claimed(cursor) + claim->count > layout->depth)
+		return -ENOSPC;
+
+	if (lane == LANE_COLD) {
+		warm_up(qp, buffer);
+		cursor->position = 0;
+	} else if (starts_a_lap(cursor, layout, claim->count) &&
+		   READ_ONCE(buffer->shape->pool->waiters.queued)) {
+		return RETRY;
+	}
+	dca__ring_claim(qp, claim);
+	return 0;
+}
+
+/* Which slots a completion or a cancellation gives back. */
+enum end {
+	OLDEST,
+	NEWEST
+};
+
+/* Gives the seq of the first. */
+static uint32_t give_back(struct dca_qp *qp, enum dca_ring ring, uint32_t count,
+			  enum end end)
+{
+	struct cursor *cursor = qp_cursor(qp, ring);
+	uint32_t seq = end == OLDEST ? cursor->tail : cursor->head - count;
+
+	dca__ring_poison(qp, ring, seq, count);
+	if (end == OLDEST) {
+		WRITE_ONCE(cursor->tail, seq + count);
+	} else {
+		cursor->position = position_of(
+			cursor, qp_body(qp)->shape->rings[ring].depth, seq);
+		WRITE_ONCE(cursor->head, seq);
+	}
+	return seq;
+}
+
+static int give_back_on_shard(struct dca_qp *qp, enum dca_ring ring,
+			      uint32_t count, enum end end)
+{
+	bool warm = qp->lane == LANE_WARM;
+	bool drains;
+
+	if (!count)
+		return 0;
+	drains = count == cursor_claimed(qp_cursor(qp, ring));
+	if (drains && !warm && !buffer_outlasts_drain(qp->buffer) &&
+	    count == qp_claimed(qp))
+		return RETRY;
+	give_back(qp, ring, count, end);
+	if (drains && warm)
+		cool_down(qp);
+	return 0;
+}
+
+static int give_back_on_pool(struct dca_qp *qp, enum dca_ring ring,
+			     uint32_t count, enum end end)
+{
+	uint32_t seq;
+
+	if (!count)
+		return 0;
+	seq = give_back(qp, ring, count, end);
+	/* A device takes its pages back before the flush completions come. */
+	if (!qp->buffer)
+		return 0;
+	if (qp->buffer->is_sparse)
+		dca__sparse_retire(qp, ring, seq, count);
+	if (!qp_claimed(qp) && !buffer_outlasts_drain(qp->buffer))
+		dca__qp_drop_buffer(qp);
+	return 0;
+}
+
+int dca__shard_complete(struct dca_qp *qp, enum dca_ring ring, uint32_t seq)
+{
+	int32_t count;
+
+	if (READ_ONCE(qp->lane) < LANE_COLD)
+		return RETRY;
+	count = slots_up_to(qp_cursor(qp, ring), seq);
+	return count < 0 ?
+		       count :
+		       give_back_on_shard(qp, ring, (uint32_t)count, OLDEST);
+}
+
+int dca__pool_complete(struct dca_qp *qp, enum dca_ring ring, uint32_t seq)
+{
+	int32_t count = slots_up_to(qp_cursor(qp, ring), seq);
+
+	return count < 0 ? count :
+			   give_back_on_pool(qp, ring, (uint32_t)count, OLDEST);
+}
+
+int dca__shard_cancel(struct dca_qp *qp, enum dca_ring ring, uint32_t count)
+{
+	if (READ_ONCE(qp->lane) < LANE_COLD)
+		return RETRY;
+	if (count > cursor_claimed(qp_cursor(qp, ring)))
+		return -EINVAL;
+	return give_back_on_shard(qp, ring, count, NEWEST);
+}
+
+int dca__pool_cancel(struct dca_qp *qp, enum dca_ring ring, uint32_t count)
+{
+	if (count > cursor_claimed(qp_cursor(qp, ring)))
+		return -EINVAL;
+	return give_back_on_pool(qp, ring, count, NEWEST);
+}
+
+static int look_up(const struct dca_qp *qp, enum dca_ring ring, uint32_t seq,
+		   struct dca_slot *slot, uint32_t *length)
+{
+	uint32_t found_length;
+
+	if (slots_up_to(qp_cursor(qp, ring), seq) <= 0)
+		return -ESTALE;
+	if (!qp->buffer || buffer_was_dropped(qp->buffer))
+		return -EPIPE;
+	found_length = find_slot(qp, ring, seq, slot);
+	if (length)
+		*length = found_length;
+	return 0;
+}
+
+int dca_qp_find_slot(struct dca_qp *qp, enum dca_ring ring, uint32_t seq,
+		     struct dca_slot *slot, uint32_t *length)
+{
+	struct shard *shard;
+	int ret = RETRY;
+
+	if (!qp || !is_ring(ring) || !slot)
+		return -EINVAL;
+
+	if (qp_lock_shard(qp, &shard)) {
+		if (READ_ONCE(qp->lane) >= LANE_COLD)
+			ret = look_up(qp, ring, seq, slot, length);
+		shard_unlock(shard);
+	}
+	if (ret == RETRY) {
+		dca__qp_enter(qp);
+		ret = look_up(qp, ring, seq, slot, length);
+		dca__qp_leave(qp);
+	}
+	return ret;
+}
