@@ -159,7 +159,7 @@ DCA_API int dca_mock_qp_create(struct dca_pool *pool,
  * @brief Quiesce, flush and destroy a QP and its counterpart.
  *
  * The flush completions can still be polled. Thread-safe beside other QPs and
- * dca_mock_poll(). Blocks as dca_qp_destroy() does.
+ * dca_mock_poll(). Blocks as dca_mock_qp_flush() and dca_qp_destroy() do.
  *
  * @param mock_qp QP to destroy.
  * @retval 0      Success.
@@ -171,7 +171,8 @@ DCA_API int dca_mock_qp_destroy(struct dca_mock_qp *mock_qp);
  *
  * Every outstanding request, signaled or not, completes with -ECANCELED, and a
  * device that places pages drops the buffer. The QP can be posted to again.
- * Thread-safe. Never blocks.
+ * Thread-safe. Waits for a post or poll that is checking a slot of this QP, so
+ * it is not for use inside a pool's hook.
  *
  * @param mock_qp QP to flush.
  * @retval 0      Success.
@@ -216,7 +217,8 @@ DCA_API int dca_mock_post(struct dca_mock_qp *mock_qp, enum dca_ring ring,
  * @brief Carry out requests that are due, and take their completions.
  *
  * A request that fails always yields one. Retiring the slots is up to the
- * caller. Thread-safe. Blocks only if dca_mock_attr::receive does.
+ * caller. Thread-safe, but order holds only among one thread's polls. Blocks
+ * only if a hook does.
  *
  * @param backend          A mock backend.
  * @param max              Room in @p completions; at most INT_MAX.

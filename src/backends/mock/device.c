@@ -166,6 +166,7 @@ static void mock_close(void *priv)
 		request = next;
 	}
 	tdestroy(device->mems, free);
+	pthread_cond_destroy(&device->reader_left);
 	pthread_mutex_destroy(&device->lock);
 	free(device);
 }
@@ -201,6 +202,7 @@ int dca_mock_backend_create(const struct dca_mock_attr *attr,
 	if (!device)
 		return -ENOMEM;
 	pthread_mutex_init(&device->lock, NULL);
+	pthread_cond_init(&device->reader_left, NULL);
 	device->attr = settings;
 	TAILQ_INIT(&device->queue);
 	TAILQ_INIT(&device->flushed);

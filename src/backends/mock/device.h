@@ -47,6 +47,7 @@ struct dca_mock_qp {
 	struct mock_device *device;
 	struct dca_qp *qp;
 	struct mock_requests requests;
+	uint32_t readers; /* Threads that are asking the core about it. */
 	bool stalled; /* Its requests are then not on the device's queue. */
 
 	/* The rest serves a device that places pages. */
@@ -66,6 +67,7 @@ struct mock_failure {
 
 struct mock_device {
 	pthread_mutex_t lock;
+	pthread_cond_t reader_left;
 	struct dca_mock_attr attr;
 	struct dca_mock_stats stats;
 	struct mock_failure failures[MOCK_OPS];

@@ -1,0 +1,2 @@
+lib_sources += files('device.c', 'placing.c', 'requests.c')
+headers += 'mock.h'

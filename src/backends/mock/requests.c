@@ -82,6 +82,8 @@ int dca_mock_qp_flush(struct dca_mock_qp *mock_qp)
 
 	device = mock_qp->device;
 	pthread_mutex_lock(&device->lock);
+	while (mock_qp->readers)
+		pthread_cond_wait(&device->reader_left, &device->lock);
 	TAILQ_FOREACH(request, &mock_qp->requests, qp_link) {
 		if (!mock_qp->stalled)
 			TAILQ_REMOVE(&device->queue, request, device_link);
@@ -117,6 +119,22 @@ int dca_mock_qp_stall(struct dca_mock_qp *mock_qp, bool stalled)
 	return mock_leave(device, 0);
 }
 
+/* Drops the lock, since any call into the core may run the pool's hooks. */
+static int find_claimed(struct dca_mock_qp *qp, enum dca_ring ring,
+			uint32_t seq, struct dca_slot *slot, uint32_t *room)
+{
+	struct mock_device *device = qp->device;
+	int ret;
+
+	qp->readers++;
+	pthread_mutex_unlock(&device->lock);
+	ret = dca_qp_find_slot(qp->qp, ring, seq, slot, room);
+	pthread_mutex_lock(&device->lock);
+	if (!--qp->readers)
+		pthread_cond_broadcast(&device->reader_left);
+	return ret;
+}
+
 static int check_access(struct dca_mock_qp *qp, enum dca_ring ring,
 			const struct dca_slot *slot, uint32_t length)
 {
@@ -125,7 +143,7 @@ static int check_access(struct dca_mock_qp *qp, enum dca_ring ring,
 	struct dca_slot claimed;
 	uint32_t room;
 
-	if (dca_qp_find_slot(qp->qp, ring, slot->seq, &claimed, &room))
+	if (find_claimed(qp, ring, slot->seq, &claimed, &room))
 		return dca__mock_fault(device, "slot is not claimed");
 	if (slot->addr != claimed.addr)
 		return dca__mock_fault(device, "address is not the slot's");
