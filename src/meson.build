@@ -25,8 +25,9 @@ subdir('backends/verbs')
 subdir('backends/hns')
 
 version_script = meson.current_source_dir() / 'libdca.map'
+lib_name = get_option('library_name')
 libdca = both_libraries(
-  'dca',
+  lib_name,
   lib_sources,
   c_args: lib_args,
   dependencies: lib_deps,
@@ -47,6 +48,30 @@ libdca_static_dep = declare_dependency(
   link_with: libdca.get_static_lib(),
   dependencies: lib_deps,
   include_directories: public_inc,
+)
+
+# The first override also answers a parent project that asks for neither kind.
+prefer_static = get_option('default_library') == 'static'
+foreach static : [prefer_static, not prefer_static]
+  meson.override_dependency(
+    'lib' + lib_name,
+    static ? libdca_static_dep : libdca_dep,
+    static: static,
+  )
+endforeach
+
+configure_file(
+  input: '../libdca.pc.in',
+  output: 'lib@0@.pc'.format(lib_name),
+  configuration: {
+    'name': lib_name,
+    'version': meson.project_version(),
+    'prefix': get_option('prefix'),
+    'libdir': '${prefix}' / get_option('libdir'),
+    'includedir': '${prefix}' / get_option('includedir'),
+    'requires_private': ibverbs.found() ? 'libibverbs' : '',
+  },
+  install_dir: get_option('libdir') / 'pkgconfig',
 )
 
 foreach header : headers
