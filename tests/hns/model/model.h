@@ -61,7 +61,20 @@ int hns_model_fd(const struct hns_model *model);
 struct dca_hns_attr hns_model_backend_attr(const struct hns_model *model);
 
 /* The regions of a QP with these rings. */
-struct standin_qp_request hns_model_shape(const struct dca_qp_attr *attr);
+static inline struct standin_qp_request
+hns_model_shape(const struct dca_qp_attr *attr)
+{
+	const struct dca_ring_attr rings[] = { attr->send, attr->sge,
+					       attr->recv };
+	const uint32_t spare = STANDIN_PAGE_SIZE - 1;
+	struct standin_qp_request shape = { 0 };
+
+	for (int i = 0; i < 3; i++)
+		shape.region_size[i] =
+			(rings[i].depth * rings[i].slot_size + spare) & ~spare;
+	return shape;
+}
+
 int hns_model_create_qp(struct hns_model *model,
 			const struct standin_qp_request *shape,
 			struct hns_model_qp *qp);

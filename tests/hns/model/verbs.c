@@ -2,22 +2,6 @@
 /* What a provider does to its QPs other than through the DCA methods. */
 #include "state.h"
 
-static uint32_t region_size(struct dca_ring_attr ring)
-{
-	const uint32_t size = ring.depth * ring.slot_size;
-
-	return (size + STANDIN_PAGE_SIZE - 1) & ~(STANDIN_PAGE_SIZE - 1);
-}
-
-struct standin_qp_request hns_model_shape(const struct dca_qp_attr *attr)
-{
-	return (struct standin_qp_request){
-		.region_size = { region_size(attr->send),
-				 region_size(attr->sge),
-				 region_size(attr->recv) },
-	};
-}
-
 static int create_qp(struct hns_model *model,
 		     const struct standin_qp_request *shape,
 		     struct hns_model_qp *qp)
