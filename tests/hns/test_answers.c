@@ -27,7 +27,7 @@ START_TEST(attach_that_never_finds_pages_grows_within_bounds)
 	open_pool(NULL, NULL);
 	a = new_conn();
 	hns_model_set_hook(model, deny_pages, NULL);
-	ck_assert_int_eq(claim(a), -EAGAIN);
+	ck_assert_int_eq(claim(a), -ENOMEM);
 	ck_assert_uint_ge(kernel().mems, 1);
 	ck_assert_uint_le(kernel().mems, 4);
 	ck_assert_uint_eq(mems_tried, kernel().mems);
@@ -311,6 +311,7 @@ START_TEST(eio_means_that_the_device_is_gone)
 	ck_assert_uint_eq(calls(method), before + 1);
 	ck_assert_uint_eq(pool_stats().device_lost, 1);
 	ck_assert_int_eq(claim(a), -ENODEV);
+	hns_model_remove_device(model);
 }
 END_TEST
 

@@ -168,6 +168,19 @@ START_TEST(an_err_of_the_kernels_own_is_noticed)
 }
 END_TEST
 
+START_TEST(an_unwatched_dead_qp_shares_no_page)
+{
+	open_pool(NULL, NULL);
+	a = new_conn();
+	b = new_connected();
+	ck_assert_int_eq(claim(a), 0);
+	move_to(connect_conn(a), STANDIN_ERR);
+	ck_assert_int_eq(claim(b), -EPROTO);
+	ck_assert_int_eq(dca_qp_quiesce(a->qp), 0);
+	ck_assert_int_eq(claim(b), 0);
+}
+END_TEST
+
 START_TEST(a_dead_qp_does_not_take_its_heirs_bits_for_its_own)
 {
 	open_pool(NULL, NULL);
@@ -310,6 +323,7 @@ Suite *test_suite(void)
 	tcase_add_loop_test(tcase,
 			    a_dead_qp_does_not_take_its_heirs_bits_for_its_own,
 			    0, 2);
+	tcase_add_test(tcase, an_unwatched_dead_qp_shares_no_page);
 	tcase_add_test(tcase, an_heir_takes_over_a_lock_that_the_dead_qp_set);
 	tcase_add_loop_test(tcase, each_dcan_has_its_own_bits, 0, 8);
 	tcase_add_loop_test(tcase, a_dcan_beyond_the_area_has_no_bits, 0, 2);

@@ -1,7 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* What traffic costs in ioctls, and when pages come back. Time is virtual. */
 #include <inttypes.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
