@@ -1,0 +1,69 @@
+static_library(
+  'padding',
+  'padding.c',
+  c_args: '-Werror=padded',
+  include_directories: public_inc,
+)
+
+core_test_deps = [fixture_dep, libdca_dep]
+core_tests = {
+  'arguments': {},
+  'backend': {},
+  'dest': {},
+  'lease': {},
+  'loss': {},
+  'maintain': {},
+  'memory': {'c_args': lib_args},
+  'mock': {},
+  'placed': {},
+  'placed_answers': {},
+  'pool': {},
+  'qp': {},
+  'ring': {},
+  'send': {},
+  'sparse': {},
+  'threads': {},
+  'wait': {},
+  'wrap': {'c_args': lib_args, 'deps': [fixture_dep, libdca_static_dep]},
+  # Sanitizers, Valgrind and emulators leave these out: --no-suite scale.
+  'scale': {
+    'suite': 'scale',
+    'deps': core_test_deps + cc.find_library('m'),
+  },
+  'steady': {
+    'suite': 'scale',
+    'deps': [fixture_dep, libdca_static_dep],
+    'link_args': '-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,'
+    + '--wrap=aligned_alloc,--wrap=posix_memalign',
+  },
+}
+
+jansson = dependency('jansson', required: false)
+if jansson.found()
+  core_tests += {'dump': {'deps': core_test_deps + jansson}}
+else
+  warning('The tests of dumps need jansson, and are left out.')
+endif
+
+foreach name, options : core_tests
+  test(
+    name,
+    executable(
+      name,
+      name + '.c',
+      c_args: options.get('c_args', []),
+      link_args: options.get('link_args', []),
+      dependencies: options.get('deps', core_test_deps),
+    ),
+    suite: options.get('suite', 'core'),
+    timeout: 300,
+  )
+endforeach
+
+test(
+  'flat_cost',
+  find_program('flat_cost.sh'),
+  args: executable('flat_cost', 'flat_cost.c', dependencies: libdca_dep),
+  suite: 'scale',
+  timeout: 300,
+)

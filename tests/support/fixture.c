@@ -17,6 +17,7 @@ uint64_t expected_faults;
 
 static Suite *suite;
 static uint64_t pool_flags;
+static bool device_lost; /* It may then keep mems. */
 static unsigned short random_state[3];
 static pthread_mutex_t log_lock = PTHREAD_MUTEX_INITIALIZER;
 static char log_text[8192];
@@ -35,6 +36,7 @@ static bool on_mock(void)
 static void set_up(void)
 {
 	pool_flags = 0;
+	device_lost = false;
 	wakes = 0;
 	expected_faults = 0;
 	log_text[0] = '\0';
@@ -55,15 +57,15 @@ void close_pool(void)
 	free(qps);
 	qps = NULL;
 	qp_count = qp_room = 0;
-	if (pool)
-		expect_ok(dca_pool_destroy(pool));
+	if (!pool)
+		return;
+	device_lost = stats().device_lost;
+	expect_ok(dca_pool_destroy(pool));
 	pool = NULL;
 }
 
 static void tear_down(void)
 {
-	bool lost = pool && stats().device_lost;
-
 	close_pool();
 	if (on_mock()) {
 		struct dca_mock_stats seen = device();
@@ -71,7 +73,7 @@ static void tear_down(void)
 		ck_assert_msg(seen.faults == expected_faults,
 			      "%d device faults; the last: %s",
 			      (int)seen.faults, seen.last_fault);
-		expect(lost || !seen.pinned_bytes);
+		expect(device_lost || !seen.pinned_bytes);
 	}
 	if (backend)
 		expect_ok(dca_backend_destroy(backend));

@@ -1,0 +1,125 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* In steady state the data path makes no system call and no allocation. */
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <stddef.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "fixture.h"
+
+enum {
+	QPS = 200,
+	ACTIVE = 16,
+	SKIPPED = 77
+};
+
+/* The linker sends the library's allocations through these. */
+static uint64_t allocations;
+
+#define COUNT_CALLS(type, name, parameters, arguments) \
+	type __real_##name parameters;                 \
+	type __wrap_##name parameters;                 \
+	type __wrap_##name parameters                  \
+	{                                              \
+		allocations++;                         \
+		return __real_##name arguments;        \
+	}
+
+COUNT_CALLS(void *, malloc, (size_t size), (size))
+COUNT_CALLS(void *, calloc, (size_t count, size_t size), (count, size))
+COUNT_CALLS(void *, realloc, (void *old, size_t size), (old, size))
+COUNT_CALLS(void *, aligned_alloc, (size_t align, size_t size), (align, size))
+COUNT_CALLS(int, posix_memalign, (void **out, size_t align, size_t size),
+	    (out, align, size))
+
+/* Each QP attaches cold, sends, cancels and drains. Returns any error. */
+static int run_traffic(void)
+{
+	struct dca_slot slots[4];
+	int ret = 0;
+
+	for (uint32_t i = 0; i < 10 * QPS; i++) {
+		struct dca_qp *qp = nth_qp(i % QPS);
+		struct dca_qp *oldest = nth_qp((i + QPS - ACTIVE) % QPS);
+
+		ret |= dca_qp_claim(qp, SEND, 4, slots);
+		ret |= dca_qp_cancel(qp, SEND, 1);
+		ret |= dca_qp_claim_bytes(qp, SEND, 100, slots);
+		ret |= dca_qp_complete(qp, SEND, slots[1].seq);
+		ret |= dca_pool_complete(
+			pool,
+			dca_qp_token(oldest, SEND,
+				     dca_qp_last_seq(oldest, SEND)),
+			NULL);
+	}
+	return ret;
+}
+
+static void warm_up(int kind)
+{
+	static const uint32_t flags[] = { 0, DCA_QP_DIRECT, DCA_QP_SPARSE, 0 };
+
+	open_mock(.flags = kind == 3 ? DCA_MOCK_PLACES_PAGES : 0);
+	open_pool(.unit_size = MIB);
+	new_qps(QPS, .flags = flags[kind]);
+	expect_ok(run_traffic());
+	expect_ok(run_traffic());
+	expect(allocations);
+	allocations = 0;
+}
+
+TEST_EACH(sending_allocates_nothing, 4)
+{
+	warm_up(_i);
+	expect_ok(run_traffic());
+	expect_eq(allocations, 0);
+}
+
+/* From here on, any system call but exit kills the process. */
+static int forbid_system_calls(void)
+{
+	struct sock_filter code[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS,
+			 offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_exit_group, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+	};
+	struct sock_fprog program = { COUNT(code), code };
+
+	return prctl(PR_SET_NO_NEW_PRIVS, 1UL, 0UL, 0UL, 0UL) ||
+	       prctl(PR_SET_SECCOMP, (long)SECCOMP_MODE_FILTER, &program);
+}
+
+TEST_EACH(sending_makes_no_system_call, 4)
+{
+	pid_t child = fork();
+	int status;
+
+	if (!child) {
+		warm_up(_i);
+		_exit(forbid_system_calls() ? SKIPPED : run_traffic() != 0);
+	}
+	expect_eq(waitpid(child, &status, 0), child);
+	expect(WIFEXITED(status));
+	if (WEXITSTATUS(status) == SKIPPED)
+		report("not run: this system has no seccomp");
+	else
+		expect_ok(WEXITSTATUS(status));
+}
+
+TEST(waiting_allocates_nothing)
+{
+	open_ring_pool(1);
+	new_qps(QPS, .dest_gid = { 1 });
+	claim(nth_qp(0), 1);
+	for (uint32_t i = 1; i < QPS; i++) {
+		expect_eq(try_claim(nth_qp(i), 1), -EAGAIN);
+		allocations = 0;
+		expect_ok(dca_qp_wait(nth_qp(i)));
+		expect_eq(allocations, 0);
+	}
+}

@@ -1,0 +1,273 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Chosen interleavings of threads, and the worker. */
+#include <dirent.h>
+#include <pthread.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "plain_ops.h"
+
+/* A wait that never ends fails by the test's timeout. */
+#define await(condition)     \
+	while (!(condition)) \
+	usleep(200)
+
+static atomic_bool gate_shut;
+static atomic_uint registrations;
+
+static int gated_reg(void *priv, struct dca_mem *mem)
+{
+	registrations++;
+	await(!gate_shut);
+	return plain_reg(priv, mem);
+}
+
+static void open_gated_backend(void)
+{
+	struct dca_backend_ops ops = plain_ops();
+
+	gate_shut = false;
+	registrations = 0;
+	ops.reg_mem = gated_reg;
+	expect_ok(dca_backend_create(&ops, NULL, &backend));
+}
+
+struct job {
+	pthread_t thread;
+	int (*call)(struct dca_qp *qp);
+	struct dca_qp *qp;
+	int ret;
+	atomic_bool done;
+};
+
+static void *run_job(void *arg)
+{
+	struct job *job = arg;
+
+	job->ret = job->call(job->qp);
+	job->done = true;
+	return NULL;
+}
+
+static void start(struct job *job, int (*call)(struct dca_qp *),
+		  struct dca_qp *qp)
+{
+	*job = (struct job){ .call = call, .qp = qp };
+	expect_ok(pthread_create(&job->thread, NULL, run_job, job));
+}
+
+static int finish(struct job *job)
+{
+	expect_ok(pthread_join(job->thread, NULL));
+	return job->ret;
+}
+
+static int claim_one(struct dca_qp *qp)
+{
+	return try_claim(qp, 1);
+}
+
+static int grow_one(struct dca_qp *qp)
+{
+	(void)qp;
+	return dca_pool_grow(pool, 1);
+}
+
+static int lose_device(struct dca_qp *qp)
+{
+	(void)qp;
+	return dca_backend_set_lost(backend);
+}
+
+TEST_ONCE(two_claims_with_room_for_one_mem_register_once)
+{
+	struct job first, second;
+
+	open_gated_backend();
+	open_pool(.unit_size = MIB, .max_size = MIB);
+	new_qps(2);
+	gate_shut = true;
+	start(&first, claim_one, nth_qp(0));
+	await(registrations);
+	start(&second, claim_one, nth_qp(1));
+	usleep(20000);
+	expect(!second.done);
+
+	gate_shut = false;
+	expect_ok(finish(&first));
+	expect_ok(finish(&second));
+	expect_eq(registrations, 1);
+}
+
+TEST_ONCE(two_grows_with_room_for_one_mem_register_once)
+{
+	struct job first, second;
+
+	open_gated_backend();
+	open_ring_pool(1);
+	gate_shut = true;
+	start(&first, grow_one, NULL);
+	await(registrations);
+	start(&second, grow_one, NULL);
+	usleep(20000);
+
+	gate_shut = false;
+	expect_ok(finish(&first));
+	expect_eq(finish(&second), -EAGAIN);
+	expect_eq(registrations, 1);
+}
+
+TEST_ONCE(claims_go_on_during_a_slow_registration)
+{
+	struct job grower;
+
+	open_gated_backend();
+	open_4mib_pool();
+	new_qps(2);
+	new_qp(.flags = DCA_QP_SPARSE);
+	claim(nth_qp(0), 1);
+	gate_shut = true;
+	start(&grower, claim_one, new_qp(.send = { 1, MIB }));
+	await(registrations == 2);
+
+	/* The registration cannot end until all of this has. */
+	for (uint32_t seq = 0; seq < 1000; seq++) {
+		claim_each(0, 3);
+		expect_ok(dca_qp_complete(nth_qp(0), SEND, seq));
+		drain_each(1, 3);
+	}
+	expect_eq(stats().mems, 1);
+	usleep(50000);
+	gate_shut = false;
+	expect_ok(finish(&grower));
+	expect_ge(stats().slowest_reg_ns, 50 * MS);
+}
+
+TEST_ONCE(reporting_loss_waits_for_a_running_op)
+{
+	struct job grower, reporter;
+
+	open_gated_backend();
+	open_4mib_pool();
+	gate_shut = true;
+	start(&grower, claim_one, new_qp());
+	await(registrations);
+	start(&reporter, lose_device, NULL);
+	await(stats().device_lost);
+	usleep(20000);
+	expect(!reporter.done);
+
+	gate_shut = false;
+	expect_ok(finish(&reporter));
+	expect_eq(finish(&grower), -ENODEV);
+}
+
+static int event_fd;
+
+static void write_event(void *context)
+{
+	(void)context;
+	expect_ok(eventfd_write(event_fd, 1));
+}
+
+/* Returns the QPs' numbers as decimal digits, in the order served. */
+static int serve_three_turns(struct dca_qp *qp)
+{
+	int order = 0;
+
+	while (order < 100) {
+		eventfd_t events;
+
+		expect_ok(eventfd_read(event_fd, &events));
+		while ((qp = next_ready())) {
+			claim(qp, 1);
+			await(!gate_shut);
+			order = order * 10 + (int)dca_qp_user_data(qp) + 1;
+			drain(qp);
+		}
+	}
+	return order;
+}
+
+TEST_ONCE(a_completion_wakes_the_waiters_thread)
+{
+	struct job loop;
+
+	event_fd = eventfd(0, 0);
+	open_ring_pool(1, .wake = write_event);
+	new_qps(3);
+	claim(nth_qp(0), 1);
+	refuse_and_wait(nth_qp(1));
+	refuse_and_wait(nth_qp(2));
+	gate_shut = true;
+	start(&loop, serve_three_turns, NULL);
+
+	drain(nth_qp(0));
+	refuse_and_wait(nth_qp(0));
+	gate_shut = false;
+	expect_eq(finish(&loop), 231);
+	close_pool();
+	close(event_fd);
+}
+
+static int count_threads(void)
+{
+	DIR *tasks = opendir("/proc/self/task");
+	int count = 0;
+
+	ck_assert_ptr_nonnull(tasks);
+	while (readdir(tasks))
+		count++;
+	closedir(tasks);
+	return count;
+}
+
+TEST_ONCE(no_thread_starts_unless_asked_for)
+{
+	int before = count_threads();
+
+	open_4mib_pool(.flags = DCA_POOL_DEFERRED_GROWTH, .headroom_size = MIB);
+	maintain(0);
+	claim(new_qp(), 1);
+	expect_le(count_threads(), before);
+}
+
+TEST_ONCE(the_worker_releases_idle_memory_each_time)
+{
+	open_4mib_pool(.flags = DCA_POOL_WORKER, .idle_ns = MS);
+	new_qp();
+	for (int round = 0; round < 3; round++) {
+		claim(nth_qp(0), 1);
+		drain(nth_qp(0));
+		await(!device().pinned_bytes);
+		usleep(5000);
+	}
+	expect_ok(dca_pool_grow(pool, MIB));
+	await(!device().pinned_bytes);
+	expect_eq(device().calls[DCA_MOCK_DEREG], 4);
+}
+
+TEST_ONCE(the_worker_grows_for_a_waiter)
+{
+	struct dca_qp *qp;
+
+	open_4mib_pool(.flags = DCA_POOL_WORKER | DCA_POOL_DEFERRED_GROWTH,
+		       .idle_ns = 3600 * SECOND);
+	qp = new_qp();
+	refuse_and_wait(qp);
+	await(next_ready() == qp);
+	claim(qp, 1);
+}
+
+TEST_ONCE(the_worker_outlives_a_refused_destroy)
+{
+	open_4mib_pool(.flags = DCA_POOL_WORKER, .idle_ns = MS);
+	claim(new_qp(), 1);
+	expect_eq(dca_pool_destroy(pool), -EBUSY);
+	fail_all(DCA_MOCK_DEREG, -EIO);
+	destroy_qp(nth_qp(0));
+	expect_eq(dca_pool_destroy(pool), -EIO);
+	stop_failing(DCA_MOCK_DEREG);
+	await(!device().pinned_bytes);
+	expect_eq(device().mems, 0);
+}
