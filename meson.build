@@ -28,3 +28,6 @@ endif
 if check.found()
   subdir('tests')
 endif
+if get_option('bench').enabled()
+  subdir('bench')
+endif

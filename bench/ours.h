@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* libdca as a contender, on a backend whose registrations cost nothing. */
+#ifndef BENCH_OURS_H
+#define BENCH_OURS_H
+
+#include <libdca/dca.h>
+
+#include "load.h"
+
+extern const struct contender ours_single, ours_safe, ours_batch, ours_tokens,
+	ours_sparse, ours_dest, ours_leases_single, ours_leases_safe;
+
+struct dca_pool *ours_open_pool(uint64_t unit_size, uint64_t flags);
+void ours_close_pool(void *pool);
+struct dca_qp *ours_open_qp(struct dca_pool *pool, uint32_t flags);
+struct dca_pool_stats ours_stats(struct dca_pool *pool);
+
+#endif

@@ -1,0 +1,188 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Races: contenders take short turns, so that noise falls on all alike. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "bench.h"
+#include "ours.h"
+#include "peers.h"
+#include "report.h"
+
+#define SENDS_PER_TURN 200000U
+#define TIMED_SENDS 1000000U
+#define MAX_RUNNERS 6
+
+struct race {
+	const char *work;
+	struct load load;
+	/* Ratios are to the fastest of the first @peers. */
+	uint32_t peers;
+	const struct contender *contenders[MAX_RUNNERS];
+};
+
+struct runner {
+	const struct contender *contender;
+	struct traffic *traffic;
+	double *times_ns;
+	double result_ns;
+};
+
+static uint32_t line_up(const struct race *race, uint32_t samples,
+			struct runner *runners)
+{
+	uint32_t count = 0;
+
+	for (; count < MAX_RUNNERS && race->contenders[count]; count++) {
+		const struct contender *contender = race->contenders[count];
+
+		runners[count] = (struct runner){
+			.contender = contender,
+			.traffic = traffic_open(
+				contender, contender->open_pool(&race->load),
+				&race->load),
+			.times_ns = allocate(samples, sizeof(double)),
+		};
+	}
+	return count;
+}
+
+static double time_sends(const struct runner *runner, uint32_t sends)
+{
+	uint64_t start_ns = clock_ns();
+
+	runner->contender->run(runner->traffic, sends, true);
+	return (double)(clock_ns() - start_ns) / sends;
+}
+
+static void finish(const struct race *race, struct runner *runners,
+		   uint32_t count)
+{
+	const struct runner *best = runners;
+
+	for (uint32_t i = 1; i < race->peers; i++) {
+		if (runners[i].result_ns < best->result_ns)
+			best = &runners[i];
+	}
+	for (uint32_t i = 0; i < count; i++) {
+		struct runner *runner = &runners[i];
+		void *pool = runner->traffic->pool;
+
+		report((struct result){
+			race->work, runner->contender->name, runner->result_ns,
+			"ns", runner->result_ns / best->result_ns,
+			i < race->peers ? NULL : best->contender->name });
+		traffic_close(runner->contender, runner->traffic);
+		runner->contender->close_pool(pool);
+		free(runner->times_ns);
+	}
+}
+
+/* Each turn gives @samples times of @sends each; @fraction picks the result. */
+static void run(const struct race *race, uint32_t turns, uint32_t samples,
+		uint32_t sends, double fraction)
+{
+	struct runner runners[MAX_RUNNERS];
+	uint32_t count = line_up(race, turns * samples, runners);
+
+	for (uint32_t turn = 0; turn < turns; turn++) {
+		for (struct runner *at = runners; at < runners + count; at++) {
+			/* The others have had the caches. */
+			time_sends(at, SENDS_PER_TURN / 8);
+			for (uint32_t i = 0; i < samples; i++)
+				at->times_ns[turn * samples + i] =
+					time_sends(at, sends);
+		}
+	}
+	for (struct runner *at = runners; at < runners + count; at++)
+		at->result_ns =
+			quantile(at->times_ns, turns * samples, fraction);
+	finish(race, runners, count);
+}
+
+static void race(const struct settings *settings, struct race race)
+{
+	run(&race, settings->rounds, 1, SENDS_PER_TURN, 0.5);
+}
+
+void bench_cold(const struct settings *settings)
+{
+	race(settings,
+	     (struct race){ "Cold send",
+			    COLD_LOAD,
+			    2,
+			    { &ucx_rings, &dpdk_rings, &ours_single } });
+	race(settings, (struct race){ "Cold send, thread-safe",
+				      COLD_LOAD,
+				      1,
+				      { &ucx_rings_locked, &ours_safe } });
+}
+
+void bench_paths(const struct settings *settings)
+{
+	struct load batches = COLD_LOAD;
+
+	batches.batch = MAX_BATCH;
+	race(settings,
+	     (struct race){ "Warm send",
+			    { .connections = WINDOW / 4 },
+			    1,
+			    { &static_rings, &ours_single, &ours_safe } });
+	race(settings, (struct race){ "Cold batch of 16",
+				      batches,
+				      1,
+				      { &ucx_batch, &ours_batch } });
+	race(settings, (struct race){ "Cold send, with an option",
+				      COLD_LOAD,
+				      1,
+				      { &ucx_rings, &ours_tokens, &ours_dest,
+					&ours_sparse } });
+}
+
+void bench_leases(const struct settings *settings)
+{
+	static const uint32_t kib[] = { 4, 64 };
+	char work[40];
+
+	for (size_t i = 0; i < ARRAY_SIZE(kib); i++) {
+		snprintf(work, sizeof(work), "Get and put %u KiB", kib[i]);
+		race(settings,
+		     (struct race){
+			     work,
+			     { .connections = 1, .length = kib[i] << 10 },
+			     4,
+			     { &ucx_buffers, &dpdk_buffers, &mimalloc_buffers,
+			       &ucx_buffers_locked, &ours_leases_single,
+			       &ours_leases_safe } });
+	}
+}
+
+void bench_scale(const struct settings *settings)
+{
+	const double *counts = settings->instructions;
+	const char *counted = "Instructions per cold send";
+	char work[40];
+
+	for (uint32_t qps = 1000; qps <= 1000000; qps *= 10) {
+		snprintf(work, sizeof(work), "Cold send, %u QPs", qps);
+		race(settings, (struct race){ work,
+					      { .connections = qps },
+					      1,
+					      { &ucx_rings, &ours_single } });
+	}
+	if (!counts[0])
+		return;
+	report((struct result){ counted, "1,000 QPs", counts[0], "instructions",
+				0, NULL });
+	report((struct result){ counted, "1,000,000 QPs", counts[1],
+				"instructions", counts[1] / counts[0],
+				"1,000 QPs" });
+}
+
+void bench_tail(const struct settings *settings)
+{
+	run(&(struct race){ "Cold send, p99.9, with the clock's own cost",
+			    COLD_LOAD,
+			    1,
+			    { &ucx_rings, &ours_single, &ours_safe } },
+	    settings->rounds, TIMED_SENDS / settings->rounds, 1, 0.999);
+}

@@ -1,0 +1,82 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Two threads on one pool, each with connections of its own. */
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "bench.h"
+#include "ours.h"
+#include "peers.h"
+#include "report.h"
+
+#define SENDS_PER_TURN 500000U
+
+struct pair {
+	const struct contender *contender;
+	struct traffic *traffic[2];
+	pthread_barrier_t barrier;
+	uint32_t rounds;
+};
+
+/* Gives the time until both threads have finished. */
+static double send_together(struct pair *pair, int thread)
+{
+	uint64_t start_ns;
+
+	pthread_barrier_wait(&pair->barrier);
+	start_ns = clock_ns();
+	pair->contender->run(pair->traffic[thread], SENDS_PER_TURN, true);
+	pthread_barrier_wait(&pair->barrier);
+	return (double)(clock_ns() - start_ns);
+}
+
+static void *second_thread(void *arg)
+{
+	struct pair *pair = arg;
+
+	for (uint32_t round = 0; round < pair->rounds; round++)
+		send_together(pair, 1);
+	return NULL;
+}
+
+static void measure(const struct contender *contender, uint32_t rounds)
+{
+	struct pair pair = { .contender = contender, .rounds = rounds };
+	double *alone = allocate(rounds, sizeof(double));
+	double *both = allocate(rounds, sizeof(double));
+	void *pool = contender->open_pool(&COLD_LOAD);
+	pthread_t thread;
+	double rate;
+
+	/* One thread makes all connections, as an accepting thread would. */
+	for (int i = 0; i < 2; i++)
+		pair.traffic[i] = traffic_open(contender, pool, &COLD_LOAD);
+	pthread_barrier_init(&pair.barrier, NULL, 2);
+	require(!pthread_create(&thread, NULL, second_thread, &pair),
+		"pthread_create");
+	for (uint32_t round = 0; round < rounds; round++) {
+		uint64_t start_ns = clock_ns();
+
+		contender->run(pair.traffic[0], SENDS_PER_TURN, true);
+		alone[round] = SENDS_PER_TURN / (double)(clock_ns() - start_ns);
+		both[round] = 2 * SENDS_PER_TURN / send_together(&pair, 0);
+	}
+	pthread_join(thread, NULL);
+
+	rate = quantile(both, rounds, 0.5);
+	report((struct result){ "Cold sends on two threads", contender->name,
+				1000 * rate, "million/s",
+				rate / quantile(alone, rounds, 0.5),
+				"one thread" });
+	pthread_barrier_destroy(&pair.barrier);
+	for (int i = 0; i < 2; i++)
+		traffic_close(contender, pair.traffic[i]);
+	contender->close_pool(pool);
+	free(alone);
+	free(both);
+}
+
+void bench_threads(const struct settings *settings)
+{
+	measure(&ucx_rings_locked, settings->rounds);
+	measure(&ours_safe, settings->rounds);
+}
