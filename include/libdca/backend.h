@@ -15,6 +15,7 @@
 #ifndef LIBDCA_RDMA_BACKEND_H
 #define LIBDCA_RDMA_BACKEND_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -274,11 +275,11 @@ DCA_API int dca_placed_qp_call(struct dca_qp *qp,
  * the device.
  *
  * @param qp       A placed QP.
- * @param allow    Not 0 if the device cannot free a buffer just re-attached.
+ * @param allow    True if the device cannot free a buffer just re-attached.
  * @retval 0       Success.
  * @retval -EINVAL The QP is not placed.
  */
-DCA_API int dca_placed_qp_allow_detach(struct dca_qp *qp, int allow);
+DCA_API int dca_placed_qp_allow_detach(struct dca_qp *qp, bool allow);
 
 /**
  * @brief Experimental. Look for buffers that the device has dropped.

@@ -122,7 +122,7 @@ DCA_API int dca_qp_claim(struct dca_qp *qp, enum dca_ring ring, uint32_t count,
  *
  * @param qp        QP to claim on.
  * @param ring      Which ring.
- * @param length    Bytes needed.
+ * @param length    Bytes needed; 0 counts as 1.
  * @param[out] slot The slot.
  * @retval 0        Success.
  * @retval -E2BIG   @p length is over the slot size.
@@ -140,7 +140,7 @@ DCA_API int dca_qp_claim_bytes(struct dca_qp *qp, enum dca_ring ring,
  * @param ring     Which ring.
  * @param count    How many slots.
  * @retval 0       Success.
- * @retval -EINVAL Fewer than @p count are claimed.
+ * @retval -EINVAL Fewer than @p count are claimed, or @p ring is no dca_ring.
  */
 DCA_API int dca_qp_cancel(struct dca_qp *qp, enum dca_ring ring,
 			  uint32_t count);

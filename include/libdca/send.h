@@ -28,7 +28,7 @@
  * While any QP waits, one that has gone round its ring without draining is
  * refused with -EAGAIN until it drains or its own turn comes.
  *
- * Thread-safe. Never allocates, and never waits for the device.
+ * Thread-safe. Returns at once, and never allocates.
  *
  * @param qp       QP that got -EAGAIN or -ENOMEM.
  * @retval 0       It is queued, or was already.

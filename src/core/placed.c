@@ -90,7 +90,7 @@ int dca_placed_qp_call(struct dca_qp *qp, const struct dca_backend_ops *ops,
 	return ret;
 }
 
-int dca_placed_qp_allow_detach(struct dca_qp *qp, int allow)
+int dca_placed_qp_allow_detach(struct dca_qp *qp, bool allow)
 {
 	if (!qp || !qp_placed(qp))
 		return -EINVAL;

@@ -86,8 +86,10 @@ static int attach_or_grow(struct dca_qp *qp, struct dca_attachment *answer)
 			return ret;
 		if (pool->stats.growths != growths)
 			continue;
-		if (own_growths == MAX_GROWTHS)
-			return -ENOMEM;
+		/* If other QPs could use the new mems, so can the next claim. */
+		if (own_growths == MAX_GROWTHS &&
+		    pool->placer.fruitless_growths < MAX_GROWTHS)
+			break;
 		own_growths += !pool->resizer.busy;
 		ret = grow(pool, shape->pages);
 		if (ret != RETRY)

@@ -190,6 +190,8 @@ void dca__wait_note_result(struct dca_qp *qp, int ret, uint64_t pages)
 	if (had_turn && !qp_pool(qp)->lost) {
 		enqueue(qp, WAIT_IN_LINE, FRONT);
 		line_of(qp)->blocked = true;
+		/* Perhaps nothing will be freed, and only time can help. */
+		dca__pool_ask_maintain(qp_pool(qp));
 	}
 }
 
