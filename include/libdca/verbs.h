@@ -1,0 +1,293 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/**
+ * @file
+ * @brief The libibverbs backend, and memory windows that expose a lease.
+ *
+ * Each mem is one memory region on the caller's PD. The library never posts or
+ * polls, and never gives out a region's own rkey.
+ *
+ * A window is *clean* until it is exposed, then *in use*; *dirty* from its
+ * release until its invalidation completes; and *stale* once a request for it
+ * has failed or its QP is dropped. A stale window is destroyed, never reused.
+ * An exposed buffer serves nobody else until its window is clean or destroyed,
+ * even if its lease has been put.
+ *
+ * Calls on one dca_windows share a lock, which is held while the device
+ * allocates or destroys a window. They count as calls on the pool.
+ */
+#ifndef LIBDCA_RDMA_VERBS_H
+#define LIBDCA_RDMA_VERBS_H
+
+#include <stdint.h>
+
+#include <infiniband/verbs.h>
+
+#include <libdca/api.h>
+
+/** Most windows in one dca_windows. */
+#define DCA_MAX_WINDOWS (1U << 20)
+/** Flush every dirty window, whether or not a threshold is reached. */
+#define DCA_WINDOWS_FLUSH_ALL (1U << 0)
+
+/** A pool of type 2 memory windows over one pool's leases. */
+struct dca_windows;
+
+/** @brief Settings of a verbs backend. */
+struct dca_verbs_attr {
+	uint64_t struct_size; /**< sizeof(struct dca_verbs_attr). */
+	/**
+	 * Added to each region's local access: IBV_ACCESS_RELAXED_ORDERING, or
+	 * an IBV_ACCESS_REMOTE_* right. Such a right opens the whole pool to any
+	 * peer that guesses a key. Windows need none.
+	 */
+	uint32_t access;
+	uint32_t reserved; /**< Zero. */
+};
+
+/** @brief Settings of a pool of windows. */
+struct dca_windows_attr {
+	uint64_t struct_size; /**< sizeof(struct dca_windows_attr). */
+	/** Flush once released windows expose this much; default 4 MiB. */
+	uint64_t flush_bytes;
+	/** Flush once this many windows are released; default 16. */
+	uint32_t flush_count;
+	/** Clean windows over this total are trimmed; default half the next. */
+	uint32_t soft_limit;
+	/** Most windows ever; default 4,096, or the device's limit if lower. */
+	uint32_t hard_limit;
+	uint32_t reserved; /**< Zero. */
+};
+
+/** @brief The figures of a pool of windows. */
+struct dca_windows_stats {
+	uint64_t struct_size; /**< sizeof(struct dca_windows_stats). */
+	uint64_t windows; /**< The sum of the next four. */
+	uint64_t clean; /**< Ready for use. */
+	uint64_t in_use; /**< Exposed and not released. */
+	uint64_t dirty; /**< Released and not yet invalidated. */
+	uint64_t stale; /**< The device would not destroy them yet. */
+	uint64_t dirty_bytes; /**< Bytes that dirty windows expose. */
+	uint64_t peak_windows; /**< The most there ever were. */
+	uint64_t allocations; /**< Exposures that needed a new window. */
+	uint64_t reuses; /**< Exposures that took a clean one. */
+	uint64_t depletions; /**< Exposures refused at the hard limit. */
+	uint64_t flushes; /**< Times that the dirty windows fell due. */
+	uint64_t local_invalidations; /**< Completed by a flush. */
+	uint64_t peer_invalidations; /**< By a send-with-invalidate. */
+	uint64_t worn_out; /**< Retired because their keys ran out. */
+	uint64_t trimmed; /**< Retired for the soft limit. */
+	uint64_t aborted; /**< Retired after a failure, a cancel or a drop. */
+};
+
+/**
+ * @brief Create a backend that registers pool memory on a PD.
+ *
+ * Several pools may share it. Their default unit is 2 MiB, and each has no more
+ * mems than the device has regions. A refused registration is logged with
+ * RLIMIT_MEMLOCK, the bytes that the backend holds and the bytes asked for.
+ *
+ * Thread-safe. Blocks while the device is queried.
+ *
+ * @param pd           Must outlive the backend.
+ * @param attr         Settings, or NULL for the defaults.
+ * @param[out] backend The new backend, for dca_backend_destroy().
+ * @retval 0           Success.
+ * @retval -EINVAL     An access flag that is not allowed.
+ * @retval -ENOMEM     Out of host memory.
+ * @retval -ENODEV     The device is gone.
+ * @return Or the errno of ibv_query_device().
+ */
+DCA_API int dca_verbs_backend_create(struct ibv_pd *pd,
+				     const struct dca_verbs_attr *attr,
+				     struct dca_backend **backend);
+
+/**
+ * @brief Create a pool of windows. It allocates none until they are needed.
+ *
+ * Thread-safe. Never waits for the device.
+ *
+ * @param pool         A pool of a verbs backend. Must outlive the windows.
+ * @param attr         Settings, or NULL for the defaults.
+ * @param[out] windows The new pool of windows.
+ * @retval 0           Success.
+ * @retval -EOPNOTSUPP The device has no type 2 windows, or the backend is of
+ *                     another kind. Leases work all the same.
+ * @retval -EINVAL     The soft limit is over the hard one.
+ * @retval -E2BIG      The hard limit is over the device's or DCA_MAX_WINDOWS.
+ * @retval -ENOMEM     Out of host memory.
+ */
+DCA_API int dca_windows_create(struct dca_pool *pool,
+			       const struct dca_windows_attr *attr,
+			       struct dca_windows **windows);
+
+/**
+ * @brief Destroy every window, which ends all exposure, and free their pool.
+ *
+ * No other call may name it meanwhile. Blocks on the device. In a forked child
+ * it frees host memory alone; after the device is lost it cannot fail.
+ *
+ * @param windows Pool of windows to destroy.
+ * @retval 0      Success.
+ * @return Or the errno of ibv_dealloc_mw(). The windows that are left are then
+ *         stale, and the call can be repeated.
+ */
+DCA_API int dca_windows_destroy(struct dca_windows *windows);
+
+/**
+ * @brief Build the request that exposes exactly one lease to one QP's peer.
+ *
+ * Post @p bind on @p qp, ahead of the message that tells the peer the address
+ * and @c bind->bind_mw.rkey, which is fresh. @c bind->wr_id is the exposure's
+ * id. It is never 0, and the top 8 bits of ids are the caller's and ignored.
+ * The request is signaled, but the caller may clear that.
+ *
+ * The device enforces the bounds. Soft-RoCE in Linux 6.1 checks only those of
+ * the region, so there the key reaches the lease's whole mem.
+ *
+ * Thread-safe. May block while the device allocates a window.
+ *
+ * @param windows   Pool of windows.
+ * @param qp        An RC or UC QP on the backend's PD.
+ * @param lease_id  dca_lease::id. The lease is still the caller's to put.
+ * @param access    IBV_ACCESS_REMOTE_READ, _WRITE or _ATOMIC, or several.
+ * @param[out] bind The request.
+ * @retval 0        Success.
+ * @retval -EAGAIN  At the hard limit. Flush, and retry after completions.
+ * @retval -EINVAL  Another PD or kind of QP, or bad rights.
+ * @retval -ESTALE  No such lease is out.
+ * @retval -ENOMEM  Out of host memory.
+ * @retval -ENODEV  The device is gone.
+ * @return Or the errno of ibv_alloc_mw().
+ */
+DCA_API int dca_windows_expose(struct dca_windows *windows, struct ibv_qp *qp,
+			       uint64_t lease_id, uint32_t access,
+			       struct ibv_send_wr *bind);
+
+/**
+ * @brief Say that a posted exposure has served its purpose.
+ *
+ * The peer keeps its access until a flush completes. Thread-safe. Makes no call
+ * to the device.
+ *
+ * @param windows  Pool of windows.
+ * @param id       The wr_id of its bind request.
+ * @retval 0       The window is dirty.
+ * @retval -ESTALE The exposure is released or over already; nothing changed.
+ */
+DCA_API int dca_windows_release(struct dca_windows *windows, uint64_t id);
+
+/**
+ * @brief Build one QP's chain of invalidations, if any are due.
+ *
+ * All dirty windows fall due together: at either threshold, when the pool has
+ * refused memory or has waiters, at the hard limit, when dca_windows_maintain()
+ * finds them old, or on request. Post the chain on @p qp, leaving each request
+ * signaled, and call again until it gives 0 or a post fails.
+ *
+ * Thread-safe. Makes no call to the device.
+ *
+ * @param windows  Pool of windows.
+ * @param flags    0 or DCA_WINDOWS_FLUSH_ALL.
+ * @param max      Room in @p wrs; at least 1.
+ * @param[out] wrs The requests, linked in order.
+ * @param[out] qp  Where to post them.
+ * @return How many were built, or -EINVAL.
+ */
+DCA_API int dca_windows_flush(struct dca_windows *windows, uint32_t flags,
+			      uint32_t max, struct ibv_send_wr *wrs,
+			      struct ibv_qp **qp);
+
+/**
+ * @brief Give back one request that was built and never posted.
+ *
+ * A bind's window is destroyed, and its exposure is over. An invalidation is
+ * due again, behind those of other QPs.
+ *
+ * Thread-safe. May block while the device destroys a window.
+ *
+ * @param windows  Pool of windows.
+ * @param wr_id    Of that request.
+ * @retval 0       Success.
+ * @retval -ESTALE No such request is out; nothing changed.
+ */
+DCA_API int dca_windows_cancel(struct dca_windows *windows, uint64_t wr_id);
+
+/**
+ * @brief Report the completion of a bind or an invalidation.
+ *
+ * After any failure the window is destroyed, and its exposure is over.
+ * Thread-safe. May block while the device destroys a window.
+ *
+ * @param windows  Pool of windows.
+ * @param wr_id    ibv_wc::wr_id.
+ * @param status   ibv_wc::status.
+ * @retval 0       Success.
+ * @retval -ESTALE That exposure is over already; nothing changed.
+ */
+DCA_API int dca_windows_complete(struct dca_windows *windows, uint64_t wr_id,
+				 enum ibv_wc_status status);
+
+/**
+ * @brief Report a receive, in case it is a peer's send-with-invalidate.
+ *
+ * That ends an exposure with no release or flush. Pass every receive of a peer
+ * that may invalidate, since Soft-RoCE does not set IBV_WC_WITH_INV for it.
+ * Thread-safe. May block while the device destroys a window.
+ *
+ * @param windows  Pool of windows.
+ * @param wc       The receive's completion.
+ * @retval 0       It ended an exposure.
+ * @retval -ENOENT It failed, or invalidated none; nothing changed.
+ */
+DCA_API int dca_windows_received(struct dca_windows *windows,
+				 const struct ibv_wc *wc);
+
+/**
+ * @brief Destroy every window that is bound to a QP, ending their exposures.
+ *
+ * Call it once the QP is in ERR, and before it is reset or destroyed. Requests
+ * built for the QP must not be posted afterwards; late completions are -ESTALE.
+ *
+ * Thread-safe. Blocks while the device destroys the windows.
+ *
+ * @param windows Pool of windows.
+ * @param qp      The QP. It need have none.
+ * @retval 0      Success.
+ * @return Or the errno of ibv_dealloc_mw(). Such a window is stale: it keeps
+ *         its pages, and this call and dca_windows_maintain() try it again.
+ */
+DCA_API int dca_windows_drop_qp(struct dca_windows *windows,
+				const struct ibv_qp *qp);
+
+/**
+ * @brief Let time pass: age dirty windows, trim clean ones, retry stale ones.
+ *
+ * Dirty windows fall due the pool's idle_ns after the first call that sees any,
+ * so follow it with dca_windows_flush().
+ *
+ * Thread-safe. Blocks while the device destroys windows.
+ *
+ * @param windows      Pool of windows.
+ * @param now_ns       The caller's clock.
+ * @param[out] next_ns When to call again; may be NULL. It is UINT64_MAX only if
+ *                     all windows are clean, and then holds until an exposure.
+ * @retval 0           Success.
+ * @retval -EINVAL     @p windows is NULL.
+ */
+DCA_API int dca_windows_maintain(struct dca_windows *windows, uint64_t now_ns,
+				 uint64_t *next_ns);
+
+/**
+ * @brief Read the statistics of a pool of windows.
+ *
+ * Thread-safe. Makes no call to the device.
+ *
+ * @param windows    Pool of windows.
+ * @param[out] stats With its struct_size set.
+ * @retval 0         Success.
+ * @retval -EINVAL   A bad struct_size.
+ */
+DCA_API int dca_windows_query(struct dca_windows *windows,
+			      struct dca_windows_stats *stats);
+
+#endif

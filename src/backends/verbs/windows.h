@@ -1,0 +1,132 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ *             expose          release         threshold       flush
+ *   CLEAN  ---------> IN_USE ---------> DIRTY ---------> DUE ------> FLUSHING
+ *     ^                                                                 |
+ *     +------------------- the invalidation completes ------------------+
+ *
+ * A peer's invalidation is a short cut to CLEAN. Any state leads to STALE, and
+ * from there to VACANT once the device has destroyed the window.
+ */
+#ifndef DCA_VERBS_WINDOWS_H
+#define DCA_VERBS_WINDOWS_H
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <sys/queue.h>
+#include <sys/types.h>
+
+#include <libdca/stats.h>
+
+#include "device.h"
+
+/* A wr_id is: the caller's (8 bits), this flag, a generation, an index. */
+#define WR_ID_INVALIDATE (UINT64_C(1) << 55)
+
+enum window_state {
+	WINDOW_VACANT,
+	WINDOW_CLEAN,
+	WINDOW_IN_USE,
+	WINDOW_DIRTY,
+	WINDOW_DUE,
+	WINDOW_FLUSHING,
+	WINDOW_STALE,
+	WINDOW_STATES,
+};
+
+struct window {
+	TAILQ_ENTRY(window) by_state;
+	LIST_ENTRY(window) by_qp; /* while it has a qp */
+	LIST_ENTRY(window) by_key; /* likewise */
+	struct ibv_mw *mw;
+	struct ibv_qp *qp; /* from exposure until access has ended */
+	uint64_t lease_id; /* our own lease, which keeps the pages out of use */
+	size_t length;
+	uint32_t rkey;
+	uint32_t generation;
+	enum window_state state;
+	uint8_t keys_left;
+	bool peer_invalidated; /* while our own invalidation was out */
+};
+
+LIST_HEAD(window_chain, window);
+TAILQ_HEAD(window_list, window);
+
+/* One bucket of each of three hash tables. */
+struct window_bucket {
+	struct window_chain by_key;
+	struct window_chain by_qp; /* all but the DUE */
+	struct window_chain due_by_qp;
+};
+
+struct window_queue {
+	struct window_list list; /* oldest first */
+	uint32_t count;
+	uint64_t bytes;
+};
+
+struct dca_windows {
+	struct dca_pool *pool;
+	struct ibv_pd *pd;
+	struct dca_windows_attr attr;
+	uint64_t idle_ns;
+	uint32_t invalidate_flags;
+	pid_t owner;
+	unsigned int hash_shift;
+
+	pthread_mutex_t lock; /* guards the rest */
+	struct window *table; /* room for the hard limit */
+	uint32_t table_used;
+	struct window_bucket *buckets;
+	struct window_queue queues[WINDOW_STATES];
+	struct dca_windows_stats counters;
+	uint64_t lease_to_put; /* by dca__windows_unlock() */
+	uint64_t dirty_since_ns;
+	uint64_t refusals_seen;
+	bool dirty_timed;
+	bool pool_short;
+	bool device_lost;
+};
+
+static inline uint32_t windows_in(const struct dca_windows *windows,
+				  enum window_state state)
+{
+	return windows->queues[state].count;
+}
+
+static inline uint32_t windows_total(const struct dca_windows *windows)
+{
+	return windows->table_used - windows_in(windows, WINDOW_VACANT);
+}
+
+static inline struct window *windows_oldest(const struct dca_windows *windows,
+					    enum window_state state)
+{
+	return TAILQ_FIRST(&windows->queues[state].list);
+}
+
+/* table.c. All but the first two need the lock. */
+int dca__windows_init_table(struct dca_windows *windows);
+void dca__windows_free_table(struct dca_windows *windows);
+/* Also puts the lease of an exposure that has ended, which may run a hook. */
+void dca__windows_unlock(struct dca_windows *windows);
+struct window_bucket *dca__windows_bucket(struct dca_windows *windows,
+					  const struct ibv_qp *qp);
+uint64_t dca__window_id(const struct dca_windows *windows,
+			const struct window *window);
+/* These find only exposures that are not over. */
+struct window *dca__window_by_id(struct dca_windows *windows, uint64_t wr_id);
+struct window *dca__window_by_key(struct dca_windows *windows, uint32_t rkey);
+void dca__window_move(struct dca_windows *windows, struct window *window,
+		      enum window_state state);
+int dca__window_take(struct dca_windows *windows, struct ibv_qp *qp,
+		     const struct dca_lease *lease, struct window **taken);
+/* These may end an exposure, so one at most is called before unlocking. */
+void dca__window_recycle(struct dca_windows *windows, struct window *window);
+int dca__window_destroy(struct dca_windows *windows, struct window *window);
+int dca__window_abort(struct dca_windows *windows, struct window *window);
+
+/* flush.c. Notes a shortage or a lost device; call it without the lock. */
+void dca__windows_watch_pool(struct dca_windows *windows);
+
+#endif

@@ -1,0 +1,109 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "fixture.h"
+
+void reopen(const struct dca_verbs_attr *attr)
+{
+	close_all();
+	assert_ok(dca_verbs_backend_create(&fake.pd, attr, &backend));
+	pool = new_pool((struct dca_pool_attr){ .max_size = POOL_CAP,
+						.idle_ns = IDLE_NS });
+}
+
+static void setup(void)
+{
+	fake_reset();
+	reopen(NULL);
+}
+
+static void teardown(void)
+{
+	close_all();
+	ck_assert_uint_eq(fake.regions, 0);
+	ck_assert_uint_eq(fake.windows, 0);
+}
+
+Suite *fake_suite(const char *name, TCase **tests)
+{
+	Suite *suite = suite_create(name);
+
+	*tests = tcase_create(name);
+	tcase_add_checked_fixture(*tests, setup, teardown);
+	tcase_set_timeout(*tests, 100);
+	suite_add_tcase(suite, *tests);
+	return suite;
+}
+
+struct ibv_send_wr build_bind(struct ibv_qp *qp, size_t length)
+{
+	struct dca_lease lease = get_lease(length);
+	struct ibv_send_wr bind;
+
+	assert_ok(dca_windows_expose(windows, qp, lease.id, READ_WRITE, &bind));
+	assert_ok(dca_lease_put(pool, lease.id));
+	return bind;
+}
+
+void run_request(struct ibv_qp *qp, const struct ibv_send_wr *wr)
+{
+	fake_execute(qp, wr);
+	assert_ok(dca_windows_complete(windows, wr->wr_id, IBV_WC_SUCCESS));
+}
+
+struct ibv_send_wr expose(struct ibv_qp *qp, size_t length)
+{
+	struct ibv_send_wr bind = build_bind(qp, length);
+
+	run_request(qp, &bind);
+	return bind;
+}
+
+struct ibv_send_wr make_dirty(struct ibv_qp *qp, size_t length)
+{
+	struct ibv_send_wr bind = expose(qp, length);
+
+	assert_ok(dca_windows_release(windows, bind.wr_id));
+	return bind;
+}
+
+struct ibv_send_wr build_invalidation(void)
+{
+	struct ibv_send_wr chain[CHAIN];
+	struct ibv_qp *qp;
+
+	ck_assert_int_eq(dca_windows_flush(windows, DCA_WINDOWS_FLUSH_ALL,
+					   CHAIN, chain, &qp),
+			 1);
+	return chain[0];
+}
+
+int report_invalidation(uint32_t rkey)
+{
+	const struct ibv_wc wc = { .wc_flags = IBV_WC_WITH_INV,
+				   .invalidated_rkey = rkey };
+
+	return dca_windows_received(windows, &wc);
+}
+
+int flush(uint32_t flags)
+{
+	struct ibv_send_wr chain[CHAIN];
+	struct ibv_qp *qp;
+	int count, total = 0;
+
+	while ((count = dca_windows_flush(windows, flags, CHAIN, chain, &qp))) {
+		ck_assert(count > 0 && count <= CHAIN);
+		total += count;
+		for (struct ibv_send_wr *wr = chain; wr; wr = wr->next, count--)
+			run_request(qp, wr);
+		ck_assert_int_eq(count, 0);
+	}
+	return total;
+}
+
+uint64_t maintain(uint64_t now_ns)
+{
+	uint64_t next_ns;
+
+	assert_ok(dca_windows_maintain(windows, now_ns, &next_ns));
+	return next_ns;
+}

@@ -1,0 +1,158 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include <string.h>
+#include <sys/resource.h>
+
+#include "fixture.h"
+#include "runner.h"
+
+START_TEST(defaults_are_local_access_and_2_mib)
+{
+	struct dca_lease lease = get_lease(100);
+
+	ck_assert_uint_eq(pool_stats().registered_bytes, 2 * MIB);
+	ck_assert_uint_eq(fake.last_access,
+			  IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND);
+	ck_assert_uint_ne(lease.lkey, 0);
+	assert_ok(dca_lease_put(pool, lease.id));
+}
+END_TEST
+
+START_TEST(more_access_can_be_asked_for)
+{
+	const struct dca_verbs_attr attr = {
+		.struct_size = sizeof(attr),
+		.access = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_RELAXED_ORDERING,
+	};
+
+	reopen(&attr);
+	assert_ok(dca_pool_grow(pool, 1));
+	ck_assert_uint_eq(fake.last_access, attr.access |
+						    IBV_ACCESS_LOCAL_WRITE |
+						    IBV_ACCESS_MW_BIND);
+}
+END_TEST
+
+START_TEST(bad_arguments_create_nothing)
+{
+	const struct dca_verbs_attr bad[] = {
+		{ .struct_size = 4 },
+		{ .struct_size = sizeof(*bad),
+		  .access = IBV_ACCESS_ZERO_BASED },
+		{ .struct_size = sizeof(*bad), .reserved = 1 },
+	};
+	struct dca_backend *other = NULL;
+
+	ck_assert_int_eq(dca_verbs_backend_create(NULL, NULL, &other), -EINVAL);
+	ck_assert_int_eq(dca_verbs_backend_create(&fake.pd, NULL, NULL),
+			 -EINVAL);
+	for (size_t i = 0; i < sizeof(bad) / sizeof(*bad); i++)
+		ck_assert_int_eq(dca_verbs_backend_create(&fake.pd, &bad[i],
+							  &other),
+				 -EINVAL);
+	ck_assert_ptr_null(other);
+}
+END_TEST
+
+START_TEST(creation_passes_on_each_failure)
+{
+	struct dca_backend *other = NULL;
+
+	for (unsigned int nth = 1; nth <= 2; nth++) {
+		fake.failing_allocation = nth;
+		ck_assert_int_eq(dca_verbs_backend_create(&fake.pd, NULL,
+							  &other),
+				 -ENOMEM);
+	}
+	fake.errors[FAKE_QUERY_DEVICE] = EACCES;
+	ck_assert_int_eq(dca_verbs_backend_create(&fake.pd, NULL, &other),
+			 -EACCES);
+	fake_die();
+	ck_assert_int_eq(dca_verbs_backend_create(&fake.pd, NULL, &other),
+			 -ENODEV);
+	ck_assert_ptr_null(other);
+}
+END_TEST
+
+START_TEST(the_device_limits_mems)
+{
+	fake.limits.max_mr = 1;
+	reopen(NULL);
+	assert_ok(dca_pool_grow(pool, 1));
+	ck_assert_int_eq(dca_pool_grow(pool, 1), -EAGAIN);
+	ck_assert_uint_eq(fake.calls[FAKE_REG_MR], 1);
+}
+END_TEST
+
+START_TEST(a_refusal_logs_limit_held_and_asked)
+{
+	struct dca_pool *second = new_pool((struct dca_pool_attr){ 0 });
+	struct rlimit before, memlock;
+
+	assert_ok(getrlimit(RLIMIT_MEMLOCK, &before));
+	memlock = (struct rlimit){ .rlim_max = before.rlim_max };
+	assert_ok(setrlimit(RLIMIT_MEMLOCK, &memlock));
+	assert_ok(dca_pool_grow(second, 6 * MIB));
+	assert_ok(dca_pool_grow(second, 2 * MIB));
+	ck_assert_int_gt(dca_pool_shrink(second, 0, NULL), 0);
+
+	fake.errors[FAKE_REG_MR] = _i ? EPERM : ENOMEM;
+	ck_assert_int_eq(dca_pool_grow(pool, 4 * MIB), -ENOMEM);
+	ck_assert_int_eq(pool_stats().backend_errno, -fake.errors[FAKE_REG_MR]);
+	ck_assert_ptr_nonnull(strstr(warnings, "refused 4194304 bytes"));
+	ck_assert_ptr_nonnull(strstr(warnings, "RLIMIT_MEMLOCK is 0 bytes"));
+	ck_assert_ptr_nonnull(strstr(warnings, "holds 6291456 bytes"));
+
+	assert_ok(setrlimit(RLIMIT_MEMLOCK, &before));
+	assert_ok(dca_pool_destroy(second));
+}
+END_TEST
+
+static const int fatal_errors[] = { ENODEV, ENXIO, EIO };
+
+START_TEST(a_dead_device_gives_enodev)
+{
+	assert_ok(dca_pool_grow(pool, 1));
+	fake_die();
+	fake.errors[FAKE_REG_MR] = fatal_errors[_i];
+	ck_assert_int_eq(dca_pool_grow(pool, 1), -ENODEV);
+	ck_assert_uint_eq(pool_stats().device_lost, 1);
+	close_all();
+	fake_bury();
+}
+END_TEST
+
+START_TEST(one_eio_from_a_live_device_is_no_loss)
+{
+	fake.errors[FAKE_REG_MR] = EIO;
+	ck_assert_int_eq(dca_pool_grow(pool, 1), -ENOMEM);
+	ck_assert_int_eq(pool_stats().backend_errno, -EIO);
+	ck_assert_uint_eq(pool_stats().device_lost, 0);
+}
+END_TEST
+
+START_TEST(a_failed_deregistration_is_retried)
+{
+	assert_ok(dca_pool_grow(pool, 1));
+	fake.errors[FAKE_DEREG_MR] = EBUSY;
+	ck_assert_int_eq(dca_pool_shrink(pool, 0, NULL), -EBUSY);
+	ck_assert_uint_eq(pool_stats().stale_mems, 1);
+	fake.errors[FAKE_DEREG_MR] = 0;
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+	TCase *tests;
+	Suite *suite = fake_suite("backend", &tests);
+
+	tcase_add_test(tests, defaults_are_local_access_and_2_mib);
+	tcase_add_test(tests, more_access_can_be_asked_for);
+	tcase_add_test(tests, bad_arguments_create_nothing);
+	tcase_add_test(tests, creation_passes_on_each_failure);
+	tcase_add_test(tests, the_device_limits_mems);
+	tcase_add_loop_test(tests, a_refusal_logs_limit_held_and_asked, 0, 2);
+	tcase_add_loop_test(tests, a_dead_device_gives_enodev, 0, 3);
+	tcase_add_test(tests, one_eio_from_a_live_device_is_no_loss);
+	tcase_add_test(tests, a_failed_deregistration_is_retried);
+	return suite;
+}

@@ -1,0 +1,123 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Threads end exposures in every way at once. No lease may be born exposed. */
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "fixture.h"
+#include "runner.h"
+
+#define THREADS 4
+#define ROUNDS 3000
+#define HARD_LIMIT 12
+
+/* Posts share it, and dropping a QP excludes them, as the API asks. */
+static pthread_rwlock_t posting = PTHREAD_RWLOCK_INITIALIZER;
+
+static void flush_unreliably(unsigned int *seed)
+{
+	struct ibv_send_wr chain[CHAIN];
+	struct ibv_qp *qp;
+	int count;
+
+	pthread_rwlock_rdlock(&posting);
+	count = dca_windows_flush(windows, 0, CHAIN, chain, &qp);
+	for (int i = 0; i < count; i++) {
+		if (rand_r(seed) % 8)
+			run_request(qp, &chain[i]);
+		else
+			assert_ok(dca_windows_cancel(windows, chain[i].wr_id));
+	}
+	pthread_rwlock_unlock(&posting);
+}
+
+static void end_exposure(struct ibv_qp *qp, const struct ibv_send_wr *bind,
+			 int choice)
+{
+	if (choice == 0) {
+		assert_ok(dca_windows_cancel(windows, bind->wr_id));
+		return;
+	}
+	if (choice == 1) {
+		assert_ok(dca_windows_complete(windows, bind->wr_id,
+					       IBV_WC_MW_BIND_ERR));
+		return;
+	}
+	run_request(qp, bind);
+	if (choice < 8) {
+		fake_peer_invalidate(bind->bind_mw.rkey);
+		assert_ok(report_invalidation(bind->bind_mw.rkey));
+	} else {
+		assert_ok(dca_windows_release(windows, bind->wr_id));
+	}
+}
+
+static void transfer(struct ibv_qp *qp, unsigned int *seed)
+{
+	struct dca_lease lease = get_lease(1 + (size_t)rand_r(seed) % 40000);
+	struct ibv_send_wr bind;
+	int ret;
+
+	ck_assert(!fake_is_exposed(&lease));
+	ret = dca_windows_expose(windows, qp, lease.id, READ_WRITE, &bind);
+	assert_ok(dca_lease_put(pool, lease.id));
+	if (ret)
+		ck_assert_int_eq(ret, -EAGAIN);
+	else
+		end_exposure(qp, &bind, rand_r(seed) % 32);
+}
+
+static void *churn(void *qp)
+{
+	unsigned int seed = (unsigned int)((struct ibv_qp *)qp - fake.qps);
+
+	for (uint64_t round = 0; round < ROUNDS; round++) {
+		transfer(qp, &seed);
+		if (rand_r(&seed) % 2)
+			flush_unreliably(&seed);
+		if (rand_r(&seed) % 16 == 0)
+			maintain(round * IDLE_NS / 8);
+		if (rand_r(&seed) % 64 == 0) {
+			pthread_rwlock_wrlock(&posting);
+			assert_ok(dca_windows_drop_qp(windows, qp));
+			pthread_rwlock_unlock(&posting);
+		}
+	}
+	return NULL;
+}
+
+START_TEST(exposed_pages_serve_nobody_else)
+{
+	struct dca_windows_stats stats;
+	pthread_t threads[THREADS];
+
+	open_windows((struct dca_windows_attr){ .hard_limit = HARD_LIMIT });
+	for (int i = 0; i < THREADS; i++)
+		assert_ok(
+			pthread_create(&threads[i], NULL, churn, &fake.qps[i]));
+	for (int i = 0; i < THREADS; i++)
+		assert_ok(pthread_join(threads[i], NULL));
+	flush(DCA_WINDOWS_FLUSH_ALL);
+
+	stats = window_stats();
+	ck_assert_uint_eq(stats.allocations + stats.reuses + stats.depletions,
+			  (uint64_t)THREADS * ROUNDS);
+	ck_assert_uint_eq(stats.allocations + stats.reuses,
+			  stats.local_invalidations + stats.peer_invalidations +
+				  stats.aborted);
+	ck_assert_uint_eq(stats.allocations, stats.clean + stats.worn_out +
+						     stats.trimmed +
+						     stats.aborted);
+	ck_assert_uint_eq(stats.clean, fake.windows);
+	ck_assert_uint_le(fake.peak_windows, HARD_LIMIT);
+	ck_assert_uint_eq(pool_stats().leases, 0);
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+	TCase *tests;
+	Suite *suite = fake_suite("window churn", &tests);
+
+	tcase_add_test(tests, exposed_pages_serve_nobody_else);
+	return suite;
+}

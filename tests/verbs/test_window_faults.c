@@ -1,0 +1,337 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Windows under bad arguments, refusals, dead QPs, a dead device and fork. */
+#include "fixture.h"
+#include "runner.h"
+
+#define assert_invalid(call) ck_assert_int_eq(call, -EINVAL)
+
+static struct ibv_qp *const qp = &fake.qps[0];
+
+static int try_create(struct dca_windows_attr attr)
+{
+	attr.struct_size = sizeof(attr);
+	return dca_windows_create(pool, &attr, &windows);
+}
+
+static int try_expose(struct ibv_qp *through, uint32_t access)
+{
+	struct dca_lease lease = get_lease(100);
+	struct ibv_send_wr bind;
+	int ret = dca_windows_expose(windows, through, lease.id, access, &bind);
+
+	assert_ok(dca_lease_put(pool, lease.id));
+	return ret;
+}
+
+START_TEST(without_type_2_windows_leases_still_work)
+{
+	if (_i)
+		fake.limits.max_mw = 0;
+	else
+		fake.limits.device_cap_flags = IBV_DEVICE_MEM_WINDOW;
+	reopen(NULL);
+	ck_assert_int_eq(dca_windows_create(pool, NULL, &windows), -EOPNOTSUPP);
+	assert_ok(dca_lease_put(pool, get_lease(100).id));
+	ck_assert_uint_eq(fake.last_access, IBV_ACCESS_LOCAL_WRITE);
+}
+END_TEST
+
+static int refuse_reg(void *priv, struct dca_mem *mem)
+{
+	(void)priv, (void)mem;
+	return -ENOMEM;
+}
+
+static int refuse_dereg(void *priv, const struct dca_mem *mem)
+{
+	(void)priv, (void)mem;
+	return -EINVAL;
+}
+
+START_TEST(another_backend_has_no_windows)
+{
+	const struct dca_backend_ops ops = { .struct_size = sizeof(ops),
+					     .name = "other",
+					     .reg_mem = refuse_reg,
+					     .dereg_mem = refuse_dereg };
+
+	close_all();
+	assert_ok(dca_backend_create(&ops, &fake, &backend));
+	pool = new_pool((struct dca_pool_attr){ 0 });
+	ck_assert_int_eq(dca_windows_create(pool, NULL, &windows), -EOPNOTSUPP);
+}
+END_TEST
+
+START_TEST(creation_refuses_bad_settings_and_survives_no_memory)
+{
+	const struct dca_windows_attr short_attr = { .struct_size = 4 };
+
+	assert_invalid(dca_windows_create(NULL, NULL, &windows));
+	assert_invalid(dca_windows_create(pool, NULL, NULL));
+	assert_invalid(dca_windows_create(pool, &short_attr, &windows));
+	assert_invalid(try_create((struct dca_windows_attr){ .reserved = 1 }));
+	assert_invalid(try_create(
+		(struct dca_windows_attr){ .soft_limit = 3, .hard_limit = 2 }));
+	ck_assert_int_eq(
+		try_create((struct dca_windows_attr){ .hard_limit = 257 }),
+		-E2BIG);
+	for (unsigned int nth = 1; nth <= 3; nth++) {
+		fake.failing_allocation = nth;
+		ck_assert_int_eq(dca_windows_create(pool, NULL, &windows),
+				 -ENOMEM);
+	}
+
+	fake.limits.max_mw = INT32_MAX;
+	reopen(NULL);
+	ck_assert_int_eq(try_create((struct dca_windows_attr){
+				 .hard_limit = DCA_MAX_WINDOWS + 1 }),
+			 -E2BIG);
+	ck_assert_ptr_null(windows);
+}
+END_TEST
+
+START_TEST(bad_arguments_change_nothing)
+{
+	struct dca_windows_stats stats = { 0 };
+	struct ibv_pd other_pd = fake.pd;
+	struct ibv_send_wr wr;
+	struct ibv_qp *target;
+
+	open_windows((struct dca_windows_attr){ 0 });
+	fake.qps[1].pd = &other_pd;
+	fake.qps[2].qp_type = IBV_QPT_UD;
+	assert_invalid(try_expose(NULL, READ_WRITE));
+	assert_invalid(try_expose(&fake.qps[1], READ_WRITE));
+	assert_invalid(try_expose(&fake.qps[2], READ_WRITE));
+	assert_invalid(try_expose(qp, 0));
+	assert_invalid(try_expose(qp, READ_WRITE | IBV_ACCESS_ZERO_BASED));
+	assert_invalid(dca_windows_expose(NULL, qp, 1, READ_WRITE, &wr));
+	assert_invalid(dca_windows_expose(windows, qp, 1, READ_WRITE, NULL));
+	ck_assert_int_eq(dca_windows_expose(windows, qp, 1, READ_WRITE, &wr),
+			 -ESTALE);
+
+	assert_invalid(dca_windows_flush(NULL, 0, 1, &wr, &target));
+	assert_invalid(dca_windows_flush(windows, 2, 1, &wr, &target));
+	assert_invalid(dca_windows_flush(windows, 0, 0, &wr, &target));
+	assert_invalid(dca_windows_flush(windows, 0, 1, NULL, &target));
+	assert_invalid(dca_windows_flush(windows, 0, 1, &wr, NULL));
+	assert_invalid(dca_windows_release(NULL, 1));
+	assert_invalid(dca_windows_cancel(NULL, 1));
+	assert_invalid(dca_windows_complete(NULL, 1, IBV_WC_SUCCESS));
+	assert_invalid(dca_windows_received(NULL, &(struct ibv_wc){ 0 }));
+	assert_invalid(dca_windows_received(windows, NULL));
+	assert_invalid(dca_windows_drop_qp(NULL, qp));
+	assert_invalid(dca_windows_drop_qp(windows, NULL));
+	assert_invalid(dca_windows_maintain(NULL, 0, NULL));
+	assert_invalid(dca_windows_query(NULL, &stats));
+	assert_invalid(dca_windows_query(windows, NULL));
+	assert_invalid(dca_windows_query(windows, &stats));
+	assert_invalid(dca_windows_destroy(NULL));
+	ck_assert_uint_eq(fake.calls[FAKE_ALLOC_MW], 0);
+	ck_assert_uint_eq(pool_stats().leases, 0);
+}
+END_TEST
+
+START_TEST(a_refused_window_holds_nothing_and_starts_a_flush)
+{
+	open_windows((struct dca_windows_attr){ 0 });
+	make_dirty(qp, 100);
+	fake.errors[FAKE_ALLOC_MW] = ENOMEM;
+	ck_assert_int_eq(try_expose(qp, READ_WRITE), -ENOMEM);
+	ck_assert_uint_eq(pool_stats().leases, 1);
+	ck_assert_int_eq(flush(0), 1);
+	assert_ok(try_expose(qp, READ_WRITE));
+}
+END_TEST
+
+static void assert_window_is_gone(void)
+{
+	ck_assert_uint_eq(fake.windows, 0);
+	ck_assert_uint_eq(window_stats().windows, 0);
+	ck_assert_uint_eq(window_stats().aborted, 1);
+	ck_assert_uint_eq(pool_stats().leases, 0);
+}
+
+START_TEST(a_failed_request_destroys_its_window)
+{
+	uint64_t wr_id;
+
+	open_windows((struct dca_windows_attr){ 0 });
+	if (_i) {
+		make_dirty(qp, 100);
+		wr_id = build_invalidation().wr_id;
+	} else {
+		wr_id = build_bind(qp, 100).wr_id;
+	}
+	assert_ok(dca_windows_complete(windows, wr_id, IBV_WC_WR_FLUSH_ERR));
+	assert_window_is_gone();
+}
+END_TEST
+
+START_TEST(a_cancelled_bind_destroys_its_window)
+{
+	open_windows((struct dca_windows_attr){ 0 });
+	assert_ok(dca_windows_cancel(windows, build_bind(qp, 100).wr_id));
+	assert_window_is_gone();
+}
+END_TEST
+
+START_TEST(a_cancelled_invalidation_is_due_again)
+{
+	uint64_t wr_id;
+
+	open_windows((struct dca_windows_attr){ 0 });
+	make_dirty(qp, 100);
+	wr_id = build_invalidation().wr_id;
+	assert_ok(dca_windows_cancel(windows, wr_id));
+	ck_assert_int_eq(dca_windows_complete(windows, wr_id, IBV_WC_SUCCESS),
+			 -ESTALE);
+	ck_assert_uint_eq(pool_stats().leases, 1);
+	ck_assert_int_eq(flush(0), 1);
+	ck_assert_uint_eq(pool_stats().leases, 0);
+}
+END_TEST
+
+/* One each: being invalidated, due, dirty and in use. */
+static uint64_t expose_in_every_state(void)
+{
+	struct ibv_send_wr wr;
+	struct ibv_qp *target;
+
+	open_windows((struct dca_windows_attr){ .hard_limit = 16 });
+	make_dirty(qp, 100);
+	make_dirty(qp, 100);
+	ck_assert_int_eq(dca_windows_flush(windows, DCA_WINDOWS_FLUSH_ALL, 1,
+					   &wr, &target),
+			 1);
+	make_dirty(qp, 100);
+	expose(qp, 100);
+	return wr.wr_id;
+}
+
+START_TEST(dropping_a_qp_ends_its_exposures_alone)
+{
+	uint64_t late = expose_in_every_state();
+
+	for (int i = 1; i < FAKE_QPS; i++)
+		make_dirty(&fake.qps[i], 100);
+	assert_ok(dca_windows_drop_qp(windows, qp));
+	assert_ok(dca_windows_drop_qp(windows, qp));
+	ck_assert_int_eq(dca_windows_complete(windows, late,
+					      IBV_WC_WR_FLUSH_ERR),
+			 -ESTALE);
+	ck_assert_uint_eq(window_stats().aborted, 4);
+	ck_assert_uint_eq(fake.windows, FAKE_QPS - 1);
+	ck_assert_uint_eq(pool_stats().leases, FAKE_QPS - 1);
+	ck_assert_int_eq(flush(DCA_WINDOWS_FLUSH_ALL), FAKE_QPS - 1);
+}
+END_TEST
+
+START_TEST(a_stale_window_keeps_its_pages_until_destroyed)
+{
+	uint64_t late = expose_in_every_state();
+
+	fake.errors[FAKE_DEALLOC_MW] = EBUSY;
+	ck_assert_int_eq(dca_windows_drop_qp(windows, qp), -EBUSY);
+	ck_assert_int_eq(dca_windows_destroy(windows), -EBUSY);
+	ck_assert_int_eq(dca_windows_complete(windows, late, IBV_WC_SUCCESS),
+			 -ESTALE);
+	ck_assert_uint_eq(maintain(0), IDLE_NS);
+	ck_assert_int_eq(flush(DCA_WINDOWS_FLUSH_ALL), 0);
+	ck_assert_uint_eq(window_stats().stale, 4);
+	ck_assert_uint_eq(pool_stats().leases, 4);
+
+	fake.errors[FAKE_DEALLOC_MW] = 0;
+	if (_i)
+		assert_ok(dca_windows_drop_qp(windows, qp));
+	else
+		maintain(1);
+	ck_assert_uint_eq(fake.windows, 0);
+	ck_assert_uint_eq(pool_stats().leases, 0);
+}
+END_TEST
+
+START_TEST(a_window_that_cannot_be_retired_is_not_reused)
+{
+	open_windows((struct dca_windows_attr){ .hard_limit = 1 });
+	fake.errors[FAKE_DEALLOC_MW] = EBUSY;
+	for (int i = 0; i < 255; i++) {
+		make_dirty(qp, 100);
+		flush(0);
+	}
+	ck_assert_uint_eq(pool_stats().leases, 0);
+	ck_assert_int_eq(try_expose(qp, READ_WRITE), -EAGAIN);
+	fake.errors[FAKE_DEALLOC_MW] = 0;
+	maintain(0);
+	assert_ok(try_expose(qp, READ_WRITE));
+}
+END_TEST
+
+START_TEST(a_lost_device_loses_no_host_memory)
+{
+	struct dca_lease lease = get_lease(100);
+	struct ibv_send_wr bind;
+
+	expose_in_every_state();
+	if (_i) {
+		fake_die();
+	} else {
+		fake.errors[FAKE_DEALLOC_MW] = EBUSY;
+		fake.errors[FAKE_DEREG_MR] = EBUSY;
+		assert_ok(dca_backend_set_lost(backend));
+	}
+	assert_ok(dca_windows_drop_qp(windows, qp));
+	ck_assert_int_eq(dca_windows_expose(windows, qp, lease.id, READ_WRITE,
+					    &bind),
+			 -ENODEV);
+	assert_ok(dca_lease_put(pool, lease.id));
+	close_all();
+	fake_bury();
+}
+END_TEST
+
+static int destroy_without_verbs(void)
+{
+	struct fake before = fake;
+
+	if (dca_windows_destroy(windows) || dca_pool_destroy(pool) ||
+	    dca_backend_destroy(backend))
+		return 1;
+	for (int call = 0; call < FAKE_CALLS; call++) {
+		if (fake.calls[call] != before.calls[call])
+			return 2;
+	}
+	return 0;
+}
+
+START_TEST(a_forked_child_calls_no_verb)
+{
+	expose_in_every_state();
+	assert_child_succeeds(destroy_without_verbs);
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+	TCase *tests;
+	Suite *suite = fake_suite("window faults", &tests);
+
+	tcase_add_loop_test(tests, without_type_2_windows_leases_still_work, 0,
+			    2);
+	tcase_add_test(tests, another_backend_has_no_windows);
+	tcase_add_test(tests,
+		       creation_refuses_bad_settings_and_survives_no_memory);
+	tcase_add_test(tests, bad_arguments_change_nothing);
+	tcase_add_test(tests,
+		       a_refused_window_holds_nothing_and_starts_a_flush);
+	tcase_add_loop_test(tests, a_failed_request_destroys_its_window, 0, 2);
+	tcase_add_test(tests, a_cancelled_bind_destroys_its_window);
+	tcase_add_test(tests, a_cancelled_invalidation_is_due_again);
+	tcase_add_test(tests, dropping_a_qp_ends_its_exposures_alone);
+	tcase_add_loop_test(
+		tests, a_stale_window_keeps_its_pages_until_destroyed, 0, 2);
+	tcase_add_test(tests, a_window_that_cannot_be_retired_is_not_reused);
+	tcase_add_loop_test(tests, a_lost_device_loses_no_host_memory, 0, 2);
+	tcase_add_test(tests, a_forked_child_calls_no_verb);
+	return suite;
+}

@@ -1,0 +1,322 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* A window's life when nothing fails. */
+#include "fixture.h"
+#include "runner.h"
+
+static struct ibv_qp *const qp = &fake.qps[0];
+
+START_TEST(a_bind_covers_exactly_the_lease)
+{
+	struct dca_lease lease = get_lease(1000);
+	struct ibv_send_wr bind;
+
+	assert_ok(dca_windows_create(pool, NULL, &windows));
+	assert_ok(dca_windows_expose(windows, qp, lease.id,
+				     IBV_ACCESS_REMOTE_READ, &bind));
+	ck_assert_uint_eq(bind.bind_mw.bind_info.addr, (uintptr_t)lease.addr);
+	ck_assert_uint_eq(bind.bind_mw.bind_info.length, 1000);
+	ck_assert_uint_eq(bind.bind_mw.bind_info.mw_access_flags,
+			  IBV_ACCESS_REMOTE_READ);
+	ck_assert_uint_eq(bind.bind_mw.bind_info.mr->lkey, lease.lkey);
+	ck_assert_ptr_null(bind.next);
+	ck_assert(bind.wr_id && !(bind.wr_id >> DCA_TOKEN_BITS));
+	run_request(qp, &bind);
+	assert_ok(dca_lease_put(pool, lease.id));
+}
+END_TEST
+
+START_TEST(pages_are_held_until_the_invalidation_completes)
+{
+	const uint64_t tag = UINT64_C(0xa5) << DCA_TOKEN_BITS;
+	struct ibv_send_wr bind, invalidation;
+
+	open_windows((struct dca_windows_attr){ 0 });
+	bind = expose(qp, 64 * KIB);
+	ck_assert_uint_eq(window_stats().in_use, 1);
+	assert_ok(dca_windows_release(windows, bind.wr_id | tag));
+	ck_assert_int_eq(dca_windows_release(windows, bind.wr_id), -ESTALE);
+
+	invalidation = build_invalidation();
+	/* A bind's completion, however late, proves nothing. */
+	assert_ok(dca_windows_complete(windows, bind.wr_id, IBV_WC_SUCCESS));
+	ck_assert_uint_eq(window_stats().dirty, 1);
+	ck_assert_uint_eq(window_stats().dirty_bytes, 64 * KIB);
+	ck_assert_uint_eq(pool_stats().leased_bytes, 64 * KIB);
+
+	invalidation.wr_id |= tag;
+	run_request(qp, &invalidation);
+	ck_assert_uint_eq(window_stats().clean, 1);
+	ck_assert_uint_eq(window_stats().dirty_bytes, 0);
+	ck_assert_uint_eq(pool_stats().leased_bytes, 0);
+}
+END_TEST
+
+START_TEST(old_ids_and_keys_leave_the_next_use_alone)
+{
+	struct ibv_send_wr old, invalidation;
+
+	open_windows((struct dca_windows_attr){ 0 });
+	old = make_dirty(qp, 100);
+	invalidation = build_invalidation();
+	run_request(qp, &invalidation);
+	make_dirty(qp, 100);
+	build_invalidation();
+
+	ck_assert_int_eq(dca_windows_release(windows, old.wr_id), -ESTALE);
+	ck_assert_int_eq(dca_windows_cancel(windows, old.wr_id), -ESTALE);
+	ck_assert_int_eq(report_invalidation(old.bind_mw.rkey), -ENOENT);
+	ck_assert_int_eq(dca_windows_complete(windows, invalidation.wr_id,
+					      IBV_WC_SUCCESS),
+			 -ESTALE);
+	ck_assert_int_eq(dca_windows_release(windows, 0), -ESTALE);
+	ck_assert_int_eq(dca_windows_release(windows, UINT64_MAX), -ESTALE);
+	ck_assert_uint_eq(window_stats().reuses, 1);
+	ck_assert_uint_eq(window_stats().dirty, 1);
+}
+END_TEST
+
+START_TEST(the_count_starts_a_flush)
+{
+	open_windows((struct dca_windows_attr){ .flush_count = 30 });
+	for (int i = 0; i < 30; i++) {
+		ck_assert_int_eq(flush(0), 0);
+		make_dirty(&fake.qps[i % 3], 100);
+	}
+	ck_assert_int_eq(flush(0), 30);
+	ck_assert_uint_eq(window_stats().flushes, 1);
+	ck_assert_uint_eq(window_stats().local_invalidations, 30);
+}
+END_TEST
+
+START_TEST(the_bytes_start_a_flush)
+{
+	open_windows((struct dca_windows_attr){ .flush_bytes = MIB });
+	make_dirty(qp, MIB - 1);
+	ck_assert_int_eq(flush(0), 0);
+	make_dirty(qp, 1);
+	ck_assert_int_eq(flush(0), 2);
+}
+END_TEST
+
+START_TEST(a_refused_lease_starts_one_flush)
+{
+	struct dca_lease lease;
+
+	open_windows((struct dca_windows_attr){ .flush_bytes = UINT64_MAX });
+	make_dirty(qp, POOL_CAP);
+	ck_assert_int_eq(flush(0), 0);
+	ck_assert_int_eq(dca_lease_get(pool, 100, &lease), -EAGAIN);
+	ck_assert_int_eq(flush(0), 1);
+
+	make_dirty(qp, 100);
+	ck_assert_int_eq(flush(0), 0);
+}
+END_TEST
+
+static void query_from_hook(void *wakes)
+{
+	window_stats();
+	++*(int *)wakes;
+}
+
+START_TEST(a_waiter_is_served_and_its_hook_runs_unlocked)
+{
+	const struct dca_qp_attr attr = { .struct_size = sizeof(attr),
+					  .send = { 512, 4096 } };
+	struct dca_qp *waiter, *ready;
+	struct dca_slot slot;
+	uint64_t second;
+	int wakes = 0;
+
+	assert_ok(dca_pool_destroy(pool));
+	pool = new_pool((struct dca_pool_attr){ .max_size = 2 * MIB,
+						.wake = query_from_hook,
+						.context = &wakes });
+	open_windows((struct dca_windows_attr){ 0 });
+	make_dirty(qp, MIB / 2);
+	second = expose(qp, MIB / 2).wr_id;
+	assert_ok(dca_qp_create(pool, &attr, &waiter));
+	ck_assert_int_eq(dca_qp_claim(waiter, DCA_RING_SEND, 1, &slot),
+			 -EAGAIN);
+	assert_ok(dca_qp_wait(waiter));
+	ck_assert_int_eq(flush(0), 1);
+
+	/* There is no new refusal now, only the waiter. */
+	assert_ok(dca_windows_release(windows, second));
+	wakes = 0;
+	ck_assert_int_eq(flush(0), 1);
+	ck_assert_int_gt(wakes, 0);
+	assert_ok(dca_pool_next_ready(pool, &ready));
+	assert_ok(dca_qp_claim(ready, DCA_RING_SEND, 1, &slot));
+	assert_ok(dca_qp_destroy(waiter));
+}
+END_TEST
+
+START_TEST(idleness_starts_a_flush)
+{
+	open_windows((struct dca_windows_attr){ 0 });
+	ck_assert_uint_eq(maintain(0), UINT64_MAX);
+	for (uint64_t start = 5000; start < 20000; start += 5000) {
+		make_dirty(qp, 100);
+		ck_assert_uint_eq(maintain(start), start + IDLE_NS);
+		ck_assert_uint_eq(maintain(start + IDLE_NS - 1),
+				  start + IDLE_NS);
+		ck_assert_int_eq(flush(0), 0);
+		maintain(start + IDLE_NS);
+		ck_assert_int_eq(flush(0), 1);
+	}
+	ck_assert_uint_eq(maintain(20000), UINT64_MAX);
+}
+END_TEST
+
+START_TEST(the_clock_may_step_back_or_end)
+{
+	open_windows((struct dca_windows_attr){ 0 });
+	make_dirty(qp, 100);
+	ck_assert_uint_eq(maintain(UINT64_MAX - 5), UINT64_MAX - 1);
+	ck_assert_uint_eq(maintain(7), 7 + IDLE_NS);
+	ck_assert_int_eq(flush(0), 0);
+	assert_ok(dca_windows_maintain(windows, 7 + IDLE_NS, NULL));
+	ck_assert_int_eq(flush(0), 1);
+}
+END_TEST
+
+START_TEST(the_hard_limit_is_hard)
+{
+	struct dca_lease lease = get_lease(100);
+	struct ibv_send_wr bind = { 0 };
+
+	open_windows((struct dca_windows_attr){ .hard_limit = 4 });
+	for (int i = 0; i < 4; i++)
+		make_dirty(qp, 100);
+	ck_assert_int_eq(dca_windows_expose(windows, qp, lease.id, READ_WRITE,
+					    &bind),
+			 -EAGAIN);
+	ck_assert_uint_eq(bind.wr_id, 0);
+	ck_assert_uint_eq(window_stats().depletions, 1);
+	ck_assert_uint_eq(pool_stats().leases, 5);
+
+	ck_assert_int_eq(flush(0), 4);
+	expose(qp, 100);
+	ck_assert_uint_eq(fake.peak_windows, 4);
+	assert_ok(dca_lease_put(pool, lease.id));
+}
+END_TEST
+
+START_TEST(the_soft_limit_trims_only_clean_windows)
+{
+	open_windows((struct dca_windows_attr){ .soft_limit = 3 });
+	expose(qp, 100);
+	for (int i = 0; i < 9; i++)
+		make_dirty(qp, 100);
+	maintain(0);
+	ck_assert_uint_eq(fake.windows, 10);
+
+	ck_assert_int_eq(flush(DCA_WINDOWS_FLUSH_ALL), 9);
+	maintain(0);
+	ck_assert_uint_eq(fake.windows, 3);
+	ck_assert_uint_eq(window_stats().in_use, 1);
+	ck_assert_uint_eq(window_stats().trimmed, 7);
+	ck_assert_uint_eq(window_stats().peak_windows, 10);
+}
+END_TEST
+
+/* The device fails the test if a key comes twice. */
+START_TEST(a_window_is_replaced_before_its_key_repeats)
+{
+	open_windows((struct dca_windows_attr){ .hard_limit = 1 });
+	for (int i = 0; i < 3 * 255 + 1; i++) {
+		make_dirty(qp, 100);
+		ck_assert_int_eq(flush(0), 1);
+	}
+	ck_assert_uint_eq(fake.calls[FAKE_ALLOC_MW], 4);
+	ck_assert_uint_eq(fake.peak_windows, 1);
+	ck_assert_uint_eq(window_stats().worn_out, 3);
+}
+END_TEST
+
+START_TEST(a_peer_may_invalidate_before_or_after_release)
+{
+	struct ibv_send_wr bind;
+
+	open_windows((struct dca_windows_attr){ 0 });
+	bind = _i ? make_dirty(qp, 100) : expose(qp, 100);
+	fake_peer_invalidate(bind.bind_mw.rkey);
+	assert_ok(report_invalidation(bind.bind_mw.rkey));
+	ck_assert_int_eq(dca_windows_release(windows, bind.wr_id), -ESTALE);
+	ck_assert_int_eq(flush(DCA_WINDOWS_FLUSH_ALL), 0);
+	ck_assert_uint_eq(pool_stats().leases, 0);
+	ck_assert_uint_eq(window_stats().peer_invalidations, 1);
+	expose(qp, 100);
+	ck_assert_uint_eq(window_stats().reuses, 1);
+}
+END_TEST
+
+START_TEST(a_peer_may_invalidate_during_a_flush)
+{
+	struct ibv_send_wr invalidation;
+	uint32_t rkey;
+
+	open_windows((struct dca_windows_attr){ 0 });
+	rkey = make_dirty(qp, 100).bind_mw.rkey;
+	invalidation = build_invalidation();
+	fake_peer_invalidate(rkey);
+	assert_ok(report_invalidation(rkey));
+	ck_assert_int_eq(report_invalidation(rkey), -ENOENT);
+	ck_assert_uint_eq(window_stats().clean, 0);
+
+	if (_i)
+		assert_ok(dca_windows_cancel(windows, invalidation.wr_id));
+	else
+		run_request(qp, &invalidation);
+	ck_assert_uint_eq(window_stats().clean, 1);
+	ck_assert_uint_eq(pool_stats().leases, 0);
+}
+END_TEST
+
+START_TEST(only_a_receive_that_invalidated_counts)
+{
+	const uint32_t soft_roce = 0xffffff;
+	struct ibv_wc wc = { 0 };
+
+	fake.limits.vendor_id = _i ? soft_roce : 0;
+	reopen(NULL);
+	open_windows((struct dca_windows_attr){ 0 });
+	wc.invalidated_rkey = expose(qp, 100).bind_mw.rkey;
+
+	/* Immediate data, which the peer chooses, shares the key's field. */
+	wc.wc_flags = IBV_WC_WITH_IMM;
+	ck_assert_int_eq(dca_windows_received(windows, &wc), -ENOENT);
+	wc.wc_flags = IBV_WC_WITH_INV;
+	wc.status = IBV_WC_WR_FLUSH_ERR;
+	ck_assert_int_eq(dca_windows_received(windows, &wc), -ENOENT);
+	wc.wc_flags = IBV_WC_IP_CSUM_OK;
+	wc.status = IBV_WC_SUCCESS;
+	ck_assert_int_eq(dca_windows_received(windows, &wc), _i ? 0 : -ENOENT);
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+	TCase *tests;
+	Suite *suite = fake_suite("windows", &tests);
+
+	tcase_add_test(tests, a_bind_covers_exactly_the_lease);
+	tcase_add_test(tests, pages_are_held_until_the_invalidation_completes);
+	tcase_add_test(tests, old_ids_and_keys_leave_the_next_use_alone);
+	tcase_add_test(tests, the_count_starts_a_flush);
+	tcase_add_test(tests, the_bytes_start_a_flush);
+	tcase_add_test(tests, a_refused_lease_starts_one_flush);
+	tcase_add_test(tests, a_waiter_is_served_and_its_hook_runs_unlocked);
+	tcase_add_test(tests, idleness_starts_a_flush);
+	tcase_add_test(tests, the_clock_may_step_back_or_end);
+	tcase_add_test(tests, the_hard_limit_is_hard);
+	tcase_add_test(tests, the_soft_limit_trims_only_clean_windows);
+	tcase_add_test(tests, a_window_is_replaced_before_its_key_repeats);
+	tcase_add_loop_test(
+		tests, a_peer_may_invalidate_before_or_after_release, 0, 2);
+	tcase_add_loop_test(tests, a_peer_may_invalidate_during_a_flush, 0, 2);
+	tcase_add_loop_test(tests, only_a_receive_that_invalidated_counts, 0,
+			    2);
+	return suite;
+}
