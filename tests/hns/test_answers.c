@@ -113,6 +113,31 @@ START_TEST(a_shrink_just_after_reg_strands_no_mem)
 }
 END_TEST
 
+static void let_others_take_each_mem(void *context, enum hns_model_point point,
+				     struct wire_call *call)
+{
+	(void)context;
+	if (point != HNS_MODEL_BEFORE || call->method != STANDIN_ATTACH ||
+	    call->handle != a->handle || !kernel().free_bytes)
+		return;
+	b = new_connected();
+	ck_assert_int_eq(pthread_create(&rival, NULL, claim_b, NULL), 0);
+	ck_assert_int_eq(pthread_join(rival, NULL), 0);
+	ck_assert_int_eq(rival_result, 0);
+}
+
+START_TEST(a_claim_whose_growths_go_to_others_may_retry)
+{
+	open_pool(NULL, NULL);
+	a = new_connected();
+	hns_model_set_hook(model, let_others_take_each_mem, NULL);
+	ck_assert_int_eq(claim(a), -EAGAIN);
+	ck_assert_uint_eq(kernel().mems, 4);
+	hns_model_set_hook(model, NULL, NULL);
+	send_one(a);
+}
+END_TEST
+
 START_TEST(two_shrinks_never_share_a_handle)
 {
 	const enum standin_method during = _i ? STANDIN_DEREG : STANDIN_SHRINK;
@@ -341,6 +366,7 @@ Suite *test_suite(void)
 		       attach_that_never_finds_pages_grows_within_bounds);
 	tcase_add_test(tcase, an_attach_just_after_reg_finds_the_key_known);
 	tcase_add_test(tcase, a_shrink_just_after_reg_strands_no_mem);
+	tcase_add_test(tcase, a_claim_whose_growths_go_to_others_may_retry);
 	tcase_add_loop_test(tcase, two_shrinks_never_share_a_handle, 0, 2);
 	tcase_add_loop_test(tcase, a_failed_query_leaves_no_page_table, 0, 2);
 	tcase_add_test(tcase, pages_whose_query_failed_come_back);

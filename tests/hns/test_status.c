@@ -221,6 +221,45 @@ START_TEST(an_heir_takes_over_a_lock_that_the_dead_qp_set)
 }
 END_TEST
 
+static void tell_b_its_dcan(struct wire_call *call)
+{
+	struct dca_slot slot;
+
+	(void)call;
+	ck_assert_int_eq(dca_qp_claim(b->qp, DCA_RING_SEND, 1, &slot), 0);
+	ck_assert_int_eq(dca_hns_qp_set_dcan(b->qp, b->dcan), -EAGAIN);
+}
+
+static void assert_b_must_wait(struct wire_call *call)
+{
+	(void)call;
+	ck_assert_int_eq(claim(b), -EAGAIN);
+}
+
+/* Only an unguarded QP can be ageing as it reaches RTR. */
+START_TEST(a_qp_that_ages_through_rtr_respects_the_kernels_lock)
+{
+	open_pool(NULL, NULL);
+	a = new_connected();
+	b = new_conn_as(NULL, DCA_HNS_QP_UNGUARDED_DETACH, 0);
+	send_one(b);
+	pass_until_detached();
+	if (_i) {
+		/* A dies holding the lock bit that B is about to get. */
+		send_one(a);
+		move_to(a, STANDIN_ERR);
+		connect_conn(b);
+	} else {
+		move_to(b, STANDIN_RTR);
+	}
+	once(HNS_MODEL_AGEING, STANDIN_METHODS,
+	     _i ? assert_b_must_wait : tell_b_its_dcan);
+	hns_model_age(model);
+	ck_assert_int_eq(dca_hns_qp_set_dcan(b->qp, b->dcan), 0);
+	ck_assert(lock_bit(b->dcan) == !_i);
+}
+END_TEST
+
 static uint32_t count_lock_bits(void)
 {
 	const struct dca_hns_attr attr = hns_model_backend_attr(model);
@@ -276,6 +315,9 @@ START_TEST(a_qp_has_one_dcan_until_it_is_reset)
 	ck_assert_int_eq(dca_qp_quiesce(a->qp), 0);
 	ck_assert_uint_eq(count_lock_bits(), 0);
 	ck_assert_int_eq(dca_hns_qp_set_dcan(a->qp, a->dcan), -EPIPE);
+	reset_conn(a);
+	connect_conn(a);
+	ck_assert_uint_eq(count_lock_bits(), 0);
 }
 END_TEST
 
@@ -325,6 +367,9 @@ Suite *test_suite(void)
 			    0, 2);
 	tcase_add_test(tcase, an_unwatched_dead_qp_shares_no_page);
 	tcase_add_test(tcase, an_heir_takes_over_a_lock_that_the_dead_qp_set);
+	tcase_add_loop_test(
+		tcase, a_qp_that_ages_through_rtr_respects_the_kernels_lock, 0,
+		2);
 	tcase_add_loop_test(tcase, each_dcan_has_its_own_bits, 0, 8);
 	tcase_add_loop_test(tcase, a_dcan_beyond_the_area_has_no_bits, 0, 2);
 	tcase_add_test(tcase, a_qp_has_one_dcan_until_it_is_reset);

@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "../../src/backends/hns/command.h"
 #include "fixture.h"
 
 START_TEST(a_busy_qp_makes_no_ioctl)
@@ -183,6 +184,49 @@ START_TEST(a_qp_resumes_where_it_stopped)
 }
 END_TEST
 
+static void assert_recv_offset(struct wire_call *call)
+{
+	ck_assert_uint_eq(call->in[2], 3 * 32);
+}
+
+/* The core never re-attaches a QP with receives, so this sends it directly. */
+START_TEST(attach_tells_the_receive_position)
+{
+	struct dca_qp_attr attr = { .struct_size = sizeof(attr) };
+	struct dca_attachment answer = { .offsets = { 0, 0, 3 * 32 } };
+	struct conn *conn;
+
+	open_pool(NULL, NULL);
+	ck_assert_int_eq(dca_hns_qp_layout(64, 0, 16, 2, &attr), 0);
+	conn = new_conn_as(&attr, 0, 0);
+	once(HNS_MODEL_BEFORE, STANDIN_ATTACH, assert_recv_offset);
+	ck_assert_int_eq(
+		dca__hns_attach(hns_model_fd(model), conn->handle, &answer), 0);
+}
+END_TEST
+
+START_TEST(only_new_pages_are_scrubbed)
+{
+	struct dca_slot slot;
+	struct conn *conn;
+	char *first_byte;
+
+	open_pool(NULL, &(struct dca_pool_attr){ .min_size = UNIT,
+						 .flags = DCA_POOL_SCRUB });
+	conn = new_connected();
+	ck_assert_int_eq(dca_qp_claim(conn->qp, DCA_RING_SEND, 1, &slot), 0);
+	first_byte = slot.addr;
+	*first_byte = 1;
+	finish(conn);
+	pass_until_detached();
+	if (_i)
+		pass(2 * SECOND);
+	for (int i = 0; i < DEPTH; i++)
+		ck_assert_int_eq(claim(conn), 0);
+	ck_assert_int_eq(*first_byte, !_i);
+}
+END_TEST
+
 START_TEST(all_three_rings_follow_the_kernels_scattered_pages)
 {
 	struct dca_qp_attr attr = { .struct_size = sizeof(attr) };
@@ -206,6 +250,73 @@ START_TEST(all_three_rings_follow_the_kernels_scattered_pages)
 				 i < 256 ? 0 : -ENOSPC);
 	}
 	ck_assert_uint_eq(calls(STANDIN_QUERY), 16 + 8);
+}
+END_TEST
+
+#define THREADS 3
+#define CONNS_EACH 16
+
+static atomic_bool stopping;
+
+static void *send_at_random(void *first)
+{
+	struct conn *own = first;
+	unsigned int seed = own->handle;
+
+	while (!stopping) {
+		struct conn *conn = &own[rand_r(&seed) % CONNS_EACH];
+		int ret = claim(conn);
+
+		sched_yield();
+		if (ret == -EAGAIN)
+			continue;
+		/* The buffer must have stayed put under the first slot. */
+		if (ret || claim(conn))
+			ck_abort_msg("a claim failed: %d", ret);
+		finish(conn);
+		if (rand_r(&seed) % 64 == 0) {
+			reset_conn(conn);
+			connect_conn(conn);
+		}
+	}
+	return NULL;
+}
+
+static void yield(void *context, enum hns_model_point point,
+		  struct wire_call *call)
+{
+	(void)context;
+	(void)point;
+	(void)call;
+	sched_yield();
+}
+
+START_TEST(senders_race_with_maintenance_and_ageing)
+{
+	pthread_t threads[THREADS];
+	struct conn *conns;
+
+	open_pool(NULL, &(struct dca_pool_attr){ .idle_ns = 1,
+						 .max_size = 32 * UNIT });
+	conns = new_connected();
+	for (int i = 1; i < THREADS * CONNS_EACH; i++)
+		new_connected();
+	hns_model_set_hook(model, yield, NULL);
+	for (int i = 0; i < THREADS; i++)
+		ck_assert_int_eq(pthread_create(&threads[i], NULL,
+						send_at_random,
+						&conns[i * CONNS_EACH]),
+				 0);
+	while (calls(STANDIN_DETACH) < 2000) {
+		pass(50 * MS);
+		hns_model_age(model);
+		sched_yield();
+	}
+	stopping = true;
+	for (int i = 0; i < THREADS; i++)
+		ck_assert_int_eq(pthread_join(threads[i], NULL), 0);
+	pass(10 * SECOND);
+	ck_assert_uint_eq(kernel().pinned_bytes, 0);
 }
 END_TEST
 
@@ -252,8 +363,11 @@ Suite *test_suite(void)
 	tcase_add_loop_test(tcase, only_qps_that_can_safely_be_detached_are, 0,
 			    COUNT(kinds));
 	tcase_add_test(tcase, a_qp_resumes_where_it_stopped);
+	tcase_add_test(tcase, attach_tells_the_receive_position);
+	tcase_add_loop_test(tcase, only_new_pages_are_scrubbed, 0, 2);
 	tcase_add_test(tcase,
 		       all_three_rings_follow_the_kernels_scattered_pages);
+	tcase_add_test(tcase, senders_race_with_maintenance_and_ageing);
 	/* qemu-user ignores MADV_DONTFORK, so emulated runs leave this case out. */
 	tcase = pool_case(suite, "fork");
 	tcase_set_tags(tcase, "fork");

@@ -146,6 +146,8 @@ int dca_hns_backend_create_fd(int fd, const struct dca_hns_attr *attr,
 	if (!backend || known.flags & ~DCA_HNS_GRANTED || known.reserved ||
 	    known.numbering > DCA_HNS_NUMBERING_LATER)
 		return -EINVAL;
+	if (fd < 0)
+		return -EBADF;
 
 	device = calloc(1, sizeof(*device));
 	if (!device)
