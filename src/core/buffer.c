@@ -3,26 +3,6 @@
 #include "pool.h"
 #include "qp.h"
 
-void dca__buffers_init(struct buffers *buffers)
-{
-	list_init(&buffers->all);
-	list_init(&buffers->caches);
-}
-
-struct census dca__buffers_census(const struct dca_pool *pool)
-{
-	struct census census = { .attached = pool->buffers.count };
-
-	list_for_each(node, &pool->buffers.caches) {
-		struct cache *cache = container_of(node, struct cache, node);
-		uint32_t count = READ_ONCE(cache->count);
-
-		census.attached -= count;
-		census.cached_pages += count * cache->shape->pages;
-	}
-	return census;
-}
-
 struct buffer *dca__buffer_new(struct shape *shape)
 {
 	struct buffer *buffer =
@@ -83,25 +63,14 @@ static struct demand demand_of_shape(const struct shape *shape)
 	return demand;
 }
 
-static bool take_cached(struct cache *cache, struct dca_qp *qp)
-{
-	shard_lock(cache->shard);
-	qp->buffer = cache->top;
-	if (qp->buffer)
-		cache_pop(cache, qp->buffer, qp);
-	shard_unlock(cache->shard);
-	return qp->buffer;
-}
-
 int dca__buffer_attach(struct dca_qp *qp)
 {
 	struct shape *shape = qp_body(qp)->shape;
 	struct demand demand = demand_of_shape(shape);
-	struct cache *cache = dca__cache_of(qp);
 	struct buffer *buffer;
 	int ret;
 
-	if (cache && take_cached(cache, qp))
+	if (dca__cache_lend(qp))
 		return 0;
 
 	buffer = dca__buffer_new(shape);
@@ -113,7 +82,6 @@ int dca__buffer_attach(struct dca_qp *qp)
 		return ret;
 	}
 	dca__buffer_bind(buffer, qp);
-	if (cache && !waiters_line_up(&shape->pool->waiters))
-		dca__cache_join(cache, buffer);
+	dca__cache_join(qp);
 	return 0;
 }

@@ -122,9 +122,6 @@ static int change_dest(struct dca_pool *pool, struct dca_qp *qp,
 	dca__dest_put(pool, body->dest);
 	body->dest = dest;
 	dca__quota_charge(pool, qp_payer(qp), pages);
-	/* A cache would take the buffer without refunding the destination. */
-	if (qp->buffer)
-		dca__cache_leave(qp->buffer);
 	return 0;
 }
 

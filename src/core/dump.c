@@ -82,7 +82,7 @@ static void write_mems(struct writer *writer, const struct mems *mems)
 static void begin_qp(struct writer *writer, const struct dca_qp *qp)
 {
 	dca__write_record_begin(writer, NULL);
-	WRITE_FIELD(writer, *qp_body(qp), id);
+	dca__write_number(writer, "id", qp_id(qp));
 	WRITE_FIELD(writer, *qp_body(qp), qp_num);
 	dca__write_number(writer, "user_data", dca_qp_user_data(qp));
 }
@@ -121,7 +121,7 @@ static void write_qps(struct writer *writer, const struct qptable *table)
 {
 	dca__write_list_begin(writer, "qps");
 	for (uint32_t id = 0, left = table->count; left; id++) {
-		struct dca_qp *qp = dca__qptable_at(table, id);
+		struct dca_qp *qp = qptable_at(table, id);
 
 		if (READ_ONCE(qp->lane) != LANE_DEAD) {
 			write_qp(writer, qp);

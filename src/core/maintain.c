@@ -203,7 +203,7 @@ static void plan_next(struct round *round)
 					      ->empty_since_ns,
 				      pool->config.idle_ns));
 	if (mems->registered_pages != pool->config.floor_pages ||
-	    mems->stale_count || dca__buffers_census(pool).attached)
+	    mems->stale_count || dca__caches_census(pool).attached)
 		call_again(round,
 			   time_after(round->now_ns, watch_period(pool)));
 }

@@ -42,7 +42,8 @@ static struct dca_pool *new_pool(struct dca_backend *backend,
 	dca__hash_init(&pool->shapes, sizeof(struct shape_key));
 	dca__qptable_init(&pool->qps);
 	dca__mems_init(&pool->mems);
-	dca__buffers_init(&pool->buffers);
+	list_init(&pool->buffers.all);
+	list_init(&pool->caches.active);
 	dca__waiters_init(&pool->waiters);
 	dca__dests_init(&pool->dests);
 	dca__leases_init(&pool->leases);
@@ -59,6 +60,7 @@ static void free_pool(struct dca_pool *pool)
 	dca__mems_free(&pool->mems);
 	dca__qptable_free(&pool->qps);
 	dca__hash_free(&pool->shapes);
+	dca__caches_free(&pool->caches);
 	dca__spares_free(&pool->spares);
 	dca__shards_free(pool->shards);
 	pthread_cond_destroy(&pool->changed);

@@ -13,6 +13,7 @@
 
 #include "backend.h"
 #include "buffer.h"
+#include "cache.h"
 #include "config.h"
 #include "dest.h"
 #include "hooks.h"
@@ -57,6 +58,7 @@ struct dca_pool {
 	struct spares spares;
 	struct hash shapes;
 	struct buffers buffers;
+	struct caches caches;
 	struct waiters waiters;
 	struct dests dests;
 	struct leases leases;

@@ -9,6 +9,7 @@ static int add_qp(struct dca_pool *pool, const struct dca_qp_attr *attr,
 {
 	struct qp_body *body;
 	struct shape *shape;
+	struct cache *home;
 	struct dest *dest;
 	int ret = dca__shape_get(pool, attr, &shape);
 
@@ -20,7 +21,8 @@ static int add_qp(struct dca_pool *pool, const struct dca_qp_attr *attr,
 	ret = dca__qp_num_reserve(pool, attr->qp_num);
 	if (ret)
 		goto err_put_dest;
-	ret = dca__qptable_add(pool, qp);
+	home = dca__cache_of_thread(shape);
+	ret = home ? dca__qptable_add(pool, qp) : -ENOMEM;
 	if (ret)
 		goto err_release_num;
 
@@ -31,6 +33,7 @@ static int add_qp(struct dca_pool *pool, const struct dca_qp_attr *attr,
 	body->user_data = attr->user_data;
 	body->wanted_pages =
 		shape_is(shape, DCA_QP_SPARSE) ? 1 : (uint32_t)shape->pages;
+	dca__qp_move(*qp, home);
 	return 0;
 
 err_release_num:
@@ -58,7 +61,6 @@ int dca__qp_create(struct dca_pool *pool, const struct dca_qp_attr *attr,
 			placed->qp = new;
 			qp_body(new)->placed = placed;
 		}
-		dca__qp_rehome(new);
 		dca__qp_settle(new);
 		dca__qp_num_publish(pool, new);
 		*qp = new;
@@ -82,7 +84,9 @@ int dca_qp_create(struct dca_pool *pool, const struct dca_qp_attr *attr,
 
 void dca__qp_drop_buffer(struct dca_qp *qp)
 {
-	if (qp->buffer)
+	if (qp->buffer && qp->buffer->cache)
+		dca__cache_return(qp);
+	else if (qp->buffer)
 		dca__buffer_release(qp->buffer, qp_payer(qp));
 	qp->buffer = NULL;
 }
@@ -117,7 +121,7 @@ static void strip(struct dca_qp *qp)
 	body->dest = NULL;
 	body->quiesced = false;
 	pool->qps.quiesced--;
-	WRITE_ONCE(qp->generation, (uint16_t)(qp->generation + 1));
+	qp->generation++;
 }
 
 int dca_qp_quiesce(struct dca_qp *qp)

@@ -15,7 +15,7 @@
 enum lane {
 	LANE_DEAD, /* no QP lives here */
 	LANE_POOL,
-	LANE_COLD, /* drained; a claim takes a buffer from qp->cache */
+	LANE_COLD, /* drained; a claim takes a buffer from its home */
 	LANE_WATCHED, /* as tracked, but the device may drop the buffer */
 	LANE_TRACKED, /* attached; only freeing the buffer needs the pool */
 	LANE_WARM, /* attached; draining returns the buffer to its cache */
@@ -28,15 +28,16 @@ struct cursor {
 		position; /* of the head's slot; the depth at the end of a lap */
 };
 
+#define GENERATION_BITS 9
+
 struct dca_qp {
-	struct shard *shard;
-	union {
-		struct cache *cache; /* in LANE_COLD */
-		struct buffer *buffer;
-	};
+	struct cache *home; /* of its shape and shard; NULL if it is dead */
+	struct buffer *buffer; /* left over, in LANE_COLD */
 	struct cursor send;
-	uint16_t generation;
 	uint8_t lane;
+	/* What a token needs, so that making one does not touch the body. */
+	uint32_t generation : GENERATION_BITS;
+	uint32_t shelf : 14;
 };
 
 struct qp_body {
@@ -49,7 +50,6 @@ struct qp_body {
 	struct list node; /* among the waiters, or the unused QPs */
 	uint64_t waiting_since_ns;
 	struct cursor cursors[RINGS - 1];
-	uint32_t id;
 	uint32_t qp_num;
 	uint32_t wanted_pages; /* as last refused; during a turn, as held */
 	uint8_t wait_state;
@@ -82,9 +82,31 @@ static inline struct dca_qp *qp_of_node(const struct list *node)
 	return &block_of(body)->qps[body - block_of(body)->bodies];
 }
 
+static inline uint32_t qp_id(const struct dca_qp *qp)
+{
+	return qp->shelf * QPS_PER_BLOCK + (uint32_t)(qp - block_of(qp)->qps);
+}
+
+/* The place of an id, where the QP may be dead; or NULL. Needs no lock. */
+static inline struct dca_qp *qptable_at(const struct qptable *table,
+					uint32_t id)
+{
+	uint32_t shelf = id / QPS_PER_BLOCK;
+
+	if (shelf >= __atomic_load_n(&table->shelf_count, __ATOMIC_ACQUIRE))
+		return NULL;
+	return &table->shelves[shelf]->block->qps[id % QPS_PER_BLOCK];
+}
+
+/* A holder of the pool's lock may move the QP at any time. */
+static always_inline struct cache *qp_home(const struct dca_qp *qp)
+{
+	return __atomic_load_n(&qp->home, __ATOMIC_ACQUIRE);
+}
+
 static inline struct dca_pool *qp_pool(const struct dca_qp *qp)
 {
-	return qp_body(qp)->shape->pool;
+	return qp_home(qp)->pool;
 }
 
 /* NULL unless the device places the QP's pages. */
@@ -141,16 +163,18 @@ static inline uint32_t qp_claimed(const struct dca_qp *qp)
 }
 
 /*
- * Takes the lock of the QP's shard, wherever the QP moves meanwhile. Fails only
- * as shard_lock() does.
+ * Takes the lock of the QP's shard, wherever the QP moves meanwhile. Fails for
+ * a dead QP, and as shard_lock() does.
  */
 static inline bool qp_lock_shard(struct dca_qp *qp, struct shard **held)
 {
 	for (;;) {
-		*held = __atomic_load_n(&qp->shard, __ATOMIC_ACQUIRE);
-		if (!shard_lock(*held))
+		const struct cache *home = qp_home(qp);
+
+		if (!home || !shard_lock(home->shard))
 			return false;
-		if (*held == __atomic_load_n(&qp->shard, __ATOMIC_ACQUIRE))
+		*held = home->shard;
+		if (home == qp_home(qp))
 			return true;
 		shard_unlock(*held);
 	}
@@ -159,9 +183,9 @@ static inline bool qp_lock_shard(struct dca_qp *qp, struct shard **held)
 /* Must be repeated whenever the pool's lock has been dropped. */
 void dca__qp_seize(struct dca_qp *qp);
 void dca__qp_settle(struct dca_qp *qp);
-/* Moves a seized QP to the calling thread's shard, or to none. */
+/* Moves a seized QP. Without memory for a better home, it stays. */
 void dca__qp_rehome(struct dca_qp *qp);
-void dca__qp_unhome(struct dca_qp *qp);
+void dca__qp_move(struct dca_qp *qp, struct cache *home);
 
 /* These two bracket a call, taking and dropping the pool's lock. */
 struct dca_pool *dca__qp_enter(struct dca_qp *qp);

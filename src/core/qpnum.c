@@ -69,7 +69,7 @@ void dca__qp_num_publish(struct dca_pool *pool, const struct dca_qp *qp)
 		return;
 	shard_lock(lock_of(pool));
 	page_of(&pool->qps, body->qp_num)->ids[body->qp_num % NUMS_PER_PAGE] =
-		body->id + 1;
+		qp_id(qp) + 1;
 	shard_unlock(lock_of(pool));
 }
 
@@ -110,6 +110,6 @@ int dca_pool_find_qp(struct dca_pool *pool, uint32_t qp_num, struct dca_qp **qp)
 
 	if (!id)
 		return -ENOENT;
-	*qp = dca__qptable_at(&pool->qps, id - 1);
+	*qp = qptable_at(&pool->qps, id - 1);
 	return 0;
 }

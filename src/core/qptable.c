@@ -9,17 +9,6 @@
 
 static_assert(sizeof(struct qp_block) <= QP_BLOCK_SIZE, "found by masking");
 
-/* What must be remembered of a block even when it is empty. */
-struct qp_shelf {
-	struct qp_block *block;
-	struct list node; /* on with_room */
-	struct list unused; /* oldest first, so that generations wrap late */
-	uint32_t first_id;
-	uint32_t touched; /* QPs from here on are unused too */
-	uint32_t count;
-	uint16_t generations[QPS_PER_BLOCK];
-};
-
 void dca__qptable_init(struct qptable *table)
 {
 	list_init(&table->with_room);
@@ -53,7 +42,7 @@ static int add_shelf(struct qptable *table)
 		return -ENOMEM;
 	}
 
-	shelf->first_id = table->shelf_count * QPS_PER_BLOCK;
+	shelf->index = table->shelf_count;
 	list_init(&shelf->unused);
 	list_add(&table->with_room, &shelf->node);
 	table->shelves[table->shelf_count] = shelf;
@@ -88,11 +77,13 @@ int dca__qptable_add(struct dca_pool *pool, struct dca_qp **qp)
 	index = (uint32_t)(*qp - shelf->block->qps);
 	table->count++;
 
-	*qp_body(*qp) = (struct qp_body){ .id = shelf->first_id + index };
+	*qp_body(*qp) = (struct qp_body){ 0 };
 	list_init(&qp_body(*qp)->node);
 	(*qp)->buffer = NULL;
 	(*qp)->send = (struct cursor){ 0 };
-	(*qp)->generation = shelf->generations[index];
+	(*qp)->generation = shelf->generations[index] &
+			    ((1U << GENERATION_BITS) - 1);
+	(*qp)->shelf = shelf->index & (MAX_SHELVES - 1);
 	WRITE_ONCE((*qp)->lane, LANE_POOL);
 	return 0;
 }
@@ -101,11 +92,11 @@ void dca__qptable_remove(struct dca_pool *pool, struct dca_qp *qp)
 {
 	struct qptable *table = &pool->qps;
 	struct qp_body *body = qp_body(qp);
-	struct qp_shelf *shelf = table->shelves[body->id / QPS_PER_BLOCK];
+	struct qp_shelf *shelf = table->shelves[qp->shelf];
 
-	dca__qp_unhome(qp);
+	dca__qp_move(qp, NULL);
 	WRITE_ONCE(qp->lane, LANE_DEAD);
-	shelf->generations[body->id % QPS_PER_BLOCK] = qp->generation;
+	shelf->generations[qp - shelf->block->qps] = qp->generation;
 	list_add_tail(&shelf->unused, &body->node);
 	table->count--;
 	if (shelf->count-- == QPS_PER_BLOCK)
@@ -118,13 +109,4 @@ void dca__qptable_remove(struct dca_pool *pool, struct dca_qp *qp)
 	list_init(&shelf->unused);
 	shelf->touched = 0;
 	list_move_tail(&table->with_room, &shelf->node);
-}
-
-struct dca_qp *dca__qptable_at(const struct qptable *table, uint32_t id)
-{
-	uint32_t shelf = id / QPS_PER_BLOCK;
-
-	if (shelf >= __atomic_load_n(&table->shelf_count, __ATOMIC_ACQUIRE))
-		return NULL;
-	return &table->shelves[shelf]->block->qps[id % QPS_PER_BLOCK];
 }

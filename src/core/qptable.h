@@ -12,6 +12,17 @@
 
 #define QPS_PER_BLOCK 1024U
 
+/* What must be remembered of a block even when it is empty. */
+struct qp_shelf {
+	struct qp_block *block;
+	struct list node; /* on with_room */
+	struct list unused; /* oldest first, so that generations wrap late */
+	uint32_t index;
+	uint32_t touched; /* QPs from here on are unused too */
+	uint32_t count;
+	uint16_t generations[QPS_PER_BLOCK];
+};
+
 struct qptable {
 	struct qp_shelf **shelves; /* by id / QPS_PER_BLOCK */
 	struct qp_num_page **num_pages; /* by the high bits of qp_num */
@@ -26,8 +37,6 @@ void dca__qptable_free(struct qptable *table);
 /* Gives a seized QP that has only its id and generation. */
 int dca__qptable_add(struct dca_pool *pool, struct dca_qp **qp);
 void dca__qptable_remove(struct dca_pool *pool, struct dca_qp *qp);
-/* The place of an id, where the QP may be dead; or NULL. Needs no lock. */
-struct dca_qp *dca__qptable_at(const struct qptable *table, uint32_t id);
 
 /* Number 0 is none, and these do nothing for it. */
 int dca__qp_num_reserve(struct dca_pool *pool, uint32_t qp_num);

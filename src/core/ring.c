@@ -8,12 +8,25 @@ static void claim_whole(const struct buffer *buffer, struct cursor *cursor,
 	const struct ring_layout layout = buffer->shape->rings[claim->ring];
 	uint32_t position = cursor->position, seq = cursor->head;
 	struct dca_slot *slot = claim->slots, *end = slot + claim->count;
+	bool in_a_row = buffer->extents.count == 1 && !layout.gap;
 
-	for (; slot < end; slot++) {
+	while (slot < end) {
+		struct dca_slot next;
+		uint32_t run = 1;
+
 		if (position == layout.depth)
 			position = 0;
-		*slot = slot_at(buffer, &layout, position++, seq++);
-		unpoison(slot->addr, layout.slot_size);
+		next = slot_at(buffer, &layout, position, seq);
+		if (in_a_row)
+			run = min_u32((uint32_t)(end - slot),
+				      layout.depth - position);
+		position += run;
+		for (; run; run--) {
+			unpoison(next.addr, layout.slot_size);
+			*slot++ = (struct dca_slot){ next.addr, next.lkey,
+						     seq++ };
+			next.addr = (char *)next.addr + layout.stride;
+		}
 	}
 }
 
@@ -75,7 +88,7 @@ int dca__shard_claim(struct dca_qp *qp, const struct claim *claim)
 
 	if (lane < LANE_COLD)
 		return RETRY;
-	buffer = lane == LANE_COLD ? qp->cache->top : qp->buffer;
+	buffer = lane == LANE_COLD ? cache_top(qp->home) : qp->buffer;
 	if (!buffer || (lane == LANE_WATCHED && buffer_was_dropped(buffer)))
 		return RETRY;
 
@@ -87,7 +100,7 @@ int dca__shard_claim(struct dca_qp *qp, const struct claim *claim)
 		return -ENOSPC;
 
 	if (lane == LANE_COLD) {
-		warm_up(qp, buffer);
+		warm_up(qp, qp->home, buffer);
 		cursor->position = 0;
 	} else if (starts_a_lap(cursor, layout, claim->count) &&
 		   READ_ONCE(buffer->shape->pool->waiters.queued)) {
@@ -135,7 +148,7 @@ static int give_back_on_shard(struct dca_qp *qp, enum dca_ring ring,
 		return RETRY;
 	give_back(qp, ring, count, end);
 	if (drains && warm)
-		cool_down(qp);
+		cool_down(qp, qp->home);
 	return 0;
 }
 

@@ -97,21 +97,40 @@ int dca__pool_complete(struct dca_qp *qp, enum dca_ring ring, uint32_t seq);
 int dca__pool_cancel(struct dca_qp *qp, enum dca_ring ring, uint32_t count);
 
 /* The two ways between LANE_COLD and LANE_WARM. */
-static always_inline void warm_up(struct dca_qp *qp, struct buffer *top)
+static always_inline void warm_up(struct dca_qp *qp, struct cache *home,
+				  struct buffer *top)
 {
-	cache_pop(qp->cache, top, qp);
+	cache_pop(home);
+	top->owner = qp;
 	qp->buffer = top;
 	WRITE_ONCE(qp->lane, LANE_WARM);
 }
 
-static always_inline void cool_down(struct dca_qp *qp)
+static always_inline void cool_down(struct dca_qp *qp, struct cache *home)
 {
-	struct buffer *buffer = qp->buffer;
-	struct cache *cache = buffer->cache;
-
-	cache_push(cache, buffer);
-	qp->cache = cache;
+	cache_push(home, qp->buffer);
 	WRITE_ONCE(qp->lane, LANE_COLD);
+}
+
+/* The usual completions, inline. Gives false, with nothing changed, if not. */
+static always_inline bool complete_sends(struct dca_qp *qp, struct cache *home,
+					 uint32_t seq)
+{
+	uint8_t lane = READ_ONCE(qp->lane);
+	uint32_t next = seq + 1;
+	bool drains = likely(lane == LANE_WARM) &&
+		      likely(next == qp->send.head);
+
+	if (!drains && (lane <= LANE_COLD ||
+			next - qp->send.tail >= qp->send.head - qp->send.tail))
+		return false;
+	if (POISONING)
+		dca__ring_poison(qp, DCA_RING_SEND, qp->send.tail,
+				 next - qp->send.tail);
+	WRITE_ONCE(qp->send.tail, next);
+	if (drains)
+		cool_down(qp, home);
+	return true;
 }
 
 #endif

@@ -5,78 +5,48 @@
  */
 #include "ring.h"
 
-static always_inline bool claim_one(struct dca_qp *qp, uint32_t length,
-				    struct dca_slot *slot)
+static always_inline bool claim_one(struct dca_qp *qp, struct cache *home,
+				    uint32_t length, struct dca_slot *slot)
 {
+	const struct ring_layout *layout = &home->send;
 	uint8_t lane = READ_ONCE(qp->lane);
-	const struct ring_layout *layout;
+	uint32_t seq, position = 0, offset = 0;
 	struct buffer *buffer;
-	uint32_t seq, position;
 
+	if (unlikely(length > layout->slot_size))
+		return false;
 	if (likely(lane == LANE_COLD)) {
-		buffer = qp->cache->top;
+		buffer = cache_top(home);
 		if (unlikely(!buffer))
 			return false;
-		layout = &buffer->shape->rings[DCA_RING_SEND];
-		if (unlikely(length > layout->slot_size))
-			return false;
 		seq = qp->send.head;
-		position = 0;
-		warm_up(qp, buffer);
-		*slot = (struct dca_slot){ buffer->addr, buffer->lkey, seq };
+		warm_up(qp, home, buffer);
 	} else if (likely(lane >= LANE_TRACKED)) {
 		buffer = qp->buffer;
-		layout = &buffer->shape->rings[DCA_RING_SEND];
 		seq = qp->send.head;
 		position = qp->send.position;
 		if (unlikely(position == layout->depth ||
 			     seq - qp->send.tail == layout->depth ||
-			     length > layout->slot_size ||
 			     buffer->extents.count > 1))
 			return false;
-		*slot = (struct dca_slot){
-			buffer->addr + slot_offset(layout, position),
-			buffer->lkey,
-			seq,
-		};
+		offset = slot_offset(layout, position);
 	} else {
 		return false;
 	}
 	qp->send.position = position + 1;
 	WRITE_ONCE(qp->send.head, seq + 1);
+	*slot = (struct dca_slot){ buffer->addr + offset, buffer->lkey, seq };
 	unpoison(slot->addr, layout->slot_size);
 	return true;
 }
 
-static always_inline bool complete_sends(struct dca_qp *qp, uint32_t seq)
-{
-	uint8_t lane = READ_ONCE(qp->lane);
-	uint32_t next = seq + 1, tail;
-	bool drains;
-
-	if (likely(lane == LANE_WARM) && likely(next == qp->send.head))
-		drains = true;
-	else if (lane > LANE_COLD &&
-		 next - qp->send.tail < qp->send.head - qp->send.tail)
-		drains = false;
-	else
-		return false;
-
-	tail = qp->send.tail;
-	if (POISONING)
-		dca__ring_poison(qp, DCA_RING_SEND, tail, next - tail);
-	WRITE_ONCE(qp->send.tail, next);
-	if (drains)
-		cool_down(qp);
-	return true;
-}
-
-/* One try for the lock of a QP that was on @shard a moment ago. */
-static always_inline bool enter_shard(struct dca_qp *qp, struct shard *shard)
+/* One try for the lock of a QP that was at @home a moment ago. */
+static always_inline bool enter_shard(struct dca_qp *qp, struct cache *home,
+				      struct shard *shard)
 {
 	if (unlikely(!shard_trylock(shard)))
 		return false;
-	if (likely(__atomic_load_n(&qp->shard, __ATOMIC_ACQUIRE) == shard))
+	if (likely(qp_home(qp) == home))
 		return true;
 	shard_unlock(shard);
 	return false;
@@ -85,12 +55,13 @@ static always_inline bool enter_shard(struct dca_qp *qp, struct shard *shard)
 static int claim_on_shard(struct dca_qp *qp, const struct claim *claim,
 			  bool contended)
 {
-	struct shard *shard = READ_ONCE(qp->shard);
+	struct cache *home = qp_home(qp);
+	struct shard *shard = home->shard;
 	int ret;
 
 	if (READ_ONCE(qp->lane) == LANE_POOL)
 		return RETRY;
-	if (shard && (contended || !enter_shard(qp, shard))) {
+	if (shard && (contended || !enter_shard(qp, home, shard))) {
 		/* The pool moves the QP to this thread's shard for next time. */
 		if (!shard_is_mine(shard) || !qp_lock_shard(qp, &shard))
 			return RETRY;
@@ -126,19 +97,21 @@ static always_inline int claim(struct dca_qp *qp, enum dca_ring ring,
 			       uint32_t length)
 {
 	struct shard *shard;
+	struct cache *home;
 	bool done;
 
 	if (unlikely(!qp || !slots || ring != DCA_RING_SEND || count != 1))
 		return claim_slowly(qp, ring, count, slots, length, false);
 
-	shard = READ_ONCE(qp->shard);
+	home = qp_home(qp);
+	shard = home->shard;
 	if (likely(!shard)) {
-		done = claim_one(qp, length, slots);
+		done = claim_one(qp, home, length, slots);
 	} else {
-		if (unlikely(!enter_shard(qp, shard)))
+		if (unlikely(!enter_shard(qp, home, shard)))
 			return claim_slowly(qp, DCA_RING_SEND, 1, slots, length,
 					    true);
-		done = claim_one(qp, length, slots);
+		done = claim_one(qp, home, length, slots);
 		shard_unlock(shard);
 	}
 	return likely(done) ?
@@ -192,16 +165,18 @@ static never_inline int complete_slowly(struct dca_qp *qp, enum dca_ring ring,
 int dca_qp_complete(struct dca_qp *qp, enum dca_ring ring, uint32_t seq)
 {
 	struct shard *shard;
+	struct cache *home;
 	bool done;
 
 	if (unlikely(!qp || ring != DCA_RING_SEND))
 		return complete_slowly(qp, ring, seq);
 
-	shard = READ_ONCE(qp->shard);
+	home = qp_home(qp);
+	shard = home->shard;
 	if (likely(!shard)) {
-		done = complete_sends(qp, seq);
-	} else if (likely(enter_shard(qp, shard))) {
-		done = complete_sends(qp, seq);
+		done = complete_sends(qp, home, seq);
+	} else if (likely(enter_shard(qp, home, shard))) {
+		done = complete_sends(qp, home, seq);
 		shard_unlock(shard);
 	} else {
 		done = false;
@@ -223,12 +198,11 @@ uint32_t dca_qp_last_seq(const struct dca_qp *qp, enum dca_ring ring)
 
 bool dca_qp_should_signal(const struct dca_qp *qp)
 {
-	const struct shape *shape;
+	const struct cache *home;
 
 	if (!qp)
 		return false;
-	shape = qp_body(qp)->shape;
-	return 4 * cursor_claimed(&qp->send) >=
-		       3 * shape->rings[DCA_RING_SEND].depth ||
-	       READ_ONCE(shape->pool->waiters.queued);
+	home = qp_home(qp);
+	return 4 * cursor_claimed(&qp->send) >= 3 * home->send.depth ||
+	       READ_ONCE(home->pool->waiters.queued);
 }

@@ -85,6 +85,9 @@ static struct shape *find_or_add(struct dca_pool *pool,
 		return NULL;
 	shape->pool = pool;
 	shape->key = *key;
+	shape->cacheable = !(key->flags & DCA_QP_SPARSE) &&
+			   !(pool->config.flags & DCA_POOL_SCRUB) &&
+			   !backend_places_pages(pool->backend);
 	lay_out(shape);
 	dca__hash_add(&pool->shapes, &shape->node, &shape->key);
 	return shape;
@@ -114,8 +117,8 @@ void dca__shape_put(struct shape *shape)
 	CHECK(shape->qps);
 	if (--shape->qps)
 		return;
-	for (int shard = 0; shard < SHARDS; shard++)
-		dca__cache_free(shape->caches[shard]);
+	for (uint32_t shard = 0; shard < SHARDS; shard++)
+		dca__cache_retire(shape, shard);
 	dca__hash_remove(&shape->pool->shapes, &shape->node);
 	free(shape);
 }

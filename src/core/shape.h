@@ -37,6 +37,7 @@ struct shape {
 	uint64_t pages; /* in the whole buffer */
 	uint32_t qps;
 	bool send_only;
+	bool cacheable;
 	struct shape_key key;
 	struct hash_node node;
 	struct cache *caches[SHARDS];

@@ -5,7 +5,7 @@
 struct dca_pool_stats dca__pool_stats(const struct dca_pool *pool)
 {
 	const struct mems *mems = &pool->mems;
-	struct census census = dca__buffers_census(pool);
+	struct census census = dca__caches_census(pool);
 	uint64_t cached = census.cached_pages + pool->leases.idle_pages;
 	struct dca_pool_stats stats = pool->stats;
 

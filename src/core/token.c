@@ -4,7 +4,6 @@
 
 #define SEQ_BITS 21
 #define RING_BITS 2
-#define GENERATION_BITS 9
 #define ID_BITS 24
 
 #define RING_SHIFT SEQ_BITS
@@ -24,26 +23,43 @@ uint64_t dca_qp_token(const struct dca_qp *qp, enum dca_ring ring, uint32_t seq)
 {
 	if (!qp || !is_ring(ring))
 		return (uint64_t)RINGS << RING_SHIFT;
-	return (uint64_t)qp_body(qp)->id << ID_SHIFT |
-	       (uint64_t)field(READ_ONCE(qp->generation), 0, GENERATION_BITS)
-		       << GENERATION_SHIFT |
+	return (uint64_t)qp_id(qp) << ID_SHIFT |
+	       (uint64_t)qp->generation << GENERATION_SHIFT |
 	       (uint64_t)ring << RING_SHIFT | field(seq, 0, SEQ_BITS);
 }
 
-static int
-complete_token(struct dca_qp *qp, uint64_t token, uint64_t *user_data,
-	       int (*complete)(struct dca_qp *, enum dca_ring, uint32_t))
+static always_inline int complete_token(struct dca_qp *qp, uint64_t token,
+					uint64_t *user_data, bool on_shard)
 {
 	enum dca_ring ring = field(token, RING_SHIFT, RING_BITS);
 	uint32_t retired = qp_cursor(qp, ring)->tail - 1;
-	int ret;
+	uint32_t seq = retired + field(token - retired, 0, SEQ_BITS);
+	int ret = 0;
 
-	if (field(qp->generation, 0, GENERATION_BITS) !=
-	    field(token, GENERATION_SHIFT, GENERATION_BITS))
+	if (qp->generation != field(token, GENERATION_SHIFT, GENERATION_BITS))
 		return -ESTALE;
-	ret = complete(qp, ring, retired + field(token - retired, 0, SEQ_BITS));
+	if (!on_shard)
+		ret = dca__pool_complete(qp, ring, seq);
+	else if (ring != DCA_RING_SEND || !complete_sends(qp, qp->home, seq))
+		ret = dca__shard_complete(qp, ring, seq);
 	if (!ret && user_data)
 		*user_data = dca_qp_user_data(qp);
+	return ret;
+}
+
+static never_inline int complete_on_pool(struct dca_pool *pool,
+					 struct dca_qp *qp, uint64_t token,
+					 uint64_t *user_data)
+{
+	int ret = -ESTALE;
+
+	pool_lock(pool);
+	if (qp->home) {
+		dca__qp_seize(qp);
+		ret = complete_token(qp, token, user_data, false);
+		dca__qp_settle(qp);
+	}
+	pool_unlock(pool);
 	return ret;
 }
 
@@ -56,28 +72,15 @@ int dca_pool_complete(struct dca_pool *pool, uint64_t token,
 
 	if (!pool || field(token, RING_SHIFT, RING_BITS) >= RINGS)
 		return -EINVAL;
-	qp = dca__qptable_at(&pool->qps, field(token, ID_SHIFT, ID_BITS));
+	qp = qptable_at(&pool->qps, field(token, ID_SHIFT, ID_BITS));
 	if (!qp)
 		return -ESTALE;
 
-	/* In a thread-safe pool, a QP with no shard is being born or is dead. */
 	if (qp_lock_shard(qp, &shard)) {
-		if ((shard || !pool->threaded) &&
-		    READ_ONCE(qp->lane) >= LANE_COLD)
-			ret = complete_token(qp, token, user_data,
-					     dca__shard_complete);
+		if (READ_ONCE(qp->lane) >= LANE_COLD)
+			ret = complete_token(qp, token, user_data, true);
 		shard_unlock(shard);
 	}
-	if (ret != RETRY)
-		return ret;
-
-	pool_lock(pool);
-	ret = -ESTALE;
-	if (READ_ONCE(qp->lane) != LANE_DEAD) {
-		dca__qp_seize(qp);
-		ret = complete_token(qp, token, user_data, dca__pool_complete);
-		dca__qp_settle(qp);
-	}
-	pool_unlock(pool);
-	return ret;
+	return ret == RETRY ? complete_on_pool(pool, qp, token, user_data) :
+			      ret;
 }
