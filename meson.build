@@ -18,6 +18,16 @@ subdir('src')
 
 # A parent project gets the library alone, unless it asks for more.
 as_subproject = meson.is_subproject()
+if get_option('tools').disable_auto_if(as_subproject).allowed()
+  subdir('tools')
+endif
+doxygen = find_program(
+  'doxygen',
+  required: get_option('docs').disable_auto_if(as_subproject),
+)
+if doxygen.found()
+  subdir('docs/api')
+endif
 check = dependency(
   'check',
   required: get_option('tests').disable_auto_if(as_subproject),

@@ -70,3 +70,31 @@ compile() {
 
 	log=$(ninja -C "$build" "$@" 2>&1) || die "$log"
 }
+
+# quietly COMMAND...: show its output only if it fails.
+quietly() {
+	local log
+
+	log=$("$@" 2>&1) || die "$log"$'\n'"failed: $*"
+}
+
+# make_scratch: name $scratch a folder outside the checkout, removed at exit.
+make_scratch() {
+	scratch=$(mktemp -d)
+	trap 'rm -rf "$scratch"' EXIT
+}
+
+# snapshot FOLDER: make a git repository of the files as they are now.
+snapshot() {
+	git init -q -b main "$1"
+	git -C "$1" --work-tree="$top" add -A
+	git -C "$1" -c user.name=snapshot -c user.email=snapshot@libdca.invalid \
+		-c commit.gpgsign=false commit -qm Snapshot
+	git -C "$1" reset -q --hard
+}
+
+# exports LIBRARY: list what a shared library exports, without versions.
+exports() {
+	nm -D --defined-only "$1" |
+		awk '$2 != "A" { sub(/@.*/, "", $3); print $3 }' | LC_ALL=C sort
+}

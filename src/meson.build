@@ -25,6 +25,13 @@ subdir('backends/verbs')
 subdir('backends/hns')
 
 version_script = meson.current_source_dir() / 'libdca.map'
+
+# Without libibverbs, the script names functions that are not built.
+version_args = ['-Wl,--version-script=' + version_script]
+version_args += cc.get_supported_link_arguments(
+  ibverbs.found() ? '-Wl,--no-undefined-version' : '-Wl,--undefined-version',
+)
+
 lib_name = get_option('library_name')
 libdca = both_libraries(
   lib_name,
@@ -33,7 +40,7 @@ libdca = both_libraries(
   dependencies: lib_deps,
   include_directories: public_inc,
   gnu_symbol_visibility: 'hidden',
-  link_args: '-Wl,--version-script=' + version_script,
+  link_args: version_args,
   link_depends: version_script,
   version: meson.project_version(),
   soversion: '1',

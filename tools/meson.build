@@ -1,0 +1,14 @@
+# The JSON writer is the core's, which the library does not export.
+executable(
+  'dca-info',
+  'dca-info/main.c',
+  'dca-info/memory.c',
+  'dca-info/probe.c',
+  'dca-info/report.c',
+  ibverbs.found() ? 'dca-info/devices.c' : 'dca-info/no_devices.c',
+  '../src/core/writer.c',
+  include_directories: include_directories('../src'),
+  dependencies: [libdca_dep, ibverbs],
+  install: true,
+)
+install_man('dca-info/dca-info.1')
