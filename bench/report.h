@@ -18,6 +18,8 @@ void report_open(const char *json_path, const char *library);
 void report(struct result result);
 void report_close(void);
 
+#define MEDIAN 0.5
+
 /* Sorts @values. */
 double quantile(double *values, uint32_t count, double fraction);
 

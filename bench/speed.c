@@ -2,13 +2,14 @@
 /* Races: contenders take short turns, so that noise falls on all alike. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "bench.h"
 #include "ours.h"
 #include "peers.h"
 #include "report.h"
 
-#define SENDS_PER_TURN 200000U
+#define SENDS_PER_TURN 100000U
 #define TIMED_SENDS 1000000U
 #define MAX_RUNNERS 6
 
@@ -25,6 +26,7 @@ struct runner {
 	struct traffic *traffic;
 	double *times_ns;
 	double result_ns;
+	double ratio;
 };
 
 static uint32_t line_up(const struct race *race, uint32_t samples,
@@ -54,23 +56,43 @@ static double time_sends(const struct runner *runner, uint32_t sends)
 	return (double)(clock_ns() - start_ns) / sends;
 }
 
-static void finish(const struct race *race, struct runner *runners,
-		   uint32_t count)
+/* Fills in each result, and gives the best of the peers. */
+static const struct runner *judge(const struct race *race,
+				  struct runner *runners, uint32_t count,
+				  uint32_t samples, double fraction)
 {
+	double *values = allocate(samples, sizeof(double));
 	const struct runner *best = runners;
 
-	for (uint32_t i = 1; i < race->peers; i++) {
-		if (runners[i].result_ns < best->result_ns)
-			best = &runners[i];
+	for (struct runner *at = runners; at < runners + count; at++) {
+		memcpy(values, at->times_ns, samples * sizeof(double));
+		at->result_ns = quantile(values, samples, fraction);
+		if (at < runners + race->peers &&
+		    at->result_ns < best->result_ns)
+			best = at;
 	}
+	/* Medians are compared turn by turn, since the machine's speed drifts. */
+	for (struct runner *at = runners; at < runners + count; at++) {
+		for (uint32_t i = 0; i < samples; i++)
+			values[i] = at->times_ns[i] / best->times_ns[i];
+		at->ratio = fraction > MEDIAN ?
+				    at->result_ns / best->result_ns :
+				    quantile(values, samples, MEDIAN);
+	}
+	free(values);
+	return best;
+}
+
+static void finish(const struct race *race, struct runner *runners,
+		   uint32_t count, const char *best)
+{
 	for (uint32_t i = 0; i < count; i++) {
 		struct runner *runner = &runners[i];
 		void *pool = runner->traffic->pool;
 
-		report((struct result){
-			race->work, runner->contender->name, runner->result_ns,
-			"ns", runner->result_ns / best->result_ns,
-			i < race->peers ? NULL : best->contender->name });
+		report((struct result){ race->work, runner->contender->name,
+					runner->result_ns, "ns", runner->ratio,
+					i < race->peers ? NULL : best });
 		traffic_close(runner->contender, runner->traffic);
 		runner->contender->close_pool(pool);
 		free(runner->times_ns);
@@ -83,25 +105,24 @@ static void run(const struct race *race, uint32_t turns, uint32_t samples,
 {
 	struct runner runners[MAX_RUNNERS];
 	uint32_t count = line_up(race, turns * samples, runners);
+	const struct runner *best;
 
 	for (uint32_t turn = 0; turn < turns; turn++) {
 		for (struct runner *at = runners; at < runners + count; at++) {
 			/* The others have had the caches. */
-			time_sends(at, SENDS_PER_TURN / 8);
+			time_sends(at, SENDS_PER_TURN / 4);
 			for (uint32_t i = 0; i < samples; i++)
 				at->times_ns[turn * samples + i] =
 					time_sends(at, sends);
 		}
 	}
-	for (struct runner *at = runners; at < runners + count; at++)
-		at->result_ns =
-			quantile(at->times_ns, turns * samples, fraction);
-	finish(race, runners, count);
+	best = judge(race, runners, count, turns * samples, fraction);
+	finish(race, runners, count, best->contender->name);
 }
 
 static void race(const struct settings *settings, struct race race)
 {
-	run(&race, settings->rounds, 1, SENDS_PER_TURN, 0.5);
+	run(&race, settings->rounds, 1, SENDS_PER_TURN, MEDIAN);
 }
 
 void bench_cold(const struct settings *settings)

@@ -38,45 +38,52 @@ static void *second_thread(void *arg)
 	return NULL;
 }
 
-static void measure(const struct contender *contender, uint32_t rounds)
+static void measure(const char *name, const struct contender *contender,
+		    int pool_count, uint32_t rounds)
 {
 	struct pair pair = { .contender = contender, .rounds = rounds };
-	double *alone = allocate(rounds, sizeof(double));
+	double *gains = allocate(rounds, sizeof(double));
 	double *both = allocate(rounds, sizeof(double));
-	void *pool = contender->open_pool(&COLD_LOAD);
+	void *pools[2];
 	pthread_t thread;
-	double rate;
 
+	for (int i = 0; i < pool_count; i++)
+		pools[i] = contender->open_pool(&COLD_LOAD);
 	/* One thread makes all connections, as an accepting thread would. */
 	for (int i = 0; i < 2; i++)
-		pair.traffic[i] = traffic_open(contender, pool, &COLD_LOAD);
+		pair.traffic[i] = traffic_open(contender, pools[i % pool_count],
+					       &COLD_LOAD);
 	pthread_barrier_init(&pair.barrier, NULL, 2);
 	require(!pthread_create(&thread, NULL, second_thread, &pair),
 		"pthread_create");
 	for (uint32_t round = 0; round < rounds; round++) {
 		uint64_t start_ns = clock_ns();
+		double alone;
 
 		contender->run(pair.traffic[0], SENDS_PER_TURN, true);
-		alone[round] = SENDS_PER_TURN / (double)(clock_ns() - start_ns);
+		alone = SENDS_PER_TURN / (double)(clock_ns() - start_ns);
 		both[round] = 2 * SENDS_PER_TURN / send_together(&pair, 0);
+		gains[round] = both[round] / alone;
 	}
 	pthread_join(thread, NULL);
 
-	rate = quantile(both, rounds, 0.5);
-	report((struct result){ "Cold sends on two threads", contender->name,
-				1000 * rate, "million/s",
-				rate / quantile(alone, rounds, 0.5),
+	report((struct result){ "Cold sends on two threads", name,
+				1000 * quantile(both, rounds, MEDIAN),
+				"million/s", quantile(gains, rounds, MEDIAN),
 				"one thread" });
 	pthread_barrier_destroy(&pair.barrier);
 	for (int i = 0; i < 2; i++)
 		traffic_close(contender, pair.traffic[i]);
-	contender->close_pool(pool);
-	free(alone);
+	for (int i = 0; i < pool_count; i++)
+		contender->close_pool(pools[i]);
+	free(gains);
 	free(both);
 }
 
 void bench_threads(const struct settings *settings)
 {
-	measure(&ucx_rings_locked, settings->rounds);
-	measure(&ours_safe, settings->rounds);
+	measure(ucx_rings_locked.name, &ucx_rings_locked, 1, settings->rounds);
+	measure(ours_safe.name, &ours_safe, 1, settings->rounds);
+	/* With nothing shared, this is what the machine allows. */
+	measure("libdca, a pool each", &ours_safe, 2, settings->rounds);
 }

@@ -73,11 +73,11 @@ void bench_upkeep(const struct settings *settings)
 	}
 	for (size_t step = 0; step < STEPS; step++) {
 		double *few = &times[2 * step * rounds];
-		double many = quantile(few + rounds, rounds, 0.5);
+		double many = quantile(few + rounds, rounds, MEDIAN);
 
 		report((struct result){
 			"Upkeep with 10,000 mems", names[step], many, "ns",
-			many / quantile(few, rounds, 0.5), "100 mems" });
+			many / quantile(few, rounds, MEDIAN), "100 mems" });
 	}
 	free(times);
 }

@@ -8,7 +8,8 @@
 /* Small leases come in powers of two from 64 bytes to 8 KiB. */
 #define MIN_LEASE_ORDER 6U
 #define MAX_SMALL_ORDER 13U
-#define LEASE_CLASSES (MAX_SMALL_ORDER - MIN_LEASE_ORDER + 1)
+/* Larger ones take whole pages. A class spans one doubling, up to 2 GiB. */
+#define LEASE_CLASSES (31U - MIN_LEASE_ORDER + 1)
 
 struct lease_class {
 	struct list with_room;
@@ -30,7 +31,7 @@ struct leases {
 void dca__leases_init(struct leases *leases);
 /* Frees the table, if no lease is out. */
 void dca__leases_trim(struct dca_pool *pool);
-/* Frees the idle slabs, and gives their pages. */
+/* Frees the idle spans, and gives their pages. */
 uint64_t dca__leases_reclaim(struct dca_pool *pool);
 
 /* Finds a place for @length bytes. May give RETRY. */

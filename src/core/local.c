@@ -1,8 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include <string.h>
-
 #include "local.h"
-#include "poison.h"
 #include "pool.h"
 #include "qp.h"
 
@@ -152,20 +149,8 @@ void dca__pages_give(struct payer payer, struct mem *mem, char *addr,
 
 	/* Pages that a device places may have another owner already. */
 	if (!backend_places_pages(pool->backend))
-		dca__pool_retire_bytes(pool, addr, (size_t)bytes_in(pages));
+		retire_bytes(pool, addr, (size_t)bytes_in(pages));
 	dca__mem_give(mem, mem_page_of(mem, addr), pages);
 	dca__quota_refund(pool, payer, pages);
 	waiters_unblock(&pool->waiters);
-}
-
-void dca__pool_retire_bytes(const struct dca_pool *pool, char *addr,
-			    size_t length)
-{
-	if (pool->forked)
-		return;
-	if (pool->config.flags & DCA_POOL_SCRUB) {
-		unpoison(addr, length);
-		memset(addr, 0, length);
-	}
-	poison(addr, length);
 }

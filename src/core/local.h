@@ -6,9 +6,10 @@
 #ifndef DCA_CORE_LOCAL_H
 #define DCA_CORE_LOCAL_H
 
-#include "extents.h"
-#include "quota.h"
-#include "shape.h"
+#include <string.h>
+
+#include "poison.h"
+#include "pool.h"
 
 struct demand {
 	struct blocks parts[RINGS];
@@ -34,8 +35,17 @@ int dca__local_take(struct dca_pool *pool, const struct dca_qp *qp,
 /* Frees pages that have been used, and refunds them. For either placer. */
 void dca__pages_give(struct payer payer, struct mem *mem, char *addr,
 		     uint32_t pages);
+
 /* Scrubs and poisons memory that is leaving its owner. */
-void dca__pool_retire_bytes(const struct dca_pool *pool, char *addr,
-			    size_t length);
+static inline void retire_bytes(const struct dca_pool *pool, char *addr,
+				size_t length)
+{
+	if (pool->config.flags & DCA_POOL_SCRUB && !pool->forked) {
+		unpoison(addr, length);
+		memset(addr, 0, length);
+	}
+	if (POISONING && !pool->forked)
+		poison(addr, length);
+}
 
 #endif

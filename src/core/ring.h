@@ -29,7 +29,7 @@ static always_inline struct dca_slot slot_at(const struct buffer *buffer,
 	uint32_t offset = slot_offset(layout, position);
 	const struct extent *extent;
 
-	if (likely(buffer->extents.count == 1))
+	if (likely(buffer->extents.count <= 1))
 		return (struct dca_slot){ buffer->addr + offset, buffer->lkey,
 					  seq };
 	extent = dca__extents_find(&buffer->extents, offset / DCA_PAGE_SIZE);

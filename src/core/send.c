@@ -5,39 +5,59 @@
  */
 #include "ring.h"
 
+static always_inline void hand_out(struct dca_qp *qp, const struct cache *home,
+				   uint32_t position, struct dca_slot taken,
+				   struct dca_slot *slot)
+{
+	qp->send.position = position + 1;
+	slot->addr = taken.addr;
+	slot->lkey = taken.lkey;
+	WRITE_ONCE(qp->send.head, taken.seq + 1);
+	/* Apart from lkey, or the compiler joins the two in a vector register. */
+	WRITE_ONCE(slot->seq, taken.seq);
+	unpoison(taken.addr, home->send.slot_size);
+}
+
+static always_inline bool claim_cold(struct dca_qp *qp, struct cache *home,
+				     struct dca_slot *slot)
+{
+	struct buffer *buffer = cache_top(home);
+
+	if (unlikely(!buffer))
+		return false;
+	warm_up(qp, home, buffer);
+	hand_out(qp, home, 0,
+		 (struct dca_slot){ buffer->addr, buffer->lkey, qp->send.head },
+		 slot);
+	return true;
+}
+
+static always_inline bool
+claim_warm(struct dca_qp *qp, const struct cache *home, struct dca_slot *slot)
+{
+	const struct buffer *buffer = qp->buffer;
+	uint32_t seq = qp->send.head, position = qp->send.position;
+
+	if (unlikely(position == home->send.depth ||
+		     seq - qp->send.tail == home->send.depth ||
+		     buffer->extents.count > 1))
+		return false;
+	hand_out(qp, home, position,
+		 slot_at(buffer, &home->send, position, seq), slot);
+	return true;
+}
+
+/* Gives false, with nothing changed, if the claim is not a usual one. */
 static always_inline bool claim_one(struct dca_qp *qp, struct cache *home,
 				    uint32_t length, struct dca_slot *slot)
 {
-	const struct ring_layout *layout = &home->send;
 	uint8_t lane = READ_ONCE(qp->lane);
-	uint32_t seq, position = 0, offset = 0;
-	struct buffer *buffer;
 
-	if (unlikely(length > layout->slot_size))
+	if (unlikely(length > home->send.slot_size))
 		return false;
-	if (likely(lane == LANE_COLD)) {
-		buffer = cache_top(home);
-		if (unlikely(!buffer))
-			return false;
-		seq = qp->send.head;
-		warm_up(qp, home, buffer);
-	} else if (likely(lane >= LANE_TRACKED)) {
-		buffer = qp->buffer;
-		seq = qp->send.head;
-		position = qp->send.position;
-		if (unlikely(position == layout->depth ||
-			     seq - qp->send.tail == layout->depth ||
-			     buffer->extents.count > 1))
-			return false;
-		offset = slot_offset(layout, position);
-	} else {
-		return false;
-	}
-	qp->send.position = position + 1;
-	WRITE_ONCE(qp->send.head, seq + 1);
-	*slot = (struct dca_slot){ buffer->addr + offset, buffer->lkey, seq };
-	unpoison(slot->addr, layout->slot_size);
-	return true;
+	if (likely(lane == LANE_COLD))
+		return claim_cold(qp, home, slot);
+	return likely(lane >= LANE_TRACKED) && claim_warm(qp, home, slot);
 }
 
 /* One try for the lock of a QP that was at @home a moment ago. */

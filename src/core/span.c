@@ -8,22 +8,31 @@
 
 struct span {
 	struct extent extent;
-	struct lease_class *class; /* NULL if it is large */
 	struct list node; /* on with_room */
 	uint64_t all; /* a bit for each buffer */
 	uint64_t free;
-	uint32_t order; /* of the buffers' size */
+	uint32_t order; /* of the buffers' size, rounded up */
 };
+
+static bool is_small(uint32_t order)
+{
+	return order <= MAX_SMALL_ORDER;
+}
+
+static struct lease_class *class_of(struct dca_pool *pool, uint32_t order)
+{
+	return &pool->leases.classes[order - MIN_LEASE_ORDER];
+}
 
 static uint32_t *count_in_mem(const struct span *span)
 {
 	struct mem *mem = span->extent.mem;
 
-	return span->class ? &mem->slabs : &mem->large_leases;
+	return is_small(span->order) ? &mem->slabs : &mem->large_leases;
 }
 
-static int new_span(struct dca_pool *pool, struct lease_class *class,
-		    uint64_t pages, struct span **span)
+static int new_span(struct dca_pool *pool, uint32_t order, uint64_t pages,
+		    struct span **span)
 {
 	struct demand demand = demand_of_blocks(pages, 1);
 	struct span *new = dca__spare_get(&pool->spares, sizeof(*new));
@@ -32,19 +41,22 @@ static int new_span(struct dca_pool *pool, struct lease_class *class,
 
 	if (!new)
 		return -ENOMEM;
-	demand.rank = class ? RANK_RUN_FOR_SLAB : RANK_RUN_FOR_LARGE;
+	demand.rank = is_small(order) ? RANK_RUN_FOR_SLAB : RANK_RUN_FOR_LARGE;
 	ret = dca__local_take(pool, NULL, &demand, &extents);
 	if (ret) {
 		dca__spare_put(&pool->spares, new, sizeof(*new));
 		return ret;
 	}
 
-	*new = (struct span){ .extent = extents.items[0], .class = class };
+	*new = (struct span){ .extent = extents.items[0], .order = order };
+	new->all = is_small(order) ?
+			   low_bits((uint32_t)(bytes_in(pages) >> order)) :
+			   1;
+	new->free = new->all;
 	dca__extents_free(pool, &extents);
 	list_init(&new->node);
 	if (!(*count_in_mem(new))++)
 		dca__mem_rank(new->extent.mem);
-	pool->leases.pages += pages;
 	*span = new;
 	return 0;
 }
@@ -78,83 +90,85 @@ static uint64_t slab_pages(const struct dca_pool *pool, uint32_t order)
 	return least;
 }
 
-static int add_slab(struct dca_pool *pool, struct lease_class *class,
-		    uint32_t order)
+/* Gives a span that holds no lease. */
+static int open_span(struct dca_pool *pool, uint32_t order, size_t length,
+		     struct span **span)
 {
-	struct span *span = class->idle;
-	int ret;
+	struct lease_class *class = class_of(pool, order);
+	struct span *idle = class->idle;
+	int ret = 0;
 
-	if (span) {
+	if (idle &&
+	    (is_small(order) || idle->extent.pages == pages_for(length))) {
 		class->idle = NULL;
-		pool->leases.idle_pages -= span->extent.pages;
-		pool->leases.pages += span->extent.pages;
+		pool->leases.idle_pages -= idle->extent.pages;
+		*span = idle;
 	} else {
-		ret = new_span(pool, class, slab_pages(pool, order), &span);
-		if (ret)
-			return ret;
-		span->order = order;
-		span->all =
-			low_bits(span->extent.pages * DCA_PAGE_SIZE >> order);
-		span->free = span->all;
+		ret = new_span(pool, order,
+			       is_small(order) ? slab_pages(pool, order) :
+						 pages_for(length),
+			       span);
 	}
-	list_add(&class->with_room, &span->node);
-	return 0;
+	if (!ret) {
+		pool->leases.pages += (*span)->extent.pages;
+		list_add(&class->with_room, &(*span)->node);
+	}
+	return ret;
+}
+
+static void drop_idle(struct dca_pool *pool, struct lease_class *class)
+{
+	if (!class->idle)
+		return;
+	pool->leases.idle_pages -= class->idle->extent.pages;
+	free_span(class->idle);
+	class->idle = NULL;
 }
 
 int dca__span_take(struct dca_pool *pool, size_t length, struct span **span,
 		   char **addr)
 {
 	uint32_t order = max_u32(log2_round_up(length), MIN_LEASE_ORDER);
-	struct lease_class *class;
-	struct span *slab;
-	int ret;
+	struct list *with_room = &class_of(pool, order)->with_room;
+	struct span *found;
 
-	if (order > MAX_SMALL_ORDER) {
-		ret = new_span(pool, NULL, pages_for(length), span);
-		if (!ret)
-			*addr = (*span)->extent.addr;
-		return ret;
+	if (list_empty(with_room)) {
+		int ret = open_span(pool, order, length, &found);
+
+		if (ret)
+			return ret;
+	} else {
+		found = list_first(with_room, struct span, node);
 	}
-
-	class = &pool->leases.classes[order - MIN_LEASE_ORDER];
-	ret = list_empty(&class->with_room) ? add_slab(pool, class, order) : 0;
-	if (ret)
-		return ret;
-	slab = list_first(&class->with_room, struct span, node);
-	*addr = slab->extent.addr +
-		((size_t)__builtin_ctzll(slab->free) << order);
-	slab->free &= slab->free - 1;
-	if (!slab->free)
-		list_remove(&slab->node);
-	*span = slab;
+	*addr = found->extent.addr +
+		((size_t)__builtin_ctzll(found->free) << order);
+	found->free &= found->free - 1;
+	if (!found->free)
+		list_remove(&found->node);
+	*span = found;
 	return 0;
 }
 
 void dca__span_give(struct span *span, char *addr)
 {
 	struct dca_pool *pool = span->extent.mem->pool;
-	struct lease_class *class = span->class;
+	struct lease_class *class = class_of(pool, span->order);
+	size_t index = (size_t)(addr - span->extent.addr) >> span->order;
 
-	if (class) {
-		size_t index = (size_t)(addr - span->extent.addr) >>
-			       span->order;
-
-		dca__pool_retire_bytes(pool, addr, (size_t)1 << span->order);
-		if (!span->free)
-			list_add(&class->with_room, &span->node);
-		span->free |= UINT64_C(1) << index;
-		if (span->free != span->all)
-			return;
-	}
+	retire_bytes(pool, addr,
+		     (size_t)min_u64(UINT64_C(1) << span->order,
+				     bytes_in(span->extent.pages)));
+	if (!span->free)
+		list_add(&class->with_room, &span->node);
+	span->free |= UINT64_C(1) << index;
+	if (span->free != span->all)
+		return;
 
 	list_remove(&span->node);
+	drop_idle(pool, class);
+	class->idle = span;
 	pool->leases.pages -= span->extent.pages;
-	if (class && !class->idle) {
-		class->idle = span;
-		pool->leases.idle_pages += span->extent.pages;
-	} else {
-		free_span(span);
-	}
+	pool->leases.idle_pages += span->extent.pages;
 }
 
 struct mem *dca__span_mem(const struct span *span)
@@ -166,13 +180,7 @@ uint64_t dca__leases_reclaim(struct dca_pool *pool)
 {
 	uint64_t pages = pool->leases.idle_pages;
 
-	for (uint32_t i = 0; pages && i < LEASE_CLASSES; i++) {
-		struct lease_class *class = &pool->leases.classes[i];
-
-		if (class->idle)
-			free_span(class->idle);
-		class->idle = NULL;
-	}
-	pool->leases.idle_pages = 0;
+	for (uint32_t i = 0; pool->leases.idle_pages; i++)
+		drop_idle(pool, &pool->leases.classes[i]);
 	return pages;
 }
