@@ -224,3 +224,25 @@ TEST_EACH(back_off_ends_with_retries_or_with_time, 2)
 			expect_le(retries, 10000);
 	}
 }
+
+TEST(maintain_retries_a_registration_for_a_waiter)
+{
+	struct dca_qp *qp;
+	uint64_t now = 0, next = 0;
+
+	open_4mib_pool();
+	qp = new_qp();
+	expect_ok(dca_mock_fail(backend, DCA_MOCK_REG, 1, 3, -ENOMEM));
+	expect_eq(try_claim(qp, 1), -ENOMEM);
+	expect_ok(dca_qp_wait(qp));
+	for (int calls = 0; calls < 100; calls++) {
+		/* An event loop runs only when woken, or when the time comes. */
+		if (!atomic_exchange(&wakes, 0))
+			now = next;
+		expect(now != UINT64_MAX);
+		next = maintain(now);
+		if (next_ready() && !try_claim(qp, 1))
+			break;
+	}
+	expect_eq(info(qp).claimed[SEND], 1);
+}
