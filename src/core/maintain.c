@@ -174,6 +174,17 @@ static void grow_for_deferred(struct round *round)
 	resizer->wanted_run = max_u64(resizer->wanted_run, run);
 }
 
+/* At the limit on mems, only a larger one in place of empty ones adds pages. */
+static uint64_t mem_that_adds(const struct dca_pool *pool, uint64_t pages)
+{
+	uint64_t room = dca__pool_room(pool), empty = pool->mems.empty_pages;
+
+	if (room || backend_places_pages(pool->backend))
+		return min_u64(pages, room);
+	pages = min_u64(pages + empty, dca__pool_room_if_emptied(pool));
+	return pages > empty ? pages : 0;
+}
+
 static void grow_ahead(struct round *round)
 {
 	struct dca_pool *pool = round->pool;
@@ -185,8 +196,8 @@ static void grow_ahead(struct round *round)
 					    pool->mems.registered_pages),
 				sub_or_zero(pages_to_keep(pool),
 					    pool_spare_pages(pool)));
-		pages = min_u64(round_up(pages, config->unit_pages),
-				dca__pool_room(pool));
+		pages = mem_that_adds(pool,
+				      round_up(pages, config->unit_pages));
 	} while (pages && grow(round, pages));
 }
 

@@ -246,3 +246,21 @@ TEST(maintain_retries_a_registration_for_a_waiter)
 	}
 	expect_eq(info(qp).claimed[SEND], 1);
 }
+
+TEST(a_deferred_pool_replaces_its_last_mem_for_a_waiter)
+{
+	struct dca_qp *small, *large;
+
+	open_pool(.unit_size = RING, .min_size = RING, .max_mems = 1,
+		  .flags = DCA_POOL_DEFERRED_GROWTH);
+	small = new_qp();
+	large = new_qp(.send = { 2 * DEPTH, SLOT_SIZE });
+	claim(small, 1);
+	refuse_and_wait(large);
+	drain(small);
+
+	maintain(0);
+	expect(next_ready() == large);
+	claim(large, 1);
+	expect_eq(stats().mems, 1);
+}
