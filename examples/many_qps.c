@@ -40,11 +40,11 @@ static void send_or_wait(const struct connection *connection)
 	/* The last send's completion retires the whole chain. */
 	for (int i = 0; i < CHAIN; i++) {
 		memset(slots[i].addr, i, SLOT_SIZE);
-		MUST(dca_mock_post(connection->mock_qp, DCA_RING_SEND,
-				   &slots[i], SLOT_SIZE,
-				   dca_qp_token(qp, DCA_RING_SEND,
-						slots[i].seq),
-				   i == CHAIN - 1 ? DCA_MOCK_SIGNALED : 0));
+		MUST(dca_mock_qp_post(
+			connection->mock_qp, DCA_RING_SEND, &slots[i],
+			SLOT_SIZE,
+			dca_qp_token(qp, DCA_RING_SEND, slots[i].seq),
+			i == CHAIN - 1 ? DCA_MOCK_POST_SIGNALED : 0));
 	}
 }
 

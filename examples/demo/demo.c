@@ -79,9 +79,9 @@ static void send_message(struct run *run, uint32_t index, bool signaled)
 	bytes = slot.addr;
 	for (uint32_t i = 0; i < length; i++)
 		bytes[i] = message_byte(seed, i);
-	MUST(dca_mock_post(connection->mock_qp, DCA_RING_SEND, &slot, length,
-			   dca_qp_token(qp, DCA_RING_SEND, slot.seq),
-			   signaled ? DCA_MOCK_SIGNALED : 0));
+	MUST(dca_mock_qp_post(connection->mock_qp, DCA_RING_SEND, &slot, length,
+			      dca_qp_token(qp, DCA_RING_SEND, slot.seq),
+			      signaled ? DCA_MOCK_POST_SIGNALED : 0));
 	run->sent++;
 }
 

@@ -18,24 +18,24 @@
 
 #include <libdca/qp.h>
 
-/** The device places pages and frees them by ageing, as hns does. */
+/** For dca_mock_attr::flags. The device places and ages pages, as hns does. */
 #define DCA_MOCK_PLACES_PAGES (1ULL << 0)
 
-/** The request yields a completion even if it succeeds. */
-#define DCA_MOCK_SIGNALED (1U << 0)
+/** For dca_mock_qp_post(). The request yields a completion on success too. */
+#define DCA_MOCK_POST_SIGNALED (1U << 0)
 
 /** The device's side of a QP, as an ibv_qp is. */
 struct dca_mock_qp;
 
 /** The calls that the device counts, and can be told to fail. */
 enum dca_mock_op {
-	DCA_MOCK_REG, /**< dca_backend_ops::reg_mem. */
-	DCA_MOCK_DEREG, /**< dca_backend_ops::dereg_mem. */
-	DCA_MOCK_ATTACH, /**< dca_backend_ops::attach. */
-	DCA_MOCK_DETACH, /**< dca_backend_ops::detach. */
-	DCA_MOCK_QUERY, /**< dca_backend_ops::query. */
-	DCA_MOCK_SHRINK, /**< dca_backend_ops::shrink. */
-	DCA_MOCK_POST, /**< dca_mock_post(). */
+	DCA_MOCK_OP_REG, /**< dca_backend_ops::reg_mem. */
+	DCA_MOCK_OP_DEREG, /**< dca_backend_ops::dereg_mem. */
+	DCA_MOCK_OP_ATTACH, /**< dca_backend_ops::attach. */
+	DCA_MOCK_OP_DETACH, /**< dca_backend_ops::detach. */
+	DCA_MOCK_OP_QUERY, /**< dca_backend_ops::query. */
+	DCA_MOCK_OP_SHRINK, /**< dca_backend_ops::shrink. */
+	DCA_MOCK_OP_POST, /**< dca_mock_qp_post(). */
 };
 
 /** @brief What became of one request. This struct never grows. */
@@ -202,16 +202,16 @@ DCA_API int dca_mock_qp_stall(struct dca_mock_qp *mock_qp, bool stalled);
  * @param slot     As the claim gave it, or NULL for a zero-length request.
  * @param length   Bytes to read.
  * @param wr_id    Given back in the completion.
- * @param flags    DCA_MOCK_SIGNALED, or 0.
+ * @param flags    DCA_MOCK_POST_SIGNALED, or 0.
  * @retval 0       Success.
  * @retval -EFAULT A fault: the bytes are not this QP's, or the lkey is wrong.
  * @retval -EINVAL An unknown ring or flag, or a length with no slot.
  * @retval -ENOMEM Out of host memory.
  * @return Or the errno given to dca_mock_fail().
  */
-DCA_API int dca_mock_post(struct dca_mock_qp *mock_qp, enum dca_ring ring,
-			  const struct dca_slot *slot, uint32_t length,
-			  uint64_t wr_id, uint32_t flags);
+DCA_API int dca_mock_qp_post(struct dca_mock_qp *mock_qp, enum dca_ring ring,
+			     const struct dca_slot *slot, uint32_t length,
+			     uint64_t wr_id, uint32_t flags);
 
 /**
  * @brief Carry out requests that are due, and take their completions.

@@ -173,7 +173,7 @@ TEST(bad_pool_settings_are_refused)
 		try_pool(.flags = DCA_POOL_NUMA, .numa_node = UINT32_MAX));
 	expect_eq(try_pool(.min_size = 3 * GIB, .max_mems = 1), -E2BIG);
 	expect(!pool);
-	expect_eq(device().calls[DCA_MOCK_REG], 0);
+	expect_eq(device().calls[DCA_MOCK_OP_REG], 0);
 }
 
 TEST_ONCE(a_shorter_input_takes_defaults_for_the_rest)

@@ -116,7 +116,7 @@ TEST(one_stalled_peer_cannot_take_the_pool)
 
 		expect_ok(dca_mock_qp_stall(mock_of(qp), true));
 		if (i < 16)
-			post(qp, 64, DCA_MOCK_SIGNALED);
+			post(qp, 64, DCA_MOCK_POST_SIGNALED);
 		else
 			refuse_and_wait(qp);
 	}
@@ -125,7 +125,7 @@ TEST(one_stalled_peer_cannot_take_the_pool)
 
 	for (int round = 0; round < 100; round++) {
 		for (uint32_t i = 200; i < 248; i++)
-			post(nth_qp(i), 64, DCA_MOCK_SIGNALED);
+			post(nth_qp(i), 64, DCA_MOCK_POST_SIGNALED);
 		sent += poll_all();
 	}
 	expect_eq(sent, 4800);

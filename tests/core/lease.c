@@ -102,7 +102,7 @@ TEST(a_refused_registration_fails_the_lease)
 	struct dca_lease lease = { 0 };
 
 	open_4mib_pool();
-	fail_next(DCA_MOCK_REG, -EPERM);
+	fail_next(DCA_MOCK_OP_REG, -EPERM);
 	expect_eq(dca_lease_get(pool, 64, &lease), -ENOMEM);
 	expect_eq(lease.id, 0);
 	expect_eq(stats().leases, 0);

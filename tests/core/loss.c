@@ -8,7 +8,8 @@
 
 static void kill_device(void)
 {
-	for (enum dca_mock_op op = DCA_MOCK_REG; op <= DCA_MOCK_POST; op++)
+	for (enum dca_mock_op op = DCA_MOCK_OP_REG; op <= DCA_MOCK_OP_POST;
+	     op++)
 		fail_all(op, -EIO);
 	expect_ok(dca_backend_set_lost(backend));
 }
@@ -95,8 +96,8 @@ TEST_EACH(an_op_can_report_the_loss, 2)
 	open_4mib_pool();
 	claim(new_qp(), 1);
 	expect_ok(dca_pool_grow(pool, MIB));
-	fail_all(DCA_MOCK_REG, -ENODEV);
-	fail_all(DCA_MOCK_DEREG, -ENODEV);
+	fail_all(DCA_MOCK_OP_REG, -ENODEV);
+	fail_all(DCA_MOCK_OP_DEREG, -ENODEV);
 	if (_i)
 		expect_eq(dca_pool_shrink(pool, 0, NULL), -ENODEV);
 	else
@@ -132,7 +133,7 @@ static void fork_with_a_send_in_flight(void)
 
 	ck_assert_ptr_nonnull(heap);
 	memset(heap, 0x5a, PAGE);
-	post(new_qp(), SLOT_SIZE, DCA_MOCK_SIGNALED);
+	post(new_qp(), SLOT_SIZE, DCA_MOCK_POST_SIGNALED);
 	new_qp();
 
 	child = fork();

@@ -30,7 +30,7 @@ TEST(use_between_two_calls_restarts_idleness)
 		maintain(now);
 	}
 	maintain(1099);
-	expect_eq(device().calls[DCA_MOCK_DEREG], 0);
+	expect_eq(device().calls[DCA_MOCK_OP_DEREG], 0);
 	maintain(1100);
 	expect_eq(device().pinned_bytes, 0);
 }
@@ -112,13 +112,13 @@ TEST(deferred_growth_happens_in_maintain_alone)
 	qp = new_qp(.send = { 2, MIB }, .flags = DCA_QP_DIRECT);
 	expect_eq(try_claim(qp, 1), -EAGAIN);
 	expect_eq(stats().refused_deferred, 1);
-	expect_eq(device().calls[DCA_MOCK_REG], 0);
+	expect_eq(device().calls[DCA_MOCK_OP_REG], 0);
 	expect_ge(wakes, 1);
 	maintain(0);
 	claim(qp, 1);
 
 	expect_eq(dca_lease_get(pool, MIB, &lease), -EAGAIN);
-	expect_eq(device().calls[DCA_MOCK_REG], 1);
+	expect_eq(device().calls[DCA_MOCK_OP_REG], 1);
 	maintain(1);
 	expect_ok(dca_lease_get(pool, MIB, &lease));
 	expect_ok(dca_lease_put(pool, lease.id));
@@ -157,7 +157,7 @@ TEST(headroom_is_kept_ready_up_to_the_cap)
 	for (uint64_t now = SECOND; now < 9 * SECOND; now += SECOND)
 		maintain(now);
 	expect_eq(device().pinned_bytes, MIB);
-	expect_eq(device().calls[DCA_MOCK_REG], 4);
+	expect_eq(device().calls[DCA_MOCK_OP_REG], 4);
 }
 
 TEST(the_budget_bounds_the_work_of_one_call)
@@ -193,7 +193,7 @@ TEST(a_refused_registration_is_not_retried_at_every_claim)
 	claim(holder, 1);
 	for (int i = 0; i <= 1000; i++)
 		expect_eq(try_claim(qp, 1), -ENOMEM);
-	attempts = device().calls[DCA_MOCK_REG] - 1;
+	attempts = device().calls[DCA_MOCK_OP_REG] - 1;
 	report("1,001 refused claims: %d attempts to register", (int)attempts);
 	expect_le(attempts, 50);
 	expect_eq(stats().refused_backoff, 1001 - attempts);
@@ -210,10 +210,10 @@ TEST_EACH(back_off_ends_with_retries_or_with_time, 2)
 
 	open_4mib_pool();
 	qp = new_qp();
-	fail_all(DCA_MOCK_REG, -ENOMEM);
+	fail_all(DCA_MOCK_OP_REG, -ENOMEM);
 	for (int i = 0; i < 1000; i++)
 		expect_eq(try_claim(qp, 1), -ENOMEM);
-	stop_failing(DCA_MOCK_REG);
+	stop_failing(DCA_MOCK_OP_REG);
 
 	if (_i) {
 		maintain(0);
@@ -232,7 +232,7 @@ TEST(maintain_retries_a_registration_for_a_waiter)
 
 	open_4mib_pool();
 	qp = new_qp();
-	expect_ok(dca_mock_fail(backend, DCA_MOCK_REG, 1, 3, -ENOMEM));
+	expect_ok(dca_mock_fail(backend, DCA_MOCK_OP_REG, 1, 3, -ENOMEM));
 	expect_eq(try_claim(qp, 1), -ENOMEM);
 	expect_ok(dca_qp_wait(qp));
 	for (int calls = 0; calls < 100; calls++) {

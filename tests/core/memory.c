@@ -119,7 +119,7 @@ TEST(with_scrubbing_the_next_owner_reads_zeros)
 			expect_zeros_then_fill(next);
 		}
 	}
-	expect_eq(device().calls[DCA_MOCK_REG], 1);
+	expect_eq(device().calls[DCA_MOCK_OP_REG], 1);
 }
 
 TEST(scrubbing_covers_a_lease_within_a_live_slab)

@@ -14,7 +14,7 @@ static void expect_fault(const char *words)
 
 static int post_as_is(struct dca_qp *qp, struct dca_slot slot, uint32_t length)
 {
-	return dca_mock_post(mock_of(qp), SEND, &slot, length, 0, 0);
+	return dca_mock_qp_post(mock_of(qp), SEND, &slot, length, 0, 0);
 }
 
 static struct dca_mock_completion poll_one(void)
@@ -88,16 +88,16 @@ TEST(the_peer_gets_every_request_and_the_caller_signaled_ones)
 	expect_ok(dca_qp_claim(qp, SGE, 2, slots));
 	memcpy(slots[0].addr, "ab", 3);
 	memcpy(slots[1].addr, "cde", 4);
-	expect_ok(dca_mock_post(mock_of(qp), SGE, &slots[0], 2, 5, 0));
-	expect_ok(dca_mock_post(mock_of(qp), SGE, &slots[1], 3, 6,
-				DCA_MOCK_SIGNALED));
+	expect_ok(dca_mock_qp_post(mock_of(qp), SGE, &slots[0], 2, 5, 0));
+	expect_ok(dca_mock_qp_post(mock_of(qp), SGE, &slots[1], 3, 6,
+				   DCA_MOCK_POST_SIGNALED));
 	done = poll_one();
 	ck_assert_str_eq(received, "abcde");
 	expect(done.wr_id == 6 && done.user_data == 1 && done.ring == SGE);
 	expect(done.seq == 1 && done.length == 3 && !done.status);
 
-	expect_ok(
-		dca_mock_post(mock_of(qp), SGE, NULL, 0, 7, DCA_MOCK_SIGNALED));
+	expect_ok(dca_mock_qp_post(mock_of(qp), SGE, NULL, 0, 7,
+				   DCA_MOCK_POST_SIGNALED));
 	expect_eq(poll_one().seq, 1);
 }
 
@@ -107,10 +107,10 @@ TEST(completions_wait_for_the_delay_and_for_a_stall)
 	open_4mib_pool();
 	new_qps(2);
 	post(nth_qp(0), 1, 0);
-	post(nth_qp(1), 1, DCA_MOCK_SIGNALED);
+	post(nth_qp(1), 1, DCA_MOCK_POST_SIGNALED);
 	expect_ok(dca_mock_qp_stall(mock_of(nth_qp(0)), true));
 	expect_ok(dca_mock_qp_stall(mock_of(nth_qp(0)), true));
-	post(nth_qp(0), 1, DCA_MOCK_SIGNALED);
+	post(nth_qp(0), 1, DCA_MOCK_POST_SIGNALED);
 	expect_ok(dca_mock_advance(backend, 9));
 	expect_eq(poll_all(), 0);
 	expect_ok(dca_mock_advance(backend, 10));
@@ -143,10 +143,10 @@ TEST(the_chosen_calls_fail_and_limits_hold)
 
 	open_mock(.max_pinned_bytes = 3 * RING);
 	open_pool(.unit_size = RING);
-	expect_ok(dca_mock_fail(backend, DCA_MOCK_REG, 2, 2, -EPERM));
+	expect_ok(dca_mock_fail(backend, DCA_MOCK_OP_REG, 2, 2, -EPERM));
 	for (int i = 0; i < COUNT(results); i++)
 		expect_eq(dca_pool_grow(pool, RING), results[i]);
-	expect_eq(device().calls[DCA_MOCK_REG], COUNT(results));
+	expect_eq(device().calls[DCA_MOCK_OP_REG], COUNT(results));
 	expect_eq(device().peak_bytes, 3 * RING);
 	expect(logged("limit 196608"));
 }
@@ -160,7 +160,7 @@ TEST(a_flush_restarts_the_ageing_timer)
 	new_qps(2);
 	claim(nth_qp(0), 1);
 	drain(nth_qp(0));
-	for (; !device().calls[DCA_MOCK_DETACH]; now += SECOND)
+	for (; !device().calls[DCA_MOCK_OP_DETACH]; now += SECOND)
 		maintain(now);
 
 	expect_ok(dca_mock_advance(backend, SECOND - 1));
@@ -189,14 +189,14 @@ TEST_ONCE(bad_arguments_are_refused)
 	expect_ok(dca_backend_create(&ops, &ops, &other));
 	expect_eq(dca_mock_advance(other, 0), -EINVAL);
 	expect_eq(dca_mock_poll(other, 1, &done), -EINVAL);
-	expect_eq(dca_mock_fail(other, DCA_MOCK_REG, 1, 1, -EIO), -EINVAL);
+	expect_eq(dca_mock_fail(other, DCA_MOCK_OP_REG, 1, 1, -EIO), -EINVAL);
 	expect_ok(dca_backend_destroy(other));
 
 	open_pool();
-	expect_eq(dca_mock_fail(backend, DCA_MOCK_POST + 1, 1, 1, -EIO),
+	expect_eq(dca_mock_fail(backend, DCA_MOCK_OP_POST + 1, 1, 1, -EIO),
 		  -EINVAL);
-	expect_eq(dca_mock_fail(backend, DCA_MOCK_REG, 0, 1, -EIO), -EINVAL);
-	expect_eq(dca_mock_fail(backend, DCA_MOCK_REG, 1, 1, EIO), -EINVAL);
+	expect_eq(dca_mock_fail(backend, DCA_MOCK_OP_REG, 0, 1, -EIO), -EINVAL);
+	expect_eq(dca_mock_fail(backend, DCA_MOCK_OP_REG, 1, 1, EIO), -EINVAL);
 	expect_eq(dca_mock_poll(backend, 1, NULL), -EINVAL);
 	expect_eq(dca_mock_poll(backend, INT_MAX + 1U, &done), -EINVAL);
 	expect_eq(dca_mock_query(backend, NULL), -EINVAL);
@@ -207,8 +207,8 @@ TEST_ONCE(bad_arguments_are_refused)
 	expect_eq(dca_mock_qp_stall(NULL, true), -EINVAL);
 
 	mock_qp = mock_of(new_qp());
-	expect_eq(dca_mock_post(NULL, SEND, NULL, 0, 0, 0), -EINVAL);
-	expect_eq(dca_mock_post(mock_qp, RECV + 1, NULL, 0, 0, 0), -EINVAL);
-	expect_eq(dca_mock_post(mock_qp, SEND, NULL, 1, 0, 0), -EINVAL);
-	expect_eq(dca_mock_post(mock_qp, SEND, NULL, 0, 0, 2), -EINVAL);
+	expect_eq(dca_mock_qp_post(NULL, SEND, NULL, 0, 0, 0), -EINVAL);
+	expect_eq(dca_mock_qp_post(mock_qp, RECV + 1, NULL, 0, 0, 0), -EINVAL);
+	expect_eq(dca_mock_qp_post(mock_qp, SEND, NULL, 1, 0, 0), -EINVAL);
+	expect_eq(dca_mock_qp_post(mock_qp, SEND, NULL, 0, 0, 2), -EINVAL);
 }

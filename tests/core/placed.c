@@ -19,7 +19,7 @@ static void run_clock(uint64_t from_ns, uint64_t to_ns)
 
 static void send_and_drain(struct dca_qp *qp)
 {
-	post(qp, SLOT_SIZE, DCA_MOCK_SIGNALED);
+	post(qp, SLOT_SIZE, DCA_MOCK_POST_SIGNALED);
 	expect_eq(poll_all(), 1);
 }
 
@@ -28,7 +28,7 @@ static uint64_t op_calls(void)
 	struct dca_mock_stats seen = device();
 	uint64_t sum = 0;
 
-	for (enum dca_mock_op op = DCA_MOCK_REG; op < DCA_MOCK_POST; op++)
+	for (enum dca_mock_op op = DCA_MOCK_OP_REG; op < DCA_MOCK_OP_POST; op++)
 		sum += seen.calls[op];
 	return sum;
 }
@@ -90,9 +90,10 @@ TEST(every_slot_is_where_the_device_put_it)
 
 		expect_ok(dca_qp_claim(qp, ring, 1, &slot));
 		memset(slot.addr, (int)i, rings[ring].slot_size);
-		expect_ok(dca_mock_post(
-			mock_of(qp), ring, &slot, rings[ring].slot_size,
-			dca_qp_token(qp, ring, slot.seq), DCA_MOCK_SIGNALED));
+		expect_ok(dca_mock_qp_post(mock_of(qp), ring, &slot,
+					   rings[ring].slot_size,
+					   dca_qp_token(qp, ring, slot.seq),
+					   DCA_MOCK_POST_SIGNALED));
 		if (i % 40 == 39)
 			expect_eq(poll_all(), 40);
 	}
@@ -108,13 +109,13 @@ TEST(a_drained_qp_lingers_and_then_gives_everything_back)
 	open_4mib_pool();
 	qp = new_qp();
 	for (uint64_t start = 0; start < 30 * SECOND; start += 10 * SECOND) {
-		uint64_t detaches = device().calls[DCA_MOCK_DETACH];
+		uint64_t detaches = device().calls[DCA_MOCK_OP_DETACH];
 
 		send_and_drain(qp);
 		run_clock(start, start + 900 * MS);
-		expect_eq(device().calls[DCA_MOCK_DETACH], detaches);
+		expect_eq(device().calls[DCA_MOCK_OP_DETACH], detaches);
 		run_clock(start + SECOND, start + 9 * SECOND);
-		expect_eq(device().calls[DCA_MOCK_DETACH], detaches + 1);
+		expect_eq(device().calls[DCA_MOCK_OP_DETACH], detaches + 1);
 		expect_eq(device().pinned_bytes, 0);
 		expect_eq(maintain(start + 9 * SECOND), UINT64_MAX);
 	}
@@ -129,11 +130,11 @@ TEST(a_claim_after_a_detach_attaches_again)
 	open_4mib_pool();
 	qp = new_qp();
 	send_and_drain(qp);
-	for (; !device().calls[DCA_MOCK_DETACH]; now += 100 * MS)
+	for (; !device().calls[DCA_MOCK_OP_DETACH]; now += 100 * MS)
 		tick(now);
-	attaches = device().calls[DCA_MOCK_ATTACH];
-	post(qp, SLOT_SIZE, DCA_MOCK_SIGNALED);
-	expect_eq(device().calls[DCA_MOCK_ATTACH], attaches + 1);
+	attaches = device().calls[DCA_MOCK_OP_ATTACH];
+	post(qp, SLOT_SIZE, DCA_MOCK_POST_SIGNALED);
+	expect_eq(device().calls[DCA_MOCK_OP_ATTACH], attaches + 1);
 	expect_eq(poll_all(), 1);
 	claim(qp, 1);
 	run_clock(now, now + 5 * SECOND);
@@ -174,7 +175,7 @@ TEST(some_qps_are_never_detached)
 	send_and_drain(forbidden);
 	claim(new_qp(), 1);
 	run_clock(0, 10 * SECOND);
-	expect_eq(device().calls[DCA_MOCK_DETACH], 0);
+	expect_eq(device().calls[DCA_MOCK_OP_DETACH], 0);
 
 	expect_ok(dca_qp_detach(held));
 	expect_ok(dca_placed_qp_allow_detach(forbidden, 1));
@@ -213,7 +214,7 @@ TEST(reset_skips_seq_to_a_multiple_of_twice_the_depth)
 	expect_ok(dca_qp_quiesce(qp));
 	expect_ok(dca_mock_qp_flush(mock_of(qp)));
 	expect_ok(dca_qp_reset(qp));
-	expect_eq(post(qp, 64, DCA_MOCK_SIGNALED).seq, 2 * DEPTH);
+	expect_eq(post(qp, 64, DCA_MOCK_POST_SIGNALED).seq, 2 * DEPTH);
 	expect_eq(dca_qp_complete(qp, SEND, 2), -ESTALE);
 	expect_eq(poll_all(), 1);
 }
@@ -230,7 +231,7 @@ TEST(the_backend_is_not_called_for_a_quiesced_qp)
 	drain(qp);
 	expect_eq(try_claim(qp, 1), -EPIPE);
 	run_clock(0, 5 * SECOND);
-	expect_eq(device().calls[DCA_MOCK_DETACH], 0);
+	expect_eq(device().calls[DCA_MOCK_OP_DETACH], 0);
 
 	expect_ok(dca_mock_qp_flush(mock_of(qp)));
 	run_clock(5 * SECOND, 10 * SECOND);
@@ -278,7 +279,8 @@ TEST(passing_errors_reach_the_claim_as_eagain)
 	open_placing_mock();
 	open_4mib_pool(.min_size = MIB);
 	for (int i = 0; i < 2 * COUNT(errors); i++) {
-		enum dca_mock_op op = i % 2 ? DCA_MOCK_QUERY : DCA_MOCK_ATTACH;
+		enum dca_mock_op op = i % 2 ? DCA_MOCK_OP_QUERY :
+					      DCA_MOCK_OP_ATTACH;
 		struct dca_qp *qp = new_qp();
 
 		fail_all(op, errors[i / 2][0]);
@@ -293,7 +295,7 @@ TEST(a_failed_query_strands_no_pages)
 {
 	open_placing_mock();
 	open_4mib_pool();
-	fail_all(DCA_MOCK_QUERY, -EIO);
+	fail_all(DCA_MOCK_OP_QUERY, -EIO);
 	expect(try_claim(new_qp(), 1) < 0);
 	run_clock(0, 10 * SECOND);
 	expect_eq(device().pinned_bytes, 0);
@@ -301,9 +303,9 @@ TEST(a_failed_query_strands_no_pages)
 
 TEST_EACH(maintain_retries_an_op_that_failed, 3)
 {
-	static const enum dca_mock_op ops[] = { DCA_MOCK_DETACH,
-						DCA_MOCK_SHRINK,
-						DCA_MOCK_DEREG };
+	static const enum dca_mock_op ops[] = { DCA_MOCK_OP_DETACH,
+						DCA_MOCK_OP_SHRINK,
+						DCA_MOCK_OP_DEREG };
 
 	open_placing_mock();
 	open_4mib_pool();
@@ -347,7 +349,7 @@ TEST(random_traffic_never_shares_a_page)
 
 		expect(!ret || ret == -EAGAIN);
 		if (!ret)
-			post_slot(qp, slot, SLOT_SIZE, DCA_MOCK_SIGNALED);
+			post_slot(qp, slot, SLOT_SIZE, DCA_MOCK_POST_SIGNALED);
 		tick(now);
 		sent += poll_all();
 	}

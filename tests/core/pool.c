@@ -24,13 +24,13 @@ TEST(many_qps_with_few_sending_share_one_mem)
 	new_qps(10000);
 	expect_eq(device().pinned_bytes, 0);
 	for (uint32_t i = 0; i < 10000; i++) {
-		post(nth_qp(i), 64, DCA_MOCK_SIGNALED);
+		post(nth_qp(i), 64, DCA_MOCK_POST_SIGNALED);
 		if (i % 8 == 7)
 			expect_eq(poll_all(), 8);
 	}
 	expect_eq(device().peak_bytes, MIB);
 	expect_eq(stats().peak_bytes, MIB);
-	expect_eq(device().calls[DCA_MOCK_REG], 1);
+	expect_eq(device().calls[DCA_MOCK_OP_REG], 1);
 }
 
 TEST(shrink_follows_completions_down_to_nothing)
@@ -98,7 +98,7 @@ TEST(huge_sizes_never_round_to_zero)
 		  .dest_max_size = UINT64_MAX);
 	expect_eq(dca_pool_grow(pool, 4294905856), -E2BIG);
 	expect_eq(dca_pool_grow(pool, UINT64_MAX), -E2BIG);
-	expect_eq(device().calls[DCA_MOCK_REG], 0);
+	expect_eq(device().calls[DCA_MOCK_OP_REG], 0);
 	claim(new_qp(.dest_gid = { 1 }), 1);
 }
 
@@ -223,7 +223,7 @@ TEST(a_hopeless_claim_replaces_nothing)
 	claim(new_qp(), 1);
 	expect_ok(dca_pool_grow(pool, MIB));
 	expect_eq(try_claim(new_qp(.send = { 4, MIB }), 1), -EAGAIN);
-	expect_eq(device().calls[DCA_MOCK_DEREG], 0);
+	expect_eq(device().calls[DCA_MOCK_OP_DEREG], 0);
 }
 
 TEST(the_limit_on_mems_is_never_passed)
@@ -234,7 +234,7 @@ TEST(the_limit_on_mems_is_never_passed)
 	open_pool(.unit_size = MIB, .max_size = 64 * MIB, .max_mems = 5);
 	for (int i = 0; i < 33 && !ret; i++)
 		ret = dca_qp_attach(new_qp());
-	expect_eq(device().calls[DCA_MOCK_REG], 2);
+	expect_eq(device().calls[DCA_MOCK_OP_REG], 2);
 	expect(!ret || (ret == -EAGAIN && stats().refused_mems == 1));
 	expect_eq(dca_pool_grow(pool, MIB), -EAGAIN);
 }
@@ -258,14 +258,14 @@ TEST(a_refused_registration_keeps_the_backends_errno)
 
 	open_4mib_pool();
 	qp = new_qp();
-	fail_next(DCA_MOCK_REG, -EPERM);
+	fail_next(DCA_MOCK_OP_REG, -EPERM);
 	expect_eq(try_claim(qp, 1), -ENOMEM);
 	expect_eq(stats().backend_errno, -EPERM);
 	expect_eq(stats().refused_backend, 1);
 	expect_eq(stats().peak_bytes, 0);
 	expect_eq(dca_qp_last_seq(qp, SEND), UINT32_MAX);
 
-	fail_next(DCA_MOCK_REG, -EIO);
+	fail_next(DCA_MOCK_OP_REG, -EIO);
 	expect_eq(dca_pool_grow(pool, 1), -ENOMEM);
 	expect_ok(dca_pool_grow(pool, 4 * MIB));
 	expect_eq(claim(qp, 1).seq, 0);
@@ -280,7 +280,7 @@ TEST(a_stale_mem_is_counted_kept_and_retried)
 	qp = new_qp();
 	stale = claim(qp, 1).addr;
 	drain(qp);
-	fail_all(DCA_MOCK_DEREG, -EIO);
+	fail_all(DCA_MOCK_OP_DEREG, -EIO);
 	expect_eq(dca_pool_shrink(pool, 0, NULL), -EIO);
 	expect_eq(stats().stale_mems, 1);
 	expect_eq(stats().stale_bytes, RING);
@@ -292,7 +292,7 @@ TEST(a_stale_mem_is_counted_kept_and_retried)
 	maintain(10 * SECOND);
 	expect(is_mapped(stale));
 
-	stop_failing(DCA_MOCK_DEREG);
+	stop_failing(DCA_MOCK_OP_DEREG);
 	maintain(20 * SECOND);
 	expect_eq(stats().stale_mems, 0);
 	expect(!is_mapped(stale));
@@ -303,7 +303,7 @@ TEST(a_failed_replacement_stays_under_the_cap)
 {
 	open_ring_pool(2);
 	expect_ok(dca_pool_grow(pool, RING));
-	fail_next(DCA_MOCK_DEREG, -EIO);
+	fail_next(DCA_MOCK_OP_DEREG, -EIO);
 	expect(try_claim(new_qp(.send = { 1, 2 * RING }), 1) < 0);
 	expect_eq(device().peak_bytes, RING);
 }
@@ -313,7 +313,7 @@ TEST(destroy_is_refused_while_anything_is_left)
 	struct dca_slot slot;
 
 	open_4mib_pool();
-	slot = post(new_qp(), 100, DCA_MOCK_SIGNALED);
+	slot = post(new_qp(), 100, DCA_MOCK_POST_SIGNALED);
 	expect_ok(dca_pool_grow(pool, MIB));
 	expect_eq(dca_pool_destroy(pool), -EBUSY);
 	expect_eq(dca_backend_destroy(backend), -EBUSY);
@@ -322,7 +322,7 @@ TEST(destroy_is_refused_while_anything_is_left)
 
 	/* The mock faults if a mem is unmapped before it is deregistered. */
 	close_pool();
-	expect_eq(device().calls[DCA_MOCK_DEREG], 2);
+	expect_eq(device().calls[DCA_MOCK_OP_DEREG], 2);
 	expect(!is_mapped(slot.addr));
 }
 
@@ -331,7 +331,7 @@ TEST(destroy_can_be_repeated_after_a_failed_deregistration)
 	open_4mib_pool();
 	expect_ok(dca_pool_grow(pool, MIB));
 	expect_ok(dca_pool_grow(pool, MIB));
-	fail_next(DCA_MOCK_DEREG, -EIO);
+	fail_next(DCA_MOCK_OP_DEREG, -EIO);
 	expect_eq(dca_pool_destroy(pool), -EIO);
 	expect_eq(stats().stale_mems, 1);
 	expect_eq(stats().registered_bytes, device().pinned_bytes);

@@ -17,7 +17,7 @@ TEST_EACH(attach_holds_the_buffer_until_detach, COUNT(layouts))
 	expect_eq(info(qp).attached_bytes, RING);
 
 	for (uint32_t i = 0; i < DEPTH; i++)
-		post(qp, SLOT_SIZE, DCA_MOCK_SIGNALED);
+		post(qp, SLOT_SIZE, DCA_MOCK_POST_SIGNALED);
 	expect_eq(dca_qp_detach(qp), -EBUSY);
 	poll_all();
 	maintain(0);
@@ -37,7 +37,7 @@ TEST(attach_keeps_claimed_slots_in_place)
 
 	open_4mib_pool();
 	qp = new_qp();
-	post(qp, 100, DCA_MOCK_SIGNALED);
+	post(qp, 100, DCA_MOCK_POST_SIGNALED);
 	expect_ok(dca_qp_attach(qp));
 	expect_eq(poll_all(), 1);
 	expect_eq(stats().attached_bytes, RING);
@@ -49,11 +49,11 @@ TEST_EACH(a_drained_qps_pages_serve_another_at_once, COUNT(layouts))
 	new_qps(2, .flags = layouts[_i]);
 	new_qp(.send = { 2, RING / 2 });
 	for (uint32_t i = 0; i < 30; i++) {
-		post(nth_qp(i % 3), 100, DCA_MOCK_SIGNALED);
+		post(nth_qp(i % 3), 100, DCA_MOCK_POST_SIGNALED);
 		poll_all();
 		expect_eq(stats().free_bytes, RING);
 	}
-	expect_eq(device().calls[DCA_MOCK_REG], 1);
+	expect_eq(device().calls[DCA_MOCK_OP_REG], 1);
 }
 
 TEST_EACH(quiesce_stops_claims_until_reset, COUNT(layouts))
@@ -171,7 +171,7 @@ TEST(only_a_paged_buffer_can_use_scattered_pages)
 	paged = new_qp();
 	expect_eq(try_claim(direct, 1), -EAGAIN);
 	for (uint32_t i = 0; i < DEPTH; i++)
-		post(paged, SLOT_SIZE, DCA_MOCK_SIGNALED);
+		post(paged, SLOT_SIZE, DCA_MOCK_POST_SIGNALED);
 	expect_eq(info(paged).base_addr, 0);
 	poll_all();
 	drain_each(0, 32);

@@ -24,15 +24,15 @@ TEST_LAYOUTS(claim_attaches_and_completion_detaches)
 {
 	struct dca_qp *qp = open_qp(_i, DEPTH);
 
-	expect_eq(device().calls[DCA_MOCK_REG], 0);
-	expect_eq(post(qp, SLOT_SIZE, DCA_MOCK_SIGNALED).seq, 0);
+	expect_eq(device().calls[DCA_MOCK_OP_REG], 0);
+	expect_eq(post(qp, SLOT_SIZE, DCA_MOCK_POST_SIGNALED).seq, 0);
 	expect_eq(info(qp).state, DCA_QP_STATE_ATTACHED);
 	expect_eq(stats().attached_qps, 1);
 	expect_eq(stats().attached_bytes, info(qp).attached_bytes);
 
 	expect_eq(poll_all(), 1);
 	expect_drained(qp);
-	expect_eq(device().calls[DCA_MOCK_DEREG], 0);
+	expect_eq(device().calls[DCA_MOCK_OP_DEREG], 0);
 }
 
 TEST_LAYOUTS(exactly_depth_slots_can_be_claimed)
@@ -48,14 +48,14 @@ TEST_LAYOUTS(exactly_depth_slots_can_be_claimed)
 		claim(qp, 1);
 		drain(qp);
 		for (uint32_t n = 0; n < depths[i]; n++)
-			post(qp, 200, DCA_MOCK_SIGNALED);
+			post(qp, 200, DCA_MOCK_POST_SIGNALED);
 		for (uint32_t n = 0; n < 2 * depths[i]; n++) {
 			struct dca_mock_completion done;
 
 			expect_eq(try_claim(qp, 1), -ENOSPC);
 			expect_eq(dca_mock_poll(backend, 1, &done), 1);
 			expect_ok(dca_qp_complete(qp, SEND, done.seq));
-			post(qp, 200, DCA_MOCK_SIGNALED);
+			post(qp, 200, DCA_MOCK_POST_SIGNALED);
 		}
 		expect_eq(poll_all(), depths[i]);
 		expect_drained(qp);
@@ -112,7 +112,7 @@ TEST_LAYOUTS(seq_survives_detach_and_shrink)
 
 	expect_eq(dca_qp_last_seq(qp, SEND), UINT32_MAX);
 	for (uint32_t seq = 0; seq < 10; seq++) {
-		expect_eq(post(qp, 10, DCA_MOCK_SIGNALED).seq, seq);
+		expect_eq(post(qp, 10, DCA_MOCK_POST_SIGNALED).seq, seq);
 		poll_all();
 		shrink_all();
 		expect_eq(device().pinned_bytes, 0);
@@ -152,7 +152,7 @@ TEST_LAYOUTS(trailing_unsignaled_sends_hold_the_ring)
 	struct dca_qp *qp = open_qp(_i, DEPTH);
 
 	for (int i = 1; i <= 6; i++)
-		post(qp, 100, i % 4 ? 0 : DCA_MOCK_SIGNALED);
+		post(qp, 100, i % 4 ? 0 : DCA_MOCK_POST_SIGNALED);
 	expect_eq(poll_all(), 1);
 	maintain(0);
 	maintain(3600 * SECOND);
@@ -187,12 +187,12 @@ TEST_LAYOUTS(failed_posts_drain_without_a_completion)
 {
 	struct dca_qp *qp = open_qp(_i, 4);
 
-	fail_all(DCA_MOCK_POST, -EIO);
+	fail_all(DCA_MOCK_OP_POST, -EIO);
 	for (int i = 0; i < 1000; i++) {
 		struct dca_slot slot = claim(qp, 1);
 
 		expect_eq(slot.seq, 0);
-		expect_eq(dca_mock_post(mock_of(qp), SEND, &slot, 1, 0, 0),
+		expect_eq(dca_mock_qp_post(mock_of(qp), SEND, &slot, 1, 0, 0),
 			  -EIO);
 		expect_ok(dca_qp_cancel(qp, SEND, 1));
 		expect_drained(qp);
@@ -205,11 +205,11 @@ TEST_LAYOUTS(the_refused_part_of_a_chain_is_given_back)
 	struct dca_qp *qp = open_qp(_i, 8);
 	struct dca_slot slots[8];
 
-	expect_ok(dca_mock_fail(backend, DCA_MOCK_POST, 4, 1, -ENOMEM));
+	expect_ok(dca_mock_fail(backend, DCA_MOCK_OP_POST, 4, 1, -ENOMEM));
 	expect_ok(dca_qp_claim(qp, SEND, 8, slots));
 	for (int i = 0; i < 3; i++)
 		post_slot(qp, slots[i], SLOT_SIZE, 0);
-	expect_eq(dca_mock_post(mock_of(qp), SEND, &slots[3], 1, 0, 0),
+	expect_eq(dca_mock_qp_post(mock_of(qp), SEND, &slots[3], 1, 0, 0),
 		  -ENOMEM);
 	expect_eq(dca_qp_cancel(qp, SEND, 9), -EINVAL);
 	expect_ok(dca_qp_cancel(qp, SEND, 5));
@@ -217,7 +217,7 @@ TEST_LAYOUTS(the_refused_part_of_a_chain_is_given_back)
 
 	expect_eq(info(qp).claimed[SEND], 3);
 	expect_eq(dca_qp_complete(qp, SEND, 3), -ESTALE);
-	expect_eq(post(qp, SLOT_SIZE, DCA_MOCK_SIGNALED).seq, 3);
+	expect_eq(post(qp, SLOT_SIZE, DCA_MOCK_POST_SIGNALED).seq, 3);
 	expect_eq(poll_all(), 1);
 	expect_drained(qp);
 }
@@ -228,7 +228,7 @@ TEST_LAYOUTS(a_failed_qp_is_held_until_its_last_flush)
 	struct dca_mock_completion done[9];
 
 	for (int i = 1; i <= 8; i++)
-		post(qp, 100, i % 4 ? 0 : DCA_MOCK_SIGNALED);
+		post(qp, 100, i % 4 ? 0 : DCA_MOCK_POST_SIGNALED);
 	expect_ok(dca_qp_quiesce(qp));
 	expect_ok(dca_mock_qp_flush(mock_of(qp)));
 	expect_eq(dca_mock_poll(backend, 9, done), 8);

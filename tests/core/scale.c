@@ -63,7 +63,7 @@ TEST_ONCE(the_mock_carries_a_million_qps)
 	open_pool(.unit_size = MIB);
 	new_qps(1000000);
 	for (uint32_t i = 0; i < 1000000; i++) {
-		post(nth_qp(i), 64, DCA_MOCK_SIGNALED);
+		post(nth_qp(i), 64, DCA_MOCK_POST_SIGNALED);
 		if (i % 1000 == 999)
 			expect_eq(poll_all(), 1000);
 	}
@@ -183,7 +183,7 @@ static void pump(struct dca_qp *qp)
 			return;
 		expect_ok(ret);
 		signaled = ++sender->sent % SIGNAL_EVERY == 0;
-		post_slot(qp, slot, 16, signaled ? DCA_MOCK_SIGNALED : 0);
+		post_slot(qp, slot, 16, signaled ? DCA_MOCK_POST_SIGNALED : 0);
 	}
 }
 
@@ -210,10 +210,10 @@ static void signal_stalled(uint64_t now_ns)
 	while (count-- > 0) {
 		struct dca_qp *qp = stalled[count];
 
-		expect_ok(dca_mock_post(mock_of(qp), SEND, NULL, 0,
-					dca_qp_token(qp, SEND,
-						     dca_qp_last_seq(qp, SEND)),
-					DCA_MOCK_SIGNALED));
+		expect_ok(dca_mock_qp_post(
+			mock_of(qp), SEND, NULL, 0,
+			dca_qp_token(qp, SEND, dca_qp_last_seq(qp, SEND)),
+			DCA_MOCK_POST_SIGNALED));
 	}
 }
 

@@ -36,7 +36,7 @@ TEST(a_destroyed_qps_token_spares_its_successor)
 
 	open_4mib_pool();
 	qp = new_qp(.qp_num = 7);
-	post(qp, 64, DCA_MOCK_SIGNALED);
+	post(qp, 64, DCA_MOCK_POST_SIGNALED);
 	destroy_qp(qp);
 	expect_eq(dca_mock_poll(backend, 1, &late), 1);
 	expect_eq(dca_pool_complete(pool, late.wr_id, NULL), -ESTALE);
@@ -60,7 +60,7 @@ TEST(reset_makes_earlier_tokens_stale)
 	token = dca_qp_token(qp, SEND, claim(qp, 1).seq);
 	expect_ok(dca_qp_reset(qp));
 	expect_eq(dca_pool_complete(pool, token, NULL), -ESTALE);
-	post(qp, 64, DCA_MOCK_SIGNALED);
+	post(qp, 64, DCA_MOCK_POST_SIGNALED);
 	expect_eq(poll_all(), 1);
 }
 
@@ -127,10 +127,10 @@ TEST(a_stalled_qp_is_found_and_freed_by_an_empty_request)
 		expect(!due || found[0] == stalled);
 	}
 
-	expect_ok(dca_mock_post(mock_of(stalled), SEND, NULL, 0,
-				dca_qp_token(stalled, SEND,
-					     dca_qp_last_seq(stalled, SEND)),
-				DCA_MOCK_SIGNALED));
+	expect_ok(dca_mock_qp_post(mock_of(stalled), SEND, NULL, 0,
+				   dca_qp_token(stalled, SEND,
+						dca_qp_last_seq(stalled, SEND)),
+				   DCA_MOCK_POST_SIGNALED));
 	expect_eq(poll_all(), 1);
 	expect_eq(info(stalled).attached_bytes, 0);
 }

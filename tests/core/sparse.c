@@ -102,9 +102,9 @@ TEST(a_batch_that_cannot_be_backed_is_undone)
 	open_ring_pool(1);
 	claim(new_qp(.send = { 4, PAGE }), 1);
 	qp = new_sparse_qp(64, 5000);
-	post(qp, 100, DCA_MOCK_SIGNALED);
+	post(qp, 100, DCA_MOCK_POST_SIGNALED);
 	expect_refusal_changes_nothing(qp, 8, -EAGAIN);
-	post(qp, 100, DCA_MOCK_SIGNALED);
+	post(qp, 100, DCA_MOCK_POST_SIGNALED);
 	expect_eq(info(qp).attached_bytes, PAGE);
 
 	claim(qp, 2);
@@ -117,8 +117,8 @@ TEST(a_batch_whose_growth_is_refused_is_undone)
 
 	open_ring_pool(8);
 	qp = new_sparse_qp(64, 3 * PAGE);
-	post(qp, 100, DCA_MOCK_SIGNALED);
-	fail_all(DCA_MOCK_REG, -ENOMEM);
+	post(qp, 100, DCA_MOCK_POST_SIGNALED);
+	fail_all(DCA_MOCK_OP_REG, -ENOMEM);
 	expect_refusal_changes_nothing(qp, 20, -ENOMEM);
 	expect_eq(poll_all(), 1);
 	expect_eq(stats().free_bytes, RING);
@@ -132,9 +132,9 @@ TEST(a_stream_that_never_drains_holds_a_bounded_amount)
 
 	open_pool(.unit_size = RING);
 	qp = new_sparse_qp(64, MIB);
-	post(qp, 1, DCA_MOCK_SIGNALED);
+	post(qp, 1, DCA_MOCK_POST_SIGNALED);
 	for (int i = 0; i < 10000; i++) {
-		post(qp, 1 + random_below(10000), DCA_MOCK_SIGNALED);
+		post(qp, 1 + random_below(10000), DCA_MOCK_POST_SIGNALED);
 		if (most < info(qp).attached_bytes)
 			most = info(qp).attached_bytes;
 		expect_eq(dca_mock_poll(backend, 1, &done), 1);

@@ -244,7 +244,7 @@ TEST_ONCE(the_worker_releases_idle_memory_each_time)
 	}
 	expect_ok(dca_pool_grow(pool, MIB));
 	await(!device().pinned_bytes);
-	expect_eq(device().calls[DCA_MOCK_DEREG], 4);
+	expect_eq(device().calls[DCA_MOCK_OP_DEREG], 4);
 }
 
 TEST_ONCE(the_worker_grows_for_a_waiter)
@@ -264,10 +264,10 @@ TEST_ONCE(the_worker_outlives_a_refused_destroy)
 	open_4mib_pool(.flags = DCA_POOL_WORKER, .idle_ns = MS);
 	claim(new_qp(), 1);
 	expect_eq(dca_pool_destroy(pool), -EBUSY);
-	fail_all(DCA_MOCK_DEREG, -EIO);
+	fail_all(DCA_MOCK_OP_DEREG, -EIO);
 	destroy_qp(nth_qp(0));
 	expect_eq(dca_pool_destroy(pool), -EIO);
-	stop_failing(DCA_MOCK_DEREG);
+	stop_failing(DCA_MOCK_OP_DEREG);
 	await(!device().pinned_bytes);
 	expect_eq(device().mems, 0);
 }

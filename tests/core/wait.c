@@ -224,7 +224,7 @@ TEST(bulk_senders_that_need_a_control_message_all_finish)
 	for (uint32_t i = 0; i < 4; i++) {
 		struct dca_qp *ready;
 
-		post(control, 64, DCA_MOCK_SIGNALED);
+		post(control, 64, DCA_MOCK_POST_SIGNALED);
 		expect_eq(poll_all(), 1);
 		expect_eq(info(nth_qp(i)).claimed[SEND], 1);
 		drain(nth_qp(i));

@@ -41,8 +41,9 @@ TEST_WRAPS(unsignaled_sends_are_held_across_the_wrap)
 	struct dca_qp *qp = open_qp(_i);
 
 	for (uint32_t i = 0; i < 6; i++)
-		expect_eq(post(qp, 100, i == 3 ? DCA_MOCK_SIGNALED : 0).seq,
-			  first_seq + i);
+		expect_eq(
+			post(qp, 100, i == 3 ? DCA_MOCK_POST_SIGNALED : 0).seq,
+			first_seq + i);
 	expect_eq(poll_all(), 1);
 	expect_eq(dca_qp_complete(qp, SEND, first_seq + 2), -ESTALE);
 	expect_eq(dca_qp_complete(qp, SEND, first_seq + 6), -ESTALE);
@@ -60,7 +61,7 @@ TEST_WRAPS(a_full_ring_slides_across_the_wrap)
 
 	for (int i = 0; i < 20; i++) {
 		while (!dca_qp_claim(qp, SEND, 1, &slot))
-			post_slot(qp, slot, SLOT_SIZE, DCA_MOCK_SIGNALED);
+			post_slot(qp, slot, SLOT_SIZE, DCA_MOCK_POST_SIGNALED);
 		expect_eq(try_claim(qp, 1), -ENOSPC);
 		expect_eq(dca_mock_poll(backend, 1, &done), 1);
 		expect_ok(dca_pool_complete(pool, done.wr_id, NULL));
@@ -77,7 +78,8 @@ TEST_WRAPS(cancel_rewinds_across_the_wrap)
 	claim(qp, 6);
 	expect_ok(dca_qp_cancel(qp, SEND, 6));
 	expect_eq(dca_qp_last_seq(qp, SEND), first_seq);
-	expect_eq(post(qp, SLOT_SIZE, DCA_MOCK_SIGNALED).seq, first_seq + 1);
+	expect_eq(post(qp, SLOT_SIZE, DCA_MOCK_POST_SIGNALED).seq,
+		  first_seq + 1);
 	expect_eq(poll_all(), 1);
 	expect_eq(info(qp).claimed[SEND], 0);
 }

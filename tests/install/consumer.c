@@ -28,8 +28,8 @@ static int send_one(struct dca_backend *mock, struct dca_pool *pool)
 	    dca_qp_claim(qp, DCA_RING_SEND, 1, &slot))
 		return 1;
 	memcpy(slot.addr, message, sizeof(message));
-	return dca_mock_post(mock_qp, DCA_RING_SEND, &slot, sizeof(message), 0,
-			     DCA_MOCK_SIGNALED) ||
+	return dca_mock_qp_post(mock_qp, DCA_RING_SEND, &slot, sizeof(message),
+				0, DCA_MOCK_POST_SIGNALED) ||
 	       dca_mock_poll(mock, 1, &done) != 1 || done.status ||
 	       dca_qp_complete(qp, DCA_RING_SEND, done.seq) ||
 	       dca_mock_qp_destroy(mock_qp);

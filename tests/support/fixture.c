@@ -294,8 +294,8 @@ void post_slot(struct dca_qp *qp, struct dca_slot slot, uint32_t length,
 	static atomic_uchar filling;
 
 	memset(slot.addr, filling++, length);
-	expect_ok(dca_mock_post(mock_of(qp), SEND, &slot, length,
-				dca_qp_token(qp, SEND, slot.seq), flags));
+	expect_ok(dca_mock_qp_post(mock_of(qp), SEND, &slot, length,
+				   dca_qp_token(qp, SEND, slot.seq), flags));
 }
 
 struct dca_slot post(struct dca_qp *qp, uint32_t length, uint32_t flags)

@@ -106,7 +106,7 @@ static int mock_reg_mem(void *priv, struct dca_mem *mem)
 {
 	struct mock_device *device = priv;
 	const struct dca_mock_attr *attr = &device->attr;
-	int ret = dca__mock_enter(device, DCA_MOCK_REG);
+	int ret = dca__mock_enter(device, DCA_MOCK_OP_REG);
 	uint64_t pinned = device->stats.pinned_bytes;
 	uint64_t mems = device->stats.mems;
 
@@ -148,7 +148,7 @@ static int remove_mem(struct mock_device *device, const struct dca_mem *mem)
 
 static int mock_dereg_mem(void *priv, const struct dca_mem *mem)
 {
-	int ret = dca__mock_enter(priv, DCA_MOCK_DEREG);
+	int ret = dca__mock_enter(priv, DCA_MOCK_OP_DEREG);
 
 	return mock_leave(priv, ret ? ret : remove_mem(priv, mem));
 }

@@ -9,7 +9,7 @@
 #include <libdca/backend.h>
 #include <libdca/mock.h>
 
-#define MOCK_OPS (DCA_MOCK_POST + 1)
+#define MOCK_OPS (DCA_MOCK_OP_POST + 1)
 #define MOCK_RINGS (DCA_RING_RECV + 1)
 
 struct mock_mem {

@@ -176,7 +176,7 @@ static int attach_qp(struct dca_mock_qp *qp, struct dca_attachment *answer)
 
 static int mock_attach(void *priv, void *state, struct dca_attachment *answer)
 {
-	int ret = dca__mock_enter(priv, DCA_MOCK_ATTACH);
+	int ret = dca__mock_enter(priv, DCA_MOCK_OP_ATTACH);
 
 	return mock_leave(priv, ret ? ret : attach_qp(state_qp(state), answer));
 }
@@ -201,7 +201,7 @@ static int detach_qp(struct dca_mock_qp *qp, uint32_t send_index)
 
 static int mock_detach(void *priv, void *state, uint32_t send_index)
 {
-	int ret = dca__mock_enter(priv, DCA_MOCK_DETACH);
+	int ret = dca__mock_enter(priv, DCA_MOCK_OP_DETACH);
 
 	return mock_leave(priv,
 			  ret ? ret : detach_qp(state_qp(state), send_index));
@@ -232,7 +232,7 @@ static int find_run(struct dca_mock_qp *qp, uint32_t index,
 static int mock_query(void *priv, void *state, uint32_t index,
 		      struct dca_page_run *run)
 {
-	int ret = dca__mock_enter(priv, DCA_MOCK_QUERY);
+	int ret = dca__mock_enter(priv, DCA_MOCK_OP_QUERY);
 
 	return mock_leave(priv,
 			  ret ? ret : find_run(state_qp(state), index, run));
@@ -256,7 +256,7 @@ static int withdraw_empty(struct mock_device *device, const struct dca_mem *any,
 static int mock_shrink(void *priv, const struct dca_mem *any,
 		       uint64_t reserved_size, uint64_t *key)
 {
-	int ret = dca__mock_enter(priv, DCA_MOCK_SHRINK);
+	int ret = dca__mock_enter(priv, DCA_MOCK_OP_SHRINK);
 
 	if (!ret)
 		ret = withdraw_empty(priv, any, reserved_size, key);

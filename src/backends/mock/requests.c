@@ -195,20 +195,20 @@ static int add_request(struct dca_mock_qp *qp, enum dca_ring ring,
 	return 0;
 }
 
-int dca_mock_post(struct dca_mock_qp *mock_qp, enum dca_ring ring,
-		  const struct dca_slot *slot, uint32_t length, uint64_t wr_id,
-		  uint32_t flags)
+int dca_mock_qp_post(struct dca_mock_qp *mock_qp, enum dca_ring ring,
+		     const struct dca_slot *slot, uint32_t length,
+		     uint64_t wr_id, uint32_t flags)
 {
 	int ret;
 
 	if (!mock_qp || (unsigned int)ring >= MOCK_RINGS ||
-	    (flags & ~DCA_MOCK_SIGNALED) || (length && !slot))
+	    (flags & ~DCA_MOCK_POST_SIGNALED) || (length && !slot))
 		return -EINVAL;
 
-	ret = dca__mock_enter(mock_qp->device, DCA_MOCK_POST);
+	ret = dca__mock_enter(mock_qp->device, DCA_MOCK_OP_POST);
 	if (!ret)
 		ret = add_request(mock_qp, ring, slot, length, wr_id,
-				  flags & DCA_MOCK_SIGNALED);
+				  flags & DCA_MOCK_POST_SIGNALED);
 	return mock_leave(mock_qp->device, ret);
 }
 
