@@ -12,14 +12,16 @@ struct list {
 	struct list *next, *prev;
 };
 
-#define list_for_each(node, head)                                \
-	for (struct list *node = (head)->next; (node) != (head); \
-	     (node) = (node)->next)
+/* NOLINTBEGIN(bugprone-macro-parentheses): @node is declared, not used. */
+#define list_for_each(node, head)                              \
+	for (struct list *node = (head)->next; node != (head); \
+	     node = node->next)
 
 /* The body may take @node off the list. */
-#define list_for_each_safe(node, head)                                \
-	for (struct list *node = (head)->next, *next_ = (node)->next; \
-	     (node) != (head); (node) = next_, next_ = (node)->next)
+#define list_for_each_safe(node, head)                              \
+	for (struct list *node = (head)->next, *next_ = node->next; \
+	     node != (head); node = next_, next_ = node->next)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 #define list_first(head, type, member) container_of((head)->next, type, member)
 

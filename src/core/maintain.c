@@ -166,9 +166,7 @@ static void grow_for_deferred(struct round *round)
 	resizer->wanted_pages = resizer->wanted_run = 0;
 	if (!pages ||
 	    (!placed && memtable_has(&pool->mems.live, RANK_RUN, run)) ||
-	    pages > (placed ? dca__pool_room(pool) :
-			      dca__pool_room_if_emptied(pool)) ||
-	    grow(round, pages))
+	    pages > dca__pool_room_if_emptied(pool) || grow(round, pages))
 		return;
 	resizer->wanted_pages = max_u64(resizer->wanted_pages, pages);
 	resizer->wanted_run = max_u64(resizer->wanted_run, run);

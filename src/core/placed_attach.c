@@ -45,10 +45,27 @@ static int send_attach(struct dca_qp *qp, struct dca_attachment *answer)
 	return ret ? op_failed(pool, "attach", ret) : 0;
 }
 
+/* Pages for one more mem that may let a buffer fit, or 0. */
+static uint64_t useful_room(const struct dca_pool *pool, uint64_t pages)
+{
+	const struct mems *mems = &pool->mems;
+	uint64_t room = dca__pool_room(pool);
+
+	if (room && room + mems->free_pages >= pages)
+		return room;
+	/* Empty mems can make way, unless the device is only slow to free. */
+	room = dca__pool_room_if_emptied(pool);
+	if (memtable_has(&mems->live, RANK_RUN, pages) ||
+	    room + mems->free_pages - mems->empty_pages < pages ||
+	    (room < pages && room <= mems->empty_pages))
+		return 0;
+	return room;
+}
+
 /* The buffer may have to be one run, so the new mem can hold all of it. */
 static int grow(struct dca_pool *pool, uint64_t pages)
 {
-	uint64_t room = dca__pool_room(pool);
+	uint64_t room = useful_room(pool, pages);
 	uint64_t growths = pool->stats.growths;
 	int ret;
 
@@ -62,7 +79,7 @@ static int grow(struct dca_pool *pool, uint64_t pages)
 			dca__pool_sleep(pool);
 		return RETRY;
 	}
-	if (!room || room + pool->mems.free_pages < pages)
+	if (!room)
 		return dca__pool_refuse_growth(pool);
 
 	ret = dca__pool_grow_for(

@@ -190,14 +190,24 @@ static int map_and_register(struct dca_pool *pool, struct mem *mem)
 	return ret;
 }
 
+/* Gives false if a device that places pages has none to withdraw. */
+static bool release_an_empty_mem(struct dca_pool *pool)
+{
+	struct mem *mem = dca__memtable_newest(&pool->mems.live, RANK_EMPTY, 1);
+
+	if (backend_places_pages(pool->backend) &&
+	    dca__placer_withdraw(pool, 0, &mem) <= 0)
+		return false;
+	dca__pool_release_mem(pool, mem);
+	return true;
+}
+
 static int make_room(struct dca_pool *pool, uint64_t pages)
 {
 	while (dca__pool_room(pool) < pages && !pool->lost) {
-		if (dca__pool_room_if_emptied(pool) < pages)
+		if (dca__pool_room_if_emptied(pool) < pages ||
+		    !release_an_empty_mem(pool))
 			return dca__pool_refuse_growth(pool);
-		dca__pool_release_mem(pool,
-				      dca__memtable_newest(&pool->mems.live,
-							   RANK_EMPTY, 1));
 	}
 	return pool->lost ? -ENODEV : 0;
 }

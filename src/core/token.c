@@ -12,7 +12,7 @@
 
 static_assert(ID_SHIFT + ID_BITS == DCA_TOKEN_BITS, "as promised");
 static_assert(DCA_MAX_DEPTH < 1U << SEQ_BITS, "each claimed seq is distinct");
-static_assert(DCA_MAX_QPS == 1U << ID_BITS, "each QP is distinct");
+static_assert((DCA_MAX_QPS - 1) >> ID_BITS == 0, "each QP is distinct");
 
 static uint32_t field(uint64_t value, unsigned int shift, uint32_t bits)
 {

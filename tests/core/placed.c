@@ -360,3 +360,15 @@ TEST(random_traffic_never_shares_a_page)
 	run_clock(now + SECOND, now + 10 * SECOND);
 	expect_eq(device().pinned_bytes, 0);
 }
+
+TEST(an_empty_mem_makes_way_at_the_limit_on_mems)
+{
+	struct dca_qp *large;
+
+	open_placing_mock();
+	open_pool(.unit_size = RING, .min_size = RING, .max_mems = 1);
+	large = new_qp(.send = { 4 * DEPTH, SLOT_SIZE });
+	send_and_drain(large);
+	expect_eq(device().mems, 1);
+	expect_eq(device().pinned_bytes, 4 * RING);
+}
