@@ -48,8 +48,8 @@ int provider_create_qp(const struct provider *provider, uint32_t max_sends,
 
 	if (max_sges > PROVIDER_MAX_SGES || max_sends > DCA_MAX_DEPTH)
 		return -E2BIG;
-	ret = dca_hns_qp_layout(max_sends, max_sends * extended(max_sges), 0, 0,
-				&attr);
+	ret = dca_hns_fill_qp_rings(max_sends, max_sends * extended(max_sges),
+				    0, 0, &attr);
 	if (ret)
 		return ret;
 

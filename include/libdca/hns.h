@@ -120,12 +120,12 @@ DCA_API int dca_hns_backend_abandon(struct dca_backend *backend);
  * destroyed. Thread-safe. Never waits for the device.
  *
  * @param pool         Pool of an hns backend.
- * @param attr         Its rings must be the kernel's: see dca_hns_qp_layout().
+ * @param attr         Its rings must be the kernel's: see dca_hns_fill_qp_rings().
  * @param hns_attr     What the kernel said.
  * @param[out] qp      The new QP.
  * @retval 0           Success.
  * @retval -EINVAL     Another kind of pool, an unknown flag, or rings that
- *                     dca_hns_qp_layout() would not give.
+ *                     dca_hns_fill_qp_rings() would not give.
  * @retval -EOPNOTSUPP cap_flags lacks DYNAMIC_CTX_ATTACH, or the QP is DIRECT
  *                     or SPARSE.
  * @return Or an error of dca_qp_create().
@@ -168,9 +168,9 @@ DCA_API int dca_hns_qp_set_dcan(struct dca_qp *qp, uint32_t dcan);
  * @retval -EINVAL     A struct_size that is bad, or too short for the rings.
  * @retval -E2BIG      A ring is over DCA_MAX_DEPTH, or a WQE is over a page.
  */
-DCA_API int dca_hns_qp_layout(uint32_t send_wqes, uint32_t ext_sges,
-			      uint32_t recv_wqes, uint32_t recv_sges,
-			      struct dca_qp_attr *attr);
+DCA_API int dca_hns_fill_qp_rings(uint32_t send_wqes, uint32_t ext_sges,
+				  uint32_t recv_wqes, uint32_t recv_sges,
+				  struct dca_qp_attr *attr);
 
 /**
  * @brief Turn the pool settings of hnsdv_open_device() into pool attributes.
@@ -190,8 +190,8 @@ DCA_API int dca_hns_qp_layout(uint32_t send_wqes, uint32_t ext_sges,
  * @retval -EINVAL     An unknown bit, or a struct_size that is bad or too short.
  * @retval -E2BIG      The unit is over DCA_MAX_MEM_SIZE.
  */
-DCA_API int dca_hns_pool_attr(uint64_t comp_mask, uint32_t unit_size,
-			      uint64_t max_size, uint64_t min_size,
-			      struct dca_pool_attr *attr);
+DCA_API int dca_hns_fill_pool_attr(uint64_t comp_mask, uint32_t unit_size,
+				   uint64_t max_size, uint64_t min_size,
+				   struct dca_pool_attr *attr);
 
 #endif

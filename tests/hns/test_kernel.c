@@ -73,7 +73,8 @@ START_TEST(memlock_refuses_growth_and_the_pool_goes_on)
 	ck_assert_int_eq(dca_hns_backend_create_fd(rig.fd, &rig.attr, &backend),
 			 0);
 	ck_assert_int_eq(dca_pool_create(backend, NULL, &pool), 0);
-	ck_assert_int_eq(dca_hns_qp_layout(UNIT_SIZE / 64, 0, 0, 0, &attr), 0);
+	ck_assert_int_eq(dca_hns_fill_qp_rings(UNIT_SIZE / 64, 0, 0, 0, &attr),
+			 0);
 	shape = hns_model_shape(&attr);
 	for (int i = 0; i <= MEMLOCK_UNITS; i++) {
 		struct dca_hns_qp_attr reply = { .struct_size = sizeof(reply) };

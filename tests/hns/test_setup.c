@@ -218,8 +218,8 @@ START_TEST(layouts_are_rounded_as_the_device_needs)
 	expected.send = layouts[_i].rings[0];
 	expected.sge = layouts[_i].rings[1];
 	expected.recv = layouts[_i].rings[2];
-	ck_assert_int_eq(dca_hns_qp_layout(counts[0], counts[1], counts[2],
-					   counts[3], &got),
+	ck_assert_int_eq(dca_hns_fill_qp_rings(counts[0], counts[1], counts[2],
+					       counts[3], &got),
 			 layouts[_i].ret);
 	ck_assert_mem_eq(&got, &expected, sizeof(got));
 }
@@ -232,7 +232,7 @@ static void assert_pool_attr(uint64_t mask, uint32_t unit, uint64_t max,
 
 	expected.struct_size = sizeof(expected);
 	expected.idle_ns = 7;
-	ck_assert_int_eq(dca_hns_pool_attr(mask, unit, max, min, &got), 0);
+	ck_assert_int_eq(dca_hns_fill_pool_attr(mask, unit, max, min, &got), 0);
 	ck_assert_mem_eq(&got, &expected, sizeof(got));
 }
 
@@ -261,19 +261,20 @@ START_TEST(the_helpers_refuse_what_they_cannot_express)
 	struct dca_pool_attr got = { .struct_size = sizeof(got) }, before = got;
 	struct dca_qp_attr rings = { .struct_size = 16 };
 
-	ck_assert_int_eq(dca_hns_pool_attr(UNIT_SET, 0, 1, 1, &got),
+	ck_assert_int_eq(dca_hns_fill_pool_attr(UNIT_SET, 0, 1, 1, &got),
 			 -EOPNOTSUPP);
-	ck_assert_int_eq(dca_hns_pool_attr(MAX_SET, 1, 0, 1, &got),
+	ck_assert_int_eq(dca_hns_fill_pool_attr(MAX_SET, 1, 0, 1, &got),
 			 -EOPNOTSUPP);
-	ck_assert_int_eq(dca_hns_pool_attr(UNIT_SET, 4294963201U, 0, 0, &got),
+	ck_assert_int_eq(dca_hns_fill_pool_attr(UNIT_SET, 4294963201U, 0, 0,
+						&got),
 			 -E2BIG);
-	ck_assert_int_eq(dca_hns_pool_attr(16, 0, 0, 0, &got), -EINVAL);
+	ck_assert_int_eq(dca_hns_fill_pool_attr(16, 0, 0, 0, &got), -EINVAL);
 	ck_assert_mem_eq(&got, &before, sizeof(got));
 	got.struct_size = 32;
-	ck_assert_int_eq(dca_hns_pool_attr(0, 0, 0, 0, &got), -EINVAL);
-	ck_assert_int_eq(dca_hns_pool_attr(0, 0, 0, 0, NULL), -EINVAL);
-	ck_assert_int_eq(dca_hns_qp_layout(1, 1, 1, 1, &rings), -EINVAL);
-	ck_assert_int_eq(dca_hns_qp_layout(1, 1, 1, 1, NULL), -EINVAL);
+	ck_assert_int_eq(dca_hns_fill_pool_attr(0, 0, 0, 0, &got), -EINVAL);
+	ck_assert_int_eq(dca_hns_fill_pool_attr(0, 0, 0, 0, NULL), -EINVAL);
+	ck_assert_int_eq(dca_hns_fill_qp_rings(1, 1, 1, 1, &rings), -EINVAL);
+	ck_assert_int_eq(dca_hns_fill_qp_rings(1, 1, 1, 1, NULL), -EINVAL);
 }
 END_TEST
 

@@ -140,7 +140,7 @@ START_TEST(only_qps_that_can_safely_be_detached_are)
 						    kinds[_i].status_qps },
 		  NULL);
 	ck_assert_int_eq(
-		dca_hns_qp_layout(64, 0, kinds[_i].recv_wqes, 1, &attr), 0);
+		dca_hns_fill_qp_rings(64, 0, kinds[_i].recv_wqes, 1, &attr), 0);
 	conn = connect_conn(
 		new_conn_as(&attr, kinds[_i].flags, kinds[_i].lacks));
 	send_one(conn);
@@ -169,7 +169,7 @@ START_TEST(a_qp_resumes_where_it_stopped)
 	struct conn *conn;
 
 	open_pool(NULL, NULL);
-	ck_assert_int_eq(dca_hns_qp_layout(64, 256, 0, 0, &attr), 0);
+	ck_assert_int_eq(dca_hns_fill_qp_rings(64, 256, 0, 0, &attr), 0);
 	conn = connect_conn(new_conn_as(&attr, 0, 0));
 	for (int i = 0; i < 64 + 5; i++)
 		send_one(conn);
@@ -197,7 +197,7 @@ START_TEST(attach_tells_the_receive_position)
 	struct conn *conn;
 
 	open_pool(NULL, NULL);
-	ck_assert_int_eq(dca_hns_qp_layout(64, 0, 16, 2, &attr), 0);
+	ck_assert_int_eq(dca_hns_fill_qp_rings(64, 0, 16, 2, &attr), 0);
 	conn = new_conn_as(&attr, 0, 0);
 	once(HNS_MODEL_BEFORE, STANDIN_ATTACH, assert_recv_offset);
 	ck_assert_int_eq(
@@ -233,7 +233,7 @@ START_TEST(all_three_rings_follow_the_kernels_scattered_pages)
 	struct conn *small, *large;
 
 	open_pool(NULL, &(struct dca_pool_attr){ .min_size = UNIT });
-	ck_assert_int_eq(dca_hns_qp_layout(64, 0, 0, 0, &attr), 0);
+	ck_assert_int_eq(dca_hns_fill_qp_rings(64, 0, 0, 0, &attr), 0);
 	small = new_conn_as(&attr, 0, 0);
 	send_one(small);
 	for (int i = 1; i < 16; i++)
@@ -241,7 +241,7 @@ START_TEST(all_three_rings_follow_the_kernels_scattered_pages)
 	for (int i = 0; i < 16; i += 2)
 		destroy_conn(&small[i]);
 
-	ck_assert_int_eq(dca_hns_qp_layout(128, 512, 256, 3, &attr), 0);
+	ck_assert_int_eq(dca_hns_fill_qp_rings(128, 512, 256, 3, &attr), 0);
 	large = new_conn_as(&attr, 0, 0);
 	for (int i = 0; i < 512; i++) {
 		ck_assert_int_eq(claim(large), i < 128 ? 0 : -ENOSPC);

@@ -20,7 +20,7 @@ int dca__hns_qp_query(void *priv, void *state, uint32_t index,
 		      struct dca_page_run *run);
 void dca__hns_qp_stop(void *priv, void *state);
 
-/* Whether the rings are ones that dca_hns_qp_layout() gives. */
+/* Whether the rings are ones that dca_hns_fill_qp_rings() gives. */
 bool dca__hns_layout_is_valid(const struct dca_qp_attr *attr);
 
 #endif

@@ -44,8 +44,9 @@ bool dca__hns_layout_is_valid(const struct dca_qp_attr *attr)
 	       is_power_of_two(attr->recv.slot_size, SGE_SIZE);
 }
 
-int dca_hns_qp_layout(uint32_t send_wqes, uint32_t ext_sges, uint32_t recv_wqes,
-		      uint32_t recv_sges, struct dca_qp_attr *attr)
+int dca_hns_fill_qp_rings(uint32_t send_wqes, uint32_t ext_sges,
+			  uint32_t recv_wqes, uint32_t recv_sges,
+			  struct dca_qp_attr *attr)
 {
 	struct dca_qp_attr known;
 
@@ -79,8 +80,9 @@ static uint64_t round_up(uint64_t size, uint64_t step, uint64_t endless)
 	return size > UINT64_MAX - missing ? endless : size + missing;
 }
 
-int dca_hns_pool_attr(uint64_t comp_mask, uint32_t unit_size, uint64_t max_size,
-		      uint64_t min_size, struct dca_pool_attr *attr)
+int dca_hns_fill_pool_attr(uint64_t comp_mask, uint32_t unit_size,
+			   uint64_t max_size, uint64_t min_size,
+			   struct dca_pool_attr *attr)
 {
 	const uint64_t page_size = (uint64_t)sysconf(_SC_PAGESIZE);
 	struct dca_pool_attr known;

@@ -38,9 +38,9 @@ static void choose_rings(struct dca_qp_attr *attr)
 	bool sge = one_in(ref.dice, 6), recv = one_in(ref.dice, 6);
 
 	if (rig.kernel) {
-		require_ok(dca_hns_qp_layout(64U << roll(ref.dice, 3), sge,
-					     recv ? 64 : 0, recv ? 4 : 0,
-					     attr));
+		require_ok(dca_hns_fill_qp_rings(64U << roll(ref.dice, 3), sge,
+						 recv ? 64 : 0, recv ? 4 : 0,
+						 attr));
 		return;
 	}
 	if (sge)
