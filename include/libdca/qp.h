@@ -52,7 +52,7 @@ struct dca_qp_attr {
 /** @brief One claimed slot. This struct never grows. */
 struct dca_slot {
 	void *addr; /**< Contiguous, in one mem, and fixed while claimed. */
-	uint32_t lkey; /**< Of that mem. */
+	uint32_t lkey; /**< Of that mem; unused if the device places pages. */
 	uint32_t seq; /**< Counts from 0 on each ring, and wraps at 2^32. */
 };
 
