@@ -129,7 +129,7 @@ static void offer_one(struct peer *peer, struct dca_windows *windows,
 	await(peer->id->send_cq);
 
 	wc = await(peer->id->recv_cq);
-	dca_windows_received(windows, &wc);
+	dca_windows_complete_recv(windows, &wc);
 	/* This does nothing if the peer has invalidated the key. */
 	dca_windows_release(windows, bind.wr_id);
 	/* The pages serve nobody else until the window is invalidated. */

@@ -51,10 +51,10 @@ struct dca_windows_attr {
 	uint64_t flush_bytes;
 	/** Flush once this many windows are released; default 16. */
 	uint32_t flush_count;
-	/** Clean windows over this total are trimmed; default half the next. */
-	uint32_t soft_limit;
-	/** Most windows ever; default 4,096, or the device's limit if lower. */
-	uint32_t hard_limit;
+	/** Soft limit, to which maintain trims; default half the hard one. */
+	uint32_t soft_max_windows;
+	/** Hard limit; default 4,096, or the device's limit if lower. */
+	uint32_t max_windows;
 	uint32_t reserved; /**< Zero. */
 };
 
@@ -137,8 +137,8 @@ DCA_API int dca_windows_destroy(struct dca_windows *windows);
  * @brief Build the request that exposes exactly one lease to one QP's peer.
  *
  * Post @p bind on @p qp, ahead of the message that tells the peer the address
- * and @c bind->bind_mw.rkey, which is fresh. @c bind->wr_id is the exposure's
- * id. It is never 0, and the top 8 bits of ids are the caller's and ignored.
+ * and @c bind->bind_mw.rkey, which is fresh. @c bind->wr_id names the exposure.
+ * It is never 0, and the top 8 bits of any wr_id are the caller's and ignored.
  * The request is signaled, but the caller may clear that.
  *
  * The device enforces the bounds. Soft-RoCE in Linux 6.1 checks only those of
@@ -170,11 +170,11 @@ DCA_API int dca_windows_expose(struct dca_windows *windows, struct ibv_qp *qp,
  * to the device.
  *
  * @param windows  Pool of windows.
- * @param id       The wr_id of its bind request.
+ * @param wr_id    Of its bind request.
  * @retval 0       The window is dirty.
  * @retval -ESTALE The exposure is released or over already; nothing changed.
  */
-DCA_API int dca_windows_release(struct dca_windows *windows, uint64_t id);
+DCA_API int dca_windows_release(struct dca_windows *windows, uint64_t wr_id);
 
 /**
  * @brief Build one QP's chain of invalidations, if any are due.
@@ -239,8 +239,8 @@ DCA_API int dca_windows_complete(struct dca_windows *windows, uint64_t wr_id,
  * @retval 0       It ended an exposure.
  * @retval -ENOENT It failed, or invalidated none; nothing changed.
  */
-DCA_API int dca_windows_received(struct dca_windows *windows,
-				 const struct ibv_wc *wc);
+DCA_API int dca_windows_complete_recv(struct dca_windows *windows,
+				      const struct ibv_wc *wc);
 
 /**
  * @brief Destroy every window that is bound to a QP, ending their exposures.

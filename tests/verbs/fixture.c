@@ -81,7 +81,7 @@ int report_invalidation(uint32_t rkey)
 	const struct ibv_wc wc = { .wc_flags = IBV_WC_WITH_INV,
 				   .invalidated_rkey = rkey };
 
-	return dca_windows_received(windows, &wc);
+	return dca_windows_complete_recv(windows, &wc);
 }
 
 int flush(uint32_t flags)

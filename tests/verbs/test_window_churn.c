@@ -90,7 +90,7 @@ START_TEST(exposed_pages_serve_nobody_else)
 	struct dca_windows_stats stats;
 	pthread_t threads[THREADS];
 
-	open_windows((struct dca_windows_attr){ .hard_limit = HARD_LIMIT });
+	open_windows((struct dca_windows_attr){ .max_windows = HARD_LIMIT });
 	for (int i = 0; i < THREADS; i++)
 		assert_ok(
 			pthread_create(&threads[i], NULL, churn, &fake.qps[i]));

@@ -70,10 +70,10 @@ START_TEST(creation_refuses_bad_settings_and_survives_no_memory)
 	assert_invalid(dca_windows_create(pool, NULL, NULL));
 	assert_invalid(dca_windows_create(pool, &short_attr, &windows));
 	assert_invalid(try_create((struct dca_windows_attr){ .reserved = 1 }));
-	assert_invalid(try_create(
-		(struct dca_windows_attr){ .soft_limit = 3, .hard_limit = 2 }));
+	assert_invalid(try_create((struct dca_windows_attr){
+		.soft_max_windows = 3, .max_windows = 2 }));
 	ck_assert_int_eq(
-		try_create((struct dca_windows_attr){ .hard_limit = 257 }),
+		try_create((struct dca_windows_attr){ .max_windows = 257 }),
 		-E2BIG);
 	for (unsigned int nth = 1; nth <= 3; nth++) {
 		fake.failing_allocation = nth;
@@ -84,7 +84,7 @@ START_TEST(creation_refuses_bad_settings_and_survives_no_memory)
 	fake.limits.max_mw = INT32_MAX;
 	reopen(NULL);
 	ck_assert_int_eq(try_create((struct dca_windows_attr){
-				 .hard_limit = DCA_MAX_WINDOWS + 1 }),
+				 .max_windows = DCA_MAX_WINDOWS + 1 }),
 			 -E2BIG);
 	ck_assert_ptr_null(windows);
 }
@@ -118,8 +118,8 @@ START_TEST(bad_arguments_change_nothing)
 	assert_invalid(dca_windows_release(NULL, 1));
 	assert_invalid(dca_windows_cancel(NULL, 1));
 	assert_invalid(dca_windows_complete(NULL, 1, IBV_WC_SUCCESS));
-	assert_invalid(dca_windows_received(NULL, &(struct ibv_wc){ 0 }));
-	assert_invalid(dca_windows_received(windows, NULL));
+	assert_invalid(dca_windows_complete_recv(NULL, &(struct ibv_wc){ 0 }));
+	assert_invalid(dca_windows_complete_recv(windows, NULL));
 	assert_invalid(dca_windows_drop_qp(NULL, qp));
 	assert_invalid(dca_windows_drop_qp(windows, NULL));
 	assert_invalid(dca_windows_maintain(NULL, 0, NULL));
@@ -198,7 +198,7 @@ static uint64_t expose_in_every_state(void)
 	struct ibv_send_wr wr;
 	struct ibv_qp *target;
 
-	open_windows((struct dca_windows_attr){ .hard_limit = 16 });
+	open_windows((struct dca_windows_attr){ .max_windows = 16 });
 	make_dirty(qp, 100);
 	make_dirty(qp, 100);
 	ck_assert_int_eq(dca_windows_flush(windows, DCA_WINDOWS_FLUSH_ALL, 1,
@@ -253,7 +253,7 @@ END_TEST
 
 START_TEST(a_window_that_cannot_be_retired_is_not_reused)
 {
-	open_windows((struct dca_windows_attr){ .hard_limit = 1 });
+	open_windows((struct dca_windows_attr){ .max_windows = 1 });
 	fake.errors[FAKE_DEALLOC_MW] = EBUSY;
 	for (int i = 0; i < 255; i++) {
 		make_dirty(qp, 100);

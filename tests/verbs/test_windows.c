@@ -186,7 +186,7 @@ START_TEST(the_hard_limit_is_hard)
 	struct dca_lease lease = get_lease(100);
 	struct ibv_send_wr bind = { 0 };
 
-	open_windows((struct dca_windows_attr){ .hard_limit = 4 });
+	open_windows((struct dca_windows_attr){ .max_windows = 4 });
 	for (int i = 0; i < 4; i++)
 		make_dirty(qp, 100);
 	ck_assert_int_eq(dca_windows_expose(windows, qp, lease.id, READ_WRITE,
@@ -205,7 +205,7 @@ END_TEST
 
 START_TEST(the_soft_limit_trims_only_clean_windows)
 {
-	open_windows((struct dca_windows_attr){ .soft_limit = 3 });
+	open_windows((struct dca_windows_attr){ .soft_max_windows = 3 });
 	expose(qp, 100);
 	for (int i = 0; i < 9; i++)
 		make_dirty(qp, 100);
@@ -224,7 +224,7 @@ END_TEST
 /* The device fails the test if a key comes twice. */
 START_TEST(a_window_is_replaced_before_its_key_repeats)
 {
-	open_windows((struct dca_windows_attr){ .hard_limit = 1 });
+	open_windows((struct dca_windows_attr){ .max_windows = 1 });
 	for (int i = 0; i < 3 * 255 + 1; i++) {
 		make_dirty(qp, 100);
 		ck_assert_int_eq(flush(0), 1);
@@ -286,13 +286,14 @@ START_TEST(only_a_receive_that_invalidated_counts)
 
 	/* Immediate data, which the peer chooses, shares the key's field. */
 	wc.wc_flags = IBV_WC_WITH_IMM;
-	ck_assert_int_eq(dca_windows_received(windows, &wc), -ENOENT);
+	ck_assert_int_eq(dca_windows_complete_recv(windows, &wc), -ENOENT);
 	wc.wc_flags = IBV_WC_WITH_INV;
 	wc.status = IBV_WC_WR_FLUSH_ERR;
-	ck_assert_int_eq(dca_windows_received(windows, &wc), -ENOENT);
+	ck_assert_int_eq(dca_windows_complete_recv(windows, &wc), -ENOENT);
 	wc.wc_flags = IBV_WC_IP_CSUM_OK;
 	wc.status = IBV_WC_SUCCESS;
-	ck_assert_int_eq(dca_windows_received(windows, &wc), _i ? 0 : -ENOENT);
+	ck_assert_int_eq(dca_windows_complete_recv(windows, &wc),
+			 _i ? 0 : -ENOENT);
 }
 END_TEST
 

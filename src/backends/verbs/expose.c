@@ -49,7 +49,7 @@ int dca_windows_expose(struct dca_windows *windows, struct ibv_qp *qp,
 	return ret;
 }
 
-int dca_windows_release(struct dca_windows *windows, uint64_t id)
+int dca_windows_release(struct dca_windows *windows, uint64_t wr_id)
 {
 	struct window *window;
 	int ret = -ESTALE;
@@ -57,7 +57,7 @@ int dca_windows_release(struct dca_windows *windows, uint64_t id)
 	if (!windows)
 		return -EINVAL;
 	pthread_mutex_lock(&windows->lock);
-	window = dca__window_by_id(windows, id);
+	window = dca__window_by_id(windows, wr_id);
 	if (window && window->state == WINDOW_IN_USE) {
 		dca__window_move(windows, window, WINDOW_DIRTY);
 		ret = 0;
@@ -106,7 +106,8 @@ int dca_windows_complete(struct dca_windows *windows, uint64_t wr_id,
 	return window ? 0 : -ESTALE;
 }
 
-int dca_windows_received(struct dca_windows *windows, const struct ibv_wc *wc)
+int dca_windows_complete_recv(struct dca_windows *windows,
+			      const struct ibv_wc *wc)
 {
 	struct window *window;
 	int ret = -ENOENT;

@@ -38,7 +38,7 @@ static bool must_flush(const struct dca_windows *windows)
 	return dirty->count >= windows->attr.flush_count ||
 	       dirty->bytes >= windows->attr.flush_bytes ||
 	       windows->pool_short ||
-	       (windows_total(windows) == windows->attr.hard_limit &&
+	       (windows_total(windows) == windows->attr.max_windows &&
 		!windows_in(windows, WINDOW_CLEAN));
 }
 
@@ -125,7 +125,7 @@ static void retry_stale(struct dca_windows *windows)
 
 static void trim_clean(struct dca_windows *windows)
 {
-	while (windows_total(windows) > windows->attr.soft_limit &&
+	while (windows_total(windows) > windows->attr.soft_max_windows &&
 	       windows_in(windows, WINDOW_CLEAN)) {
 		windows->counters.trimmed++;
 		if (dca__window_destroy(windows,

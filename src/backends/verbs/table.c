@@ -14,14 +14,14 @@ int dca__windows_init_table(struct dca_windows *windows)
 {
 	unsigned int bits = 1;
 
-	while (1U << bits < windows->attr.hard_limit)
+	while (1U << bits < windows->attr.max_windows)
 		bits++;
 	windows->hash_shift = 64 - bits;
 	for (int state = 0; state < WINDOW_STATES; state++)
 		TAILQ_INIT(&windows->queues[state].list);
 
 	windows->table =
-		calloc(windows->attr.hard_limit, sizeof(*windows->table));
+		calloc(windows->attr.max_windows, sizeof(*windows->table));
 	windows->buckets = calloc(1U << bits, sizeof(*windows->buckets));
 	if (windows->table && windows->buckets)
 		return 0;
@@ -158,7 +158,7 @@ static int allocate(struct dca_windows *windows)
 	struct window *window;
 	struct ibv_mw *mw;
 
-	if (windows_total(windows) == windows->attr.hard_limit) {
+	if (windows_total(windows) == windows->attr.max_windows) {
 		windows->counters.depletions++;
 		return -EAGAIN;
 	}

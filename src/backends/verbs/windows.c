@@ -17,20 +17,21 @@ static int read_attr(const struct dca_windows_attr *given, uint32_t device_max,
 
 	if (ret)
 		return ret;
-	if (attr->hard_limit > device_max || attr->hard_limit > DCA_MAX_WINDOWS)
+	if (attr->max_windows > device_max ||
+	    attr->max_windows > DCA_MAX_WINDOWS)
 		return -E2BIG;
 
 	if (!attr->flush_bytes)
 		attr->flush_bytes = DEFAULT_FLUSH_BYTES;
 	if (!attr->flush_count)
 		attr->flush_count = DEFAULT_FLUSH_COUNT;
-	if (!attr->hard_limit)
-		attr->hard_limit = device_max < DEFAULT_HARD_LIMIT ?
-					   device_max :
-					   DEFAULT_HARD_LIMIT;
-	if (!attr->soft_limit)
-		attr->soft_limit = (attr->hard_limit + 1) / 2;
-	if (attr->soft_limit > attr->hard_limit || attr->reserved)
+	if (!attr->max_windows)
+		attr->max_windows = device_max < DEFAULT_HARD_LIMIT ?
+					    device_max :
+					    DEFAULT_HARD_LIMIT;
+	if (!attr->soft_max_windows)
+		attr->soft_max_windows = (attr->max_windows + 1) / 2;
+	if (attr->soft_max_windows > attr->max_windows || attr->reserved)
 		return -EINVAL;
 	return 0;
 }

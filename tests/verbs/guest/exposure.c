@@ -53,7 +53,7 @@ static void peer_invalidates(struct pair pair, uint32_t rkey)
 	post_receive(pair.near);
 	post(pair.far, &wr);
 	wc = await_success();
-	assert_ok(dca_windows_received(windows, &wc));
+	assert_ok(dca_windows_complete_recv(windows, &wc));
 }
 
 static void peer_moves(struct pair pair, enum ibv_wr_opcode opcode,
@@ -240,8 +240,8 @@ START_TEST(transfers_reuse_registrations_and_windows)
 	struct pair pairs[PAIRS];
 	uint64_t bytes = 0;
 
-	open_windows((struct dca_windows_attr){ .soft_limit = SOFT_LIMIT,
-						.hard_limit = HARD_LIMIT });
+	open_windows((struct dca_windows_attr){ .soft_max_windows = SOFT_LIMIT,
+						.max_windows = HARD_LIMIT });
 	for (int i = 0; i < PAIRS; i++)
 		pairs[i] = connect_pair();
 
