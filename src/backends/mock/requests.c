@@ -157,7 +157,9 @@ static int check_access(struct dca_mock_qp *qp, enum dca_ring ring,
 	if (!mem ||
 	    length > mem->length - (size_t)((char *)slot->addr - mem->addr))
 		return dca__mock_fault(device, "slot is not inside one mem");
-	if (slot->lkey != mem->lkey)
+	/* Pages that were placed before reg_mem returned have no lkey. */
+	if (slot->lkey != mem->lkey &&
+	    (slot->lkey || !mock_places_pages(device)))
 		return dca__mock_fault(device, "lkey is not the mem's");
 	return 0;
 }
