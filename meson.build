@@ -37,6 +37,9 @@ if check.found() or get_option('examples').disable_auto_if(as_subproject).allowe
 endif
 if check.found()
   subdir('tests')
+elif get_option('conformance')
+  subdir('tests/hns/model')
+  subdir('tests/proof')
 endif
 if get_option('bench').enabled()
   subdir('bench')

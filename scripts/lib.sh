@@ -98,3 +98,9 @@ exports() {
 	nm -D --defined-only "$1" |
 		awk '$2 != "A" { sub(/@.*/, "", $3); print $3 }' | LC_ALL=C sort
 }
+
+# same_addresses COMMAND...: run it without address randomization if allowed.
+# The sanitizers of Debian 12 cannot cope with the wider range of new kernels.
+same_addresses() {
+	if setarch -R true 2>/dev/null; then setarch -R "$@"; else "$@"; fi
+}

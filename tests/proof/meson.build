@@ -45,11 +45,39 @@ proof_dep = declare_dependency(
   dependencies: hns_model_dep,
 )
 
-foreach name : ['property', 'sweep']
+proof_tests = {
+  'property': {},
+  'sweep': {},
+  'stress': {},
+  'interleave': {'link_args': '-Wl,--wrap=pthread_cond_wait'},
+}
+if cc.sizeof('void *') == 8
+  proof_tests += {'limits': {'suite': 'scale'}}
+endif
+
+foreach name, options : proof_tests
   test(
     name,
-    executable(name, name + '.c', dependencies: proof_dep),
-    suite: 'proof',
+    executable(
+      name,
+      name + '.c',
+      link_args: options.get('link_args', []),
+      dependencies: proof_dep,
+    ),
+    suite: options.get('suite', 'proof'),
     timeout: 300,
   )
 endforeach
+
+# scripts/suites/fuzz builds and runs these.
+if cc.has_argument('-fsanitize=fuzzer-no-link')
+  foreach name : ['calls', 'structs', 'answers']
+    executable(
+      'fuzz_' + name,
+      'fuzz' / name + '.c',
+      link_args: '-fsanitize=fuzzer',
+      dependencies: proof_dep,
+      build_by_default: false,
+    )
+  endforeach
+endif

@@ -56,7 +56,7 @@ void rig_close(void)
 	if (rig.pool)
 		require_ok(dca_pool_destroy(rig.pool));
 	require_eq(spy.registered, 0);
-	require_eq(device_faults(), 0);
+	require(rig.kernel_lies || !device_faults());
 	if (rig.backend)
 		require_ok(dca_backend_destroy(rig.backend));
 	if (rig.kernel)

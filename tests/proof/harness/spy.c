@@ -57,7 +57,6 @@ static int begin(enum spy_op op, const void *subject, const struct dca_mem *mem)
 		spy.hook(op, false, mem);
 	if (op == SPY_STOP || !is_refused(RESOURCE_DEVICE))
 		return 0;
-	spy.lost |= refusal_plan.error == -ENODEV;
 	return refusal_plan.error;
 }
 
@@ -68,6 +67,8 @@ static int end(enum spy_op op, const void *subject, int ret)
 	if (spy.hook)
 		spy.hook(op, true, NULL);
 	pthread_mutex_lock(&lock);
+	if (ret == -ENODEV)
+		spy.lost = true;
 	index = find_busy(subject);
 	busy[index] = busy[--busy_count];
 	pthread_mutex_unlock(&lock);
@@ -127,7 +128,7 @@ static int dereg_mem(void *priv, const struct dca_mem *mem)
 	if (!ret)
 		ret = real.dereg_mem(priv, mem);
 	pthread_mutex_lock(&lock);
-	remove_mem(mem, ret && !spy.lost);
+	remove_mem(mem, ret && ret != -ENODEV && !spy.lost);
 	pthread_mutex_unlock(&lock);
 	return end(SPY_DEREG, mem, ret);
 }

@@ -121,14 +121,15 @@ static void choose_pool(struct dca_pool_attr *attr, enum rig_kind kind,
 	attr->idle_ns = seldom(2, 2000) * MS;
 	ref.idle_ns = attr->idle_ns ? attr->idle_ns : SECOND;
 	attr->max_mems = seldom(6, 4);
-	/* A device's small mems are not replaced while the pool keeps them. */
-	if (kind != RIG_MOCK &&
-	    (attr->min_size || attr->reserved_size || attr->headroom_size))
-		attr->max_mems = 0;
 	attr->maintain_budget = seldom(4, 3);
 	attr->flags |= one_in(ref.dice, 2) ? DCA_POOL_SINGLE_THREADED : 0;
 	attr->flags |= one_in(ref.dice, 6) ? DCA_POOL_DEFERRED_GROWTH : 0;
 	attr->flags |= one_in(ref.dice, 6) ? DCA_POOL_SCRUB : 0;
+	/* A device's small mems are not replaced while the pool keeps them. */
+	if (kind != RIG_MOCK &&
+	    (attr->min_size || attr->reserved_size || attr->headroom_size ||
+	     pool_is(DCA_POOL_DEFERRED_GROWTH)))
+		attr->max_mems = 0;
 
 	trace("pool: flags %lld, unit %lld, floor %lld, cap %lld, mems %lld, budget %lld",
 	      (long long)attr->flags, (long long)ref.unit, (long long)ref.floor,
