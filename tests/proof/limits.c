@@ -227,11 +227,11 @@ static void hns_rings(void)
 	const uint32_t most = DCA_MAX_DEPTH, sges = PAGE / 16;
 	struct dca_qp_attr attr = SIZED(dca_qp_attr);
 
-	require_ok(dca_hns_qp_layout(most, most, most, sges, &attr));
-	require_eq(dca_hns_qp_layout(most + 1, 0, 0, 0, &attr), -E2BIG);
-	require_eq(dca_hns_qp_layout(1, most + 1, 0, 0, &attr), -E2BIG);
-	require_eq(dca_hns_qp_layout(1, 0, most + 1, 1, &attr), -E2BIG);
-	require_eq(dca_hns_qp_layout(1, 0, 1, sges + 1, &attr), -E2BIG);
+	require_ok(dca_hns_fill_qp_rings(most, most, most, sges, &attr));
+	require_eq(dca_hns_fill_qp_rings(most + 1, 0, 0, 0, &attr), -E2BIG);
+	require_eq(dca_hns_fill_qp_rings(1, most + 1, 0, 0, &attr), -E2BIG);
+	require_eq(dca_hns_fill_qp_rings(1, 0, most + 1, 1, &attr), -E2BIG);
+	require_eq(dca_hns_fill_qp_rings(1, 0, 1, sges + 1, &attr), -E2BIG);
 }
 
 static void hns_status_qps(void)
