@@ -70,36 +70,6 @@ static void peer_moves(struct pair pair, enum ibv_wr_opcode opcode,
 		      seed);
 }
 
-/* Asks with plain verbs, and no libdca: Linux 6.1's Soft-RoCE does not. */
-static bool device_checks_window_bounds(void)
-{
-	uint8_t *bytes = net.sink_bytes;
-	struct ibv_mr *region =
-		ibv_reg_mr(net.pd, bytes, 2 * KIB,
-			   IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND);
-	struct ibv_mw *window = ibv_alloc_mw(net.pd, IBV_MW_TYPE_2);
-	struct ibv_send_wr bind = { .opcode = IBV_WR_BIND_MW,
-				    .send_flags = IBV_SEND_SIGNALED };
-	struct pair pair = connect_pair();
-	enum ibv_wc_status status;
-
-	ck_assert(region && window);
-	bind.bind_mw.mw = window;
-	bind.bind_mw.rkey = ibv_inc_rkey(window->rkey);
-	bind.bind_mw.bind_info = (struct ibv_mw_bind_info){ region,
-							    (uintptr_t)bytes,
-							    KIB, READ_WRITE };
-	post(pair.near, &bind);
-	await_success();
-	status = peer_access(pair.far, IBV_WR_RDMA_READ, bytes + KIB, 1,
-			     bind.bind_mw.rkey);
-
-	assert_ok(ibv_dealloc_mw(window));
-	assert_ok(ibv_dereg_mr(region));
-	destroy_pair(pair);
-	return status == IBV_WC_REM_ACCESS_ERR;
-}
-
 enum overstep {
 	BYTE_AFTER,
 	BYTE_BEFORE,
@@ -189,10 +159,7 @@ START_TEST(a_peer_reaches_the_lease_and_nothing_else)
 		assert_ok(dca_windows_drop_qp(windows, pair.near));
 	}
 
-	if (_i / 2 > ONE_BYTE_TOO_LONG || device_checks_window_bounds())
-		assert_refused(through, opcode, target, length, rkey);
-	else if (!_i)
-		puts("window bounds: NOT TESTED; this device checks only a region's");
+	assert_refused(through, opcode, target, length, rkey);
 	for (uint32_t i = 0; i < 3; i++) {
 		assert_filled(leases[i].addr, LENGTH, i);
 		assert_ok(dca_lease_put(pool, leases[i].id));
@@ -335,10 +302,18 @@ START_TEST(a_killed_qp_loses_no_memory)
 }
 END_TEST
 
+/* Soft-RoCE passes these only with ../module loaded. */
+void add_bounds_tests(TCase *tests)
+{
+	tcase_set_tags(tests, "bounds");
+	tcase_add_loop_test(tests, a_peer_reaches_the_lease_and_nothing_else, 0,
+			    2 * ANOTHER_QP);
+}
+
 void add_exposure_tests(TCase *tests)
 {
-	tcase_add_loop_test(tests, a_peer_reaches_the_lease_and_nothing_else, 0,
-			    2 * OVERSTEPS);
+	tcase_add_loop_test(tests, a_peer_reaches_the_lease_and_nothing_else,
+			    2 * ANOTHER_QP, 2 * OVERSTEPS);
 	tcase_add_loop_test(tests, a_lease_that_fills_its_mem_ends_there, 0, 2);
 	tcase_add_test(tests, transfers_reuse_registrations_and_windows);
 	tcase_add_loop_test(tests, a_killed_qp_loses_no_memory, 0, 2);

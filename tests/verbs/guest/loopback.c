@@ -282,6 +282,7 @@ Suite *test_suite(void)
 		{ "lifecycle", add_lifecycle_tests },
 		{ "traffic", add_traffic_tests },
 		{ "exposure", add_exposure_tests },
+		{ "bounds", add_bounds_tests },
 	};
 	Suite *suite = suite_create("Soft-RoCE");
 

@@ -26,6 +26,7 @@ extern struct loopback net;
 void add_traffic_tests(TCase *tests);
 void add_lifecycle_tests(TCase *tests);
 void add_exposure_tests(TCase *tests);
+void add_bounds_tests(TCase *tests);
 
 /* The kernel's VmPin, over what it was before the backend was created. */
 uint64_t pinned_bytes(void);
