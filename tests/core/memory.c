@@ -33,6 +33,20 @@ static bool has_vm_flag(const void *addr, const char *flag)
 	return found;
 }
 
+/* The kernel takes the advice even in a mode in which it never follows it. */
+static bool system_follows_huge_advice(void)
+{
+	FILE *file = fopen("/sys/kernel/mm/transparent_hugepage/enabled", "r");
+	char mode[16] = "never";
+
+	if (file) {
+		expect_eq(fscanf(file, "%*[^[]"), 0);
+		expect_eq(fscanf(file, "[%15[a-z]", mode), 1);
+		fclose(file);
+	}
+	return strcmp(mode, "never") != 0;
+}
+
 TEST(huge_mems_are_aligned_charged_and_accounted_for)
 {
 	struct dca_qp *qp;
@@ -56,8 +70,9 @@ TEST(huge_mems_are_aligned_charged_and_accounted_for)
 	if (has_vm_flag(base, " dc")) {
 		expect_eq(stats().hugetlb_bytes,
 			  has_vm_flag(base, " ht") * 4 * MIB);
-		expect_eq(stats().thp_bytes,
-			  has_vm_flag(base, " hg") * 4 * MIB);
+		expect_eq(stats().thp_bytes, (has_vm_flag(base, " hg") &&
+					      system_follows_huge_advice()) *
+						     4 * MIB);
 	}
 	drain(qp);
 	shrink_all();
