@@ -52,7 +52,10 @@ struct dca_pool_attr {
 	/** How long memory lies unused before it is given back; default 1 s. */
 	uint64_t idle_ns;
 	uint64_t flags; /**< DCA_POOL_SINGLE_THREADED and the like. */
-	/** Bytes under @c max_size that only DCA_QP_CONTROL QPs may use. */
+	/**
+	 * Bytes under @c max_size that only DCA_QP_CONTROL QPs may use. They
+	 * may lie scattered, and count as no mem under @c max_mems.
+	 */
 	uint64_t control_size;
 	/** Cap on the bytes attached for one destination; 0 is none. */
 	uint64_t dest_max_size;

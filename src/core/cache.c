@@ -215,28 +215,28 @@ static uint64_t reclaim(struct cache *cache, uint64_t pages)
 	return freed;
 }
 
+/* It goes by lanes, not by the stack, which a fork may have caught mid-send. */
 static void close_cache(struct cache *cache)
 {
-	uint32_t count;
+	struct list unused;
 
-	/* Once no member is left, nobody writes to the stack. */
+	list_init(&unused);
 	shard_lock(cache->shard);
-	count = stacked(cache);
 	WRITE_ONCE(cache->top, cache->stack + 1);
-	for (uint32_t i = 1; i <= count; i++)
-		dca__cache_leave(cache->stack[i]);
 	list_for_each_safe(node, &cache->members) {
-		struct buffer *lent =
+		struct buffer *buffer =
 			container_of(node, struct buffer, cache_node);
 
-		if (lent->owner->lane == LANE_WARM)
-			WRITE_ONCE(lent->owner->lane, LANE_TRACKED);
-		dca__cache_leave(lent);
+		if (!buffer_is_lent(buffer))
+			list_move(&unused, &buffer->node);
+		else if (buffer->owner->lane == LANE_WARM)
+			WRITE_ONCE(buffer->owner->lane, LANE_TRACKED);
+		dca__cache_leave(buffer);
 	}
 	shard_unlock(cache->shard);
 
-	for (uint32_t i = 1; i <= count; i++)
-		release(cache->stack[i]);
+	list_for_each_safe(node, &unused)
+		release(container_of(node, struct buffer, node));
 }
 
 void dca__cache_retire(struct shape *shape, uint32_t shard)
@@ -256,15 +256,32 @@ void dca__caches_close(struct dca_pool *pool)
 		close_cache(container_of(node, struct cache, node));
 }
 
+bool dca__caches_repack(struct dca_pool *pool)
+{
+	if (pool->mems.live.count < 2 ||
+	    pool->mems.free_pages < pool->config.unit_pages)
+		return false;
+	dca__caches_close(pool);
+	return true;
+}
+
 bool dca__pool_reclaim(struct dca_pool *pool, uint64_t pages)
 {
-	uint64_t freed = dca__leases_reclaim(pool);
+	const struct list *active = &pool->caches.active;
+	uint64_t freed = dca__leases_reclaim(pool), taken;
 
-	list_for_each_safe(node, &pool->caches.active) {
+	list_for_each_safe(node, active) {
 		if (freed >= pages)
 			break;
 		freed += reclaim(container_of(node, struct cache, node),
 				 pages - freed);
 	}
-	return freed;
+	if (freed || pages == UINT64_MAX || !pool->threaded ||
+	    active->next == active->prev)
+		return freed;
+
+	/* A thread may have drained into one cache and drawn on the next. */
+	taken = pool->mems.taken_pages;
+	dca__caches_close(pool);
+	return pool->mems.taken_pages < taken;
 }

@@ -74,6 +74,12 @@ void dca__cache_leave(struct buffer *buffer);
 struct census dca__caches_census(const struct dca_pool *pool);
 /* Ends every membership, so that each drain frees its pages. */
 void dca__caches_close(struct dca_pool *pool);
+/*
+ * A QP that claims again as soon as it drains gets its cached buffer back, and
+ * would keep a burst's mem for ever. If a mem could be saved, this has each
+ * buffer placed afresh at its next attach, and gives true.
+ */
+bool dca__caches_repack(struct dca_pool *pool);
 /* Frees about @pages that are cached, and says whether there were any. */
 bool dca__pool_reclaim(struct dca_pool *pool, uint64_t pages);
 

@@ -33,15 +33,6 @@ static bool spend(struct round *round)
 	return true;
 }
 
-static bool period_is_over(const struct round *round, uint64_t *due_ns,
-			   uint64_t period_ns)
-{
-	if (round->now_ns < *due_ns)
-		return false;
-	*due_ns = time_after(round->now_ns, period_ns);
-	return true;
-}
-
 /* Often enough to notice an emptied mem well within idle_ns. */
 static uint64_t watch_period(const struct dca_pool *pool)
 {
@@ -53,20 +44,14 @@ static bool is_above_floor(const struct dca_pool *pool)
 	return pool->mems.registered_pages > pool->config.floor_pages;
 }
 
-/*
- * A QP that claims again as soon as it drains gets its cached buffer back, and
- * would keep a burst's mem for ever. Closing the caches has each buffer placed
- * afresh, in the oldest mem that has room.
- */
 static void repack(struct round *round)
 {
 	struct dca_pool *pool = round->pool;
 
-	if (pool->mems.live.count > 1 &&
-	    pool->mems.free_pages >= pool->config.unit_pages &&
-	    period_is_over(round, &pool->schedule.repack_ns,
-			   watch_period(pool)))
-		dca__caches_close(pool);
+	if (round->now_ns >= pool->schedule.repack_ns &&
+	    dca__caches_repack(pool))
+		pool->schedule.repack_ns =
+			time_after(round->now_ns, watch_period(pool));
 }
 
 /* Comes last, so that a mem that never goes cannot use up every budget. */
@@ -177,7 +162,7 @@ static uint64_t mem_that_adds(const struct dca_pool *pool, uint64_t pages)
 {
 	uint64_t room = dca__pool_room(pool), empty = pool->mems.empty_pages;
 
-	if (room || backend_places_pages(pool->backend))
+	if (room)
 		return min_u64(pages, room);
 	pages = min_u64(pages + empty, dca__pool_room_if_emptied(pool));
 	return pages > empty ? pages : 0;
@@ -212,7 +197,8 @@ static void plan_next(struct round *round)
 					      ->empty_since_ns,
 				      pool->config.idle_ns));
 	if (mems->registered_pages != pool->config.floor_pages ||
-	    mems->stale_count || dca__caches_census(pool).attached)
+	    mems->stale_count || pool->waiters.queued ||
+	    dca__caches_census(pool).attached)
 		call_again(round,
 			   time_after(round->now_ns, watch_period(pool)));
 }
@@ -222,7 +208,8 @@ static void maintain(struct round *round)
 	struct dca_pool *pool = round->pool;
 
 	pool->resizer.maintain_asked = false;
-	if (period_is_over(round, &pool->schedule.retry_ns, RETRY_NS)) {
+	if (round->now_ns >= pool->schedule.retry_ns) {
+		pool->schedule.retry_ns = time_after(round->now_ns, RETRY_NS);
 		pool->resizer.skips_left = 0;
 		waiters_unblock(&pool->waiters);
 	}

@@ -135,6 +135,19 @@ static inline bool qp_has_whole_buffer(const struct dca_qp *qp)
 	return qp->buffer && !qp->buffer->is_sparse;
 }
 
+/*
+ * Needs the lock of the buffer's cache too, if it has one. The last owner of a
+ * stacked buffer may have another by now, or be dead.
+ */
+static inline bool buffer_is_lent(const struct buffer *buffer)
+{
+	const struct dca_qp *qp = buffer->owner;
+
+	return !buffer->cache ||
+	       (qp->home == buffer->cache && qp->lane != LANE_COLD &&
+		qp->buffer == buffer);
+}
+
 static inline bool is_ring(enum dca_ring ring)
 {
 	return (unsigned int)ring < RINGS;

@@ -378,6 +378,9 @@ int dca_pool_shrink(struct dca_pool *pool, uint64_t reserved_size,
 	ret = dca__resize_begin(pool);
 	if (!ret) {
 		dca__pool_reclaim(pool, UINT64_MAX);
+		if (!pool->mems.empty_count &&
+		    pool->mems.live_pages > pool->config.floor_pages)
+			dca__caches_repack(pool);
 		ret = dca__pool_shrink_step(
 			pool, RANK_EMPTY,
 			sub_or_zero(pool->mems.live_pages,

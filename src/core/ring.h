@@ -96,20 +96,26 @@ int dca__pool_claim(struct dca_qp *qp, const struct claim *claim);
 int dca__pool_complete(struct dca_qp *qp, enum dca_ring ring, uint32_t seq);
 int dca__pool_cancel(struct dca_qp *qp, enum dca_ring ring, uint32_t count);
 
-/* The two ways between LANE_COLD and LANE_WARM. */
+/* The lane changes last, so that a forked child can trust it. */
+static always_inline void change_lane(struct dca_qp *qp, enum lane lane)
+{
+	__atomic_signal_fence(__ATOMIC_RELEASE);
+	WRITE_ONCE(qp->lane, (uint8_t)lane);
+}
+
 static always_inline void warm_up(struct dca_qp *qp, struct cache *home,
 				  struct buffer *top)
 {
 	cache_pop(home);
 	top->owner = qp;
 	qp->buffer = top;
-	WRITE_ONCE(qp->lane, LANE_WARM);
+	change_lane(qp, LANE_WARM);
 }
 
 static always_inline void cool_down(struct dca_qp *qp, struct cache *home)
 {
 	cache_push(home, qp->buffer);
-	WRITE_ONCE(qp->lane, LANE_COLD);
+	change_lane(qp, LANE_COLD);
 }
 
 /* The usual completions, inline. Gives false, with nothing changed, if not. */

@@ -4,22 +4,12 @@
 
 #include "qp.h"
 
-/* A cached buffer's last owner may have another by now, or be dead. */
-static bool is_lent(const struct buffer *buffer)
-{
-	const struct dca_qp *qp = buffer->owner;
-
-	return !buffer->cache ||
-	       (qp->home == buffer->cache && qp->lane != LANE_COLD &&
-		qp->buffer == buffer);
-}
-
 /* Gives the owner, if it is due to be reported. */
 static struct dca_qp *sample(struct buffer *buffer, uint64_t now_ns)
 {
 	struct dca_qp *qp = buffer->owner;
 
-	if (!is_lent(buffer) || !cursor_claimed(&qp->send) ||
+	if (!buffer_is_lent(buffer) || !cursor_claimed(&qp->send) ||
 	    qp_body(qp)->quiesced) {
 		buffer->stall.owner = NULL;
 		return NULL;

@@ -122,6 +122,15 @@ static bool serve_line(struct dca_pool *pool, struct line *line)
 	return true;
 }
 
+/* After a refusal, maintain plans its own next try. */
+static bool needs_deferred_growth(const struct dca_pool *pool)
+{
+	return pool->config.flags & DCA_POOL_DEFERRED_GROWTH &&
+	       pool->schedule.now_ns >= pool->schedule.regrow_ns &&
+	       pool->waiters.queued_pages > pool_spare_pages(pool) &&
+	       dca__pool_room_if_emptied(pool) > pool->mems.empty_pages;
+}
+
 void dca__waiters_serve(struct dca_pool *pool)
 {
 	struct waiters *waiters = &pool->waiters;
@@ -133,6 +142,8 @@ void dca__waiters_serve(struct dca_pool *pool)
 	dca__leases_reclaim(pool);
 	if (serve_line(pool, &waiters->lines[LINE_CONTROL]))
 		serve_line(pool, &waiters->lines[LINE_BULK]);
+	if (needs_deferred_growth(pool))
+		dca__pool_ask_maintain(pool);
 }
 
 void dca__waiters_tell_all(struct dca_pool *pool)
@@ -234,10 +245,6 @@ static int join_line(struct dca_pool *pool, struct dca_qp *qp)
 
 	body->waiting_since_ns = monotonic_ns();
 	enqueue(qp, WAIT_IN_LINE, BACK);
-	if (pool->config.flags & DCA_POOL_DEFERRED_GROWTH &&
-	    pool->waiters.queued_pages > pool_spare_pages(pool) &&
-	    dca__pool_room(pool))
-		dca__pool_ask_maintain(pool);
 	return 0;
 }
 

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Losing the device, and losing it to a fork. */
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "fixture.h"
@@ -158,4 +160,40 @@ TEST_ONCE(a_forked_child_does_not_wait_for_the_worker)
 {
 	open_ring_pool(4, .flags = DCA_POOL_WORKER);
 	fork_with_a_send_in_flight();
+}
+
+static atomic_bool sending;
+
+static void *send_until_stopped(void *qp)
+{
+	struct dca_slot slot;
+
+	while (sending && !dca_qp_claim(qp, SEND, 1, &slot))
+		dca_qp_complete(qp, SEND, slot.seq);
+	return NULL;
+}
+
+TEST_ONCE(a_child_forked_in_mid_send_can_clean_up)
+{
+	pthread_t sender;
+	struct dca_qp *qp;
+	int status = 0;
+
+	open_ring_pool(4);
+	expect_ok(dca_qp_create(
+		pool, &SIZED(dca_qp_attr, .send = { DEPTH, SLOT_SIZE }), &qp));
+	sending = true;
+	expect_ok(pthread_create(&sender, NULL, send_until_stopped, qp));
+	/* Slow tools make fewer forks. Natively, 1 in 200 is caught mid-way. */
+	for (time_t end = time(NULL) + 2; !status && time(NULL) < end;) {
+		pid_t child = fork();
+
+		if (!child)
+			_exit(dca_qp_destroy(qp) || dca_pool_destroy(pool));
+		expect_eq(waitpid(child, &status, 0), child);
+	}
+	sending = false;
+	expect_ok(pthread_join(sender, NULL));
+	expect_ok(dca_qp_destroy(qp));
+	expect_eq(status, 0);
 }

@@ -264,3 +264,42 @@ TEST(a_deferred_pool_replaces_its_last_mem_for_a_waiter)
 	claim(large, 1);
 	expect_eq(stats().mems, 1);
 }
+
+TEST(shrinking_alone_packs_light_traffic)
+{
+	open_4mib_pool();
+	new_qps(64);
+	claim_each(0, 64);
+	for (uint32_t i = 0; i < 64; i++)
+		if (i % 16)
+			drain(nth_qp(i));
+
+	for (int round = 0; round < 4; round++) {
+		for (uint32_t i = 0; i < 64; i += 16) {
+			drain(nth_qp(i));
+			claim(nth_qp(i), 1);
+			shrink_all();
+		}
+	}
+	expect_eq(device().pinned_bytes, MIB);
+}
+
+TEST(a_waiter_that_comes_to_need_deferred_growth_wakes_the_loop)
+{
+	struct dca_lease lease;
+	struct dca_qp *qp;
+
+	open_pool(.unit_size = RING, .min_size = RING, .max_mems = 1,
+		  .flags = DCA_POOL_DEFERRED_GROWTH);
+	qp = new_qp(.send = { 2 * DEPTH, SLOT_SIZE });
+	expect_ok(dca_lease_get(pool, 64, &lease));
+	refuse_and_wait(qp);
+	expect(maintain(0) != UINT64_MAX);
+
+	wakes = 0;
+	expect_ok(dca_lease_put(pool, lease.id));
+	expect_eq(wakes, 1);
+	maintain(1);
+	ck_assert_ptr_eq(next_ready(), qp);
+	claim(qp, 1);
+}
