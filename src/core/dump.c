@@ -84,7 +84,7 @@ static void begin_qp(struct writer *writer, const struct dca_qp *qp)
 	dca__write_record_begin(writer, NULL);
 	dca__write_number(writer, "id", qp_id(qp));
 	WRITE_FIELD(writer, *qp_body(qp), qp_num);
-	dca__write_number(writer, "user_data", dca_qp_user_data(qp));
+	dca__write_number(writer, "user_data", qp_user_data(qp));
 }
 
 static const char *state_name(uint32_t state)

@@ -172,8 +172,5 @@ int dca_qp_destroy(struct dca_qp *qp)
 
 uint64_t dca_qp_user_data(const struct dca_qp *qp)
 {
-	if (!qp)
-		return 0;
-	return qp_placed(qp) ? qp_placed(qp)->user_data :
-			       qp_body(qp)->user_data;
+	return qp ? qp_user_data(qp) : 0;
 }

@@ -117,6 +117,13 @@ static inline struct placed *qp_placed(const struct dca_qp *qp)
 		       NULL;
 }
 
+static always_inline uint64_t qp_user_data(const struct dca_qp *qp)
+{
+	const struct placed *placed = qp_placed(qp);
+
+	return placed ? placed->user_data : qp_body(qp)->user_data;
+}
+
 static inline struct payer qp_payer(const struct dca_qp *qp)
 {
 	const struct qp_body *body = qp_body(qp);
@@ -173,6 +180,18 @@ static inline uint32_t qp_claimed(const struct dca_qp *qp)
 	for (enum dca_ring ring = 0; ring < RINGS; ring++)
 		claimed += cursor_claimed(qp_cursor(qp, ring));
 	return claimed;
+}
+
+/* One try for the lock of a QP that was at @home a moment ago. */
+static always_inline bool enter_shard(struct dca_qp *qp, struct cache *home,
+				      struct shard *shard)
+{
+	if (unlikely(!shard_trylock(shard)))
+		return false;
+	if (likely(qp_home(qp) == home))
+		return true;
+	shard_unlock(shard);
+	return false;
 }
 
 /*

@@ -4,28 +4,26 @@
 static void claim_whole(const struct buffer *buffer, struct cursor *cursor,
 			const struct claim *claim)
 {
-	/* Copies, since the slots might alias anything. */
-	const struct ring_layout layout = buffer->shape->rings[claim->ring];
+	const struct ring_layout *layout = &buffer->shape->rings[claim->ring];
 	uint32_t position = cursor->position, seq = cursor->head;
-	struct dca_slot *slot = claim->slots, *end = slot + claim->count;
-	bool in_a_row = buffer->extents.count == 1 && !layout.gap;
+	struct dca_slot *slot = claim->slots;
 
-	while (slot < end) {
+	for (uint32_t left = claim->count, run; left; left -= run) {
+		size_t stride = layout->stride;
 		struct dca_slot next;
-		uint32_t run = 1;
 
-		if (position == layout.depth)
+		if (position == layout->depth)
 			position = 0;
-		next = slot_at(buffer, &layout, position, seq);
-		if (in_a_row)
-			run = min_u32((uint32_t)(end - slot),
-				      layout.depth - position);
+		next = slot_at(buffer, layout, position, seq);
+		run = buffer->extents.count == 1 && !layout->gap ?
+			      min_u32(left, layout->depth - position) :
+			      1;
 		position += run;
-		for (; run; run--) {
-			unpoison(next.addr, layout.slot_size);
-			*slot++ = (struct dca_slot){ next.addr, next.lkey,
-						     seq++ };
-			next.addr = (char *)next.addr + layout.stride;
+		for (uint32_t end = seq + run; seq != end; seq++) {
+			unpoison(next.addr, layout->slot_size);
+			*slot++ =
+				(struct dca_slot){ next.addr, next.lkey, seq };
+			next.addr = (char *)next.addr + stride;
 		}
 	}
 }

@@ -83,6 +83,9 @@ void dca__ring_claim(struct dca_qp *qp, const struct claim *claim);
 void dca__ring_poison(struct dca_qp *qp, enum dca_ring ring, uint32_t seq,
 		      uint32_t count);
 
+/* Takes the seq of a completion, or the count of a cancellation. */
+typedef int give_back_fn(struct dca_qp *qp, enum dca_ring ring, uint32_t value);
+
 /*
  * With the shard's lock alone. These give RETRY, with nothing changed, if the
  * call has to go to the pool.

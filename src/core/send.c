@@ -60,18 +60,6 @@ static always_inline bool claim_one(struct dca_qp *qp, struct cache *home,
 	return likely(lane >= LANE_TRACKED) && claim_warm(qp, home, slot);
 }
 
-/* One try for the lock of a QP that was at @home a moment ago. */
-static always_inline bool enter_shard(struct dca_qp *qp, struct cache *home,
-				      struct shard *shard)
-{
-	if (unlikely(!shard_trylock(shard)))
-		return false;
-	if (likely(qp_home(qp) == home))
-		return true;
-	shard_unlock(shard);
-	return false;
-}
-
 static int claim_on_shard(struct dca_qp *qp, const struct claim *claim,
 			  bool contended)
 {
@@ -150,9 +138,6 @@ int dca_qp_claim_bytes(struct dca_qp *qp, enum dca_ring ring, uint32_t length,
 {
 	return claim(qp, ring, 1, slot, max_u32(length, 1));
 }
-
-/* Takes the seq of a completion, or the count of a cancellation. */
-typedef int give_back_fn(struct dca_qp *qp, enum dca_ring ring, uint32_t value);
 
 static int give_back(struct dca_qp *qp, enum dca_ring ring, uint32_t value,
 		     give_back_fn *on_shard, give_back_fn *on_pool)

@@ -28,43 +28,36 @@ uint64_t dca_qp_token(const struct dca_qp *qp, enum dca_ring ring, uint32_t seq)
 	       (uint64_t)ring << RING_SHIFT | field(seq, 0, SEQ_BITS);
 }
 
-static always_inline int complete_token(struct dca_qp *qp, uint64_t token,
-					uint64_t *user_data, bool on_shard)
+static always_inline bool is_current(const struct dca_qp *qp, uint64_t token)
+{
+	return qp->generation ==
+	       field(token, GENERATION_SHIFT, GENERATION_BITS);
+}
+
+/* The first seq with the token's low bits, from the last one retired on. */
+static always_inline uint32_t seq_of(const struct cursor *cursor,
+				     uint64_t token)
+{
+	uint32_t retired = cursor->tail - 1;
+
+	return retired + field(token - retired, 0, SEQ_BITS);
+}
+
+static int complete_token(struct dca_qp *qp, uint64_t token,
+			  uint64_t *user_data, give_back_fn *complete)
 {
 	enum dca_ring ring = field(token, RING_SHIFT, RING_BITS);
-	uint32_t retired = qp_cursor(qp, ring)->tail - 1;
-	uint32_t seq = retired + field(token - retired, 0, SEQ_BITS);
-	int ret = 0;
-
-	if (qp->generation != field(token, GENERATION_SHIFT, GENERATION_BITS))
-		return -ESTALE;
-	if (!on_shard)
-		ret = dca__pool_complete(qp, ring, seq);
-	else if (ring != DCA_RING_SEND || !complete_sends(qp, qp->home, seq))
-		ret = dca__shard_complete(qp, ring, seq);
-	if (!ret && user_data)
-		*user_data = dca_qp_user_data(qp);
-	return ret;
-}
-
-static never_inline int complete_on_pool(struct dca_pool *pool,
-					 struct dca_qp *qp, uint64_t token,
-					 uint64_t *user_data)
-{
 	int ret = -ESTALE;
 
-	pool_lock(pool);
-	if (qp->home) {
-		dca__qp_seize(qp);
-		ret = complete_token(qp, token, user_data, false);
-		dca__qp_settle(qp);
-	}
-	pool_unlock(pool);
+	if (is_current(qp, token))
+		ret = complete(qp, ring, seq_of(qp_cursor(qp, ring), token));
+	if (!ret && user_data)
+		*user_data = qp_user_data(qp);
 	return ret;
 }
 
-int dca_pool_complete(struct dca_pool *pool, uint64_t token,
-		      uint64_t *user_data)
+static never_inline int complete_slowly(struct dca_pool *pool, uint64_t token,
+					uint64_t *user_data)
 {
 	struct shard *shard;
 	struct dca_qp *qp;
@@ -78,9 +71,46 @@ int dca_pool_complete(struct dca_pool *pool, uint64_t token,
 
 	if (qp_lock_shard(qp, &shard)) {
 		if (READ_ONCE(qp->lane) >= LANE_COLD)
-			ret = complete_token(qp, token, user_data, true);
+			ret = complete_token(qp, token, user_data,
+					     dca__shard_complete);
 		shard_unlock(shard);
 	}
-	return ret == RETRY ? complete_on_pool(pool, qp, token, user_data) :
-			      ret;
+	if (ret != RETRY)
+		return ret;
+
+	pool_lock(pool);
+	ret = -ESTALE;
+	if (qp->home) {
+		dca__qp_seize(qp);
+		ret = complete_token(qp, token, user_data, dca__pool_complete);
+		dca__qp_settle(qp);
+	}
+	pool_unlock(pool);
+	return ret;
+}
+
+int dca_pool_complete(struct dca_pool *pool, uint64_t token,
+		      uint64_t *user_data)
+{
+	struct dca_qp *qp = NULL;
+	struct shard *shard;
+	struct cache *home;
+	bool done;
+
+	if (likely(pool &&
+		   field(token, RING_SHIFT, RING_BITS) == DCA_RING_SEND))
+		qp = qptable_at(&pool->qps, field(token, ID_SHIFT, ID_BITS));
+	home = qp ? qp_home(qp) : NULL;
+	if (unlikely(!home))
+		return complete_slowly(pool, token, user_data);
+	shard = home->shard;
+	if (shard && unlikely(!enter_shard(qp, home, shard)))
+		return complete_slowly(pool, token, user_data);
+
+	done = READ_ONCE(qp->lane) > LANE_COLD && is_current(qp, token) &&
+	       complete_sends(qp, home, seq_of(&qp->send, token));
+	if (done && user_data)
+		*user_data = qp_user_data(qp);
+	shard_unlock(shard);
+	return likely(done) ? 0 : complete_slowly(pool, token, user_data);
 }
