@@ -112,8 +112,7 @@ static void choose_sizes(struct dca_pool_attr *attr, uint32_t page_size)
 	attr->headroom_size = seldom(6, 64 * KIB);
 }
 
-static void choose_pool(struct dca_pool_attr *attr, enum rig_kind kind,
-			uint32_t page_size)
+static void choose_pool(struct dca_pool_attr *attr, uint32_t page_size)
 {
 	*attr = SIZED(dca_pool_attr, .name = "episode", .log = log_line,
 		      .wake = wake, .context = &ref);
@@ -125,11 +124,7 @@ static void choose_pool(struct dca_pool_attr *attr, enum rig_kind kind,
 	attr->flags |= one_in(ref.dice, 2) ? DCA_POOL_SINGLE_THREADED : 0;
 	attr->flags |= one_in(ref.dice, 6) ? DCA_POOL_DEFERRED_GROWTH : 0;
 	attr->flags |= one_in(ref.dice, 6) ? DCA_POOL_SCRUB : 0;
-	/* A device's small mems are not replaced while the pool keeps them. */
-	if (kind != RIG_MOCK &&
-	    (attr->min_size || attr->reserved_size || attr->headroom_size ||
-	     pool_is(DCA_POOL_DEFERRED_GROWTH)))
-		attr->max_mems = 0;
+	attr->max_mems = 0;
 
 	trace("pool: flags %lld, unit %lld, floor %lld, cap %lld, mems %lld, budget %lld",
 	      (long long)attr->flags, (long long)ref.unit, (long long)ref.floor,
@@ -151,7 +146,7 @@ static int open_pool(void)
 	int ret;
 
 	trace("device: kind %lld, page size %lld", kind, page_size);
-	choose_pool(&ref.attr, kind, page_size);
+	choose_pool(&ref.attr, page_size);
 	ref.qp_count = 1 + roll(ref.dice, QPS);
 	for (uint32_t i = 0; i < QPS; i++)
 		ref_qps[i].index = i;

@@ -17,7 +17,7 @@ static void note_detaches(void)
 
 void maintain(uint64_t delay_ns)
 {
-	uint64_t resizes = spy.growths + spy.shrinks, next_ns = 0;
+	uint64_t regs = spy.calls[SPY_REG], next_ns = 0;
 	struct dca_pool_stats stats;
 	int ret;
 
@@ -36,11 +36,13 @@ void maintain(uint64_t delay_ns)
 	require(next_ns >= rig.now_ns);
 	require(next_ns != UINT64_MAX ||
 		(stats.registered_bytes == ref.floor && !stats.attached_qps));
-	/* One growth may take several empty mems with it. */
-	require(!ref.attr.maintain_budget ||
-		stats.growths > ref.before.growths ||
-		spy.growths + spy.shrinks - resizes <=
-			ref.attr.maintain_budget);
+	if (!ref.attr.maintain_budget)
+		return;
+	regs = spy.calls[SPY_REG] - regs;
+	require(regs <= ref.attr.maintain_budget);
+	/* One growth may take the place of several empty mems. */
+	require(regs || refused_now() ||
+		spy.shrinks - ref.before.shrinks <= ref.attr.maintain_budget);
 }
 
 void step_maintain(void)
