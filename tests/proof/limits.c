@@ -2,6 +2,7 @@
 /* Each stated limit, reached and then passed by one. It needs 2 GiB. */
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "rig.h"
 
@@ -113,6 +114,32 @@ static void mem_size(void)
 	require_ok(dca_qp_claim(qp, DCA_RING_SEND, 1, &slot));
 	require(slot.addr == lease.addr && spy.growths == 1);
 	require_ok(dca_qp_destroy(qp));
+}
+
+/* Nothing touches the memory, and the mock pins none. */
+static void memory_of_the_machine(void)
+{
+	uint64_t page = (uint64_t)sysconf(_SC_PAGESIZE);
+	uint64_t all = (uint64_t)sysconf(_SC_PHYS_PAGES) * page;
+	uint32_t too_many = (uint32_t)(all / DCA_MAX_MEM_SIZE + 1);
+	struct dca_slot *slots = allocate(too_many, sizeof(*slots));
+	struct dca_qp *qp;
+
+	require_quick_refusal(open_pool(.unit_size = page, .min_size = all + 1),
+			      -E2BIG);
+	require_quick_refusal(
+		open_pool(.unit_size = page, .headroom_size = all + 1), -E2BIG);
+	require_ok(open_pool(.unit_size = page, .min_size = all,
+			     .headroom_size = all));
+	require_eq(spy.registered, all);
+
+	require_ok(create_qp(&qp, .send = { too_many, DCA_MAX_MEM_SIZE },
+			     .flags = DCA_QP_SPARSE));
+	require_quick_refusal(dca_qp_claim(qp, DCA_RING_SEND, too_many, slots),
+			      -E2BIG);
+	require_ok(dca_qp_claim(qp, DCA_RING_SEND, too_many - 1, slots));
+	require_ok(dca_qp_destroy(qp));
+	free(slots);
 }
 
 static void qps_in_a_pool(void)
@@ -261,6 +288,7 @@ int main(void)
 		{ buffer_size, RIG_MOCK },
 		{ unit_size, RIG_MOCK },
 		{ mem_size, RIG_MOCK },
+		{ memory_of_the_machine, RIG_MOCK },
 		{ qps_in_a_pool, RIG_MOCK },
 		{ leases_in_a_pool, RIG_MOCK },
 		{ resets_that_a_token_outlives, RIG_MOCK },

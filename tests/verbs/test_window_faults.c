@@ -87,6 +87,9 @@ START_TEST(creation_refuses_bad_settings_and_survives_no_memory)
 				 .max_windows = DCA_MAX_WINDOWS + 1 }),
 			 -E2BIG);
 	ck_assert_ptr_null(windows);
+	ck_assert_int_eq(try_create((struct dca_windows_attr){
+				 .max_windows = DCA_MAX_WINDOWS }),
+			 0);
 }
 END_TEST
 

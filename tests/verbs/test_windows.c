@@ -88,6 +88,20 @@ START_TEST(the_count_starts_a_flush)
 }
 END_TEST
 
+/* Two windows make a table so small that some pair shares a bucket. */
+START_TEST(a_chain_holds_the_windows_of_one_qp)
+{
+	open_windows((struct dca_windows_attr){ .max_windows = 2 });
+	for (int first = 0; first < FAKE_QPS; first++) {
+		for (int second = 0; second < first; second++) {
+			make_dirty(&fake.qps[first], 100);
+			make_dirty(&fake.qps[second], 100);
+			ck_assert_int_eq(flush(DCA_WINDOWS_FLUSH_ALL), 2);
+		}
+	}
+}
+END_TEST
+
 START_TEST(the_bytes_start_a_flush)
 {
 	open_windows((struct dca_windows_attr){ .flush_bytes = MIB });
@@ -306,6 +320,7 @@ Suite *test_suite(void)
 	tcase_add_test(tests, pages_are_held_until_the_invalidation_completes);
 	tcase_add_test(tests, old_ids_and_keys_leave_the_next_use_alone);
 	tcase_add_test(tests, the_count_starts_a_flush);
+	tcase_add_test(tests, a_chain_holds_the_windows_of_one_qp);
 	tcase_add_test(tests, the_bytes_start_a_flush);
 	tcase_add_test(tests, a_refused_lease_starts_one_flush);
 	tcase_add_test(tests, a_waiter_is_served_and_its_hook_runs_unlocked);

@@ -3,8 +3,6 @@
  * An hns kernel that answers anything and flips status bits. Whatever it says,
  * slots are apart from each other, lie in registered mems, and nothing leaks.
  */
-#include <string.h>
-
 #include "target.h"
 
 #define QPS 4
@@ -60,21 +58,25 @@ static void flip_status_bit(void)
 			1U << roll(&dice, QPS);
 }
 
-/* Writes each QP's number to its slots, or checks that it is still there. */
-static void visit_slots(uint8_t index, bool writing)
+/* Marks the pages of a QP's claimed slots, or checks that the marks are there. */
+static void visit_pages(uint8_t index, bool marking)
 {
+	const uint32_t per_page = PAGE / SLOT_SIZE;
 	struct dca_qp *qp = qps[index].qp;
 	uint32_t seq = dca_qp_last_seq(qp, DCA_RING_SEND);
 	struct dca_slot slot;
 
-	for (; !dca_qp_find_slot(qp, DCA_RING_SEND, seq, &slot, NULL); seq--) {
-		uint32_t mark = seq * QPS + index;
+	for (; !dca_qp_find_slot(qp, DCA_RING_SEND, seq, &slot, NULL);
+	     seq -= seq % per_page + 1) {
+		uint32_t position = seq % qps[index].attr.send.depth;
+		uint8_t mark = (uint8_t)(position / per_page * QPS + index);
+		uint8_t *page =
+			(uint8_t *)slot.addr - position % per_page * SLOT_SIZE;
 
-		require(spy_mem_at(slot.addr));
-		require_eq((uintptr_t)slot.addr % SLOT_SIZE, 0);
-		if (writing)
-			memcpy(slot.addr, &mark, sizeof(mark));
-		require(!memcmp(slot.addr, &mark, sizeof(mark)));
+		require(spy_mem_at(page) && !((uintptr_t)page % PAGE));
+		if (marking)
+			*page = mark;
+		require_eq(*page, mark);
 	}
 }
 
@@ -83,7 +85,7 @@ static void check_pool(void)
 	struct dca_pool_stats stats = rig_stats();
 
 	for (uint8_t visit = 0; visit < 2 * QPS; visit++)
-		visit_slots(visit % QPS, visit < QPS);
+		visit_pages(visit % QPS, visit < QPS);
 	require_eq(stats.registered_bytes, spy.registered);
 	require_eq(stats.registered_bytes,
 		   stats.attached_bytes + stats.free_bytes + stats.stale_bytes);
