@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "require.h"
 
@@ -37,10 +38,16 @@ static void print_steps(int signal_number)
 {
 	for (size_t i = 0; i < step_count; i++) {
 		const long long *values = steps[i].values;
+		char line[256];
+		size_t length;
 
-		dprintf(2, steps[i].format, values[0], values[1], values[2],
-			values[3], values[4], values[5]);
-		dprintf(2, "\n");
+		/* No stream, since one may allocate. */
+		snprintf(line, sizeof(line), steps[i].format, values[0],
+			 values[1], values[2], values[3], values[4], values[5]);
+		length = strlen(line);
+		line[length] = '\n';
+		if (write(STDERR_FILENO, line, length + 1) < 0)
+			break;
 	}
 	raise(signal_number);
 }

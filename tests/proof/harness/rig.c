@@ -208,8 +208,11 @@ void rig_check_slot(struct rig_qp *qp, enum dca_ring ring,
 		return;
 	}
 	plan = suspend_refusals();
-	require_ok(dca_mock_qp_post(qp->mock, ring, slot, 1, 0, 0));
-	require_eq(dca_mock_poll(rig.backend, 1, &done), 0);
+	if (dca_mock_qp_post(qp->mock, ring, slot, 1, 0, 0) ||
+	    dca_mock_poll(rig.backend, 1, &done))
+		unmet(__FILE__, __LINE__,
+		      "the mock takes the slot, with faults",
+		      (int64_t)device_faults(), 0);
 	resume_refusals(plan);
 }
 
