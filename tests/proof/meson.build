@@ -49,6 +49,7 @@ proof_tests = {
   'property': {},
   'sweep': {},
   'stress': {},
+  'hammer': {},
   'interleave': {'link_args': '-Wl,--wrap=pthread_cond_wait'},
 }
 if cc.sizeof('void *') == 8

@@ -160,7 +160,9 @@ static int send_batch(struct dice *dice, struct connection *connection)
 		return ret;
 	for (uint32_t i = 0; i < count; i++)
 		memset(slots[i].addr, tag, SLOT_SIZE);
-	rig_check_slot(&connection->rig, DCA_RING_SEND, slots);
+	/* Seldom, as the device's lock hides races from ThreadSanitizer. */
+	if (one_in(dice, 8))
+		rig_check_slot(&connection->rig, DCA_RING_SEND, slots);
 	connection->in_flight += posted;
 	for (uint32_t i = 0; i < posted; i++)
 		push((struct request){

@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
+#include <pthread.h>
+
 #include "rig.h"
 
 struct rig rig;
@@ -200,6 +202,8 @@ static void check_hns_slot(const struct rig_qp *qp, enum dca_ring ring,
 void rig_check_slot(struct rig_qp *qp, enum dca_ring ring,
 		    const struct dca_slot *slot)
 {
+	/* Another thread's poll could still be reading the slot after ours. */
+	static pthread_mutex_t polling = PTHREAD_MUTEX_INITIALIZER;
 	struct dca_mock_completion done;
 	struct refusal plan;
 
@@ -208,11 +212,13 @@ void rig_check_slot(struct rig_qp *qp, enum dca_ring ring,
 		return;
 	}
 	plan = suspend_refusals();
+	pthread_mutex_lock(&polling);
 	if (dca_mock_qp_post(qp->mock, ring, slot, 1, 0, 0) ||
 	    dca_mock_poll(rig.backend, 1, &done))
 		unmet(__FILE__, __LINE__,
 		      "the mock takes the slot, with faults",
 		      (int64_t)device_faults(), 0);
+	pthread_mutex_unlock(&polling);
 	resume_refusals(plan);
 }
 
