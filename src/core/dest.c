@@ -122,6 +122,10 @@ static int change_dest(struct dca_pool *pool, struct dca_qp *qp,
 	dca__dest_put(pool, body->dest);
 	body->dest = dest;
 	dca__quota_charge(pool, qp_payer(qp), pages);
+	/* A wait for more than the new cap would never end. */
+	body->wanted_pages = (uint32_t)min_u64(
+		body->wanted_pages,
+		dca__quota_limit(pool, qp_payer(qp).control, dest));
 	return 0;
 }
 

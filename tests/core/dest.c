@@ -83,6 +83,24 @@ TEST(a_buffer_over_the_cap_can_never_have_a_destination)
 	expect_eq(try_claim(qp, 1), -EAGAIN);
 }
 
+TEST(a_waiter_gets_its_turn_after_moving_under_a_smaller_cap)
+{
+	struct dca_qp *holder, *mover;
+
+	open_ring_pool(1, .dest_max_size = PAGE);
+	holder = new_qp();
+	mover = new_qp(.flags = DCA_QP_SPARSE);
+	claim(holder, 1);
+	expect_eq(try_claim(mover, DEPTH), -EAGAIN);
+	expect_ok(dca_qp_set_dest(mover, gid_a));
+	expect_ok(dca_qp_wait(mover));
+
+	drain(holder);
+	expect(next_ready() == mover);
+	expect_eq(try_claim(mover, DEPTH), -E2BIG);
+	expect_eq(stats().waiting_qps, 0);
+}
+
 TEST(a_waiter_over_its_cap_stands_aside)
 {
 	struct dca_qp *holder, *capped, *other;
