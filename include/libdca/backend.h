@@ -37,7 +37,7 @@ struct dca_mem {
 struct dca_attachment {
 	uint64_t struct_size; /**< sizeof(struct dca_attachment). */
 	/** In: byte position of each ring's next slot, within that ring. */
-	uint32_t offsets[3];
+	uint32_t offsets[DCA_RING_COUNT];
 	/** Out: pages in the buffer, or 0 if the pool is short. */
 	uint32_t pages;
 	/** Out: not 0 if these are new pages rather than the QP's last ones. */

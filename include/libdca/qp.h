@@ -21,6 +21,8 @@
 /** May use the control reserve, waits first, and has no destination cap. */
 #define DCA_QP_CONTROL (1U << 2)
 
+/** Values of dca_ring. */
+#define DCA_RING_COUNT 3
 /** Bytes in a GID. */
 #define DCA_GID_SIZE 16
 

@@ -49,7 +49,7 @@ struct dca_pool_stats {
 	uint64_t refused_backoff; /**< -ENOMEM: not tried again so soon. */
 	uint64_t longest_wait_ns; /**< From dca_qp_wait() to its turn. */
 	uint64_t slowest_reg_ns; /**< The longest registration. */
-	int32_t backend_errno; /**< Its last failure, negative; or 0. */
+	int32_t backend_error; /**< Its last failure, negative; or 0. */
 	uint32_t device_lost; /**< 1 once the device is gone. */
 };
 
@@ -67,7 +67,7 @@ struct dca_qp_info {
 	uint64_t buffer_size; /**< Bytes in the whole buffer. */
 	uint64_t attached_bytes; /**< Bytes that it holds now. */
 	uint64_t base_addr; /**< Of an attached DCA_QP_DIRECT buffer; or 0. */
-	uint32_t claimed[3]; /**< Slots claimed, by dca_ring. */
+	uint32_t claimed[DCA_RING_COUNT]; /**< Slots claimed, by dca_ring. */
 	uint32_t state; /**< DCA_QP_STATE_ATTACHED and the like. */
 	uint32_t qp_num; /**< As created. */
 	uint32_t dest_index; /**< dca_dest_info::index, or DCA_NO_DEST. */

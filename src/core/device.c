@@ -29,7 +29,7 @@ int dca__pool_op_failed(struct dca_pool *pool, const char *op, int ret)
 	if (ret > 0)
 		ret = -EPROTO;
 	pool->stats.refused_backend++;
-	pool->stats.backend_errno = ret;
+	pool->stats.backend_error = ret;
 	dca__log(pool, DCA_LOG_WARNING, "%s: %s failed with errno %ld",
 		 pool->backend->name, op, -(long)ret);
 	if (ret == -ENODEV)

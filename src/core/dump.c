@@ -48,7 +48,7 @@ static void write_stats(struct writer *writer, const struct dca_pool *pool)
 	WRITE_FIELD(writer, stats, longest_wait_ns);
 	WRITE_FIELD(writer, stats, slowest_reg_ns);
 	WRITE_FIELD(writer, stats, device_lost);
-	dca__write_signed(writer, "backend_errno", stats.backend_errno);
+	dca__write_signed(writer, "backend_error", stats.backend_error);
 	dca__write_record_end(writer);
 }
 

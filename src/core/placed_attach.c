@@ -13,7 +13,7 @@ static int op_failed(struct dca_pool *pool, const char *op, int ret)
 {
 	if (ret == -EAGAIN || ret == -EBUSY || ret == -EINTR) {
 		pool->stats.refused_backend++;
-		pool->stats.backend_errno = ret;
+		pool->stats.backend_error = ret;
 		return -EAGAIN;
 	}
 	ret = dca__pool_op_failed(pool, op, ret);

@@ -8,7 +8,7 @@
 #include "hash.h"
 #include "shard.h"
 
-#define RINGS 3
+#define RINGS DCA_RING_COUNT
 
 struct shape_key {
 	struct dca_ring_attr rings[RINGS];

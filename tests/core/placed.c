@@ -313,7 +313,7 @@ TEST_EACH(maintain_retries_an_op_that_failed, 3)
 	fail_all(ops[_i], -EIO);
 	run_clock(0, 10 * SECOND);
 	expect_eq(stats().registered_bytes, MIB);
-	expect_eq(stats().backend_errno, -EIO);
+	expect_eq(stats().backend_error, -EIO);
 	stop_failing(ops[_i]);
 	run_clock(10 * SECOND, 30 * SECOND);
 	expect_eq(device().pinned_bytes, 0);

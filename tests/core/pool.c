@@ -260,7 +260,7 @@ TEST(a_refused_registration_keeps_the_backends_errno)
 	qp = new_qp();
 	fail_next(DCA_MOCK_OP_REG, -EPERM);
 	expect_eq(try_claim(qp, 1), -ENOMEM);
-	expect_eq(stats().backend_errno, -EPERM);
+	expect_eq(stats().backend_error, -EPERM);
 	expect_eq(stats().refused_backend, 1);
 	expect_eq(stats().peak_bytes, 0);
 	expect_eq(dca_qp_last_seq(qp, SEND), UINT32_MAX);

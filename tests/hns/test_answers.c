@@ -291,7 +291,7 @@ START_TEST(a_passing_error_is_retried_at_once)
 	before = calls(method);
 	ck_assert_int_eq(provoke(method, _i % 2 ? -EINTR : -EBUSY, 3), 0);
 	ck_assert_uint_eq(calls(method), before + 4);
-	ck_assert_int_eq(pool_stats().backend_errno, 0);
+	ck_assert_int_eq(pool_stats().backend_error, 0);
 }
 END_TEST
 
@@ -308,7 +308,7 @@ START_TEST(a_lasting_error_is_told_and_outlived)
 	before = calls(method);
 	ret = provoke(method, error, ALWAYS);
 	ck_assert_uint_eq(calls(method), before + (passing ? 4 : 1));
-	ck_assert_int_eq(pool_stats().backend_errno, error);
+	ck_assert_int_eq(pool_stats().backend_error, error);
 	if (method == STANDIN_REG)
 		ck_assert_int_eq(ret, -ENOMEM);
 	else if (method == STANDIN_DETACH)

@@ -88,7 +88,7 @@ START_TEST(memlock_refuses_growth_and_the_pool_goes_on)
 				 i < MEMLOCK_UNITS ? 0 : -ENOMEM);
 	}
 	ck_assert_int_eq(dca_pool_query(pool, &stats), 0);
-	ck_assert_int_eq(stats.backend_errno, -ENOMEM);
+	ck_assert_int_eq(stats.backend_error, -ENOMEM);
 	ck_assert_uint_eq(stats.registered_bytes, MEMLOCK_UNITS * UNIT_SIZE);
 	ck_assert_uint_eq(rig_pinned_bytes(), MEMLOCK_UNITS * UNIT_SIZE);
 

@@ -97,7 +97,7 @@ START_TEST(a_refusal_logs_limit_held_and_asked)
 
 	fake.errors[FAKE_REG_MR] = _i ? EPERM : ENOMEM;
 	ck_assert_int_eq(dca_pool_grow(pool, 4 * MIB), -ENOMEM);
-	ck_assert_int_eq(pool_stats().backend_errno, -fake.errors[FAKE_REG_MR]);
+	ck_assert_int_eq(pool_stats().backend_error, -fake.errors[FAKE_REG_MR]);
 	ck_assert_ptr_nonnull(strstr(warnings, "refused 4194304 bytes"));
 	ck_assert_ptr_nonnull(strstr(warnings, "RLIMIT_MEMLOCK is 0 bytes"));
 	ck_assert_ptr_nonnull(strstr(warnings, "holds 6291456 bytes"));
@@ -125,7 +125,7 @@ START_TEST(one_eio_from_a_live_device_is_no_loss)
 {
 	fake.errors[FAKE_REG_MR] = EIO;
 	ck_assert_int_eq(dca_pool_grow(pool, 1), -ENOMEM);
-	ck_assert_int_eq(pool_stats().backend_errno, -EIO);
+	ck_assert_int_eq(pool_stats().backend_error, -EIO);
 	ck_assert_uint_eq(pool_stats().device_lost, 0);
 }
 END_TEST

@@ -47,7 +47,7 @@ START_TEST(memlock_refuses_a_user_and_the_log_says_why)
 	ck_assert_ptr_nonnull(strstr(warnings, "refused 4194304 bytes"));
 	ck_assert_ptr_nonnull(strstr(warnings, "MEMLOCK is 7340032 bytes"));
 	ck_assert_ptr_nonnull(strstr(warnings, "holds 2097152 bytes"));
-	ck_assert_int_eq(pool_stats().backend_errno, -ENOMEM);
+	ck_assert_int_eq(pool_stats().backend_error, -ENOMEM);
 
 	ring = new_ring(pool, small_ring);
 	finish_send(ring, pair, start_send(ring, pair));
