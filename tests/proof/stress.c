@@ -332,7 +332,7 @@ static void check_stats(void)
 
 static void tidy(struct dice *dice, FILE *sink)
 {
-	struct dca_qp *qps[4];
+	struct dca_qp *qps[QPS_PER_SENDER];
 	int ret;
 
 	rig_advance(roll(dice, 700) * MS);
@@ -346,8 +346,8 @@ static void tidy(struct dice *dice, FILE *sink)
 	/* What these find may be destroyed at any time, so it is not used. */
 	while (!dca_pool_next_ready(rig.pool, qps))
 		;
-	require(dca_pool_find_stalled(rig.pool, rig.now_ns, LENGTH(qps), qps) >=
-		0);
+	require(dca_pool_find_stalled(rig.pool, rig.now_ns, QPS_PER_SENDER,
+				      qps) >= 0);
 	dca_pool_find_qp(rig.pool, 1 + roll(dice, 8), qps);
 	check_stats();
 }

@@ -126,11 +126,11 @@ static void take_step(void)
 	}
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t count)
 {
 	struct dca_pool_attr attr = SIZED(dca_pool_attr, .max_size = 16 * PAGE);
 
-	dice = dice_of_bytes(bytes, size);
+	dice = dice_of_bytes(bytes, count);
 	attr.unit_size = (1 + roll(&dice, 4)) * PAGE;
 	attr.min_size = roll(&dice, 2);
 	attr.flags = one_in(&dice, 2) ? DCA_POOL_SCRUB : 0;

@@ -5,9 +5,9 @@
 
 #define MAX_STEPS 1000
 
-int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t count)
 {
-	struct dice dice = dice_of_bytes(bytes, size);
+	struct dice dice = dice_of_bytes(bytes, count);
 
 	trace_deaths();
 	trace_restart();

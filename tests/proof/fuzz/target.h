@@ -5,7 +5,7 @@
 #include "dice.h"
 #include "rig.h"
 
-int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t count);
 
 /* Most often a value at which arithmetic or a limit changes. */
 static inline uint32_t awkward_word(struct dice *dice)

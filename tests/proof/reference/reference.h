@@ -66,9 +66,11 @@ extern struct reference {
 
 extern struct ref_qp ref_qps[QPS];
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares the name. */
 #define for_each_qp(each)                                                   \
 	for (struct ref_qp *each = ref_qps; (each) < ref_qps + QPS; each++) \
 		if ((each)->rig.qp)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline bool pool_is(uint64_t flag)
 {
