@@ -188,8 +188,12 @@ TEST_ONCE(a_child_forked_in_mid_send_can_clean_up)
 	for (time_t end = time(NULL) + 2; !status && time(NULL) < end;) {
 		pid_t child = fork();
 
-		if (!child)
-			_exit(dca_qp_destroy(qp) || dca_pool_destroy(pool));
+		if (!child) {
+			/* What it cannot free would be a leak to Valgrind. */
+			if (!dca_qp_destroy(qp) && !dca_pool_destroy(pool))
+				execlp("true", "true", NULL);
+			_exit(1);
+		}
 		expect_eq(waitpid(child, &status, 0), child);
 	}
 	sending = false;
