@@ -63,7 +63,10 @@ struct dca_pool_attr {
 	uint64_t headroom_size;
 	/** Most mems; the backend's own limit holds too. 0 is none. */
 	uint32_t max_mems;
-	/** Most mems that one dca_pool_maintain() adds or drops; 0 is any. */
+	/**
+	 * Most mems that one dca_pool_maintain() adds or drops; 0 is any. A mem
+	 * that takes the place of empty ones counts as one, with them.
+	 */
 	uint32_t maintain_budget;
 	uint32_t numa_node; /**< Used with DCA_POOL_NUMA. */
 	uint32_t reserved; /**< Zero. */
