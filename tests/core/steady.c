@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* In steady state the data path makes no system call and no allocation. */
+/* What a claim asks of the system: nothing in steady state, else all or none. */
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <stddef.h>
@@ -18,22 +18,25 @@ enum {
 
 /* The linker sends the library's allocations through these. */
 static uint64_t allocations;
+static uint64_t failing_allocation = UINT64_MAX;
 
-#define COUNT_CALLS(type, name, parameters, arguments) \
-	type __real_##name parameters;                 \
-	type __wrap_##name parameters;                 \
-	type __wrap_##name parameters                  \
-	{                                              \
-		allocations++;                         \
-		return __real_##name arguments;        \
+#define COUNT_CALLS(type, name, parameters, arguments, failure) \
+	type __real_##name parameters;                          \
+	type __wrap_##name parameters;                          \
+	type __wrap_##name parameters                           \
+	{                                                       \
+		if (allocations++ == failing_allocation)        \
+			return failure;                         \
+		return __real_##name arguments;                 \
 	}
 
-COUNT_CALLS(void *, malloc, (size_t size), (size))
-COUNT_CALLS(void *, calloc, (size_t count, size_t size), (count, size))
-COUNT_CALLS(void *, realloc, (void *old, size_t size), (old, size))
-COUNT_CALLS(void *, aligned_alloc, (size_t align, size_t size), (align, size))
+COUNT_CALLS(void *, malloc, (size_t size), (size), NULL)
+COUNT_CALLS(void *, calloc, (size_t count, size_t size), (count, size), NULL)
+COUNT_CALLS(void *, realloc, (void *old, size_t size), (old, size), NULL)
+COUNT_CALLS(void *, aligned_alloc, (size_t align, size_t size), (align, size),
+	    NULL)
 COUNT_CALLS(int, posix_memalign, (void **out, size_t align, size_t size),
-	    (out, align, size))
+	    (out, align, size), ENOMEM)
 
 /* Each QP attaches cold, sends, cancels and drains. Returns any error. */
 static int run_traffic(void)
@@ -122,4 +125,34 @@ TEST(waiting_allocates_nothing)
 		expect_ok(dca_qp_wait(nth_qp(i)));
 		expect_eq(allocations, 0);
 	}
+}
+
+/* The claim spans six small mems, and needs a growth as well. */
+TEST_EACH(a_claim_that_cannot_allocate_leaves_pool_and_qp_as_they_were, 3)
+{
+	static const uint32_t flags[] = { 0, DCA_QP_DIRECT, DCA_QP_SPARSE };
+	struct dca_slot slots[40];
+	uint64_t nth = 0;
+
+	for (int ret = -ENOMEM; ret; nth++) {
+		struct dca_qp *qp;
+
+		open_pool(.unit_size = RING);
+		for (int i = 0; i < 6; i++)
+			expect_ok(dca_pool_grow(pool, RING));
+		qp = new_qp(.send = { 40, 20000 }, .flags = flags[_i]);
+
+		failing_allocation = allocations + nth;
+		ret = dca_qp_claim(qp, SEND, 40, slots);
+		failing_allocation = UINT64_MAX;
+		if (ret) {
+			expect_eq(ret, -ENOMEM);
+			expect_eq(device().pinned_bytes, 6 * RING);
+			expect_eq(stats().free_bytes, 6 * RING);
+			expect_eq(info(qp).state, 0);
+			expect_eq(claim(qp, 40).seq, 39);
+		}
+		close_pool();
+	}
+	expect_ge(nth, 4);
 }
