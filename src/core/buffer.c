@@ -66,7 +66,7 @@ static struct demand demand_of_shape(const struct shape *shape)
 int dca__buffer_attach(struct dca_qp *qp)
 {
 	struct shape *shape = qp_body(qp)->shape;
-	struct demand demand = demand_of_shape(shape);
+	struct demand demand;
 	struct buffer *buffer;
 	int ret;
 
@@ -76,6 +76,7 @@ int dca__buffer_attach(struct dca_qp *qp)
 	buffer = dca__buffer_new(shape);
 	if (!buffer)
 		return -ENOMEM;
+	demand = demand_of_shape(shape);
 	ret = dca__local_take(shape->pool, qp, &demand, &buffer->extents);
 	if (ret) {
 		dca__buffer_free(buffer);

@@ -277,7 +277,7 @@ bool dca__pool_reclaim(struct dca_pool *pool, uint64_t pages)
 				 pages - freed);
 	}
 	if (freed || pages == UINT64_MAX || !pool->threaded ||
-	    active->next == active->prev)
+	    !list_has_several(active))
 		return freed;
 
 	/* A thread may have drained into one cache and drawn on the next. */

@@ -37,6 +37,11 @@ static inline bool list_empty(const struct list *list)
 	return list->next == list;
 }
 
+static inline bool list_has_several(const struct list *head)
+{
+	return head->next != head->prev;
+}
+
 static inline void list_add(struct list *head, struct list *node)
 {
 	node->next = head->next;

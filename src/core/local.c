@@ -75,11 +75,10 @@ static uint64_t mem_size_for(const struct dca_pool *pool, int64_t shortage)
 static int grow(struct dca_pool *pool, const struct demand *demand,
 		int64_t shortage)
 {
-	bool deferred = pool->config.flags & DCA_POOL_DEFERRED_GROWTH;
 	uint64_t pages = mem_size_for(pool, shortage);
 	struct extents trial = { 0 };
 
-	if (pool->resizer.busy && !deferred) {
+	if (pool->resizer.busy && !pool_defers_growth(pool)) {
 		dca__pool_sleep(pool);
 		return RETRY;
 	}
@@ -136,8 +135,7 @@ int dca__local_take(struct dca_pool *pool, const struct dca_qp *qp,
 	if (ret)
 		return ret;
 
-	dca__quota_charge(pool, qp ? qp_payer(qp) : (struct payer){ 0 },
-			  demand->pages);
+	dca__quota_charge(pool, qp_or_lease_payer(qp), demand->pages);
 	dca__pool_watch_headroom(pool);
 	return 0;
 }

@@ -86,10 +86,8 @@ static bool grow(struct round *round, uint64_t pages)
 /* Free pages to keep ready: the headroom, and what waiters cannot register. */
 static uint64_t pages_to_keep(const struct dca_pool *pool)
 {
-	bool deferred = pool->config.flags & DCA_POOL_DEFERRED_GROWTH;
-
 	return pool->config.headroom_pages +
-	       (deferred ? pool->waiters.queued_pages : 0);
+	       (pool_defers_growth(pool) ? pool->waiters.queued_pages : 0);
 }
 
 static bool exceeds_reserve(const struct dca_pool *pool)
@@ -97,22 +95,33 @@ static bool exceeds_reserve(const struct dca_pool *pool)
 	return bytes_in(pool_spare_pages(pool)) > pool->config.reserved_size;
 }
 
+/* The largest mem that can go without cutting into the floor or the headroom. */
+static uint64_t releasable_pages(const struct dca_pool *pool)
+{
+	return min_u64(
+		sub_or_zero(pool->mems.live_pages, pool->config.floor_pages),
+		sub_or_zero(pool_spare_pages(pool), pages_to_keep(pool)));
+}
+
 static void release_expired(struct round *round)
 {
 	struct dca_pool *pool = round->pool;
-	uint64_t most;
 
-	do {
-		most = min_u64(sub_or_zero(pool->mems.live_pages,
-					   pool->config.floor_pages),
-			       sub_or_zero(pool_spare_pages(pool),
-					   pages_to_keep(pool)));
-	} while (memtable_has(&pool->mems.live, RANK_EXPIRED,
-			      rank_of_size(most)) &&
-		 exceeds_reserve(pool) && spend(round) &&
-		 (dca__pool_shrink_step(pool, RANK_EXPIRED, most,
-					pool->config.reserved_size, NULL) > 0 ||
-		  !backend_places_pages(pool->backend)));
+	for (;;) {
+		uint64_t most = releasable_pages(pool);
+		int released;
+
+		if (!memtable_has(&pool->mems.live, RANK_EXPIRED,
+				  rank_of_size(most)) ||
+		    !exceeds_reserve(pool) || !spend(round))
+			return;
+		released = dca__pool_shrink_step(pool, RANK_EXPIRED, most,
+						 pool->config.reserved_size,
+						 NULL);
+		/* A local failure leaves that mem stale, so the next can be tried. */
+		if (released <= 0 && backend_places_pages(pool->backend))
+			return;
+	}
 }
 
 /* An idle mem of which the floor needs half or less makes way for a smaller. */

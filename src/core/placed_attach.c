@@ -73,8 +73,7 @@ static int grow(struct dca_pool *pool, uint64_t pages)
 		pool->stats.refused_backoff++;
 		return -ENOMEM;
 	}
-	if (pool->resizer.busy &&
-	    !(pool->config.flags & DCA_POOL_DEFERRED_GROWTH)) {
+	if (pool->resizer.busy && !pool_defers_growth(pool)) {
 		while (pool->resizer.busy)
 			dca__pool_sleep(pool);
 		return RETRY;

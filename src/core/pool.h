@@ -122,6 +122,11 @@ static inline int refuse(uint64_t *counter)
 	return -EAGAIN;
 }
 
+static inline bool pool_defers_growth(const struct dca_pool *pool)
+{
+	return pool->config.flags & DCA_POOL_DEFERRED_GROWTH;
+}
+
 /* Free pages that are not held for a waiter. */
 static inline uint64_t pool_spare_pages(const struct dca_pool *pool)
 {

@@ -132,6 +132,12 @@ static inline struct payer qp_payer(const struct dca_qp *qp)
 			       shape_is(body->shape, DCA_QP_CONTROL) };
 }
 
+/* A NULL QP stands for a lease. */
+static inline struct payer qp_or_lease_payer(const struct dca_qp *qp)
+{
+	return qp ? qp_payer(qp) : (struct payer){ 0 };
+}
+
 static inline bool qp_has_turn(const struct dca_qp *qp)
 {
 	return qp_body(qp)->wait_state >= WAIT_READY;

@@ -103,7 +103,7 @@ void dca__qptable_remove(struct dca_pool *pool, struct dca_qp *qp)
 		list_add(&table->with_room, &shelf->node);
 
 	/* The one block with room stays, or churn would fault it in each time. */
-	if (shelf->count || table->with_room.next == table->with_room.prev)
+	if (shelf->count || !list_has_several(&table->with_room))
 		return;
 	madvise(shelf->block, QP_BLOCK_SIZE, MADV_DONTNEED);
 	list_init(&shelf->unused);

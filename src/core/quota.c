@@ -46,7 +46,7 @@ static bool robs_a_turn(const struct dca_pool *pool, uint64_t pages)
 int dca__quota_admit(struct dca_pool *pool, const struct dca_qp *qp,
 		     uint64_t pages)
 {
-	struct payer payer = qp ? qp_payer(qp) : (struct payer){ 0 };
+	struct payer payer = qp_or_lease_payer(qp);
 
 	if (qp && qp_has_turn(qp)) {
 		pages = sub_or_zero(pages, qp_body(qp)->wanted_pages);

@@ -51,8 +51,8 @@ uint64_t dca__pool_room_if_emptied(const struct dca_pool *pool)
 
 bool dca__pool_grows_freely(const struct dca_pool *pool)
 {
-	return !(pool->config.flags & DCA_POOL_DEFERRED_GROWTH) &&
-	       !pool->resizer.failures && dca__pool_room(pool);
+	return !pool_defers_growth(pool) && !pool->resizer.failures &&
+	       dca__pool_room(pool);
 }
 
 int dca__pool_refuse_growth(struct dca_pool *pool)
@@ -242,7 +242,7 @@ int dca__pool_grow_for(struct dca_pool *pool, uint64_t pages, uint64_t run)
 	struct resizer *resizer = &pool->resizer;
 	int ret;
 
-	if (pool->config.flags & DCA_POOL_DEFERRED_GROWTH) {
+	if (pool_defers_growth(pool)) {
 		resizer->wanted_pages = max_u64(resizer->wanted_pages, pages);
 		resizer->wanted_run = max_u64(resizer->wanted_run, run);
 		dca__pool_ask_maintain(pool);

@@ -92,7 +92,7 @@ static void give_turn(struct dca_pool *pool, struct dca_qp *qp, uint32_t pages)
 
 static bool has_room(struct dca_pool *pool, struct payer payer, uint32_t pages)
 {
-	bool may_grow = !(pool->config.flags & DCA_POOL_DEFERRED_GROWTH) &&
+	bool may_grow = !pool_defers_growth(pool) &&
 			dca__pool_room_if_emptied(pool);
 
 	return !pages || (dca__quota_fits_pool(pool, payer, pages) &&
@@ -125,7 +125,7 @@ static bool serve_line(struct dca_pool *pool, struct line *line)
 /* After a refusal, maintain plans its own next try. */
 static bool needs_deferred_growth(const struct dca_pool *pool)
 {
-	return pool->config.flags & DCA_POOL_DEFERRED_GROWTH &&
+	return pool_defers_growth(pool) &&
 	       pool->schedule.now_ns >= pool->schedule.regrow_ns &&
 	       pool->waiters.queued_pages > pool_spare_pages(pool) &&
 	       dca__pool_room_if_emptied(pool) > pool->mems.empty_pages;
@@ -166,7 +166,7 @@ bool dca__waiters_come_first(const struct dca_pool *pool,
 			     const struct dca_qp *qp)
 {
 	const struct line *lines = pool->waiters.lines;
-	struct payer payer = qp ? qp_payer(qp) : (struct payer){ 0 };
+	struct payer payer = qp_or_lease_payer(qp);
 
 	if (is_led_by_another(&lines[LINE_CONTROL].qps, qp))
 		return true;
