@@ -23,6 +23,7 @@ subdir('core')
 subdir('backends/mock')
 subdir('backends/verbs')
 subdir('backends/hns')
+subdir('verbs')
 
 version_script = meson.current_source_dir() / 'libdca.map'
 

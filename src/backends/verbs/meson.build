@@ -1,11 +1,5 @@
 if ibverbs.found()
-  lib_sources += files(
-    'device.c',
-    'expose.c',
-    'flush.c',
-    'table.c',
-    'windows.c',
-  )
+  lib_sources += files('device.c')
   lib_deps += ibverbs
   headers += 'verbs.h'
 endif

@@ -18,7 +18,7 @@
 
 #include <libdca/stats.h>
 
-#include "device.h"
+#include "../../backends/verbs/device.h"
 
 /* A wr_id is: the caller's (8 bits), this flag, a generation, an index. */
 #define WR_ID_INVALIDATE (UINT64_C(1) << 55)
