@@ -87,15 +87,8 @@ make_scratch() {
 # build_module FOLDER...: build the guest kernel module in the first folder,
 # which may use the others, and name it $module.
 build_module() {
-	local headers
-
-	headers=$("$top/scripts/vm" --kernel-headers)
-	# Kbuild writes beside its sources, and takes no path with a space.
-	make_scratch
-	cp -R "$@" "$scratch"
-	quietly make -j "$(nproc)" -C "$headers" M="$scratch/${1##*/}" modules
 	# shellcheck disable=SC2034 # It is the result.
-	module=$(echo "$scratch/${1##*/}"/*.ko)
+	module=$("$top/scripts/vm" --build-module "$@")
 }
 
 # snapshot FOLDER: make a git repository of the files as they are now.
