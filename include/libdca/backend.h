@@ -22,6 +22,9 @@
 #include <libdca/lease.h>
 #include <libdca/qp.h>
 
+/** The CPU may not read or write what map_mem supplies, as with GPU memory. */
+#define DCA_BACKEND_NO_CPU_ACCESS (1ULL << 0)
+
 /** @brief One mapped and registered range. The core allocates it. */
 struct dca_mem {
 	uint64_t struct_size; /**< sizeof(struct dca_mem). */
@@ -104,6 +107,7 @@ struct dca_backend_ops {
 	uint64_t unit_size; /**< The default unit. */
 	uint32_t page_size; /**< A larger system page to pretend; 2^n bytes. */
 	uint32_t max_mems; /**< Most mems in each pool. */
+	uint64_t flags; /**< DCA_BACKEND_* flags. */
 };
 
 /**
@@ -115,8 +119,8 @@ struct dca_backend_ops {
  * @param priv         Passed to every op.
  * @param[out] backend The new backend.
  * @retval 0           Success.
- * @retval -EINVAL     The name or a needed op is missing, or the page size is
- *                     no power of two.
+ * @retval -EINVAL     The name or a needed op is missing, the page size is no
+ *                     power of two, or a flag is unknown.
  * @retval -ENOMEM     Out of host memory.
  */
 DCA_API int dca_backend_create(const struct dca_backend_ops *ops, void *priv,
@@ -159,6 +163,16 @@ DCA_API int dca_backend_set_lost(struct dca_backend *backend);
  */
 DCA_API void *dca_backend_priv(const struct dca_backend *backend,
 			       const struct dca_backend_ops *ops);
+
+/**
+ * @brief Get a backend's flags, as code that would copy to its memory must.
+ *
+ * Thread-safe. Never blocks.
+ *
+ * @param backend Backend to ask.
+ * @return dca_backend_ops::flags, or 0 if @p backend is NULL.
+ */
+DCA_API uint64_t dca_backend_flags(const struct dca_backend *backend);
 
 /**
  * @brief Get the backend of a pool.

@@ -23,7 +23,7 @@
 #define DCA_POOL_DEFERRED_GROWTH (1ULL << 1)
 /** Round the unit up to 2 MiB; try hugetlb, then transparent huge pages. */
 #define DCA_POOL_HUGE_PAGES (1ULL << 2)
-/** Prefer dca_pool_attr::numa_node for every mem. */
+/** Prefer dca_pool_attr::numa_node; only warn where policies are forbidden. */
 #define DCA_POOL_NUMA (1ULL << 3)
 /** Zero memory before it changes owner. */
 #define DCA_POOL_SCRUB (1ULL << 4)
@@ -99,6 +99,7 @@ struct dca_pool_attr {
  *                  the backend supplies the memory.
  * @retval -E2BIG   The unit is over DCA_MAX_MEM_SIZE, or the floor is over the
  *                  machine's memory or the limit on mems.
+ * @retval -EOPNOTSUPP DCA_POOL_SCRUB, where the CPU cannot touch the memory.
  * @retval -EBUSY   The backend places pages and already has its one pool.
  * @retval -ENOMEM  Memory, registration or the worker was refused.
  * @retval -ENODEV  The device is gone.

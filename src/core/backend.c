@@ -13,6 +13,8 @@ static bool ops_are_valid(const struct dca_backend_ops *ops)
 
 	return ops->name && ops->reg_mem && ops->dereg_mem && !ops->reserved &&
 	       !ops->map_mem == !ops->unmap_mem &&
+	       !(ops->flags & ~DCA_BACKEND_NO_CPU_ACCESS) &&
+	       (ops->map_mem || !(ops->flags & DCA_BACKEND_NO_CPU_ACCESS)) &&
 	       (placing == 0 || placing == 5) &&
 	       (!ops->page_size || (is_power_of_two(ops->page_size) &&
 				    ops->page_size <= HUGE_PAGE_SIZE));
@@ -105,6 +107,11 @@ void *dca_backend_priv(const struct dca_backend *backend,
 	if (!backend || !ops || backend->ops.reg_mem != ops->reg_mem)
 		return NULL;
 	return backend->priv;
+}
+
+uint64_t dca_backend_flags(const struct dca_backend *backend)
+{
+	return backend ? backend->ops.flags : 0;
 }
 
 int dca__backend_add_pool(struct dca_backend *backend, struct dca_pool *pool)

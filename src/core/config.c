@@ -23,8 +23,37 @@ static bool flags_are_valid(const struct dca_backend *backend,
 	if (backend->ops.map_mem &&
 	    flags & (DCA_POOL_HUGE_PAGES | DCA_POOL_NUMA))
 		return false;
-	return flags & DCA_POOL_NUMA ? dca__numa_node_exists(attr->numa_node) :
-				       !attr->numa_node;
+	return flags & DCA_POOL_NUMA || !attr->numa_node;
+}
+
+static void warn(const struct dca_pool_attr *attr, const char *message)
+{
+	if (attr->log)
+		attr->log(attr->context, DCA_LOG_WARNING, message);
+}
+
+/* Whether this system and backend can do what the flags ask of the memory. */
+static int check_memory(const struct dca_backend *backend,
+			const struct dca_pool_attr *attr)
+{
+	int ret;
+
+	if (attr->flags & DCA_POOL_SCRUB &&
+	    backend->ops.flags & DCA_BACKEND_NO_CPU_ACCESS) {
+		warn(attr, "cannot scrub memory that the CPU may not touch");
+		return -EOPNOTSUPP;
+	}
+	if (!(attr->flags & DCA_POOL_NUMA))
+		return 0;
+	ret = dca__numa_probe(attr->numa_node);
+	if (ret == -EPERM) {
+		warn(attr,
+		     "mbind is not permitted here, so memory may come from any NUMA node");
+		return 0;
+	}
+	if (ret)
+		warn(attr, "this process has no such NUMA node");
+	return ret ? -EINVAL : 0;
 }
 
 static uint64_t default_unit(const struct dca_backend *backend, uint64_t cap,
@@ -61,9 +90,11 @@ int dca__config_read(const struct dca_backend *backend,
 	uint64_t step = attr->flags & DCA_POOL_HUGE_PAGES ? HUGE_PAGE_SIZE :
 							    page_size;
 	uint64_t cap = or_none(attr->max_size), unit = attr->unit_size;
+	int ret = flags_are_valid(backend, attr) ? check_memory(backend, attr) :
+						   -EINVAL;
 
-	if (!flags_are_valid(backend, attr))
-		return -EINVAL;
+	if (ret)
+		return ret;
 	if (!unit)
 		unit = default_unit(backend, cap, page_size, step);
 	if (unit > DCA_MAX_MEM_SIZE)

@@ -54,24 +54,24 @@ static int prefer_node(void *addr, size_t length, uint32_t node)
 	if (!syscall(SYS_mbind, addr, length, NUMA_POLICY_PREFERRED, nodes,
 		     MAX_NUMA_NODES + 1UL, 0U))
 		return 0;
-	/* Without NUMA, or where policies are forbidden, all is node 0. */
-	return !node && (errno == ENOSYS || errno == EPERM) ? 0 : -errno;
+	/* Without NUMA, all is node 0. */
+	return !node && errno == ENOSYS ? 0 : -errno;
 }
 
-bool dca__numa_node_exists(uint32_t node)
+int dca__numa_probe(uint32_t node)
 {
 	size_t length = dca__system_page_size();
 	char *probe;
 	int ret;
 
 	if (node >= MAX_NUMA_NODES)
-		return false;
+		return -EINVAL;
 	probe = map(length, 0);
 	if (!probe)
-		return true;
+		return 0;
 	ret = prefer_node(probe, length, node);
 	munmap(probe, length);
-	return !ret;
+	return ret;
 }
 
 /* The advice is accepted even where the system will never follow it. */
@@ -90,16 +90,67 @@ static bool thp_is_enabled(void)
 	return enabled;
 }
 
-static void map_huge(struct mem *mem)
+/* Readies a new mapping, before any page of it exists. Unmaps it on failure. */
+static char *prepare(char *addr, size_t length,
+		     const struct pool_config *config)
+{
+	int ret = 0;
+
+	if (!addr)
+		return NULL;
+	if (config->flags & DCA_POOL_NUMA)
+		ret = prefer_node(addr, length, config->numa_node);
+	/* Copy-on-write would part the parent from the pages that are pinned. */
+	if ((!ret || ret == -EPERM) && !madvise(addr, length, MADV_DONTFORK))
+		return addr;
+	munmap(addr, length);
+	return NULL;
+}
+
+/*
+ * A cgroup's limit is met only when a huge page is first written, which is a
+ * SIGBUS for us but EFAULT for a system call. So have one write to the page.
+ */
+static bool fault_in(char *page)
+{
+	if (syscall(SYS_getcpu, page, NULL, NULL) && errno == EFAULT)
+		return false;
+	memset(page, 0, sizeof(unsigned int));
+	return true;
+}
+
+static char *map_hugetlb(size_t length, const struct pool_config *config)
+{
+	char *addr = prepare(map(length, MAP_2MB_PAGES), length, config);
+
+	for (size_t done = 0; addr && done < length; done += HUGE_PAGE_SIZE) {
+		if (!fault_in(addr + done)) {
+			munmap(addr, length);
+			return NULL;
+		}
+	}
+	return addr;
+}
+
+/* Only an aligned range can be given transparent huge pages. */
+static char *map_plain(size_t length, const struct pool_config *config)
+{
+	size_t alignment = length >= HUGE_PAGE_SIZE ? HUGE_PAGE_SIZE :
+						      config->page_size;
+
+	return prepare(dca__map_aligned(length, alignment), length, config);
+}
+
+static void map_huge(struct mem *mem, const struct pool_config *config)
 {
 	struct dca_mem *desc = &mem->desc;
 
-	desc->addr = map(desc->length, MAP_2MB_PAGES);
+	desc->addr = map_hugetlb(desc->length, config);
 	if (desc->addr) {
 		mem->backing = BACKING_HUGETLB;
 		return;
 	}
-	desc->addr = dca__map_aligned(desc->length, HUGE_PAGE_SIZE);
+	desc->addr = map_plain(desc->length, config);
 	if (desc->addr && !madvise(desc->addr, desc->length, MADV_HUGEPAGE) &&
 	    thp_is_enabled())
 		mem->backing = BACKING_THP;
@@ -135,20 +186,10 @@ int dca__mem_map(struct mem *mem)
 		return map_from_backend(mem);
 
 	if (config->flags & DCA_POOL_HUGE_PAGES)
-		map_huge(mem);
+		map_huge(mem, config);
 	else
-		desc->addr = dca__map_aligned(desc->length, config->page_size);
-	if (!desc->addr)
-		return -ENOMEM;
-
-	/* Copy-on-write would part the parent from the pages that are pinned. */
-	if (madvise(desc->addr, desc->length, MADV_DONTFORK) ||
-	    (config->flags & DCA_POOL_NUMA &&
-	     prefer_node(desc->addr, desc->length, config->numa_node))) {
-		dca__mem_unmap(mem);
-		return -ENOMEM;
-	}
-	return 0;
+		desc->addr = map_plain(desc->length, config);
+	return desc->addr ? 0 : -ENOMEM;
 }
 
 void dca__mem_unmap(struct mem *mem)

@@ -12,7 +12,8 @@ struct mem;
 size_t dca__system_page_size(void);
 /* Zeroed memory on a multiple of @alignment, a power of two; or NULL. */
 void *dca__map_aligned(size_t length, size_t alignment);
-bool dca__numa_node_exists(uint32_t node);
+/* 0 if memory can prefer @node; -EPERM if no policy may be set at all. */
+int dca__numa_probe(uint32_t node);
 
 /* These may call the backend, so the pool's lock must not be held. */
 int dca__mem_map(struct mem *mem);
