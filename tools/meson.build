@@ -6,7 +6,7 @@ executable(
   'dca-info/probe.c',
   'dca-info/report.c',
   ibverbs.found() ? 'dca-info/devices.c' : 'dca-info/no_devices.c',
-  '../src/core/writer.c',
+  '../src/core/base/writer.c',
   include_directories: include_directories('../src'),
   dependencies: [libdca_dep, ibverbs],
   install: true,

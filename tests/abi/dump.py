@@ -6,7 +6,7 @@ usage: dump.py public DUMP          the functions and their public types
        dump.py trim BASELINE DUMP   less what growable structs have gained
 
 abidw's own filters will not do. It tells headers apart by base name, so that
-src/core/pool.h counts as public, and a type that it drops takes the parameters
+src/core/pool/pool.h counts as public, and a type that it drops takes the parameters
 of that type along.
 """
 from __future__ import annotations

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The wrap of seq at 2^32. An idle QP's cursor is set close to it directly. */
-#include "../../src/core/qp.h"
+#include "../../src/core/qp/qp.h"
 
 #include "fixture.h"
 

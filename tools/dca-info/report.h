@@ -3,7 +3,7 @@
 #ifndef DCA_INFO_REPORT_H
 #define DCA_INFO_REPORT_H
 
-#include "core/writer.h"
+#include "core/base/writer.h"
 
 #define UNLIMITED UINT64_MAX
 

@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The layout of a buffer, shared by all QPs that have the same rings. */
+#ifndef DCA_CORE_SHAPE_H
+#define DCA_CORE_SHAPE_H
+
+#include <libdca/qp.h>
+
+#include "../base/hash.h"
+#include "../base/shard.h"
+
+#define RINGS DCA_RING_COUNT
+
+struct shape_key {
+	struct dca_ring_attr rings[RINGS];
+	uint32_t flags;
+};
+
+/* A block is what must be contiguous: a page of small slots, or a large one. */
+struct blocks {
+	uint32_t pages_each;
+	uint32_t count;
+};
+
+struct ring_layout {
+	uint32_t depth;
+	uint32_t slot_size;
+	uint32_t offset; /* of the ring in the buffer */
+	uint32_t stride; /* from slot to slot within a block */
+	uint32_t gap; /* unused bytes that end each block */
+	uint32_t blocks_per_slot; /* as a fraction of 2^32, rounded up */
+	struct blocks blocks;
+};
+
+struct shape {
+	struct ring_layout rings[RINGS];
+	struct dca_pool *pool;
+	uint64_t pages; /* in the whole buffer */
+	uint32_t qps;
+	bool send_only;
+	bool cacheable;
+	struct shape_key key;
+	struct hash_node node;
+	struct cache *caches[SHARDS];
+};
+
+/* Exact, because depth times slots per page is at most 2^32. */
+static always_inline uint32_t slot_offset(const struct ring_layout *ring,
+					  uint32_t position)
+{
+	uint32_t block =
+		(uint32_t)((uint64_t)position * ring->blocks_per_slot >> 32);
+
+	return ring->offset + position * ring->stride + block * ring->gap;
+}
+
+static inline bool shape_is(const struct shape *shape, uint32_t flag)
+{
+	return shape->key.flags & flag;
+}
+
+/* Checks the rings and flags of @attr, and takes a reference. */
+int dca__shape_get(struct dca_pool *pool, const struct dca_qp_attr *attr,
+		   struct shape **shape);
+void dca__shape_put(struct shape *shape);
+/* Gives -E2BIG if such a QP could never send. */
+int dca__shape_check_fit(const struct shape *shape, bool has_dest);
+
+#endif

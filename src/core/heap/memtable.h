@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The live mems, oldest first, under a tree of maxima. The oldest or newest mem
+ * that ranks high enough is found in logarithmic time.
+ */
+#ifndef DCA_CORE_MEMTABLE_H
+#define DCA_CORE_MEMTABLE_H
+
+#include "../base/util.h"
+
+struct mem;
+
+enum rank {
+	RANK_RUN, /* the longest free run */
+	RANK_RUN_IF_USED, /* the same, but 0 for an empty mem */
+	RANK_RUN_FOR_SLAB, /* the same, in a mem that suits small leases */
+	RANK_RUN_FOR_LARGE, /* the same, in one that suits large leases */
+	RANK_EMPTY, /* rank_of_size() of an empty mem */
+	RANK_EXPIRED, /* the same, once it has been empty for idle_ns */
+	RANKS
+};
+
+struct ranks {
+	uint32_t of[RANKS];
+};
+
+struct memtable {
+	struct mem **slots; /* NULL where a mem has left */
+	struct ranks *tree; /* node 1 is the root; each leaf is a slot */
+	uint32_t size;
+	uint32_t end; /* the next slot to fill */
+	uint32_t count;
+};
+
+/* Smaller ranks higher, so "at least this rank" is "at most this size". */
+static inline uint32_t rank_of_size(uint64_t pages)
+{
+	return UINT32_MAX - (uint32_t)min_u64(pages, UINT32_MAX - 1);
+}
+
+static inline bool memtable_has(const struct memtable *table, enum rank rank,
+				uint64_t least)
+{
+	return table->count && table->tree[1].of[rank] >= least;
+}
+
+void dca__memtable_free(struct memtable *table);
+/* Makes room, so that the next add cannot fail. */
+int dca__memtable_reserve(struct memtable *table);
+/* The mem is not found until it has been given ranks. */
+void dca__memtable_add(struct memtable *table, struct mem *mem);
+void dca__memtable_remove(struct memtable *table, const struct mem *mem);
+void dca__memtable_rank(struct memtable *table, const struct mem *mem,
+			const struct ranks *ranks);
+/* These give NULL if no mem ranks at @least, which is not 0. */
+struct mem *dca__memtable_oldest(const struct memtable *table, enum rank rank,
+				 uint64_t least);
+struct mem *dca__memtable_newest(const struct memtable *table, enum rank rank,
+				 uint64_t least);
+
+#endif

@@ -1,0 +1,213 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * The calls of a send path. One slot on the send ring is handled inline; all
+ * else is tried under the shard's lock, and only then under the pool's.
+ */
+#include "../qp/ring.h"
+
+static always_inline void hand_out(struct dca_qp *qp, const struct cache *home,
+				   uint32_t position, struct dca_slot taken,
+				   struct dca_slot *slot)
+{
+	qp->send.position = position + 1;
+	slot->addr = taken.addr;
+	slot->lkey = taken.lkey;
+	WRITE_ONCE(qp->send.head, taken.seq + 1);
+	/* Apart from lkey, or the compiler joins the two in a vector register. */
+	WRITE_ONCE(slot->seq, taken.seq);
+	unpoison(taken.addr, home->send.slot_size);
+}
+
+static always_inline bool claim_cold(struct dca_qp *qp, struct cache *home,
+				     struct dca_slot *slot)
+{
+	struct buffer *buffer = cache_top(home);
+
+	if (unlikely(!buffer))
+		return false;
+	warm_up(qp, home, buffer);
+	hand_out(qp, home, 0,
+		 (struct dca_slot){ buffer->addr, buffer->lkey, qp->send.head },
+		 slot);
+	return true;
+}
+
+static always_inline bool
+claim_warm(struct dca_qp *qp, const struct cache *home, struct dca_slot *slot)
+{
+	const struct buffer *buffer = qp->buffer;
+	uint32_t seq = qp->send.head, position = qp->send.position;
+
+	if (unlikely(position == home->send.depth ||
+		     seq - qp->send.tail == home->send.depth ||
+		     buffer->extents.count > 1))
+		return false;
+	hand_out(qp, home, position,
+		 slot_at(buffer, &home->send, position, seq), slot);
+	return true;
+}
+
+/* Gives false, with nothing changed, if the claim is not a usual one. */
+static always_inline bool claim_one(struct dca_qp *qp, struct cache *home,
+				    uint32_t length, struct dca_slot *slot)
+{
+	uint8_t lane = READ_ONCE(qp->lane);
+
+	if (unlikely(length > home->send.slot_size))
+		return false;
+	if (likely(lane == LANE_COLD))
+		return claim_cold(qp, home, slot);
+	return likely(lane >= LANE_TRACKED) && claim_warm(qp, home, slot);
+}
+
+static int claim_on_shard(struct dca_qp *qp, const struct claim *claim,
+			  bool contended)
+{
+	struct cache *home = qp_home(qp);
+	struct shard *shard = home->shard;
+	int ret;
+
+	if (READ_ONCE(qp->lane) == LANE_POOL)
+		return RETRY;
+	if (shard && (contended || !enter_shard(qp, home, shard))) {
+		/* The pool moves the QP to this thread's shard for next time. */
+		if (!shard_is_mine(shard) || !qp_lock_shard(qp, &shard))
+			return RETRY;
+	}
+	ret = dca__shard_claim(qp, claim);
+	shard_unlock(shard);
+	return ret;
+}
+
+static never_inline int claim_slowly(struct dca_qp *qp, enum dca_ring ring,
+				     uint32_t count, struct dca_slot *slots,
+				     uint32_t length, bool contended)
+{
+	struct claim claim = { ring, count, length, slots };
+	int ret;
+
+	if (!qp || !is_ring(ring) || (count && !slots))
+		return -EINVAL;
+	if (!count)
+		return 0;
+
+	ret = claim_on_shard(qp, &claim, contended);
+	if (ret != RETRY)
+		return ret;
+	dca__qp_enter(qp);
+	ret = dca__pool_claim(qp, &claim);
+	dca__qp_leave(qp);
+	return ret;
+}
+
+static always_inline int claim(struct dca_qp *qp, enum dca_ring ring,
+			       uint32_t count, struct dca_slot *slots,
+			       uint32_t length)
+{
+	struct shard *shard;
+	struct cache *home;
+	bool done;
+
+	if (unlikely(!qp || !slots || ring != DCA_RING_SEND || count != 1))
+		return claim_slowly(qp, ring, count, slots, length, false);
+
+	home = qp_home(qp);
+	shard = home->shard;
+	if (likely(!shard)) {
+		done = claim_one(qp, home, length, slots);
+	} else {
+		if (unlikely(!enter_shard(qp, home, shard)))
+			return claim_slowly(qp, DCA_RING_SEND, 1, slots, length,
+					    true);
+		done = claim_one(qp, home, length, slots);
+		shard_unlock(shard);
+	}
+	return likely(done) ?
+		       0 :
+		       claim_slowly(qp, DCA_RING_SEND, 1, slots, length, false);
+}
+
+int dca_qp_claim(struct dca_qp *qp, enum dca_ring ring, uint32_t count,
+		 struct dca_slot *slots)
+{
+	return claim(qp, ring, count, slots, WHOLE_SLOT);
+}
+
+int dca_qp_claim_bytes(struct dca_qp *qp, enum dca_ring ring, uint32_t length,
+		       struct dca_slot *slot)
+{
+	return claim(qp, ring, 1, slot, max_u32(length, 1));
+}
+
+static int give_back(struct dca_qp *qp, enum dca_ring ring, uint32_t value,
+		     give_back_fn *on_shard, give_back_fn *on_pool)
+{
+	struct shard *shard;
+	int ret = RETRY;
+
+	if (!qp || !is_ring(ring))
+		return -EINVAL;
+
+	if (READ_ONCE(qp->lane) != LANE_POOL && qp_lock_shard(qp, &shard)) {
+		ret = on_shard(qp, ring, value);
+		shard_unlock(shard);
+	}
+	if (ret == RETRY) {
+		dca__qp_enter(qp);
+		ret = on_pool(qp, ring, value);
+		dca__qp_leave(qp);
+	}
+	return ret;
+}
+
+static never_inline int complete_slowly(struct dca_qp *qp, enum dca_ring ring,
+					uint32_t seq)
+{
+	return give_back(qp, ring, seq, dca__shard_complete,
+			 dca__pool_complete);
+}
+
+int dca_qp_complete(struct dca_qp *qp, enum dca_ring ring, uint32_t seq)
+{
+	struct shard *shard;
+	struct cache *home;
+	bool done;
+
+	if (unlikely(!qp || ring != DCA_RING_SEND))
+		return complete_slowly(qp, ring, seq);
+
+	home = qp_home(qp);
+	shard = home->shard;
+	if (likely(!shard)) {
+		done = complete_sends(qp, home, seq);
+	} else if (likely(enter_shard(qp, home, shard))) {
+		done = complete_sends(qp, home, seq);
+		shard_unlock(shard);
+	} else {
+		done = false;
+	}
+	return likely(done) ? 0 : complete_slowly(qp, DCA_RING_SEND, seq);
+}
+
+int dca_qp_cancel(struct dca_qp *qp, enum dca_ring ring, uint32_t count)
+{
+	return give_back(qp, ring, count, dca__shard_cancel, dca__pool_cancel);
+}
+
+uint32_t dca_qp_last_seq(const struct dca_qp *qp, enum dca_ring ring)
+{
+	if (!qp || !is_ring(ring))
+		return UINT32_MAX;
+	return READ_ONCE(qp_cursor(qp, ring)->head) - 1;
+}
+
+bool dca_qp_should_signal(const struct dca_qp *qp)
+{
+	const struct cache *home;
+
+	if (!qp)
+		return false;
+	home = qp_home(qp);
+	return 4 * cursor_claimed(&qp->send) >= 3 * home->send.depth ||
+	       READ_ONCE(home->pool->waiters.queued);
+}

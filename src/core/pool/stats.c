@@ -1,0 +1,86 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "stats.h"
+#include "../qp/qp.h"
+
+struct dca_pool_stats dca__pool_stats(const struct dca_pool *pool)
+{
+	const struct mems *mems = &pool->mems;
+	struct census census = dca__caches_census(pool);
+	uint64_t cached = census.cached_pages + pool->leases.idle_pages;
+	struct dca_pool_stats stats = pool->stats;
+
+	stats.unit_size = bytes_in(pool->config.unit_pages);
+	stats.idle_ns = pool->config.idle_ns;
+	stats.registered_bytes = bytes_in(mems->registered_pages);
+	stats.attached_bytes =
+		bytes_in(mems->taken_pages - cached - pool->leases.pages);
+	stats.leased_bytes = bytes_in(pool->leases.pages);
+	stats.free_bytes = bytes_in(mems->free_pages + cached);
+	stats.stale_bytes = bytes_in(sub_or_zero(
+		mems->registered_pages, mems->free_pages + mems->taken_pages));
+	stats.hugetlb_bytes = bytes_in(mems->pages_by_backing[BACKING_HUGETLB]);
+	stats.thp_bytes = bytes_in(mems->pages_by_backing[BACKING_THP]);
+	stats.mems = mems_count(mems);
+	stats.stale_mems = mems->stale_count;
+	stats.qps = pool->qps.count;
+	stats.idle_qps = pool->qps.count - census.attached;
+	stats.attached_qps = census.attached;
+	stats.waiting_qps = pool->waiters.queued + pool->waiters.turns;
+	stats.quiesced_qps = pool->qps.quiesced;
+	stats.dests = pool->dests.by_gid.count;
+	stats.leases = pool->leases.count;
+	stats.device_lost = pool->lost;
+	return stats;
+}
+
+struct dca_qp_info dca__qp_info(const struct dca_qp *qp)
+{
+	const struct qp_body *body = qp_body(qp);
+	const struct buffer *buffer = qp->buffer;
+	struct dca_qp_info info = {
+		.buffer_size = bytes_in(body->shape->pages),
+		.qp_num = body->qp_num,
+		.dest_index = body->dest ? body->dest->index : DCA_NO_DEST,
+	};
+
+	for (enum dca_ring ring = 0; ring < RINGS; ring++)
+		info.claimed[ring] = cursor_claimed(qp_cursor(qp, ring));
+	if (body->wait_state != WAIT_NONE)
+		info.state |= DCA_QP_STATE_WAITING;
+	if (body->quiesced)
+		info.state |= DCA_QP_STATE_QUIESCED;
+	if (!buffer)
+		return info;
+
+	info.state |= DCA_QP_STATE_ATTACHED;
+	if (buffer->held)
+		info.state |= DCA_QP_STATE_HELD;
+	info.attached_bytes = bytes_in(buffer->pages);
+	if (shape_is(body->shape, DCA_QP_DIRECT))
+		info.base_addr = (uintptr_t)buffer->addr;
+	return info;
+}
+
+int dca_pool_query(struct dca_pool *pool, struct dca_pool_stats *stats)
+{
+	struct dca_pool_stats found;
+
+	if (!pool)
+		return -EINVAL;
+	pool_lock(pool);
+	found = dca__pool_stats(pool);
+	pool_unlock(pool);
+	return dca_struct_write(&found, sizeof(found), stats);
+}
+
+int dca_qp_query(struct dca_qp *qp, struct dca_qp_info *info)
+{
+	struct dca_qp_info found;
+
+	if (!qp)
+		return -EINVAL;
+	dca__qp_enter(qp);
+	found = dca__qp_info(qp);
+	dca__qp_leave(qp);
+	return dca_struct_write(&found, sizeof(found), info);
+}
