@@ -3,9 +3,9 @@
 #ifndef DCA_CORE_BUFFER_H
 #define DCA_CORE_BUFFER_H
 
+#include "../heap/account.h"
 #include "../heap/extents.h"
-#include "../heap/quota.h"
-#include "shape.h"
+#include "layout.h"
 #include "sparse.h"
 
 struct buffer {
@@ -16,7 +16,7 @@ struct buffer {
 	uint32_t pages;
 	struct extents extents;
 
-	struct shape *shape;
+	struct layout *layout;
 	struct cache *cache; /* of which it is a member, or NULL */
 	const uint32_t *watch; /* as in struct dca_attachment */
 	uint32_t watch_mask;
@@ -52,12 +52,12 @@ static inline bool buffer_was_dropped(const struct buffer *buffer)
 }
 
 /* A buffer that has no pages and no owner, and its undoing. */
-struct buffer *dca__buffer_new(struct shape *shape);
+struct buffer *dca__buffer_new(struct layout *layout);
 void dca__buffer_free(struct buffer *buffer);
 /* Gives a new buffer, with its extents, to a seized QP. */
 void dca__buffer_bind(struct buffer *buffer, struct dca_qp *qp);
 /* Frees a bound buffer and its pages. It is stacked in no cache. */
-void dca__buffer_release(struct buffer *buffer, struct payer payer);
+void dca__buffer_release(struct buffer *buffer, struct account account);
 /* Backs a seized QP's whole buffer through the local placer. May give RETRY. */
 int dca__buffer_attach(struct dca_qp *qp);
 

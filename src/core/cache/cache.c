@@ -20,8 +20,8 @@ static uint32_t stacked(const struct cache *cache)
 
 static int resize_stack(struct cache *cache, uint32_t room)
 {
-	struct spares *spares = &cache->pool->spares;
-	struct buffer **stack = dca__spare_get(spares, stack_size(room));
+	struct record_cache *records = &cache->pool->records;
+	struct buffer **stack = dca__record_get(records, stack_size(room));
 	struct buffer **old = cache->stack;
 	uint32_t count;
 
@@ -36,7 +36,7 @@ static int resize_stack(struct cache *cache, uint32_t room)
 	WRITE_ONCE(cache->top, stack + 1 + count);
 	shard_unlock(cache->shard);
 
-	dca__spare_put(spares, old, stack_size(cache->room));
+	dca__record_put(records, old, stack_size(cache->room));
 	cache->room = room;
 	return 0;
 }
@@ -61,23 +61,23 @@ static struct cache *new_cache(struct dca_pool *pool, uint32_t shard)
 	return NULL;
 }
 
-struct cache *dca__cache_of_thread(struct shape *shape)
+struct cache *dca__cache_of_thread(struct layout *layout)
 {
-	struct dca_pool *pool = shape->pool;
+	struct dca_pool *pool = layout->pool;
 	uint32_t shard = pool->threaded ? dca__shards_assign(pool->shards) : 0;
 	struct cache *cache = pool->caches.retired[shard];
 
-	if (shape->caches[shard])
-		return shape->caches[shard];
+	if (layout->caches[shard])
+		return layout->caches[shard];
 	if (cache)
 		pool->caches.retired[shard] = cache->next_retired;
 	else
 		cache = new_cache(pool, shard);
 	if (cache) {
-		cache->shape = shape;
-		cache->send = shape->rings[DCA_RING_SEND];
+		cache->layout = layout;
+		cache->send = layout->rings[DCA_RING_SEND];
 	}
-	shape->caches[shard] = cache;
+	layout->caches[shard] = cache;
 	return cache;
 }
 
@@ -88,8 +88,8 @@ void dca__caches_free(struct caches *caches)
 			struct cache *cache = caches->retired[shard];
 
 			caches->retired[shard] = cache->next_retired;
-			dca__spare_put(&cache->pool->spares, cache->stack,
-				       stack_size(cache->room));
+			dca__record_put(&cache->pool->records, cache->stack,
+					stack_size(cache->room));
 			free(cache);
 		}
 	}
@@ -99,10 +99,11 @@ void dca__caches_free(struct caches *caches)
 static void move_charge(struct dca_pool *pool, const struct buffer *buffer,
 			struct dest *from, struct dest *to)
 {
-	bool control = shape_is(buffer->shape, DCA_QP_CONTROL);
+	bool control = layout_is(buffer->layout, DCA_QP_CONTROL);
 
-	dca__quota_refund(pool, (struct payer){ from, control }, buffer->pages);
-	dca__quota_charge(pool, (struct payer){ to, control }, buffer->pages);
+	dca__quota_refund(pool, (struct account){ from, control },
+			  buffer->pages);
+	dca__quota_charge(pool, (struct account){ to, control }, buffer->pages);
 }
 
 /* Gives how many buffers it took off the stack. */
@@ -122,21 +123,21 @@ static uint32_t unstack(struct cache *cache, uint32_t most,
 
 bool dca__cache_lend(struct dca_qp *qp)
 {
-	struct cache *cache = qp->home;
-	struct payer payer = qp_payer(qp);
+	struct cache *cache = qp->cache;
+	struct account account = qp_account(qp);
 
 	if (!stacked(cache) || dca__waiters_come_first(cache->pool, qp) ||
-	    !dca__quota_fits_dest(cache->pool, payer, cache->shape->pages) ||
+	    !dca__quota_fits_dest(cache->pool, account, cache->layout->pages) ||
 	    !unstack(cache, 1, &qp->buffer))
 		return false;
 	qp->buffer->owner = qp;
-	move_charge(cache->pool, qp->buffer, NULL, payer.dest);
+	move_charge(cache->pool, qp->buffer, NULL, account.dest);
 	return true;
 }
 
 void dca__cache_return(struct dca_qp *qp)
 {
-	struct cache *cache = qp->home;
+	struct cache *cache = qp->cache;
 
 	move_charge(cache->pool, qp->buffer, qp_body(qp)->dest, NULL);
 	qp->buffer->yielding = false;
@@ -147,9 +148,9 @@ void dca__cache_return(struct dca_qp *qp)
 
 void dca__cache_join(struct dca_qp *qp)
 {
-	struct cache *cache = qp->home;
+	struct cache *cache = qp->cache;
 
-	if (!cache->shape->cacheable || waiters_line_up(&cache->pool->waiters))
+	if (!cache->layout->cacheable || waiters_line_up(&cache->pool->waiters))
 		return;
 	/* Without room the QP works all the same, only slower. */
 	if (cache->member_count + 1 == cache->room &&
@@ -183,23 +184,23 @@ struct census dca__caches_census(const struct dca_pool *pool)
 		uint32_t count = stacked(cache);
 
 		census.attached -= count;
-		census.cached_pages += count * cache->shape->pages;
+		census.cached_pages += count * cache->layout->pages;
 	}
 	return census;
 }
 
 static void release(struct buffer *buffer)
 {
-	bool control = shape_is(buffer->shape, DCA_QP_CONTROL);
+	bool control = layout_is(buffer->layout, DCA_QP_CONTROL);
 
-	dca__buffer_release(buffer, (struct payer){ .control = control });
+	dca__buffer_release(buffer, (struct account){ .control = control });
 }
 
 /* Gives the pages freed. */
 static uint64_t reclaim(struct cache *cache, uint64_t pages)
 {
 	struct buffer *batch[RECLAIM_BATCH];
-	uint64_t each = cache->shape->pages, freed = 0;
+	uint64_t each = cache->layout->pages, freed = 0;
 	uint32_t count = RECLAIM_BATCH;
 
 	while (freed < pages && count == RECLAIM_BATCH) {
@@ -215,7 +216,7 @@ static uint64_t reclaim(struct cache *cache, uint64_t pages)
 	return freed;
 }
 
-/* It goes by lanes, not by the stack, which a fork may have caught mid-send. */
+/* It goes by paths, not by the stack, which a fork may have caught mid-send. */
 static void close_cache(struct cache *cache)
 {
 	struct list unused;
@@ -229,8 +230,8 @@ static void close_cache(struct cache *cache)
 
 		if (!buffer_is_lent(buffer))
 			list_move(&unused, &buffer->node);
-		else if (buffer->owner->lane == LANE_WARM)
-			WRITE_ONCE(buffer->owner->lane, LANE_TRACKED);
+		else if (buffer->owner->path == PATH_WARM)
+			WRITE_ONCE(buffer->owner->path, PATH_TRACKED);
 		dca__cache_leave(buffer);
 	}
 	shard_unlock(cache->shard);
@@ -239,15 +240,15 @@ static void close_cache(struct cache *cache)
 		release(container_of(node, struct buffer, node));
 }
 
-void dca__cache_retire(struct shape *shape, uint32_t shard)
+void dca__cache_retire(struct layout *layout, uint32_t shard)
 {
-	struct cache *cache = shape->caches[shard];
+	struct cache *cache = layout->caches[shard];
 
 	if (!cache)
 		return;
 	close_cache(cache);
-	cache->next_retired = shape->pool->caches.retired[shard];
-	shape->pool->caches.retired[shard] = cache;
+	cache->next_retired = layout->pool->caches.retired[shard];
+	layout->pool->caches.retired[shard] = cache;
 }
 
 void dca__caches_close(struct dca_pool *pool)

@@ -2,7 +2,7 @@
 /*
  * Caches, through which whole buffers pass from QP to QP.
  *
- * There is one for each shape and shard, and it is the home of those QPs. A
+ * There is one for each layout and shard, and it is the cache of those QPs. A
  * buffer that is a member goes back on its stack at a drain, pages and all,
  * under the shard's lock alone. Those pages still count as free: whoever needs
  * them reclaims them.
@@ -17,14 +17,14 @@ struct cache {
 	_Alignas(SHARD_SIZE) struct buffer **top; /* just past the top one */
 	struct shard *shard;
 	struct dca_pool *pool;
-	struct ring_layout send;
+	struct ring_geometry send;
 
 	struct buffer **stack; /* NULL, then room for every member */
 	uint32_t room;
 	uint32_t member_count;
 	struct list members; /* stacked or lent */
 	struct list node; /* active while it has members */
-	struct shape *shape;
+	struct layout *layout;
 	struct cache *next_retired;
 };
 
@@ -58,9 +58,9 @@ static always_inline void cache_push(struct cache *cache, struct buffer *buffer)
 	WRITE_ONCE(cache->top, top + 1);
 }
 
-/* The home for the calling thread's QPs of a shape, or NULL without memory. */
-struct cache *dca__cache_of_thread(struct shape *shape);
-void dca__cache_retire(struct shape *shape, uint32_t shard);
+/* The cache for the calling thread's QPs of a layout, or NULL without memory. */
+struct cache *dca__cache_of_thread(struct layout *layout);
+void dca__cache_retire(struct layout *layout, uint32_t shard);
 void dca__caches_free(struct caches *caches);
 
 /* These three are for a seized QP. The first says whether it got a buffer. */

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "../base/poison.h"
-#include "../heap/local.h"
 #include "../pool/pool.h"
+#include "../qp/host_placer.h"
 #include "../qp/qp.h"
 
 #define SLOT_ALIGNMENT 64U
@@ -30,8 +30,8 @@ static struct sparse_slot *queue_slot(const struct slot_queue *queue,
 
 static void free_queue(struct dca_pool *pool, struct slot_queue *queue)
 {
-	dca__spare_put(&pool->spares, queue->slots,
-		       queue->size * sizeof(*queue->slots));
+	dca__record_put(&pool->records, queue->slots,
+			queue->size * sizeof(*queue->slots));
 }
 
 static int resize_queue(struct dca_pool *pool, struct slot_queue *queue,
@@ -41,8 +41,8 @@ static int resize_queue(struct dca_pool *pool, struct slot_queue *queue,
 		.size = max_u32(MIN_QUEUE_SIZE, 1U << log2_round_up(least)),
 	};
 
-	resized.slots = dca__spare_get(&pool->spares,
-				       resized.size * sizeof(*resized.slots));
+	resized.slots = dca__record_get(&pool->records,
+					resized.size * sizeof(*resized.slots));
 	if (!resized.slots)
 		return -ENOMEM;
 	for (uint32_t seq = cursor->tail; seq != cursor->head; seq++)
@@ -161,7 +161,7 @@ int dca__sparse_back(struct dca_qp *qp, enum dca_ring ring, uint32_t count,
 	if (buffer)
 		return back(qp, buffer, ring, count, length);
 
-	buffer = dca__buffer_new(qp_body(qp)->shape);
+	buffer = dca__buffer_new(qp_body(qp)->layout);
 	if (!buffer)
 		return -ENOMEM;
 	buffer->is_sparse = true;
@@ -189,7 +189,7 @@ static void free_slot(struct dca_qp *qp, const struct sparse_slot *slot)
 			sparse->open_mem = NULL;
 	}
 	if (pages)
-		dca__pages_give(qp_payer(qp), mem,
+		dca__pages_give(qp_account(qp), mem,
 				(char *)mem->desc.addr + bytes_in(first),
 				pages);
 	qp->buffer->pages -= pages;

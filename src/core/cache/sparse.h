@@ -4,7 +4,7 @@
 #define DCA_CORE_SPARSE_H
 
 #include "../heap/mem.h"
-#include "shape.h"
+#include "layout.h"
 
 struct sparse_slot {
 	struct mem *mem;

@@ -50,7 +50,7 @@ void dca__pool_lose(struct dca_pool *pool)
 	list_for_each(node, &pool->buffers.all) {
 		struct buffer *buffer = container_of(node, struct buffer, node);
 
-		dca__qp_seize(buffer->owner);
+		dca__qp_to_slow_path(buffer->owner);
 		buffer->watch = NULL;
 	}
 	dca__waiters_tell_all(pool);

@@ -67,13 +67,13 @@ static struct dest *add(struct dests *dests, const uint8_t *gid)
 	return dest;
 }
 
-int dca__dest_get(const struct shape *shape, const uint8_t *gid,
+int dca__dest_get(const struct layout *layout, const uint8_t *gid,
 		  struct dest **dest)
 {
 	static const uint8_t none[DCA_GID_SIZE];
 	bool named = gid && memcmp(gid, none, sizeof(none)) != 0;
-	struct dests *dests = &shape->pool->dests;
-	int ret = dca__shape_check_fit(shape, named);
+	struct dests *dests = &layout->pool->dests;
+	int ret = dca__layout_check_fit(layout, named);
 
 	*dest = NULL;
 	if (ret || !named)
@@ -114,18 +114,18 @@ static int change_dest(struct dca_pool *pool, struct dca_qp *qp,
 
 	if (body->wait_state != WAIT_NONE)
 		return -EBUSY;
-	ret = dca__dest_get(body->shape, gid, &dest);
+	ret = dca__dest_get(body->layout, gid, &dest);
 	if (ret)
 		return ret;
 
-	dca__quota_refund(pool, qp_payer(qp), pages);
+	dca__quota_refund(pool, qp_account(qp), pages);
 	dca__dest_put(pool, body->dest);
 	body->dest = dest;
-	dca__quota_charge(pool, qp_payer(qp), pages);
+	dca__quota_charge(pool, qp_account(qp), pages);
 	/* A wait for more than the new cap would never end. */
 	body->wanted_pages = (uint32_t)min_u64(
 		body->wanted_pages,
-		dca__quota_limit(pool, qp_payer(qp).control, dest));
+		dca__quota_limit(pool, qp_account(qp).control, dest));
 	return 0;
 }
 

@@ -31,16 +31,16 @@ struct dests {
 	uint32_t first_unused; /* or DCA_NO_DEST */
 };
 
-struct shape;
+struct layout;
 
 void dca__dests_init(struct dests *dests);
 void dca__dests_free(struct dests *dests);
 void dca__dests_recall_all(struct dca_pool *pool);
 /*
- * Takes a reference for a QP of @shape, if such a QP can fit. No GID gives
+ * Takes a reference for a QP of @layout, if such a QP can fit. No GID gives
  * NULL, which can be put too.
  */
-int dca__dest_get(const struct shape *shape, const uint8_t *gid,
+int dca__dest_get(const struct layout *layout, const uint8_t *gid,
 		  struct dest **dest);
 void dca__dest_put(struct dca_pool *pool, struct dest *dest);
 

@@ -15,8 +15,8 @@ int dca__extents_reserve(struct dca_pool *pool, struct extents *extents,
 		return 0;
 	larger.room =
 		max_u32(MIN_ROOM, 1U << log2_round_up(larger.count + more));
-	larger.items = dca__spare_get(&pool->spares,
-				      larger.room * sizeof(*larger.items));
+	larger.items = dca__record_get(&pool->records,
+				       larger.room * sizeof(*larger.items));
 	if (!larger.items)
 		return -ENOMEM;
 	if (larger.count)
@@ -43,8 +43,8 @@ int dca__extents_take(struct dca_pool *pool, struct extents *extents,
 
 void dca__extents_free(struct dca_pool *pool, struct extents *extents)
 {
-	dca__spare_put(&pool->spares, extents->items,
-		       extents->room * sizeof(*extents->items));
+	dca__record_put(&pool->records, extents->items,
+			extents->room * sizeof(*extents->items));
 	*extents = (struct extents){ 0 };
 }
 

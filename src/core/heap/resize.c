@@ -297,7 +297,7 @@ int dca__pool_release_mem(struct dca_pool *pool, struct mem *mem)
 	pool->stats.shrinks++;
 	end_backoff(&pool->resizer);
 	waiters_unblock(&pool->waiters);
-	dca__spares_free(&pool->spares);
+	dca__record_cache_free(&pool->records);
 	discard_mem(pool, mem);
 	return 0;
 }

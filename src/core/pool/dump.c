@@ -102,9 +102,9 @@ static void write_qp(struct writer *writer, struct dca_qp *qp)
 {
 	struct dca_qp_info info;
 
-	dca__qp_seize(qp);
+	dca__qp_to_slow_path(qp);
 	info = dca__qp_info(qp);
-	dca__qp_settle(qp);
+	dca__qp_to_fast_path(qp);
 
 	begin_qp(writer, qp);
 	dca__write_string(writer, "state", state_name(info.state));
@@ -123,7 +123,7 @@ static void write_qps(struct writer *writer, const struct qptable *table)
 	for (uint32_t id = 0, left = table->count; left; id++) {
 		struct dca_qp *qp = qptable_at(table, id);
 
-		if (READ_ONCE(qp->lane) != LANE_DEAD) {
+		if (READ_ONCE(qp->path) != PATH_DEAD) {
 			write_qp(writer, qp);
 			left--;
 		}

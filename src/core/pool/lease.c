@@ -10,7 +10,7 @@
 #define NO_ENTRY UINT32_MAX
 
 struct lease_entry {
-	struct span *span;
+	struct slab *slab;
 	char *addr;
 	uint32_t length;
 	uint32_t generation; /* 0 unless the lease is out */
@@ -91,7 +91,7 @@ static struct dca_lease describe(const struct leases *leases, uint32_t index)
 		.addr = entry->addr,
 		.length = entry->length,
 		.id = (uint64_t)entry->generation << INDEX_BITS | index,
-		.lkey = dca__span_mem(entry->span)->desc.lkey,
+		.lkey = dca__slab_mem(entry->slab)->desc.lkey,
 	};
 }
 
@@ -102,7 +102,7 @@ static int try_get(struct dca_pool *pool, size_t length,
 	int ret = pool->lost ? -ENODEV : reserve_entry(&pool->leases);
 
 	if (!ret)
-		ret = dca__span_take(pool, length, &entry.span, &entry.addr);
+		ret = dca__slab_take(pool, length, &entry.slab, &entry.addr);
 	if (ret)
 		return ret;
 	unpoison(entry.addr, length);
@@ -135,7 +135,7 @@ static void remove_entry(struct leases *leases, uint32_t index)
 	struct lease_entry *entry = &leases->entries[index];
 
 	if (entry->next == index)
-		dca__span_give(entry->span, entry->addr);
+		dca__slab_give(entry->slab, entry->addr);
 	leases->entries[entry->prev].next = entry->next;
 	leases->entries[entry->next].prev = entry->prev;
 	entry->generation = 0;
@@ -185,7 +185,7 @@ static int share(struct leases *leases, uint32_t original,
 
 	if (!ret && mem)
 		ret = dca_struct_write(
-			&dca__span_mem(entries[original].span)->desc,
+			&dca__slab_mem(entries[original].slab)->desc,
 			sizeof(*mem), mem);
 	if (ret)
 		return ret;

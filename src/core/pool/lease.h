@@ -8,12 +8,12 @@
 /* Small leases come in powers of two from 64 bytes to 8 KiB. */
 #define MIN_LEASE_ORDER 6U
 #define MAX_SMALL_ORDER 13U
-/* Larger ones take whole pages. A class spans one doubling, up to 2 GiB. */
+/* Larger ones take whole pages. A class slabs one doubling, up to 2 GiB. */
 #define LEASE_CLASSES (31U - MIN_LEASE_ORDER + 1)
 
 struct lease_class {
 	struct list with_room;
-	struct span *idle; /* kept, so that a lone get and put are cheap */
+	struct slab *idle; /* kept, so that a lone get and put are cheap */
 };
 
 struct leases {
@@ -23,7 +23,7 @@ struct leases {
 	uint32_t first_unused;
 	uint32_t generation;
 	uint32_t count;
-	uint64_t pages; /* in spans that hold a lease */
+	uint64_t pages; /* in slabs that hold a lease */
 	uint64_t idle_pages;
 	struct lease_class classes[LEASE_CLASSES];
 };
@@ -31,13 +31,13 @@ struct leases {
 void dca__leases_init(struct leases *leases);
 /* Frees the table, if no lease is out. */
 void dca__leases_trim(struct dca_pool *pool);
-/* Frees the idle spans, and gives their pages. */
+/* Frees the idle slabs, and gives their pages. */
 uint64_t dca__leases_reclaim(struct dca_pool *pool);
 
 /* Finds a place for @length bytes. May give RETRY. */
-int dca__span_take(struct dca_pool *pool, size_t length, struct span **span,
+int dca__slab_take(struct dca_pool *pool, size_t length, struct slab **slab,
 		   char **addr);
-void dca__span_give(struct span *span, char *addr);
-struct mem *dca__span_mem(const struct span *span);
+void dca__slab_give(struct slab *slab, char *addr);
+struct mem *dca__slab_mem(const struct slab *slab);
 
 #endif

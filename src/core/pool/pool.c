@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "../cache/shape.h"
+#include "../cache/layout.h"
 #include "pool.h"
 #include "worker.h"
 
@@ -39,7 +39,7 @@ static struct dca_pool *new_pool(struct dca_backend *backend,
 	pthread_mutex_init(&pool->lock, NULL);
 	pthread_cond_init(&pool->changed, NULL);
 	list_init(&pool->backend_node);
-	dca__hash_init(&pool->shapes, sizeof(struct shape_key));
+	dca__hash_init(&pool->layouts, sizeof(struct layout_key));
 	dca__qptable_init(&pool->qps);
 	dca__mems_init(&pool->mems);
 	list_init(&pool->buffers.all);
@@ -59,9 +59,9 @@ static void free_pool(struct dca_pool *pool)
 	dca__dests_free(&pool->dests);
 	dca__mems_free(&pool->mems);
 	dca__qptable_free(&pool->qps);
-	dca__hash_free(&pool->shapes);
+	dca__hash_free(&pool->layouts);
 	dca__caches_free(&pool->caches);
-	dca__spares_free(&pool->spares);
+	dca__record_cache_free(&pool->records);
 	dca__shards_free(pool->shards);
 	pthread_cond_destroy(&pool->changed);
 	pthread_mutex_destroy(&pool->lock);

@@ -11,18 +11,18 @@
 
 #include <libdca/dca.h>
 
+#include "../base/record_cache.h"
 #include "../base/shard.h"
-#include "../base/spares.h"
 #include "../cache/buffer.h"
 #include "../cache/cache.h"
 #include "../device/backend.h"
 #include "../device/config.h"
 #include "../device/hooks.h"
+#include "../heap/account.h"
 #include "../heap/dest.h"
 #include "../heap/mem.h"
-#include "../heap/quota.h"
 #include "../heap/resize.h"
-#include "../qp/placed.h"
+#include "../qp/device_placer.h"
 #include "../qp/qptable.h"
 #include "../qp/wait.h"
 #include "lease.h"
@@ -55,8 +55,8 @@ struct dca_pool {
 	struct mems mems;
 	struct resizer resizer;
 	struct quota quota;
-	struct spares spares;
-	struct hash shapes;
+	struct record_cache records;
+	struct hash layouts;
 	struct buffers buffers;
 	struct caches caches;
 	struct waiters waiters;

@@ -5,7 +5,7 @@
  */
 #include "../qp/ring.h"
 
-static always_inline void hand_out(struct dca_qp *qp, const struct cache *home,
+static always_inline void hand_out(struct dca_qp *qp, const struct cache *cache,
 				   uint32_t position, struct dca_slot taken,
 				   struct dca_slot *slot)
 {
@@ -15,61 +15,61 @@ static always_inline void hand_out(struct dca_qp *qp, const struct cache *home,
 	WRITE_ONCE(qp->send.head, taken.seq + 1);
 	/* Apart from lkey, or the compiler joins the two in a vector register. */
 	WRITE_ONCE(slot->seq, taken.seq);
-	unpoison(taken.addr, home->send.slot_size);
+	unpoison(taken.addr, cache->send.slot_size);
 }
 
-static always_inline bool claim_cold(struct dca_qp *qp, struct cache *home,
+static always_inline bool claim_cold(struct dca_qp *qp, struct cache *cache,
 				     struct dca_slot *slot)
 {
-	struct buffer *buffer = cache_top(home);
+	struct buffer *buffer = cache_top(cache);
 
 	if (unlikely(!buffer))
 		return false;
-	warm_up(qp, home, buffer);
-	hand_out(qp, home, 0,
+	warm_up(qp, cache, buffer);
+	hand_out(qp, cache, 0,
 		 (struct dca_slot){ buffer->addr, buffer->lkey, qp->send.head },
 		 slot);
 	return true;
 }
 
 static always_inline bool
-claim_warm(struct dca_qp *qp, const struct cache *home, struct dca_slot *slot)
+claim_warm(struct dca_qp *qp, const struct cache *cache, struct dca_slot *slot)
 {
 	const struct buffer *buffer = qp->buffer;
 	uint32_t seq = qp->send.head, position = qp->send.position;
 
-	if (unlikely(position == home->send.depth ||
-		     seq - qp->send.tail == home->send.depth ||
+	if (unlikely(position == cache->send.depth ||
+		     seq - qp->send.tail == cache->send.depth ||
 		     buffer->extents.count > 1))
 		return false;
-	hand_out(qp, home, position,
-		 slot_at(buffer, &home->send, position, seq), slot);
+	hand_out(qp, cache, position,
+		 slot_at(buffer, &cache->send, position, seq), slot);
 	return true;
 }
 
 /* Gives false, with nothing changed, if the claim is not a usual one. */
-static always_inline bool claim_one(struct dca_qp *qp, struct cache *home,
+static always_inline bool claim_one(struct dca_qp *qp, struct cache *cache,
 				    uint32_t length, struct dca_slot *slot)
 {
-	uint8_t lane = READ_ONCE(qp->lane);
+	uint8_t path = READ_ONCE(qp->path);
 
-	if (unlikely(length > home->send.slot_size))
+	if (unlikely(length > cache->send.slot_size))
 		return false;
-	if (likely(lane == LANE_COLD))
-		return claim_cold(qp, home, slot);
-	return likely(lane >= LANE_TRACKED) && claim_warm(qp, home, slot);
+	if (likely(path == PATH_COLD))
+		return claim_cold(qp, cache, slot);
+	return likely(path >= PATH_TRACKED) && claim_warm(qp, cache, slot);
 }
 
 static int claim_on_shard(struct dca_qp *qp, const struct claim *claim,
 			  bool contended)
 {
-	struct cache *home = qp_home(qp);
-	struct shard *shard = home->shard;
+	struct cache *cache = qp_cache(qp);
+	struct shard *shard = cache->shard;
 	int ret;
 
-	if (READ_ONCE(qp->lane) == LANE_POOL)
+	if (READ_ONCE(qp->path) == PATH_SLOW)
 		return RETRY;
-	if (shard && (contended || !enter_shard(qp, home, shard))) {
+	if (shard && (contended || !enter_shard(qp, cache, shard))) {
 		/* The pool moves the QP to this thread's shard for next time. */
 		if (!shard_is_mine(shard) || !qp_lock_shard(qp, &shard))
 			return RETRY;
@@ -105,21 +105,21 @@ static always_inline int claim(struct dca_qp *qp, enum dca_ring ring,
 			       uint32_t length)
 {
 	struct shard *shard;
-	struct cache *home;
+	struct cache *cache;
 	bool done;
 
 	if (unlikely(!qp || !slots || ring != DCA_RING_SEND || count != 1))
 		return claim_slowly(qp, ring, count, slots, length, false);
 
-	home = qp_home(qp);
-	shard = home->shard;
+	cache = qp_cache(qp);
+	shard = cache->shard;
 	if (likely(!shard)) {
-		done = claim_one(qp, home, length, slots);
+		done = claim_one(qp, cache, length, slots);
 	} else {
-		if (unlikely(!enter_shard(qp, home, shard)))
+		if (unlikely(!enter_shard(qp, cache, shard)))
 			return claim_slowly(qp, DCA_RING_SEND, 1, slots, length,
 					    true);
-		done = claim_one(qp, home, length, slots);
+		done = claim_one(qp, cache, length, slots);
 		shard_unlock(shard);
 	}
 	return likely(done) ?
@@ -148,7 +148,7 @@ static int give_back(struct dca_qp *qp, enum dca_ring ring, uint32_t value,
 	if (!qp || !is_ring(ring))
 		return -EINVAL;
 
-	if (READ_ONCE(qp->lane) != LANE_POOL && qp_lock_shard(qp, &shard)) {
+	if (READ_ONCE(qp->path) != PATH_SLOW && qp_lock_shard(qp, &shard)) {
 		ret = on_shard(qp, ring, value);
 		shard_unlock(shard);
 	}
@@ -170,18 +170,18 @@ static never_inline int complete_slowly(struct dca_qp *qp, enum dca_ring ring,
 int dca_qp_complete(struct dca_qp *qp, enum dca_ring ring, uint32_t seq)
 {
 	struct shard *shard;
-	struct cache *home;
+	struct cache *cache;
 	bool done;
 
 	if (unlikely(!qp || ring != DCA_RING_SEND))
 		return complete_slowly(qp, ring, seq);
 
-	home = qp_home(qp);
-	shard = home->shard;
+	cache = qp_cache(qp);
+	shard = cache->shard;
 	if (likely(!shard)) {
-		done = complete_sends(qp, home, seq);
-	} else if (likely(enter_shard(qp, home, shard))) {
-		done = complete_sends(qp, home, seq);
+		done = complete_sends(qp, cache, seq);
+	} else if (likely(enter_shard(qp, cache, shard))) {
+		done = complete_sends(qp, cache, seq);
 		shard_unlock(shard);
 	} else {
 		done = false;
@@ -203,11 +203,11 @@ uint32_t dca_qp_last_seq(const struct dca_qp *qp, enum dca_ring ring)
 
 bool dca_qp_should_signal(const struct dca_qp *qp)
 {
-	const struct cache *home;
+	const struct cache *cache;
 
 	if (!qp)
 		return false;
-	home = qp_home(qp);
-	return 4 * cursor_claimed(&qp->send) >= 3 * home->send.depth ||
-	       READ_ONCE(home->pool->waiters.queued);
+	cache = qp_cache(qp);
+	return 4 * cursor_claimed(&qp->send) >= 3 * cache->send.depth ||
+	       READ_ONCE(cache->pool->waiters.queued);
 }

@@ -22,7 +22,7 @@ static struct dca_qp *sample(struct buffer *buffer, uint64_t now_ns)
 		return NULL;
 	}
 	if (sub_or_zero(now_ns, buffer->stall.since_ns) <
-	    buffer->shape->pool->config.idle_ns)
+	    buffer->layout->pool->config.idle_ns)
 		return NULL;
 	buffer->stall.since_ns = now_ns;
 	return qp;

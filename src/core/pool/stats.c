@@ -38,7 +38,7 @@ struct dca_qp_info dca__qp_info(const struct dca_qp *qp)
 	const struct qp_body *body = qp_body(qp);
 	const struct buffer *buffer = qp->buffer;
 	struct dca_qp_info info = {
-		.buffer_size = bytes_in(body->shape->pages),
+		.buffer_size = bytes_in(body->layout->pages),
 		.qp_num = body->qp_num,
 		.dest_index = body->dest ? body->dest->index : DCA_NO_DEST,
 	};
@@ -56,7 +56,7 @@ struct dca_qp_info dca__qp_info(const struct dca_qp *qp)
 	if (buffer->held)
 		info.state |= DCA_QP_STATE_HELD;
 	info.attached_bytes = bytes_in(buffer->pages);
-	if (shape_is(body->shape, DCA_QP_DIRECT))
+	if (layout_is(body->layout, DCA_QP_DIRECT))
 		info.base_addr = (uintptr_t)buffer->addr;
 	return info;
 }

@@ -70,7 +70,7 @@ static never_inline int complete_slowly(struct dca_pool *pool, uint64_t token,
 		return -ESTALE;
 
 	if (qp_lock_shard(qp, &shard)) {
-		if (READ_ONCE(qp->lane) >= LANE_COLD)
+		if (READ_ONCE(qp->path) >= PATH_COLD)
 			ret = complete_token(qp, token, user_data,
 					     dca__shard_complete);
 		shard_unlock(shard);
@@ -80,10 +80,10 @@ static never_inline int complete_slowly(struct dca_pool *pool, uint64_t token,
 
 	pool_lock(pool);
 	ret = -ESTALE;
-	if (qp->home) {
-		dca__qp_seize(qp);
+	if (qp->cache) {
+		dca__qp_to_slow_path(qp);
 		ret = complete_token(qp, token, user_data, dca__pool_complete);
-		dca__qp_settle(qp);
+		dca__qp_to_fast_path(qp);
 	}
 	pool_unlock(pool);
 	return ret;
@@ -94,21 +94,21 @@ int dca_pool_complete(struct dca_pool *pool, uint64_t token,
 {
 	struct dca_qp *qp = NULL;
 	struct shard *shard;
-	struct cache *home;
+	struct cache *cache;
 	bool done;
 
 	if (likely(pool &&
 		   field(token, RING_SHIFT, RING_BITS) == DCA_RING_SEND))
 		qp = qptable_at(&pool->qps, field(token, ID_SHIFT, ID_BITS));
-	home = qp ? qp_home(qp) : NULL;
-	if (unlikely(!home))
+	cache = qp ? qp_cache(qp) : NULL;
+	if (unlikely(!cache))
 		return complete_slowly(pool, token, user_data);
-	shard = home->shard;
-	if (shard && unlikely(!enter_shard(qp, home, shard)))
+	shard = cache->shard;
+	if (shard && unlikely(!enter_shard(qp, cache, shard)))
 		return complete_slowly(pool, token, user_data);
 
-	done = READ_ONCE(qp->lane) > LANE_COLD && is_current(qp, token) &&
-	       complete_sends(qp, home, seq_of(&qp->send, token));
+	done = READ_ONCE(qp->path) > PATH_COLD && is_current(qp, token) &&
+	       complete_sends(qp, cache, seq_of(&qp->send, token));
 	if (done && user_data)
 		*user_data = qp_user_data(qp);
 	shard_unlock(shard);

@@ -30,40 +30,40 @@ static int attach_whole(struct dca_qp *qp)
 
 static uint64_t limit_of(const struct dca_qp *qp)
 {
-	struct payer payer = qp_payer(qp);
+	struct account account = qp_account(qp);
 
-	return dca__quota_limit(qp_pool(qp), payer.control, payer.dest);
+	return dca__quota_limit(qp_pool(qp), account.control, account.dest);
 }
 
 /* Sets @pages to what it would wait for, once that is known. */
 static int try_claim(struct dca_qp *qp, const struct claim *claim,
 		     uint64_t *pages)
 {
-	const struct shape *shape = qp_body(qp)->shape;
-	const struct ring_layout *layout = &shape->rings[claim->ring];
+	const struct layout *layout = qp_body(qp)->layout;
+	const struct ring_geometry *geometry = &layout->rings[claim->ring];
 	const struct cursor *cursor = qp_cursor(qp, claim->ring);
-	uint32_t length = claim->length ? claim->length : layout->slot_size;
+	uint32_t length = claim->length ? claim->length : geometry->slot_size;
 	int ret = check_usable(qp);
 	bool sparse, lapped;
 
 	if (ret)
 		return ret;
-	sparse = shape_is(shape, DCA_QP_SPARSE) && !qp_has_whole_buffer(qp);
+	sparse = layout_is(layout, DCA_QP_SPARSE) && !qp_has_whole_buffer(qp);
 	*pages = sparse ? dca__sparse_pages(claim->count, length) :
-			  shape->pages;
+			  layout->pages;
 	if (sparse && *pages > limit_of(qp))
 		return -E2BIG;
-	if (cursor_claimed(cursor) + claim->count > layout->depth)
+	if (cursor_claimed(cursor) + claim->count > geometry->depth)
 		return -ENOSPC;
 	if (claim->ring == DCA_RING_SEND && dca__wait_must_yield(qp))
-		return refuse(&shape->pool->stats.refused_turn);
+		return refuse(&layout->pool->stats.refused_turn);
 
 	ret = sparse ? dca__sparse_back(qp, claim->ring, claim->count, length) :
 		       attach_whole(qp);
 	if (ret)
 		return ret;
 
-	lapped = starts_a_lap(cursor, layout, claim->count);
+	lapped = starts_a_lap(cursor, geometry, claim->count);
 	dca__ring_claim(qp, claim);
 	if (lapped && claim->ring == DCA_RING_SEND && !qp_has_turn(qp))
 		dca__wait_note_lap(qp);
@@ -72,7 +72,7 @@ static int try_claim(struct dca_qp *qp, const struct claim *claim,
 
 int dca__pool_claim(struct dca_qp *qp, const struct claim *claim)
 {
-	int ret = check_claim(&qp_body(qp)->shape->rings[claim->ring], claim);
+	int ret = check_claim(&qp_body(qp)->layout->rings[claim->ring], claim);
 	uint64_t pages = 0;
 
 	if (ret)
@@ -80,7 +80,7 @@ int dca__pool_claim(struct dca_qp *qp, const struct claim *claim)
 	dca__qp_rehome(qp);
 	do {
 		ret = try_claim(qp, claim, &pages);
-		dca__qp_seize(qp);
+		dca__qp_to_slow_path(qp);
 	} while (ret == RETRY);
 	dca__wait_note_result(qp, ret, pages);
 	return ret;
@@ -88,13 +88,13 @@ int dca__pool_claim(struct dca_qp *qp, const struct claim *claim)
 
 static int try_hold(struct dca_qp *qp)
 {
-	const struct shape *shape = qp_body(qp)->shape;
+	const struct layout *layout = qp_body(qp)->layout;
 	int ret = check_usable(qp);
 	struct buffer *buffer;
 
 	if (ret)
 		return ret;
-	if (shape->pages >
+	if (layout->pages >
 	    min_u64(limit_of(qp), pages_for(DCA_MAX_BUFFER_SIZE)))
 		return -E2BIG;
 	if (qp->buffer && qp->buffer->is_sparse)
@@ -123,9 +123,9 @@ int dca_qp_attach(struct dca_qp *qp)
 	dca__qp_enter(qp);
 	do {
 		ret = try_hold(qp);
-		dca__qp_seize(qp);
+		dca__qp_to_slow_path(qp);
 	} while (ret == RETRY);
-	dca__wait_note_result(qp, ret, qp_body(qp)->shape->pages);
+	dca__wait_note_result(qp, ret, qp_body(qp)->layout->pages);
 	dca__qp_leave(qp);
 	return ret;
 }

@@ -8,40 +8,40 @@ static int add_qp(struct dca_pool *pool, const struct dca_qp_attr *attr,
 		  struct dca_qp **qp)
 {
 	struct qp_body *body;
-	struct shape *shape;
-	struct cache *home;
+	struct layout *layout;
+	struct cache *cache;
 	struct dest *dest;
-	int ret = dca__shape_get(pool, attr, &shape);
+	int ret = dca__layout_get(pool, attr, &layout);
 
 	if (ret)
 		return ret;
-	ret = dca__dest_get(shape, attr->dest_gid, &dest);
+	ret = dca__dest_get(layout, attr->dest_gid, &dest);
 	if (ret)
-		goto err_put_shape;
+		goto err_put_layout;
 	ret = dca__qp_num_reserve(pool, attr->qp_num);
 	if (ret)
 		goto err_put_dest;
-	home = dca__cache_of_thread(shape);
-	ret = home ? dca__qptable_add(pool, qp) : -ENOMEM;
+	cache = dca__cache_of_thread(layout);
+	ret = cache ? dca__qptable_add(pool, qp) : -ENOMEM;
 	if (ret)
 		goto err_release_num;
 
 	body = qp_body(*qp);
-	body->shape = shape;
+	body->layout = layout;
 	body->dest = dest;
 	body->qp_num = attr->qp_num;
 	body->user_data = attr->user_data;
 	body->wanted_pages =
-		shape_is(shape, DCA_QP_SPARSE) ? 1 : (uint32_t)shape->pages;
-	dca__qp_move(*qp, home);
+		layout_is(layout, DCA_QP_SPARSE) ? 1 : (uint32_t)layout->pages;
+	dca__qp_move(*qp, cache);
 	return 0;
 
 err_release_num:
 	dca__qp_num_release(pool, attr->qp_num);
 err_put_dest:
 	dca__dest_put(pool, dest);
-err_put_shape:
-	dca__shape_put(shape);
+err_put_layout:
+	dca__layout_put(layout);
 	return ret;
 }
 
@@ -61,7 +61,7 @@ int dca__qp_create(struct dca_pool *pool, const struct dca_qp_attr *attr,
 			placed->qp = new;
 			qp_body(new)->placed = placed;
 		}
-		dca__qp_settle(new);
+		dca__qp_to_fast_path(new);
 		dca__qp_num_publish(pool, new);
 		*qp = new;
 	}
@@ -87,7 +87,7 @@ void dca__qp_drop_buffer(struct dca_qp *qp)
 	if (qp->buffer && qp->buffer->cache)
 		dca__cache_return(qp);
 	else if (qp->buffer)
-		dca__buffer_release(qp->buffer, qp_payer(qp));
+		dca__buffer_release(qp->buffer, qp_account(qp));
 	qp->buffer = NULL;
 }
 
@@ -105,7 +105,7 @@ static void quiesce(struct dca_qp *qp)
 		dca__placed_stop(qp);
 }
 
-/* Leaves the QP with nothing but its shape and its number. */
+/* Leaves the QP with nothing but its layout and its number. */
 static void strip(struct dca_qp *qp)
 {
 	struct qp_body *body = qp_body(qp);
@@ -148,13 +148,13 @@ int dca_qp_reset(struct dca_qp *qp)
 
 static void remove_qp(struct dca_pool *pool, struct dca_qp *qp)
 {
-	struct shape *shape = qp_body(qp)->shape;
+	struct layout *layout = qp_body(qp)->layout;
 
 	strip(qp);
 	free(qp_placed(qp));
 	dca__qp_num_release(pool, qp_body(qp)->qp_num);
 	dca__qptable_remove(pool, qp);
-	dca__shape_put(shape);
+	dca__layout_put(layout);
 }
 
 int dca_qp_destroy(struct dca_qp *qp)

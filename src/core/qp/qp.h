@@ -2,23 +2,23 @@
 /*
  * A QP: 32 bytes that a send touches, and a body that it does not.
  *
- * The lane says how far a call must go. In LANE_POOL the pool's lock guards the
+ * The path says how far a call must go. In PATH_SLOW the pool's lock guards the
  * QP, and otherwise its shard's does. A holder of the pool's lock *seizes* the
- * QP into that lane, works on it, and *settles* it into the best lane again.
+ * QP into that path, works on it, and *settles* it into the best path again.
  */
 #ifndef DCA_CORE_QP_H
 #define DCA_CORE_QP_H
 
-#include "../cache/shape.h"
+#include "../cache/layout.h"
 #include "../pool/pool.h"
 
-enum lane {
-	LANE_DEAD, /* no QP lives here */
-	LANE_POOL,
-	LANE_COLD, /* drained; a claim takes a buffer from its home */
-	LANE_WATCHED, /* as tracked, but the device may drop the buffer */
-	LANE_TRACKED, /* attached; only freeing the buffer needs the pool */
-	LANE_WARM, /* attached; draining returns the buffer to its cache */
+enum path {
+	PATH_DEAD, /* no QP lives here */
+	PATH_SLOW,
+	PATH_COLD, /* drained; a claim takes a buffer from its cache */
+	PATH_WATCHED, /* as tracked, but the device may drop the buffer */
+	PATH_TRACKED, /* attached; only freeing the buffer needs the pool */
+	PATH_WARM, /* attached; draining returns the buffer to its cache */
 };
 
 struct cursor {
@@ -31,17 +31,17 @@ struct cursor {
 #define GENERATION_BITS 9
 
 struct dca_qp {
-	struct cache *home; /* of its shape and shard; NULL if it is dead */
-	struct buffer *buffer; /* left over, in LANE_COLD */
+	struct cache *cache; /* of its layout and shard; NULL if it is dead */
+	struct buffer *buffer; /* left over, in PATH_COLD */
 	struct cursor send;
-	uint8_t lane;
+	uint8_t path;
 	/* What a token needs, so that making one does not touch the body. */
 	uint32_t generation : GENERATION_BITS;
-	uint32_t shelf : 14;
+	uint32_t block_info : 14;
 };
 
 struct qp_body {
-	struct shape *shape;
+	struct layout *layout;
 	struct dest *dest;
 	union {
 		uint64_t user_data;
@@ -84,29 +84,31 @@ static inline struct dca_qp *qp_of_node(const struct list *node)
 
 static inline uint32_t qp_id(const struct dca_qp *qp)
 {
-	return qp->shelf * QPS_PER_BLOCK + (uint32_t)(qp - block_of(qp)->qps);
+	return qp->block_info * QPS_PER_BLOCK +
+	       (uint32_t)(qp - block_of(qp)->qps);
 }
 
 /* The place of an id, where the QP may be dead; or NULL. Needs no lock. */
 static inline struct dca_qp *qptable_at(const struct qptable *table,
 					uint32_t id)
 {
-	uint32_t shelf = id / QPS_PER_BLOCK;
+	uint32_t block_info = id / QPS_PER_BLOCK;
 
-	if (shelf >= __atomic_load_n(&table->shelf_count, __ATOMIC_ACQUIRE))
+	if (block_info >=
+	    __atomic_load_n(&table->block_info_count, __ATOMIC_ACQUIRE))
 		return NULL;
-	return &table->shelves[shelf]->block->qps[id % QPS_PER_BLOCK];
+	return &table->block_infos[block_info]->block->qps[id % QPS_PER_BLOCK];
 }
 
 /* A holder of the pool's lock may move the QP at any time. */
-static always_inline struct cache *qp_home(const struct dca_qp *qp)
+static always_inline struct cache *qp_cache(const struct dca_qp *qp)
 {
-	return __atomic_load_n(&qp->home, __ATOMIC_ACQUIRE);
+	return __atomic_load_n(&qp->cache, __ATOMIC_ACQUIRE);
 }
 
 static inline struct dca_pool *qp_pool(const struct dca_qp *qp)
 {
-	return qp_home(qp)->pool;
+	return qp_cache(qp)->pool;
 }
 
 /* NULL unless the device places the QP's pages. */
@@ -124,18 +126,18 @@ static always_inline uint64_t qp_user_data(const struct dca_qp *qp)
 	return placed ? placed->user_data : qp_body(qp)->user_data;
 }
 
-static inline struct payer qp_payer(const struct dca_qp *qp)
+static inline struct account qp_account(const struct dca_qp *qp)
 {
 	const struct qp_body *body = qp_body(qp);
 
-	return (struct payer){ body->dest,
-			       shape_is(body->shape, DCA_QP_CONTROL) };
+	return (struct account){ body->dest,
+				 layout_is(body->layout, DCA_QP_CONTROL) };
 }
 
 /* A NULL QP stands for a lease. */
-static inline struct payer qp_or_lease_payer(const struct dca_qp *qp)
+static inline struct account qp_or_lease_account(const struct dca_qp *qp)
 {
-	return qp ? qp_payer(qp) : (struct payer){ 0 };
+	return qp ? qp_account(qp) : (struct account){ 0 };
 }
 
 static inline bool qp_has_turn(const struct dca_qp *qp)
@@ -157,7 +159,7 @@ static inline bool buffer_is_lent(const struct buffer *buffer)
 	const struct dca_qp *qp = buffer->owner;
 
 	return !buffer->cache ||
-	       (qp->home == buffer->cache && qp->lane != LANE_COLD &&
+	       (qp->cache == buffer->cache && qp->path != PATH_COLD &&
 		qp->buffer == buffer);
 }
 
@@ -188,13 +190,13 @@ static inline uint32_t qp_claimed(const struct dca_qp *qp)
 	return claimed;
 }
 
-/* One try for the lock of a QP that was at @home a moment ago. */
-static always_inline bool enter_shard(struct dca_qp *qp, struct cache *home,
+/* One try for the lock of a QP that was at @cache a moment ago. */
+static always_inline bool enter_shard(struct dca_qp *qp, struct cache *cache,
 				      struct shard *shard)
 {
 	if (unlikely(!shard_trylock(shard)))
 		return false;
-	if (likely(qp_home(qp) == home))
+	if (likely(qp_cache(qp) == cache))
 		return true;
 	shard_unlock(shard);
 	return false;
@@ -207,23 +209,23 @@ static always_inline bool enter_shard(struct dca_qp *qp, struct cache *home,
 static inline bool qp_lock_shard(struct dca_qp *qp, struct shard **held)
 {
 	for (;;) {
-		const struct cache *home = qp_home(qp);
+		const struct cache *cache = qp_cache(qp);
 
-		if (!home || !shard_lock(home->shard))
+		if (!cache || !shard_lock(cache->shard))
 			return false;
-		*held = home->shard;
-		if (home == qp_home(qp))
+		*held = cache->shard;
+		if (cache == qp_cache(qp))
 			return true;
 		shard_unlock(*held);
 	}
 }
 
 /* Must be repeated whenever the pool's lock has been dropped. */
-void dca__qp_seize(struct dca_qp *qp);
-void dca__qp_settle(struct dca_qp *qp);
-/* Moves a seized QP. Without memory for a better home, it stays. */
+void dca__qp_to_slow_path(struct dca_qp *qp);
+void dca__qp_to_fast_path(struct dca_qp *qp);
+/* Moves a seized QP. Without memory for a better cache, it stays. */
 void dca__qp_rehome(struct dca_qp *qp);
-void dca__qp_move(struct dca_qp *qp, struct cache *home);
+void dca__qp_move(struct dca_qp *qp, struct cache *cache);
 
 /* These two bracket a call, taking and dropping the pool's lock. */
 struct dca_pool *dca__qp_enter(struct dca_qp *qp);

@@ -5,7 +5,7 @@
 #include "../device/mapping.h"
 #include "qp.h"
 
-#define MAX_SHELVES (DCA_MAX_QPS / QPS_PER_BLOCK)
+#define MAX_BLOCKS (DCA_MAX_QPS / QPS_PER_BLOCK)
 
 static_assert(sizeof(struct qp_block) <= QP_BLOCK_SIZE, "found by masking");
 
@@ -16,49 +16,49 @@ void dca__qptable_init(struct qptable *table)
 
 void dca__qptable_free(struct qptable *table)
 {
-	for (uint32_t i = 0; i < table->shelf_count; i++) {
-		munmap(table->shelves[i]->block, QP_BLOCK_SIZE);
-		free(table->shelves[i]);
+	for (uint32_t i = 0; i < table->block_info_count; i++) {
+		munmap(table->block_infos[i]->block, QP_BLOCK_SIZE);
+		free(table->block_infos[i]);
 	}
-	free(table->shelves);
+	free(table->block_infos);
 	free(table->num_pages);
 }
 
-static int add_shelf(struct qptable *table)
+static int add_block_info(struct qptable *table)
 {
-	struct qp_shelf *shelf;
+	struct qp_block_info *block_info;
 
-	if (table->shelf_count == MAX_SHELVES)
+	if (table->block_info_count == MAX_BLOCKS)
 		return -E2BIG;
-	if (!table->shelves)
-		table->shelves =
-			malloc(MAX_SHELVES * sizeof(struct qp_shelf *));
-	shelf = table->shelves ? calloc(1, sizeof(*shelf)) : NULL;
-	if (!shelf)
+	if (!table->block_infos)
+		table->block_infos =
+			malloc(MAX_BLOCKS * sizeof(struct qp_block_info *));
+	block_info = table->block_infos ? calloc(1, sizeof(*block_info)) : NULL;
+	if (!block_info)
 		return -ENOMEM;
-	shelf->block = dca__map_aligned(QP_BLOCK_SIZE, QP_BLOCK_SIZE);
-	if (!shelf->block) {
-		free(shelf);
+	block_info->block = dca__map_aligned(QP_BLOCK_SIZE, QP_BLOCK_SIZE);
+	if (!block_info->block) {
+		free(block_info);
 		return -ENOMEM;
 	}
 
-	shelf->index = table->shelf_count;
-	list_init(&shelf->unused);
-	list_add(&table->with_room, &shelf->node);
-	table->shelves[table->shelf_count] = shelf;
-	__atomic_store_n(&table->shelf_count, table->shelf_count + 1,
+	block_info->index = table->block_info_count;
+	list_init(&block_info->unused);
+	list_add(&table->with_room, &block_info->node);
+	table->block_infos[table->block_info_count] = block_info;
+	__atomic_store_n(&table->block_info_count, table->block_info_count + 1,
 			 __ATOMIC_RELEASE);
 	return 0;
 }
 
-static struct dca_qp *take_place(struct qp_shelf *shelf)
+static struct dca_qp *take_place(struct qp_block_info *block_info)
 {
-	struct list *oldest = shelf->unused.next;
+	struct list *oldest = block_info->unused.next;
 
-	if (++shelf->count == QPS_PER_BLOCK)
-		list_remove(&shelf->node);
-	if (shelf->touched < QPS_PER_BLOCK)
-		return &shelf->block->qps[shelf->touched++];
+	if (++block_info->count == QPS_PER_BLOCK)
+		list_remove(&block_info->node);
+	if (block_info->touched < QPS_PER_BLOCK)
+		return &block_info->block->qps[block_info->touched++];
 	list_remove(oldest);
 	return qp_of_node(oldest);
 }
@@ -66,25 +66,25 @@ static struct dca_qp *take_place(struct qp_shelf *shelf)
 int dca__qptable_add(struct dca_pool *pool, struct dca_qp **qp)
 {
 	struct qptable *table = &pool->qps;
-	int ret = list_empty(&table->with_room) ? add_shelf(table) : 0;
-	struct qp_shelf *shelf;
+	int ret = list_empty(&table->with_room) ? add_block_info(table) : 0;
+	struct qp_block_info *block_info;
 	uint32_t index;
 
 	if (ret)
 		return ret;
-	shelf = list_first(&table->with_room, struct qp_shelf, node);
-	*qp = take_place(shelf);
-	index = (uint32_t)(*qp - shelf->block->qps);
+	block_info = list_first(&table->with_room, struct qp_block_info, node);
+	*qp = take_place(block_info);
+	index = (uint32_t)(*qp - block_info->block->qps);
 	table->count++;
 
 	*qp_body(*qp) = (struct qp_body){ 0 };
 	list_init(&qp_body(*qp)->node);
 	(*qp)->buffer = NULL;
 	(*qp)->send = (struct cursor){ 0 };
-	(*qp)->generation = shelf->generations[index] &
+	(*qp)->generation = block_info->generations[index] &
 			    ((1U << GENERATION_BITS) - 1);
-	(*qp)->shelf = shelf->index & (MAX_SHELVES - 1);
-	WRITE_ONCE((*qp)->lane, LANE_POOL);
+	(*qp)->block_info = block_info->index & (MAX_BLOCKS - 1);
+	WRITE_ONCE((*qp)->path, PATH_SLOW);
 	return 0;
 }
 
@@ -92,21 +92,21 @@ void dca__qptable_remove(struct dca_pool *pool, struct dca_qp *qp)
 {
 	struct qptable *table = &pool->qps;
 	struct qp_body *body = qp_body(qp);
-	struct qp_shelf *shelf = table->shelves[qp->shelf];
+	struct qp_block_info *block_info = table->block_infos[qp->block_info];
 
 	dca__qp_move(qp, NULL);
-	WRITE_ONCE(qp->lane, LANE_DEAD);
-	shelf->generations[qp - shelf->block->qps] = qp->generation;
-	list_add_tail(&shelf->unused, &body->node);
+	WRITE_ONCE(qp->path, PATH_DEAD);
+	block_info->generations[qp - block_info->block->qps] = qp->generation;
+	list_add_tail(&block_info->unused, &body->node);
 	table->count--;
-	if (shelf->count-- == QPS_PER_BLOCK)
-		list_add(&table->with_room, &shelf->node);
+	if (block_info->count-- == QPS_PER_BLOCK)
+		list_add(&table->with_room, &block_info->node);
 
 	/* The one block with room stays, or churn would fault it in each time. */
-	if (shelf->count || !list_has_several(&table->with_room))
+	if (block_info->count || !list_has_several(&table->with_room))
 		return;
-	madvise(shelf->block, QP_BLOCK_SIZE, MADV_DONTNEED);
-	list_init(&shelf->unused);
-	shelf->touched = 0;
-	list_move_tail(&table->with_room, &shelf->node);
+	madvise(block_info->block, QP_BLOCK_SIZE, MADV_DONTNEED);
+	list_init(&block_info->unused);
+	block_info->touched = 0;
+	list_move_tail(&table->with_room, &block_info->node);
 }

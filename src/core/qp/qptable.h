@@ -13,7 +13,7 @@
 #define QPS_PER_BLOCK 1024U
 
 /* What must be remembered of a block even when it is empty. */
-struct qp_shelf {
+struct qp_block_info {
 	struct qp_block *block;
 	struct list node; /* on with_room */
 	struct list unused; /* oldest first, so that generations wrap late */
@@ -24,9 +24,9 @@ struct qp_shelf {
 };
 
 struct qptable {
-	struct qp_shelf **shelves; /* by id / QPS_PER_BLOCK */
+	struct qp_block_info **block_infos; /* by id / QPS_PER_BLOCK */
 	struct qp_num_page **num_pages; /* by the high bits of qp_num */
-	uint32_t shelf_count;
+	uint32_t block_info_count;
 	uint32_t count;
 	uint32_t quiesced;
 	struct list with_room;

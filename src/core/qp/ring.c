@@ -4,23 +4,24 @@
 static void claim_whole(const struct buffer *buffer, struct cursor *cursor,
 			const struct claim *claim)
 {
-	const struct ring_layout *layout = &buffer->shape->rings[claim->ring];
+	const struct ring_geometry *geometry =
+		&buffer->layout->rings[claim->ring];
 	uint32_t position = cursor->position, seq = cursor->head;
 	struct dca_slot *slot = claim->slots;
 
 	for (uint32_t left = claim->count, run; left; left -= run) {
-		size_t stride = layout->stride;
+		size_t stride = geometry->stride;
 		struct dca_slot next;
 
-		if (position == layout->depth)
+		if (position == geometry->depth)
 			position = 0;
-		next = slot_at(buffer, layout, position, seq);
-		run = buffer->extents.count == 1 && !layout->gap ?
-			      min_u32(left, layout->depth - position) :
+		next = slot_at(buffer, geometry, position, seq);
+		run = buffer->extents.count == 1 && !geometry->gap ?
+			      min_u32(left, geometry->depth - position) :
 			      1;
 		position += run;
 		for (uint32_t end = seq + run; seq != end; seq++) {
-			unpoison(next.addr, layout->slot_size);
+			unpoison(next.addr, geometry->slot_size);
 			*slot++ =
 				(struct dca_slot){ next.addr, next.lkey, seq };
 			next.addr = (char *)next.addr + stride;
@@ -31,7 +32,8 @@ static void claim_whole(const struct buffer *buffer, struct cursor *cursor,
 void dca__ring_claim(struct dca_qp *qp, const struct claim *claim)
 {
 	const struct buffer *buffer = qp->buffer;
-	const struct ring_layout *layout = &buffer->shape->rings[claim->ring];
+	const struct ring_geometry *geometry =
+		&buffer->layout->rings[claim->ring];
 	struct cursor *cursor = qp_cursor(qp, claim->ring);
 
 	if (buffer->is_sparse) {
@@ -41,8 +43,8 @@ void dca__ring_claim(struct dca_qp *qp, const struct claim *claim)
 	} else {
 		claim_whole(buffer, cursor, claim);
 	}
-	if (starts_a_lap(cursor, layout, claim->count))
-		cursor->position -= layout->depth;
+	if (starts_a_lap(cursor, geometry, claim->count))
+		cursor->position -= geometry->depth;
 	cursor->position += claim->count;
 	WRITE_ONCE(cursor->head, cursor->head + claim->count);
 }
@@ -52,14 +54,14 @@ static uint32_t find_slot(const struct dca_qp *qp, enum dca_ring ring,
 			  uint32_t seq, struct dca_slot *slot)
 {
 	const struct buffer *buffer = qp->buffer;
-	const struct ring_layout *layout = &buffer->shape->rings[ring];
+	const struct ring_geometry *geometry = &buffer->layout->rings[ring];
 
 	if (buffer->is_sparse)
 		return dca__sparse_slot(&buffer->sparse, ring, seq, slot);
-	*slot = slot_at(buffer, layout,
-			position_of(qp_cursor(qp, ring), layout->depth, seq),
+	*slot = slot_at(buffer, geometry,
+			position_of(qp_cursor(qp, ring), geometry->depth, seq),
 			seq);
-	return layout->slot_size;
+	return geometry->slot_size;
 }
 
 void dca__ring_poison(struct dca_qp *qp, enum dca_ring ring, uint32_t seq,
@@ -78,30 +80,30 @@ void dca__ring_poison(struct dca_qp *qp, enum dca_ring ring, uint32_t seq,
 
 int dca__shard_claim(struct dca_qp *qp, const struct claim *claim)
 {
-	uint8_t lane = READ_ONCE(qp->lane);
+	uint8_t path = READ_ONCE(qp->path);
 	struct cursor *cursor = qp_cursor(qp, claim->ring);
-	const struct ring_layout *layout;
+	const struct ring_geometry *geometry;
 	struct buffer *buffer;
 	int ret;
 
-	if (lane < LANE_COLD)
+	if (path < PATH_COLD)
 		return RETRY;
-	buffer = lane == LANE_COLD ? cache_top(qp->home) : qp->buffer;
-	if (!buffer || (lane == LANE_WATCHED && buffer_was_dropped(buffer)))
+	buffer = path == PATH_COLD ? cache_top(qp->cache) : qp->buffer;
+	if (!buffer || (path == PATH_WATCHED && buffer_was_dropped(buffer)))
 		return RETRY;
 
-	layout = &buffer->shape->rings[claim->ring];
-	ret = check_claim(layout, claim);
+	geometry = &buffer->layout->rings[claim->ring];
+	ret = check_claim(geometry, claim);
 	if (ret)
 		return ret;
-	if (cursor_claimed(cursor) + claim->count > layout->depth)
+	if (cursor_claimed(cursor) + claim->count > geometry->depth)
 		return -ENOSPC;
 
-	if (lane == LANE_COLD) {
-		warm_up(qp, qp->home, buffer);
+	if (path == PATH_COLD) {
+		warm_up(qp, qp->cache, buffer);
 		cursor->position = 0;
-	} else if (starts_a_lap(cursor, layout, claim->count) &&
-		   READ_ONCE(buffer->shape->pool->waiters.queued)) {
+	} else if (starts_a_lap(cursor, geometry, claim->count) &&
+		   READ_ONCE(buffer->layout->pool->waiters.queued)) {
 		return RETRY;
 	}
 	dca__ring_claim(qp, claim);
@@ -126,7 +128,7 @@ static uint32_t give_back(struct dca_qp *qp, enum dca_ring ring, uint32_t count,
 		WRITE_ONCE(cursor->tail, seq + count);
 	} else {
 		cursor->position = position_of(
-			cursor, qp_body(qp)->shape->rings[ring].depth, seq);
+			cursor, qp_body(qp)->layout->rings[ring].depth, seq);
 		WRITE_ONCE(cursor->head, seq);
 	}
 	return seq;
@@ -135,7 +137,7 @@ static uint32_t give_back(struct dca_qp *qp, enum dca_ring ring, uint32_t count,
 static int give_back_on_shard(struct dca_qp *qp, enum dca_ring ring,
 			      uint32_t count, enum end end)
 {
-	bool warm = qp->lane == LANE_WARM;
+	bool warm = qp->path == PATH_WARM;
 	bool drains;
 
 	if (!count)
@@ -146,7 +148,7 @@ static int give_back_on_shard(struct dca_qp *qp, enum dca_ring ring,
 		return RETRY;
 	give_back(qp, ring, count, end);
 	if (drains && warm)
-		cool_down(qp, qp->home);
+		cool_down(qp, qp->cache);
 	return 0;
 }
 
@@ -172,7 +174,7 @@ int dca__shard_complete(struct dca_qp *qp, enum dca_ring ring, uint32_t seq)
 {
 	int32_t count;
 
-	if (READ_ONCE(qp->lane) < LANE_COLD)
+	if (READ_ONCE(qp->path) < PATH_COLD)
 		return RETRY;
 	count = slots_up_to(qp_cursor(qp, ring), seq);
 	return count < 0 ?
@@ -190,7 +192,7 @@ int dca__pool_complete(struct dca_qp *qp, enum dca_ring ring, uint32_t seq)
 
 int dca__shard_cancel(struct dca_qp *qp, enum dca_ring ring, uint32_t count)
 {
-	if (READ_ONCE(qp->lane) < LANE_COLD)
+	if (READ_ONCE(qp->path) < PATH_COLD)
 		return RETRY;
 	if (count > cursor_claimed(qp_cursor(qp, ring)))
 		return -EINVAL;
@@ -229,7 +231,7 @@ int dca_qp_find_slot(struct dca_qp *qp, enum dca_ring ring, uint32_t seq,
 		return -EINVAL;
 
 	if (qp_lock_shard(qp, &shard)) {
-		if (READ_ONCE(qp->lane) >= LANE_COLD)
+		if (READ_ONCE(qp->path) >= PATH_COLD)
 			ret = look_up(qp, ring, seq, slot, length);
 		shard_unlock(shard);
 	}

@@ -22,11 +22,11 @@ struct claim {
 	struct dca_slot *slots;
 };
 
-static always_inline struct dca_slot slot_at(const struct buffer *buffer,
-					     const struct ring_layout *layout,
-					     uint32_t position, uint32_t seq)
+static always_inline struct dca_slot
+slot_at(const struct buffer *buffer, const struct ring_geometry *geometry,
+	uint32_t position, uint32_t seq)
 {
-	uint32_t offset = slot_offset(layout, position);
+	uint32_t offset = slot_offset(geometry, position);
 	const struct extent *extent;
 
 	if (likely(buffer->extents.count <= 1))
@@ -60,19 +60,20 @@ static always_inline int32_t slots_up_to(const struct cursor *cursor,
 }
 
 static inline bool starts_a_lap(const struct cursor *cursor,
-				const struct ring_layout *layout,
+				const struct ring_geometry *geometry,
 				uint32_t count)
 {
-	return cursor->position + count > layout->depth;
+	return cursor->position + count > geometry->depth;
 }
 
 /* Gives -EINVAL, -E2BIG or 0. */
-static inline int check_claim(const struct ring_layout *layout,
+static inline int check_claim(const struct ring_geometry *geometry,
 			      const struct claim *claim)
 {
-	if (!layout->depth)
+	if (!geometry->depth)
 		return -EINVAL;
-	if (claim->count > layout->depth || claim->length > layout->slot_size)
+	if (claim->count > geometry->depth ||
+	    claim->length > geometry->slot_size)
 		return -E2BIG;
 	return 0;
 }
@@ -99,38 +100,38 @@ int dca__pool_claim(struct dca_qp *qp, const struct claim *claim);
 int dca__pool_complete(struct dca_qp *qp, enum dca_ring ring, uint32_t seq);
 int dca__pool_cancel(struct dca_qp *qp, enum dca_ring ring, uint32_t count);
 
-/* The lane changes last, so that a forked child can trust it. */
-static always_inline void change_lane(struct dca_qp *qp, enum lane lane)
+/* The path changes last, so that a forked child can trust it. */
+static always_inline void change_path(struct dca_qp *qp, enum path path)
 {
 	__atomic_signal_fence(__ATOMIC_RELEASE);
-	WRITE_ONCE(qp->lane, (uint8_t)lane);
+	WRITE_ONCE(qp->path, (uint8_t)path);
 }
 
-static always_inline void warm_up(struct dca_qp *qp, struct cache *home,
+static always_inline void warm_up(struct dca_qp *qp, struct cache *cache,
 				  struct buffer *top)
 {
-	cache_pop(home);
+	cache_pop(cache);
 	top->owner = qp;
 	qp->buffer = top;
-	change_lane(qp, LANE_WARM);
+	change_path(qp, PATH_WARM);
 }
 
-static always_inline void cool_down(struct dca_qp *qp, struct cache *home)
+static always_inline void cool_down(struct dca_qp *qp, struct cache *cache)
 {
-	cache_push(home, qp->buffer);
-	change_lane(qp, LANE_COLD);
+	cache_push(cache, qp->buffer);
+	change_path(qp, PATH_COLD);
 }
 
 /* The usual completions, inline. Gives false, with nothing changed, if not. */
-static always_inline bool complete_sends(struct dca_qp *qp, struct cache *home,
+static always_inline bool complete_sends(struct dca_qp *qp, struct cache *cache,
 					 uint32_t seq)
 {
-	uint8_t lane = READ_ONCE(qp->lane);
+	uint8_t path = READ_ONCE(qp->path);
 	uint32_t next = seq + 1;
-	bool drains = likely(lane == LANE_WARM) &&
+	bool drains = likely(path == PATH_WARM) &&
 		      likely(next == qp->send.head);
 
-	if (!drains && (lane <= LANE_COLD ||
+	if (!drains && (path <= PATH_COLD ||
 			next - qp->send.tail >= qp->send.head - qp->send.tail))
 		return false;
 	if (POISONING)
@@ -138,7 +139,7 @@ static always_inline bool complete_sends(struct dca_qp *qp, struct cache *home,
 				 next - qp->send.tail);
 	WRITE_ONCE(qp->send.tail, next);
 	if (drains)
-		cool_down(qp, home);
+		cool_down(qp, cache);
 	return true;
 }
 

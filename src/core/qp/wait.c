@@ -16,7 +16,7 @@ void dca__waiters_init(struct waiters *waiters)
 
 static struct line *line_of(const struct dca_qp *qp)
 {
-	enum line_kind kind = qp_payer(qp).control ? LINE_CONTROL : LINE_BULK;
+	enum line_kind kind = qp_account(qp).control ? LINE_CONTROL : LINE_BULK;
 
 	return &qp_pool(qp)->waiters.lines[kind];
 }
@@ -78,7 +78,7 @@ static void give_turn(struct dca_pool *pool, struct dca_qp *qp, uint32_t pages)
 	unlink_waiter(qp);
 	body->wait_state = WAIT_READY;
 	body->wanted_pages = pages;
-	dca__quota_charge(pool, qp_payer(qp), pages);
+	dca__quota_charge(pool, qp_account(qp), pages);
 	pool->waiters.turns++;
 	pool->stats.longest_wait_ns =
 		max_u64(pool->stats.longest_wait_ns,
@@ -90,12 +90,13 @@ static void give_turn(struct dca_pool *pool, struct dca_qp *qp, uint32_t pages)
 	dca__waiters_recall(pool, body->dest);
 }
 
-static bool has_room(struct dca_pool *pool, struct payer payer, uint32_t pages)
+static bool has_room(struct dca_pool *pool, struct account account,
+		     uint32_t pages)
 {
 	bool may_grow = !pool_defers_growth(pool) &&
 			dca__pool_room_if_emptied(pool);
 
-	return !pages || (dca__quota_fits_pool(pool, payer, pages) &&
+	return !pages || (dca__quota_fits_pool(pool, account, pages) &&
 			  (may_grow ||
 			   pool->quota.pages + pages <= pool->mems.live_pages));
 }
@@ -105,16 +106,16 @@ static bool serve_line(struct dca_pool *pool, struct line *line)
 {
 	while (!list_empty(&line->qps)) {
 		struct dca_qp *qp = qp_of_node(line->qps.next);
-		struct payer payer = qp_payer(qp);
-		bool recalled = payer.dest && payer.dest->recalled == qp;
-		bool behind = payer.dest && !payer.control && !recalled &&
-			      !list_empty(&payer.dest->parked);
+		struct account account = qp_account(qp);
+		bool recalled = account.dest && account.dest->recalled == qp;
+		bool behind = account.dest && !account.control && !recalled &&
+			      !list_empty(&account.dest->parked);
 		uint32_t pages =
 			qp_has_whole_buffer(qp) ? 0 : qp_body(qp)->wanted_pages;
 
-		if (behind || !dca__quota_fits_dest(pool, payer, pages))
+		if (behind || !dca__quota_fits_dest(pool, account, pages))
 			enqueue(qp, WAIT_PARKED, recalled ? FRONT : BACK);
-		else if (!line->blocked && has_room(pool, payer, pages))
+		else if (!line->blocked && has_room(pool, account, pages))
 			give_turn(pool, qp, pages);
 		else
 			return false;
@@ -166,22 +167,23 @@ bool dca__waiters_come_first(const struct dca_pool *pool,
 			     const struct dca_qp *qp)
 {
 	const struct line *lines = pool->waiters.lines;
-	struct payer payer = qp_or_lease_payer(qp);
+	struct account account = qp_or_lease_account(qp);
 
 	if (is_led_by_another(&lines[LINE_CONTROL].qps, qp))
 		return true;
-	if (payer.control)
+	if (account.control)
 		return false;
 	return is_led_by_another(&lines[LINE_BULK].qps, qp) ||
-	       (payer.dest && payer.dest->recalled != qp &&
-		is_led_by_another(&payer.dest->parked, qp));
+	       (account.dest && account.dest->recalled != qp &&
+		is_led_by_another(&account.dest->parked, qp));
 }
 
 void dca__wait_end(struct dca_qp *qp)
 {
 	/* The refund also recalls the next QP of the destination. */
 	if (qp_body(qp)->wait_state != WAIT_NONE)
-		dca__quota_refund(qp_pool(qp), qp_payer(qp), unlink_waiter(qp));
+		dca__quota_refund(qp_pool(qp), qp_account(qp),
+				  unlink_waiter(qp));
 }
 
 void dca__wait_note_result(struct dca_qp *qp, int ret, uint64_t pages)
@@ -211,7 +213,7 @@ static bool can_yield(const struct dca_qp *qp)
 {
 	const struct placed *placed = qp_placed(qp);
 
-	return !qp->buffer->held && !qp_payer(qp).control &&
+	return !qp->buffer->held && !qp_account(qp).control &&
 	       !cursor_claimed(qp_cursor(qp, DCA_RING_RECV)) &&
 	       (!placed || dca__placed_can_detach(placed));
 }

@@ -3,19 +3,19 @@
  * Bookkeeping blocks, kept for reuse in power-of-two sizes, so that attaching
  * and detaching in a steady state never call the allocator.
  */
-#ifndef DCA_CORE_SPARES_H
-#define DCA_CORE_SPARES_H
+#ifndef DCA_CORE_RECORD_CACHE_H
+#define DCA_CORE_RECORD_CACHE_H
 
 #include "util.h"
 
-struct spares {
+struct record_cache {
 	struct spare *by_order[32];
 };
 
 /* The block is uninitialised, and starts a cache line. */
-void *dca__spare_get(struct spares *spares, size_t size);
+void *dca__record_get(struct record_cache *records, size_t size);
 /* @size is as it was asked for. @block may be NULL. */
-void dca__spare_put(struct spares *spares, void *block, size_t size);
-void dca__spares_free(struct spares *spares);
+void dca__record_put(struct record_cache *records, void *block, size_t size);
+void dca__record_cache_free(struct record_cache *records);
 
 #endif

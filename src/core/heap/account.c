@@ -15,7 +15,7 @@ uint64_t dca__quota_limit(const struct dca_pool *pool, bool control,
 	return min_u64(limit, config->machine_pages);
 }
 
-bool dca__quota_fits_pool(const struct dca_pool *pool, struct payer payer,
+bool dca__quota_fits_pool(const struct dca_pool *pool, struct account account,
 			  uint64_t pages)
 {
 	uint64_t stale = pool->mems.registered_pages - pool->mems.live_pages;
@@ -24,16 +24,16 @@ bool dca__quota_fits_pool(const struct dca_pool *pool, struct payer payer,
 		pool->config.cap_pages - (pool->resizer.busy ? 0 : stale);
 
 	return pool->quota.pages + pages <= cap &&
-	       (payer.control ||
+	       (account.control ||
 		pool->quota.bulk_pages + pool->config.control_pages + pages <=
 			cap);
 }
 
-bool dca__quota_fits_dest(const struct dca_pool *pool, struct payer payer,
+bool dca__quota_fits_dest(const struct dca_pool *pool, struct account account,
 			  uint64_t pages)
 {
-	return !payer.dest || payer.control || !pages ||
-	       payer.dest->pages + pages <= pool->config.dest_pages;
+	return !account.dest || account.control || !pages ||
+	       account.dest->pages + pages <= pool->config.dest_pages;
 }
 
 /* Without growth, free pages may be all that stands behind a waiter's turn. */
@@ -46,7 +46,7 @@ static bool robs_a_turn(const struct dca_pool *pool, uint64_t pages)
 int dca__quota_admit(struct dca_pool *pool, const struct dca_qp *qp,
 		     uint64_t pages)
 {
-	struct payer payer = qp_or_lease_payer(qp);
+	struct account account = qp_or_lease_account(qp);
 
 	if (qp && qp_has_turn(qp)) {
 		pages = sub_or_zero(pages, qp_body(qp)->wanted_pages);
@@ -56,9 +56,9 @@ int dca__quota_admit(struct dca_pool *pool, const struct dca_qp *qp,
 		return refuse(&pool->stats.refused_turn);
 	}
 
-	if (!dca__quota_fits_dest(pool, payer, pages))
+	if (!dca__quota_fits_dest(pool, account, pages))
 		return refuse(&pool->stats.refused_dest);
-	while (!dca__quota_fits_pool(pool, payer, pages)) {
+	while (!dca__quota_fits_pool(pool, account, pages)) {
 		if (!dca__pool_reclaim(pool, pages))
 			return refuse(&pool->stats.refused_cap);
 	}
@@ -69,26 +69,26 @@ int dca__quota_admit(struct dca_pool *pool, const struct dca_qp *qp,
 	return 0;
 }
 
-void dca__quota_charge(struct dca_pool *pool, struct payer payer,
+void dca__quota_charge(struct dca_pool *pool, struct account account,
 		       uint64_t pages)
 {
 	pool->quota.pages += pages;
-	if (!payer.control)
+	if (!account.control)
 		pool->quota.bulk_pages += pages;
-	if (payer.dest)
-		payer.dest->pages += pages;
+	if (account.dest)
+		account.dest->pages += pages;
 }
 
-void dca__quota_refund(struct dca_pool *pool, struct payer payer,
+void dca__quota_refund(struct dca_pool *pool, struct account account,
 		       uint64_t pages)
 {
 	CHECK(pool->quota.pages >= pages);
 	pool->quota.pages -= pages;
-	if (!payer.control)
+	if (!account.control)
 		pool->quota.bulk_pages -= pages;
-	if (payer.dest) {
-		CHECK(payer.dest->pages >= pages);
-		payer.dest->pages -= pages;
-		dca__waiters_recall(pool, payer.dest);
+	if (account.dest) {
+		CHECK(account.dest->pages >= pages);
+		account.dest->pages -= pages;
+		dca__waiters_recall(pool, account.dest);
 	}
 }

@@ -63,7 +63,7 @@ static void find_due(struct dca_pool *pool, uint64_t now_ns)
 static bool detach(struct dca_pool *pool, struct placed *placed)
 {
 	struct dca_qp *qp = placed->qp;
-	uint32_t depth = qp_body(qp)->shape->rings[DCA_RING_SEND].depth;
+	uint32_t depth = qp_body(qp)->layout->rings[DCA_RING_SEND].depth;
 	uint32_t send_index = qp->send.head & (depth - 1);
 	int ret;
 
@@ -95,11 +95,11 @@ uint64_t dca__placer_detach_idle(struct dca_pool *pool, uint64_t now_ns)
 		struct dca_qp *qp = placed->qp;
 
 		list_move_tail(&placer->attached, &placed->node);
-		dca__qp_seize(qp);
+		dca__qp_to_slow_path(qp);
 		if (detach(pool, placed))
 			placer->next_batch_ns =
 				time_after(now_ns, BATCH_GAP_NS);
-		dca__qp_settle(qp);
+		dca__qp_to_fast_path(qp);
 	}
 	if (list_empty(&placer->attached) && now_ns >= placer->next_batch_ns)
 		return UINT64_MAX;

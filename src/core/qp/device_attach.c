@@ -22,20 +22,20 @@ static int op_failed(struct dca_pool *pool, const char *op, int ret)
 
 static int send_attach(struct dca_qp *qp, struct dca_attachment *answer)
 {
-	const struct shape *shape = qp_body(qp)->shape;
-	struct dca_pool *pool = shape->pool;
+	const struct layout *layout = qp_body(qp)->layout;
+	struct dca_pool *pool = layout->pool;
 	int ret = dca__pool_check_device(pool);
 
 	if (ret)
 		return ret;
 	*answer = (struct dca_attachment){ .struct_size = sizeof(*answer) };
 	for (enum dca_ring ring = 0; ring < RINGS; ring++) {
-		const struct ring_layout *layout = &shape->rings[ring];
+		const struct ring_geometry *geometry = &layout->rings[ring];
 		uint32_t head = qp_cursor(qp, ring)->head;
 
 		answer->offsets[ring] =
-			slot_offset(layout, head & (layout->depth - 1)) -
-			layout->offset;
+			slot_offset(geometry, head & (geometry->depth - 1)) -
+			geometry->offset;
 	}
 
 	dca__pool_op_begin(pool);
@@ -90,8 +90,8 @@ static int grow(struct dca_pool *pool, uint64_t pages)
 
 static int attach_or_grow(struct dca_qp *qp, struct dca_attachment *answer)
 {
-	const struct shape *shape = qp_body(qp)->shape;
-	struct dca_pool *pool = shape->pool;
+	const struct layout *layout = qp_body(qp)->layout;
+	struct dca_pool *pool = layout->pool;
 	uint32_t own_growths = 0;
 
 	for (uint32_t tries = 0; tries < MAX_ATTACHES; tries++) {
@@ -107,7 +107,7 @@ static int attach_or_grow(struct dca_qp *qp, struct dca_attachment *answer)
 		    pool->placer.fruitless_growths < MAX_GROWTHS)
 			break;
 		own_growths += !pool->resizer.busy;
-		ret = grow(pool, shape->pages);
+		ret = grow(pool, layout->pages);
 		if (ret != RETRY)
 			return ret;
 	}
@@ -137,13 +137,13 @@ static struct mem *check_run(struct dca_pool *pool,
 
 static int read_page_table(struct dca_qp *qp, struct extents *extents)
 {
-	const struct shape *shape = qp_body(qp)->shape;
-	struct dca_pool *pool = shape->pool;
+	const struct layout *layout = qp_body(qp)->layout;
+	struct dca_pool *pool = layout->pool;
 	struct dca_page_run run;
 	struct mem *mem;
 	int ret;
 
-	for (uint32_t page = 0; page < shape->pages; page += run.pages) {
+	for (uint32_t page = 0; page < layout->pages; page += run.pages) {
 		if (pool->lost)
 			return -ENODEV;
 		run = (struct dca_page_run){ 0 };
@@ -154,7 +154,7 @@ static int read_page_table(struct dca_qp *qp, struct extents *extents)
 		if (ret)
 			return op_failed(pool, "query", ret);
 
-		mem = check_run(pool, &run, shape->pages - page);
+		mem = check_run(pool, &run, layout->pages - page);
 		if (!mem) {
 			dca__log(pool, DCA_LOG_ERROR,
 				 "page %" PRIu32
@@ -192,10 +192,10 @@ static int fill_buffer(struct dca_qp *qp, struct buffer *buffer)
 	placed->unscrubbed |= answer.is_new != 0;
 	pool->placer.fruitless_growths = 0;
 
-	if (answer.pages != buffer->shape->pages) {
+	if (answer.pages != buffer->layout->pages) {
 		dca__log(pool, DCA_LOG_ERROR,
 			 "the device attached %" PRIu32 " pages, not %" PRIu64,
-			 answer.pages, buffer->shape->pages);
+			 answer.pages, buffer->layout->pages);
 		return dca__pool_op_failed(pool, "attach", -EPROTO);
 	}
 	ret = read_page_table(qp, &buffer->extents);
@@ -213,21 +213,21 @@ static int fill_buffer(struct dca_qp *qp, struct buffer *buffer)
 
 static int attach(struct dca_qp *qp)
 {
-	struct shape *shape = qp_body(qp)->shape;
-	struct dca_pool *pool = shape->pool;
-	struct buffer *buffer = dca__buffer_new(shape);
+	struct layout *layout = qp_body(qp)->layout;
+	struct dca_pool *pool = layout->pool;
+	struct buffer *buffer = dca__buffer_new(layout);
 	int ret;
 
 	if (!buffer)
 		return -ENOMEM;
-	dca__quota_charge(pool, qp_payer(qp), shape->pages);
+	dca__quota_charge(pool, qp_account(qp), layout->pages);
 	qp_placed(qp)->busy = true;
 	ret = fill_buffer(qp, buffer);
 	qp_placed(qp)->busy = false;
 	pool_notify(pool);
 
 	if (ret) {
-		dca__quota_refund(pool, qp_payer(qp), shape->pages);
+		dca__quota_refund(pool, qp_account(qp), layout->pages);
 		dca__extents_undo(pool, &buffer->extents);
 		dca__buffer_free(buffer);
 		return pool->lost ? -ENODEV : ret;
@@ -244,10 +244,10 @@ static uint64_t shortages(const struct dca_pool_stats *stats)
 
 int dca__placed_attach(struct dca_qp *qp)
 {
-	const struct shape *shape = qp_body(qp)->shape;
-	struct dca_pool *pool = shape->pool;
+	const struct layout *layout = qp_body(qp)->layout;
+	struct dca_pool *pool = layout->pool;
 	uint64_t before = shortages(&pool->stats);
-	int ret = dca__quota_admit(pool, qp, shape->pages);
+	int ret = dca__quota_admit(pool, qp, layout->pages);
 
 	if (!ret)
 		ret = attach(qp);

@@ -2,11 +2,11 @@
 #include <stdlib.h>
 
 #include "../pool/pool.h"
-#include "shape.h"
+#include "layout.h"
 
 #define KNOWN_FLAGS (DCA_QP_DIRECT | DCA_QP_SPARSE | DCA_QP_CONTROL)
 
-static int check_key(const struct shape_key *key)
+static int check_key(const struct layout_key *key)
 {
 	uint32_t longest = 0, largest = 0;
 
@@ -25,10 +25,10 @@ static int check_key(const struct shape_key *key)
 								       0;
 }
 
-static struct ring_layout lay_out_ring(struct dca_ring_attr attr)
+static struct ring_geometry lay_out_ring(struct dca_ring_attr attr)
 {
 	uint32_t per_page = DCA_PAGE_SIZE / attr.slot_size;
-	struct ring_layout ring = {
+	struct ring_geometry ring = {
 		.depth = attr.depth,
 		.slot_size = attr.slot_size,
 	};
@@ -50,18 +50,18 @@ static struct ring_layout lay_out_ring(struct dca_ring_attr attr)
 }
 
 /* Offsets wrap in a buffer over the limit, which is then never backed whole. */
-static void lay_out(struct shape *shape)
+static void lay_out(struct layout *layout)
 {
 	for (int i = 0; i < RINGS; i++) {
-		struct ring_layout *ring = &shape->rings[i];
+		struct ring_geometry *ring = &layout->rings[i];
 
-		if (!shape->key.rings[i].depth)
+		if (!layout->key.rings[i].depth)
 			continue;
-		*ring = lay_out_ring(shape->key.rings[i]);
-		ring->offset = (uint32_t)bytes_in(shape->pages);
-		shape->pages +=
+		*ring = lay_out_ring(layout->key.rings[i]);
+		ring->offset = (uint32_t)bytes_in(layout->pages);
+		layout->pages +=
 			(uint64_t)ring->blocks.pages_each * ring->blocks.count;
-		shape->send_only = i == DCA_RING_SEND;
+		layout->send_only = i == DCA_RING_SEND;
 	}
 }
 
@@ -70,33 +70,33 @@ static struct dca_ring_attr ring_or_none(struct dca_ring_attr ring)
 	return ring.depth ? ring : (struct dca_ring_attr){ 0 };
 }
 
-static struct shape *find_or_add(struct dca_pool *pool,
-				 const struct shape_key *key)
+static struct layout *find_or_add(struct dca_pool *pool,
+				  const struct layout_key *key)
 {
-	struct hash_node *node = dca__hash_find(&pool->shapes, key);
-	struct shape *shape;
+	struct hash_node *node = dca__hash_find(&pool->layouts, key);
+	struct layout *layout;
 
 	if (node)
-		return container_of(node, struct shape, node);
-	if (dca__hash_reserve(&pool->shapes))
+		return container_of(node, struct layout, node);
+	if (dca__hash_reserve(&pool->layouts))
 		return NULL;
-	shape = calloc(1, sizeof(*shape));
-	if (!shape)
+	layout = calloc(1, sizeof(*layout));
+	if (!layout)
 		return NULL;
-	shape->pool = pool;
-	shape->key = *key;
-	shape->cacheable = !(key->flags & DCA_QP_SPARSE) &&
-			   !(pool->config.flags & DCA_POOL_SCRUB) &&
-			   !backend_places_pages(pool->backend);
-	lay_out(shape);
-	dca__hash_add(&pool->shapes, &shape->node, &shape->key);
-	return shape;
+	layout->pool = pool;
+	layout->key = *key;
+	layout->cacheable = !(key->flags & DCA_QP_SPARSE) &&
+			    !(pool->config.flags & DCA_POOL_SCRUB) &&
+			    !backend_places_pages(pool->backend);
+	lay_out(layout);
+	dca__hash_add(&pool->layouts, &layout->node, &layout->key);
+	return layout;
 }
 
-int dca__shape_get(struct dca_pool *pool, const struct dca_qp_attr *attr,
-		   struct shape **shape)
+int dca__layout_get(struct dca_pool *pool, const struct dca_qp_attr *attr,
+		    struct layout **layout)
 {
-	struct shape_key key = {
+	struct layout_key key = {
 		.rings = { ring_or_none(attr->send), ring_or_none(attr->sge),
 			   ring_or_none(attr->recv) },
 		.flags = attr->flags,
@@ -105,36 +105,36 @@ int dca__shape_get(struct dca_pool *pool, const struct dca_qp_attr *attr,
 
 	if (ret)
 		return ret;
-	*shape = find_or_add(pool, &key);
-	if (!*shape)
+	*layout = find_or_add(pool, &key);
+	if (!*layout)
 		return -ENOMEM;
-	(*shape)->qps++;
+	(*layout)->qps++;
 	return 0;
 }
 
-void dca__shape_put(struct shape *shape)
+void dca__layout_put(struct layout *layout)
 {
-	CHECK(shape->qps);
-	if (--shape->qps)
+	CHECK(layout->qps);
+	if (--layout->qps)
 		return;
 	for (uint32_t shard = 0; shard < SHARDS; shard++)
-		dca__cache_retire(shape, shard);
-	dca__hash_remove(&shape->pool->shapes, &shape->node);
-	free(shape);
+		dca__cache_retire(layout, shard);
+	dca__hash_remove(&layout->pool->layouts, &layout->node);
+	free(layout);
 }
 
-int dca__shape_check_fit(const struct shape *shape, bool has_dest)
+int dca__layout_check_fit(const struct layout *layout, bool has_dest)
 {
-	const struct dca_pool *pool = shape->pool;
-	uint64_t limit = dca__quota_limit(pool, shape_is(shape, DCA_QP_CONTROL),
-					  has_dest);
-	uint64_t least = shape->pages;
+	const struct dca_pool *pool = layout->pool;
+	uint64_t limit = dca__quota_limit(
+		pool, layout_is(layout, DCA_QP_CONTROL), has_dest);
+	uint64_t least = layout->pages;
 
-	if (shape_is(shape, DCA_QP_SPARSE)) {
+	if (layout_is(layout, DCA_QP_SPARSE)) {
 		least = 0;
 		for (int ring = 0; ring < RINGS; ring++)
 			least = max_u64(least,
-					shape->rings[ring].blocks.pages_each);
+					layout->rings[ring].blocks.pages_each);
 		limit = min_u64(limit, pool->config.largest_mem_pages);
 	} else {
 		limit = min_u64(limit, pages_for(DCA_MAX_BUFFER_SIZE));

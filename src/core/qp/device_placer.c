@@ -62,7 +62,7 @@ void dca__placed_op_end(struct dca_qp *qp)
 {
 	dca__pool_op_end(qp_pool(qp));
 	qp_placed(qp)->busy = false;
-	dca__qp_seize(qp);
+	dca__qp_to_slow_path(qp);
 }
 
 int dca_placed_qp_call(struct dca_qp *qp, const struct dca_backend_ops *ops,
@@ -104,7 +104,7 @@ bool dca__placed_can_detach(const struct placed *placed)
 {
 	/* The device does not look at receives before it frees a buffer. */
 	return placed->may_detach &&
-	       !qp_body(placed->qp)->shape->rings[DCA_RING_RECV].depth;
+	       !qp_body(placed->qp)->layout->rings[DCA_RING_RECV].depth;
 }
 
 static void forget_buffer(struct dca_qp *qp)
@@ -134,7 +134,7 @@ void dca__placer_audit(struct dca_pool *pool, const struct dca_qp *except)
 		struct dca_qp *qp = buffer->owner;
 
 		if (qp != except && buffer_was_dropped(buffer)) {
-			dca__qp_seize(qp);
+			dca__qp_to_slow_path(qp);
 			dca__placed_dropped(qp);
 		}
 	}
@@ -165,7 +165,7 @@ void dca__placed_stop(struct dca_qp *qp)
 void dca__placed_restart(struct dca_qp *qp)
 {
 	for (enum dca_ring ring = 0; ring < RINGS; ring++) {
-		uint32_t depth = qp_body(qp)->shape->rings[ring].depth;
+		uint32_t depth = qp_body(qp)->layout->rings[ring].depth;
 		struct cursor *cursor = qp_cursor(qp, ring);
 		uint32_t seq = cursor->head + (-cursor->head & (2 * depth - 1));
 

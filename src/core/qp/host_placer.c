@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "local.h"
+#include "host_placer.h"
 #include "../pool/pool.h"
 #include "../qp/qp.h"
 
@@ -49,7 +49,7 @@ static int64_t place_some(struct dca_pool *pool, const struct demand *demand,
 			return left;
 		shortage += left;
 	}
-	/* Fail now rather than after a growth. The room stays among the spares. */
+	/* Fail now rather than after a growth. The room stays among the records. */
 	if (shortage && dca__extents_reserve(pool, extents, RINGS))
 		return -ENOMEM;
 	return shortage;
@@ -135,12 +135,12 @@ int dca__local_take(struct dca_pool *pool, const struct dca_qp *qp,
 	if (ret)
 		return ret;
 
-	dca__quota_charge(pool, qp_or_lease_payer(qp), demand->pages);
+	dca__quota_charge(pool, qp_or_lease_account(qp), demand->pages);
 	dca__pool_watch_headroom(pool);
 	return 0;
 }
 
-void dca__pages_give(struct payer payer, struct mem *mem, char *addr,
+void dca__pages_give(struct account account, struct mem *mem, char *addr,
 		     uint32_t pages)
 {
 	struct dca_pool *pool = mem->pool;
@@ -149,6 +149,6 @@ void dca__pages_give(struct payer payer, struct mem *mem, char *addr,
 	if (!backend_places_pages(pool->backend))
 		retire_bytes(pool, addr, (size_t)bytes_in(pages));
 	dca__mem_give(mem, mem_page_of(mem, addr), pages);
-	dca__quota_refund(pool, payer, pages);
+	dca__quota_refund(pool, account, pages);
 	waiters_unblock(&pool->waiters);
 }

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The memory behind leases. A span is a slab of small ones, or one large one. */
-#include "../heap/local.h"
+/* The memory behind leases. A slab is a slab of small ones, or one large one. */
 #include "../pool/pool.h"
+#include "../qp/host_placer.h"
 
 #define MAX_SLAB_PAGES 16U
 #define MAX_SLAB_BUFFERS 64U
 
-struct span {
+struct slab {
 	struct extent extent;
 	struct list node; /* on with_room */
 	uint64_t all; /* a bit for each buffer */
@@ -24,18 +24,18 @@ static struct lease_class *class_of(struct dca_pool *pool, uint32_t order)
 	return &pool->leases.classes[order - MIN_LEASE_ORDER];
 }
 
-static uint32_t *count_in_mem(const struct span *span)
+static uint32_t *count_in_mem(const struct slab *slab)
 {
-	struct mem *mem = span->extent.mem;
+	struct mem *mem = slab->extent.mem;
 
-	return is_small(span->order) ? &mem->slabs : &mem->large_leases;
+	return is_small(slab->order) ? &mem->slabs : &mem->large_leases;
 }
 
-static int new_span(struct dca_pool *pool, uint32_t order, uint64_t pages,
-		    struct span **span)
+static int new_slab(struct dca_pool *pool, uint32_t order, uint64_t pages,
+		    struct slab **slab)
 {
 	struct demand demand = demand_of_blocks(pages, 1);
-	struct span *new = dca__spare_get(&pool->spares, sizeof(*new));
+	struct slab *new = dca__record_get(&pool->records, sizeof(*new));
 	struct extents extents = { 0 };
 	int ret;
 
@@ -44,11 +44,11 @@ static int new_span(struct dca_pool *pool, uint32_t order, uint64_t pages,
 	demand.rank = is_small(order) ? RANK_RUN_FOR_SLAB : RANK_RUN_FOR_LARGE;
 	ret = dca__local_take(pool, NULL, &demand, &extents);
 	if (ret) {
-		dca__spare_put(&pool->spares, new, sizeof(*new));
+		dca__record_put(&pool->records, new, sizeof(*new));
 		return ret;
 	}
 
-	*new = (struct span){ .extent = extents.items[0], .order = order };
+	*new = (struct slab){ .extent = extents.items[0], .order = order };
 	new->all = is_small(order) ?
 			   low_bits((uint32_t)(bytes_in(pages) >> order)) :
 			   1;
@@ -57,20 +57,20 @@ static int new_span(struct dca_pool *pool, uint32_t order, uint64_t pages,
 	list_init(&new->node);
 	if (!(*count_in_mem(new))++)
 		dca__mem_rank(new->extent.mem);
-	*span = new;
+	*slab = new;
 	return 0;
 }
 
-static void free_span(struct span *span)
+static void free_slab(struct slab *slab)
 {
-	const struct extent *extent = &span->extent;
+	const struct extent *extent = &slab->extent;
 	struct dca_pool *pool = extent->mem->pool;
 
-	CHECK(*count_in_mem(span));
-	(*count_in_mem(span))--;
-	dca__pages_give((struct payer){ 0 }, extent->mem, extent->addr,
+	CHECK(*count_in_mem(slab));
+	(*count_in_mem(slab))--;
+	dca__pages_give((struct account){ 0 }, extent->mem, extent->addr,
 			extent->pages);
-	dca__spare_put(&pool->spares, span, sizeof(*span));
+	dca__record_put(&pool->records, slab, sizeof(*slab));
 }
 
 /* A pool that is short gives the least that holds one buffer. */
@@ -82,7 +82,7 @@ static uint64_t slab_pages(const struct dca_pool *pool, uint32_t order)
 			min_u64(MAX_SLAB_PAGES,
 				round_down(pool->config.unit_pages, least)));
 
-	if (pages && dca__quota_fits_pool(pool, (struct payer){ 0 }, pages) &&
+	if (pages && dca__quota_fits_pool(pool, (struct account){ 0 }, pages) &&
 	    (memtable_has(&pool->mems.live, RANK_RUN, pages) ||
 	     (dca__pool_grows_freely(pool) &&
 	      !memtable_has(&pool->mems.live, RANK_RUN_FOR_SLAB, least))))
@@ -90,28 +90,28 @@ static uint64_t slab_pages(const struct dca_pool *pool, uint32_t order)
 	return least;
 }
 
-/* Gives a span that holds no lease. */
-static int open_span(struct dca_pool *pool, uint32_t order, size_t length,
-		     struct span **span)
+/* Gives a slab that holds no lease. */
+static int open_slab(struct dca_pool *pool, uint32_t order, size_t length,
+		     struct slab **slab)
 {
 	struct lease_class *class = class_of(pool, order);
-	struct span *idle = class->idle;
+	struct slab *idle = class->idle;
 	int ret = 0;
 
 	if (idle &&
 	    (is_small(order) || idle->extent.pages == pages_for(length))) {
 		class->idle = NULL;
 		pool->leases.idle_pages -= idle->extent.pages;
-		*span = idle;
+		*slab = idle;
 	} else {
-		ret = new_span(pool, order,
+		ret = new_slab(pool, order,
 			       is_small(order) ? slab_pages(pool, order) :
 						 pages_for(length),
-			       span);
+			       slab);
 	}
 	if (!ret) {
-		pool->leases.pages += (*span)->extent.pages;
-		list_add(&class->with_room, &(*span)->node);
+		pool->leases.pages += (*slab)->extent.pages;
+		list_add(&class->with_room, &(*slab)->node);
 	}
 	return ret;
 }
@@ -121,59 +121,59 @@ static void drop_idle(struct dca_pool *pool, struct lease_class *class)
 	if (!class->idle)
 		return;
 	pool->leases.idle_pages -= class->idle->extent.pages;
-	free_span(class->idle);
+	free_slab(class->idle);
 	class->idle = NULL;
 }
 
-int dca__span_take(struct dca_pool *pool, size_t length, struct span **span,
+int dca__slab_take(struct dca_pool *pool, size_t length, struct slab **slab,
 		   char **addr)
 {
 	uint32_t order = max_u32(log2_round_up(length), MIN_LEASE_ORDER);
 	struct list *with_room = &class_of(pool, order)->with_room;
-	struct span *found;
+	struct slab *found;
 
 	if (list_empty(with_room)) {
-		int ret = open_span(pool, order, length, &found);
+		int ret = open_slab(pool, order, length, &found);
 
 		if (ret)
 			return ret;
 	} else {
-		found = list_first(with_room, struct span, node);
+		found = list_first(with_room, struct slab, node);
 	}
 	*addr = found->extent.addr +
 		((size_t)__builtin_ctzll(found->free) << order);
 	found->free &= found->free - 1;
 	if (!found->free)
 		list_remove(&found->node);
-	*span = found;
+	*slab = found;
 	return 0;
 }
 
-void dca__span_give(struct span *span, char *addr)
+void dca__slab_give(struct slab *slab, char *addr)
 {
-	struct dca_pool *pool = span->extent.mem->pool;
-	struct lease_class *class = class_of(pool, span->order);
-	size_t index = (size_t)(addr - span->extent.addr) >> span->order;
+	struct dca_pool *pool = slab->extent.mem->pool;
+	struct lease_class *class = class_of(pool, slab->order);
+	size_t index = (size_t)(addr - slab->extent.addr) >> slab->order;
 
 	retire_bytes(pool, addr,
-		     (size_t)min_u64(UINT64_C(1) << span->order,
-				     bytes_in(span->extent.pages)));
-	if (!span->free)
-		list_add(&class->with_room, &span->node);
-	span->free |= UINT64_C(1) << index;
-	if (span->free != span->all)
+		     (size_t)min_u64(UINT64_C(1) << slab->order,
+				     bytes_in(slab->extent.pages)));
+	if (!slab->free)
+		list_add(&class->with_room, &slab->node);
+	slab->free |= UINT64_C(1) << index;
+	if (slab->free != slab->all)
 		return;
 
-	list_remove(&span->node);
+	list_remove(&slab->node);
 	drop_idle(pool, class);
-	class->idle = span;
-	pool->leases.pages -= span->extent.pages;
-	pool->leases.idle_pages += span->extent.pages;
+	class->idle = slab;
+	pool->leases.pages -= slab->extent.pages;
+	pool->leases.idle_pages += slab->extent.pages;
 }
 
-struct mem *dca__span_mem(const struct span *span)
+struct mem *dca__slab_mem(const struct slab *slab)
 {
-	return span->extent.mem;
+	return slab->extent.mem;
 }
 
 uint64_t dca__leases_reclaim(struct dca_pool *pool)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The layout of a buffer, shared by all QPs that have the same rings. */
-#ifndef DCA_CORE_SHAPE_H
-#define DCA_CORE_SHAPE_H
+/* The geometry of a buffer, shared by all QPs that have the same rings. */
+#ifndef DCA_CORE_LAYOUT_H
+#define DCA_CORE_LAYOUT_H
 
 #include <libdca/qp.h>
 
@@ -10,7 +10,7 @@
 
 #define RINGS DCA_RING_COUNT
 
-struct shape_key {
+struct layout_key {
 	struct dca_ring_attr rings[RINGS];
 	uint32_t flags;
 };
@@ -21,7 +21,7 @@ struct blocks {
 	uint32_t count;
 };
 
-struct ring_layout {
+struct ring_geometry {
 	uint32_t depth;
 	uint32_t slot_size;
 	uint32_t offset; /* of the ring in the buffer */
@@ -31,20 +31,20 @@ struct ring_layout {
 	struct blocks blocks;
 };
 
-struct shape {
-	struct ring_layout rings[RINGS];
+struct layout {
+	struct ring_geometry rings[RINGS];
 	struct dca_pool *pool;
 	uint64_t pages; /* in the whole buffer */
 	uint32_t qps;
 	bool send_only;
 	bool cacheable;
-	struct shape_key key;
+	struct layout_key key;
 	struct hash_node node;
 	struct cache *caches[SHARDS];
 };
 
 /* Exact, because depth times slots per page is at most 2^32. */
-static always_inline uint32_t slot_offset(const struct ring_layout *ring,
+static always_inline uint32_t slot_offset(const struct ring_geometry *ring,
 					  uint32_t position)
 {
 	uint32_t block =
@@ -53,16 +53,16 @@ static always_inline uint32_t slot_offset(const struct ring_layout *ring,
 	return ring->offset + position * ring->stride + block * ring->gap;
 }
 
-static inline bool shape_is(const struct shape *shape, uint32_t flag)
+static inline bool layout_is(const struct layout *layout, uint32_t flag)
 {
-	return shape->key.flags & flag;
+	return layout->key.flags & flag;
 }
 
 /* Checks the rings and flags of @attr, and takes a reference. */
-int dca__shape_get(struct dca_pool *pool, const struct dca_qp_attr *attr,
-		   struct shape **shape);
-void dca__shape_put(struct shape *shape);
+int dca__layout_get(struct dca_pool *pool, const struct dca_qp_attr *attr,
+		    struct layout **layout);
+void dca__layout_put(struct layout *layout);
 /* Gives -E2BIG if such a QP could never send. */
-int dca__shape_check_fit(const struct shape *shape, bool has_dest);
+int dca__layout_check_fit(const struct layout *layout, bool has_dest);
 
 #endif

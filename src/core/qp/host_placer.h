@@ -33,7 +33,7 @@ static inline struct demand demand_of_blocks(uint64_t pages_each,
 int dca__local_take(struct dca_pool *pool, const struct dca_qp *qp,
 		    const struct demand *demand, struct extents *extents);
 /* Frees pages that have been used, and refunds them. For either placer. */
-void dca__pages_give(struct payer payer, struct mem *mem, char *addr,
+void dca__pages_give(struct account account, struct mem *mem, char *addr,
 		     uint32_t pages);
 
 /* Scrubs and poisons memory that is leaving its owner. */
