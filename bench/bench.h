@@ -5,11 +5,6 @@
 
 #include "load.h"
 
-#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
-
-/* The headline: every send finds its connection drained. */
-#define COLD_LOAD ((struct load){ .connections = 16384 })
-
 struct settings {
 	uint32_t rounds;
 	const char *svg_path;

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -33,6 +34,15 @@ uint32_t random_below(uint64_t *state, uint32_t limit)
 	return (uint32_t)((*state >> 32) * limit >> 32);
 }
 
+uint32_t random_length(uint64_t *state)
+{
+	double fraction = random_below(state, UINT32_MAX) / (double)UINT32_MAX;
+
+	return (uint32_t)(SHORTEST_MESSAGE *
+			  pow((double)LONGEST_MESSAGE / SHORTEST_MESSAGE,
+			      fraction));
+}
+
 static void *connection_at(const struct contender *contender,
 			   const struct traffic *traffic, uint32_t index)
 {
@@ -57,9 +67,12 @@ struct traffic *traffic_open(const struct contender *contender, void *pool,
 		traffic->order[i] = traffic->order[other];
 		traffic->order[other] = i;
 		if (contender->connect)
-			contender->connect(pool, connection_at(contender,
-							       traffic, i));
+			contender->connect(
+				pool, connection_at(contender, traffic, i), i);
 	}
+	for (uint32_t i = 0; i < LENGTHS; i++)
+		traffic->lengths[i] = load->length ? load->length :
+						     random_length(&seed);
 	contender->run(traffic, (uint64_t)load->connections + 64 * WINDOW,
 		       true);
 	return traffic;

@@ -17,14 +17,24 @@
 #define RING_SIZE (RING_DEPTH * SLOT_SIZE)
 #define WINDOW 256U
 #define MAX_BATCH 16U
+#define SHORTEST_MESSAGE 64U
+#define LONGEST_MESSAGE 65536U
+/* A prime, so that a connection sends another length at each visit. */
+#define LENGTHS 16381U
 
+#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define always_inline inline __attribute__((__always_inline__))
 
 struct load {
 	uint32_t connections;
 	uint32_t batch; /* slots in each send */
-	uint32_t length; /* bytes in each lease */
+	uint32_t length; /* bytes in each message; 0 is a log-uniform mix */
 };
+
+/* Every send finds its connection drained. */
+#define COLD_LOAD ((struct load){ .connections = 16384 })
+/* No connection ever drains. */
+#define WARM_LOAD ((struct load){ .connections = WINDOW / 4 })
 
 struct flight {
 	void *connection;
@@ -40,6 +50,7 @@ struct traffic {
 	uint32_t visit;
 	uint32_t oldest;
 	struct flight flights[WINDOW];
+	uint32_t lengths[LENGTHS];
 };
 
 struct contender {
@@ -48,12 +59,13 @@ struct contender {
 	void (*close_pool)(void *pool);
 	size_t connection_size;
 	/* These two are optional. Connections start zeroed. */
-	void (*connect)(void *pool, void *connection);
+	void (*connect)(void *pool, void *connection, uint32_t index);
 	void (*disconnect)(void *connection);
 	/* Without @more, it finishes what is in flight and starts nothing. */
 	void (*run)(struct traffic *traffic, uint64_t sends, bool more);
 };
 
+/* @load has the length of this very message. */
 typedef uint64_t start_fn(const struct load *load, void *pool,
 			  void *connection);
 typedef void finish_fn(void *pool, void *connection, uint64_t ticket);
@@ -63,7 +75,7 @@ static always_inline void drive(struct traffic *traffic, uint64_t sends,
 				bool more, size_t connection_size,
 				start_fn *start, finish_fn *finish)
 {
-	const struct load load = traffic->load;
+	struct load load = traffic->load;
 	const uint32_t *order = traffic->order;
 	char *connections = traffic->connections;
 	uint32_t visit = traffic->visit, oldest = traffic->oldest;
@@ -77,6 +89,7 @@ static always_inline void drive(struct traffic *traffic, uint64_t sends,
 			finish(pool, flight->connection, flight->ticket);
 		flight->connection = NULL;
 		if (__builtin_expect(more, 1)) {
+			load.length = traffic->lengths[oldest % LENGTHS];
 			flight->ticket = start(&load, pool, connection);
 			flight->connection = connection;
 		}
@@ -109,6 +122,8 @@ __attribute__((noreturn)) void fail(const char *what);
 void *allocate(size_t count, size_t size);
 uint64_t clock_ns(void);
 uint32_t random_below(uint64_t *state, uint32_t limit);
+/* Log-uniform, from SHORTEST_MESSAGE to LONGEST_MESSAGE. */
+uint32_t random_length(uint64_t *state);
 
 static always_inline void require(bool condition, const char *what)
 {

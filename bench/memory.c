@@ -118,8 +118,9 @@ static void record(enum kind kind, struct series *series)
 	else
 		run.ours = ours_open_pool(0, 0);
 	for (uint32_t i = 0; run.ours && i < CONNECTIONS; i++)
-		run.senders[i].qp = ours_open_qp(
-			run.ours, kind == SPARSE ? DCA_QP_SPARSE : 0);
+		run.senders[i].qp =
+			ours_open_qp(run.ours, SLOT_SIZE,
+				     kind == SPARSE ? DCA_QP_SPARSE : 0);
 
 	for (uint32_t tick = 0; tick < TICKS; tick++) {
 		send_for_a_tick(&run, tick, &seed);
@@ -166,7 +167,7 @@ static void measure_idle_qps(void)
 		senders[i].last_tick = TICKS;
 	before = resident_bytes();
 	for (uint32_t i = 0; i < IDLE_QPS; i++) {
-		senders[i].qp = ours_open_qp(pool, 0);
+		senders[i].qp = ours_open_qp(pool, SLOT_SIZE, 0);
 		post(&run, &senders[i], 1);
 		retire(&run, &senders[i], 1);
 	}

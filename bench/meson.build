@@ -16,6 +16,7 @@ executable(
   'main.c',
   'memory.c',
   'ours.c',
+  'placing.c',
   'plain.c',
   'report.c',
   'speed.c',
@@ -40,5 +41,6 @@ executable(
   'instructions.c',
   'load.c',
   'ours.c',
-  dependencies: libdca_dep,
+  'placing.c',
+  dependencies: [libdca_dep, cc.find_library('m')],
 )

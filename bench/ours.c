@@ -1,7 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "ours.h"
+#include "placing.h"
 
 #define UNIT_SIZE (2U << 20)
+#define SGE_SIZE 16U
+#define DESTINATIONS 256U
+/* Every send counts against it, and none comes near it. */
+#define DEST_CAP (64U << 20)
 
 static int reg_mem(void *priv, struct dca_mem *mem)
 {
@@ -17,7 +22,19 @@ static int dereg_mem(void *priv, const struct dca_mem *mem)
 	return 0;
 }
 
-struct dca_pool *ours_open_pool(uint64_t unit_size, uint64_t flags)
+static struct dca_pool *open_on(struct dca_backend *backend,
+				struct dca_pool_attr attr)
+{
+	struct dca_pool *pool;
+
+	attr.struct_size = sizeof(attr);
+	if (!attr.unit_size)
+		attr.unit_size = UNIT_SIZE;
+	require(!dca_pool_create(backend, &attr, &pool), "dca_pool_create");
+	return pool;
+}
+
+static struct dca_backend *open_backend(void)
 {
 	struct dca_backend_ops ops = {
 		.struct_size = sizeof(ops),
@@ -25,18 +42,18 @@ struct dca_pool *ours_open_pool(uint64_t unit_size, uint64_t flags)
 		.reg_mem = reg_mem,
 		.dereg_mem = dereg_mem,
 	};
-	struct dca_pool_attr attr = {
-		.struct_size = sizeof(attr),
-		.unit_size = unit_size ? unit_size : UNIT_SIZE,
-		.flags = flags,
-	};
 	struct dca_backend *backend;
-	struct dca_pool *pool;
 
 	require(!dca_backend_create(&ops, NULL, &backend),
 		"dca_backend_create");
-	require(!dca_pool_create(backend, &attr, &pool), "dca_pool_create");
-	return pool;
+	return backend;
+}
+
+struct dca_pool *ours_open_pool(uint64_t unit_size, uint64_t flags)
+{
+	return open_on(open_backend(),
+		       (struct dca_pool_attr){ .unit_size = unit_size,
+					       .flags = flags });
 }
 
 void ours_close_pool(void *pool)
@@ -47,17 +64,27 @@ void ours_close_pool(void *pool)
 	require(!dca_backend_destroy(backend), "dca_backend_destroy");
 }
 
-struct dca_qp *ours_open_qp(struct dca_pool *pool, uint32_t flags)
+static struct dca_qp_attr qp_attr(uint32_t slot_size, uint32_t flags)
 {
-	struct dca_qp_attr attr = {
-		.struct_size = sizeof(attr),
-		.send = { RING_DEPTH, SLOT_SIZE },
+	return (struct dca_qp_attr){
+		.struct_size = sizeof(struct dca_qp_attr),
+		.send = { RING_DEPTH, slot_size },
 		.flags = flags,
 	};
+}
+
+static struct dca_qp *open_qp(struct dca_pool *pool, struct dca_qp_attr attr)
+{
 	struct dca_qp *qp;
 
 	require(!dca_qp_create(pool, &attr, &qp), "dca_qp_create");
 	return qp;
+}
+
+struct dca_qp *ours_open_qp(struct dca_pool *pool, uint32_t slot_size,
+			    uint32_t flags)
+{
+	return open_qp(pool, qp_attr(slot_size, flags));
 }
 
 struct dca_pool_stats ours_stats(struct dca_pool *pool)
@@ -80,6 +107,19 @@ static void *open_safe(const struct load *load)
 	return ours_open_pool(0, 0);
 }
 
+static void *open_capped(const struct load *load)
+{
+	(void)load;
+	return open_on(open_backend(),
+		       (struct dca_pool_attr){ .dest_max_size = DEST_CAP });
+}
+
+static void *open_placed(const struct load *load)
+{
+	(void)load;
+	return open_on(placing_open_backend(), (struct dca_pool_attr){ 0 });
+}
+
 struct connection {
 	struct dca_qp *qp;
 };
@@ -89,24 +129,58 @@ static struct dca_qp *qp_of(void *connection)
 	return ((struct connection *)connection)->qp;
 }
 
-static void connect_paged(void *pool, void *connection)
+static void set_qp(void *connection, struct dca_qp *qp)
 {
-	((struct connection *)connection)->qp = ours_open_qp(pool, 0);
+	((struct connection *)connection)->qp = qp;
 }
 
-static void connect_sparse(void *pool, void *connection)
-{
-	((struct connection *)connection)->qp =
-		ours_open_qp(pool, DCA_QP_SPARSE);
-}
-
-static void connect_to_dest(void *pool, void *connection)
+static void set_dest(void *connection, uint32_t index)
 {
 	uint8_t gid[DCA_GID_SIZE] = { 0xfe, 0x80 };
 
-	gid[DCA_GID_SIZE - 1] = (uint8_t)((uintptr_t)connection >> 3);
-	connect_paged(pool, connection);
+	gid[DCA_GID_SIZE - 1] = (uint8_t)(index % DESTINATIONS);
 	require(!dca_qp_set_dest(qp_of(connection), gid), "dca_qp_set_dest");
+}
+
+static void connect_paged(void *pool, void *connection, uint32_t index)
+{
+	(void)index;
+	set_qp(connection, ours_open_qp(pool, SLOT_SIZE, 0));
+}
+
+static void connect_paged_dest(void *pool, void *connection, uint32_t index)
+{
+	connect_paged(pool, connection, index);
+	set_dest(connection, index);
+}
+
+static void connect_sparse(void *pool, void *connection, uint32_t index)
+{
+	(void)index;
+	set_qp(connection, ours_open_qp(pool, LONGEST_MESSAGE, DCA_QP_SPARSE));
+}
+
+static void connect_sparse_dest(void *pool, void *connection, uint32_t index)
+{
+	connect_sparse(pool, connection, index);
+	set_dest(connection, index);
+}
+
+static void connect_two_rings(void *pool, void *connection, uint32_t index)
+{
+	struct dca_qp_attr attr = qp_attr(SLOT_SIZE, 0);
+
+	(void)index;
+	attr.sge = (struct dca_ring_attr){ RING_DEPTH, SGE_SIZE };
+	set_qp(connection, open_qp(pool, attr));
+}
+
+static void connect_placed(void *pool, void *connection, uint32_t index)
+{
+	struct dca_qp_attr attr = qp_attr(SLOT_SIZE, 0);
+
+	(void)index;
+	set_qp(connection, placing_open_qp(pool, &attr));
 }
 
 static void disconnect(void *connection)
@@ -149,6 +223,41 @@ static always_inline void complete(void *pool, void *connection, uint64_t seq)
 		"dca_qp_complete");
 }
 
+static always_inline uint64_t claim_bytes(const struct load *load, void *pool,
+					  void *connection)
+{
+	struct dca_slot slot;
+
+	(void)pool;
+	require(!dca_qp_claim_bytes(qp_of(connection), DCA_RING_SEND,
+				    load->length, &slot),
+		"dca_qp_claim_bytes");
+	use(slot.addr);
+	return slot.seq;
+}
+
+/* The rings advance in step, so one seq serves for both. */
+static always_inline uint64_t claim_two_rings(const struct load *load,
+					      void *pool, void *connection)
+{
+	uint64_t seq = claim_one(load, pool, connection);
+	struct dca_slot slot;
+
+	require(!dca_qp_claim(qp_of(connection), DCA_RING_SGE, 1, &slot),
+		"dca_qp_claim");
+	use(slot.addr);
+	return seq;
+}
+
+static always_inline void complete_two_rings(void *pool, void *connection,
+					     uint64_t seq)
+{
+	require(!dca_qp_complete(qp_of(connection), DCA_RING_SGE,
+				 (uint32_t)seq),
+		"dca_qp_complete");
+	complete(pool, connection, seq);
+}
+
 static always_inline uint64_t claim_token(const struct load *load, void *pool,
 					  void *connection)
 {
@@ -182,6 +291,9 @@ static always_inline void put_lease(void *pool, void *connection, uint64_t id)
 
 DEFINE_RUN(run_one, struct connection, claim_one, complete)
 DEFINE_RUN(run_batch, struct connection, claim_batch, complete)
+DEFINE_RUN(run_bytes, struct connection, claim_bytes, complete)
+DEFINE_RUN(run_two_rings, struct connection, claim_two_rings,
+	   complete_two_rings)
 DEFINE_RUN(run_tokens, struct connection, claim_token, complete_token)
 DEFINE_RUN(run_leases, struct connection, get_lease, put_lease)
 
@@ -199,10 +311,22 @@ const struct contender ours_batch =
 	OURS("libdca", open_single, connect_paged, disconnect, run_batch);
 const struct contender ours_tokens = OURS(
 	"libdca, tokens", open_single, connect_paged, disconnect, run_tokens);
-const struct contender ours_sparse = OURS("libdca, sparse", open_single,
-					  connect_sparse, disconnect, run_one);
-const struct contender ours_dest = OURS("libdca, destinations", open_single,
-					connect_to_dest, disconnect, run_one);
+const struct contender ours_dest = OURS("libdca, destination cap", open_capped,
+					connect_paged_dest, disconnect,
+					run_one);
+const struct contender ours_two_rings = OURS("libdca, two rings", open_safe,
+					     connect_two_rings, disconnect,
+					     run_two_rings);
+const struct contender ours_placed = OURS("libdca, device-placed", open_placed,
+					  connect_placed, disconnect, run_one);
+const struct contender ours_sparse_single =
+	OURS("libdca", open_single, connect_sparse, disconnect, run_bytes);
+const struct contender ours_sparse_safe = OURS("libdca, thread-safe", open_safe,
+					       connect_sparse, disconnect,
+					       run_bytes);
+const struct contender ours_sparse_dest = OURS("libdca, destination cap",
+					       open_capped, connect_sparse_dest,
+					       disconnect, run_bytes);
 const struct contender ours_leases_single =
 	OURS("libdca", open_single, NULL, NULL, run_leases);
 const struct contender ours_leases_safe =

@@ -7,12 +7,17 @@
 
 #include "load.h"
 
-extern const struct contender ours_single, ours_safe, ours_batch, ours_tokens,
-	ours_sparse, ours_dest, ours_leases_single, ours_leases_safe;
+/* On a single-threaded pool. */
+extern const struct contender ours_single, ours_batch, ours_tokens,
+	ours_sparse_single, ours_leases_single;
+/* On a thread-safe pool. */
+extern const struct contender ours_safe, ours_dest, ours_two_rings, ours_placed,
+	ours_sparse_safe, ours_sparse_dest, ours_leases_safe;
 
 struct dca_pool *ours_open_pool(uint64_t unit_size, uint64_t flags);
 void ours_close_pool(void *pool);
-struct dca_qp *ours_open_qp(struct dca_pool *pool, uint32_t flags);
+struct dca_qp *ours_open_qp(struct dca_pool *pool, uint32_t slot_size,
+			    uint32_t flags);
 struct dca_pool_stats ours_stats(struct dca_pool *pool);
 
 #endif

@@ -145,7 +145,7 @@ void bench_paths(const struct settings *settings)
 	batches.batch = MAX_BATCH;
 	race(settings,
 	     (struct race){ "Warm send",
-			    { .connections = WINDOW / 4 },
+			    WARM_LOAD,
 			    1,
 			    { &static_rings, &ours_single, &ours_safe } });
 	race(settings, (struct race){ "Cold batch of 16",
@@ -156,7 +156,7 @@ void bench_paths(const struct settings *settings)
 				      COLD_LOAD,
 				      1,
 				      { &ucx_rings, &ours_tokens, &ours_dest,
-					&ours_sparse } });
+					&ours_two_rings } });
 }
 
 void bench_leases(const struct settings *settings)

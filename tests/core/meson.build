@@ -67,3 +67,31 @@ test(
   suite: 'scale',
   timeout: 300,
 )
+
+send_cost = executable(
+  'send_cost',
+  '../../bench/instructions.c',
+  '../../bench/load.c',
+  '../../bench/ours.c',
+  '../../bench/placing.c',
+  dependencies: [libdca_dep, cc.find_library('m')],
+)
+# Another compiler, CPU or set of flags gives other counts.
+if (
+  cc.get_id() == 'gcc'
+  and cc.version().startswith('12.')
+  and host_machine.cpu_family() == 'x86_64'
+  and get_option('optimization') == '2'
+  and get_option('c_args') == []
+  and get_option('b_sanitize') == 'none'
+  and not get_option('b_coverage')
+  and '-DDCA_CHECKS' not in lib_args
+)
+  test(
+    'send_cost',
+    find_program('send_cost.sh'),
+    args: send_cost,
+    suite: 'scale',
+    timeout: 300,
+  )
+endif
