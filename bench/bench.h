@@ -14,7 +14,10 @@ struct settings {
 
 void bench_cold(const struct settings *settings);
 void bench_paths(const struct settings *settings);
+void bench_sparse(const struct settings *settings);
 void bench_leases(const struct settings *settings);
+void bench_poller(const struct settings *settings);
+void bench_buffers(const struct settings *settings);
 void bench_scale(const struct settings *settings);
 void bench_tail(const struct settings *settings);
 void bench_threads(const struct settings *settings);

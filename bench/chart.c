@@ -1,18 +1,20 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "chart.h"
 #include "load.h"
 
-#define WIDTH 760
+#define WIDTH 780
 #define HEIGHT 330
-#define LEFT 70
+#define LEFT 75
 #define RIGHT 600
 #define TOP 45
 #define BOTTOM 295
-/* The scale runs from 1 MiB, in steps of four times. */
-#define STEPS 5
+/* The scale runs from 256 KiB, in steps of four times. */
+#define LOWEST_BITS 18
+#define STEPS 6
 
 static double x_of(uint32_t tick)
 {
@@ -21,18 +23,19 @@ static double x_of(uint32_t tick)
 
 static double y_of(double bytes)
 {
-	return BOTTOM -
-	       (BOTTOM - TOP) * fmax(log2(bytes) - 20, 0) / (2 * STEPS);
+	return BOTTOM - (BOTTOM - TOP) * fmax(log2(bytes) - LOWEST_BITS, 0) /
+				(2 * STEPS);
 }
 
 static void draw_axes(FILE *svg)
 {
-	for (uint32_t mib = 1; mib <= 1U << 2 * STEPS; mib *= 4) {
-		double y = y_of(ldexp(mib, 20));
+	for (int step = 0; step <= STEPS; step++) {
+		double bytes = ldexp(1, LOWEST_BITS + 2 * step),
+		       y = y_of(bytes);
 
 		fprintf(svg,
-			"<path d='M%d %.0fH%d' stroke='#ddd'/><text x='%d' y='%.0f' text-anchor='end'>%u MiB</text>\n",
-			LEFT, y, RIGHT, LEFT - 6, y + 4, mib);
+			"<path d='M%d %.0fH%d' stroke='#ddd'/><text x='%d' y='%.0f' text-anchor='end'>%g MiB</text>\n",
+			LEFT, y, RIGHT, LEFT - 6, y + 4, ldexp(bytes, -20));
 	}
 	for (uint32_t tick = 0; tick <= TICKS; tick += 5 * TICKS_PER_SECOND)
 		fprintf(svg,
@@ -56,21 +59,42 @@ static double draw_series(FILE *svg, const struct series *series, double above)
 	return label_y;
 }
 
-void draw_chart(const char *path, const char *title,
-		const struct series *series, uint32_t count)
+static int highest_last_point_first(const void *left, const void *right)
+{
+	double a = ((const struct series *)left)->bytes[TICKS - 1];
+	double b = ((const struct series *)right)->bytes[TICKS - 1];
+
+	return (a < b) - (a > b);
+}
+
+static void draw_panel(FILE *svg, const char *title, struct panel panel)
+{
+	double label_y = 0;
+
+	fprintf(svg, "<text x='%d' y='24' font-size='14'>%s: %s</text>\n", LEFT,
+		title, panel.title);
+	draw_axes(svg);
+	qsort(panel.series, panel.count, sizeof(*panel.series),
+	      highest_last_point_first);
+	for (uint32_t i = 0; i < panel.count; i++)
+		label_y = draw_series(svg, &panel.series[i], label_y);
+}
+
+void draw_chart(const char *path, const char *title, const struct panel *panels,
+		uint32_t count)
 {
 	FILE *svg = fopen(path, "w");
-	double label_y = 0;
 
 	require(svg, path);
 	fprintf(svg,
-		"<svg xmlns='http://www.w3.org/2000/svg' width='%d' height='%d' font-family='sans-serif' font-size='13' fill='#333'>\n"
-		"<rect width='100%%' height='100%%' fill='#fff'/>\n"
-		"<text x='%d' y='24' font-size='14'>%s</text>\n",
-		WIDTH, HEIGHT, LEFT, title);
-	draw_axes(svg);
-	for (uint32_t i = 0; i < count; i++)
-		label_y = draw_series(svg, &series[i], label_y);
+		"<svg xmlns='http://www.w3.org/2000/svg' width='%d' height='%u' font-family='sans-serif' font-size='13' fill='#333'>\n"
+		"<rect width='100%%' height='100%%' fill='#fff'/>\n",
+		WIDTH, count * HEIGHT);
+	for (uint32_t i = 0; i < count; i++) {
+		fprintf(svg, "<g transform='translate(0 %u)'>\n", i * HEIGHT);
+		draw_panel(svg, title, panels[i]);
+		fputs("</g>\n", svg);
+	}
 	fputs("</svg>\n", svg);
 	require(!fclose(svg), path);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A line chart of bytes over time, as SVG, with a logarithmic scale. */
+/* Line charts of bytes over time, one above another, as SVG, with a logarithmic scale. */
 #ifndef BENCH_CHART_H
 #define BENCH_CHART_H
 
@@ -7,6 +7,7 @@
 
 #define TICKS 200U
 #define TICKS_PER_SECOND 10U
+#define MAX_SERIES 8U
 
 struct series {
 	const char *name;
@@ -14,7 +15,13 @@ struct series {
 	double bytes[TICKS];
 };
 
-void draw_chart(const char *path, const char *title,
-		const struct series *series, uint32_t count);
+struct panel {
+	const char *title;
+	struct series series[MAX_SERIES];
+	uint32_t count;
+};
+
+void draw_chart(const char *path, const char *title, const struct panel *panels,
+		uint32_t count);
 
 #endif

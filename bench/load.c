@@ -1,10 +1,14 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include <math.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 #include "load.h"
+
+#define SPINS_BEFORE_YIELD 4096U
 
 void fail(const char *what)
 {
@@ -18,6 +22,14 @@ void *allocate(size_t count, size_t size)
 
 	require(memory, "calloc");
 	return memory;
+}
+
+void *allocate_lines(size_t size)
+{
+	void *memory = NULL;
+
+	require(!posix_memalign(&memory, CACHE_LINE, size), "posix_memalign");
+	return memset(memory, 0, size);
 }
 
 uint64_t clock_ns(void)
@@ -53,7 +65,7 @@ static void *connection_at(const struct contender *contender,
 struct traffic *traffic_open(const struct contender *contender, void *pool,
 			     const struct load *load)
 {
-	struct traffic *traffic = allocate(1, sizeof(*traffic));
+	struct traffic *traffic = allocate_lines(sizeof(*traffic));
 	uint64_t seed = 1;
 
 	traffic->load = *load;
@@ -87,4 +99,24 @@ void traffic_close(const struct contender *contender, struct traffic *traffic)
 	free(traffic->order);
 	free(traffic->connections);
 	free(traffic);
+}
+
+void await_count(const struct counter *counter, uint32_t count)
+{
+	for (uint32_t spins = 1;
+	     atomic_load_explicit(&counter->value, memory_order_acquire) <
+	     count;
+	     spins++) {
+		/* The other thread may be waiting for this very CPU. */
+		if (spins % SPINS_BEFORE_YIELD == 0)
+			sched_yield();
+	}
+}
+
+void traffic_end_relay(struct traffic *traffic, uint32_t sends)
+{
+	traffic->visit = (traffic->visit + sends) % traffic->load.connections;
+	traffic->oldest += sends;
+	traffic->posted.value = 0;
+	traffic->polled.value = 0;
 }

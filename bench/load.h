@@ -8,6 +8,7 @@
 #ifndef BENCH_LOAD_H
 #define BENCH_LOAD_H
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -17,6 +18,9 @@
 #define RING_SIZE (RING_DEPTH * SLOT_SIZE)
 #define WINDOW 256U
 #define MAX_BATCH 16U
+#define CACHE_LINE 64
+/* A poster and a poller tell each other of this many sends at a time. */
+#define RELAY_BATCH 16U
 #define SHORTEST_MESSAGE 64U
 #define LONGEST_MESSAGE 65536U
 /* A prime, so that a connection sends another length at each visit. */
@@ -41,6 +45,11 @@ struct flight {
 	uint64_t ticket;
 };
 
+/* One thread writes it while another spins on it. */
+struct counter {
+	_Alignas(CACHE_LINE) atomic_uint value;
+};
+
 /* One thread's share of a load, on one contender. */
 struct traffic {
 	struct load load;
@@ -49,8 +58,15 @@ struct traffic {
 	uint32_t *order;
 	uint32_t visit;
 	uint32_t oldest;
-	struct flight flights[WINDOW];
 	uint32_t lengths[LENGTHS];
+	_Alignas(CACHE_LINE) struct flight flights[WINDOW];
+	/* Sends started and finished so far in a relay; 0 between relays. */
+	struct counter posted, polled;
+};
+
+enum role {
+	POSTER,
+	POLLER
 };
 
 struct contender {
@@ -63,6 +79,8 @@ struct contender {
 	void (*disconnect)(void *connection);
 	/* Without @more, it finishes what is in flight and starts nothing. */
 	void (*run)(struct traffic *traffic, uint64_t sends, bool more);
+	/* Optional: one thread's half of @sends, a multiple of RELAY_BATCH. */
+	void (*relay)(struct traffic *traffic, uint32_t sends, enum role role);
 };
 
 /* @load has the length of this very message. */
@@ -107,6 +125,70 @@ static always_inline void drive(struct traffic *traffic, uint64_t sends,
 		      finish);                                               \
 	}
 
+/* Spins until the other thread of a relay has counted to @count. */
+void await_count(const struct counter *counter, uint32_t count);
+
+/* The starting half of drive(). A flight is free once it has been polled. */
+static always_inline void post_all(struct traffic *traffic, uint32_t sends,
+				   size_t connection_size, start_fn *start)
+{
+	struct load load = traffic->load;
+	const uint32_t *order = traffic->order;
+	char *connections = traffic->connections;
+	uint32_t visit = traffic->visit, next = traffic->oldest;
+	void *pool = traffic->pool;
+
+	for (uint32_t done = RELAY_BATCH; done <= sends; done += RELAY_BATCH) {
+		await_count(&traffic->polled, done);
+		for (uint32_t i = 0; i < RELAY_BATCH; i++) {
+			struct flight *flight =
+				&traffic->flights[next++ % WINDOW];
+			void *connection =
+				connections + order[visit] * connection_size;
+
+			load.length = traffic->lengths[next % LENGTHS];
+			flight->ticket = start(&load, pool, connection);
+			flight->connection = connection;
+			if (++visit == load.connections)
+				visit = 0;
+		}
+		atomic_store_explicit(&traffic->posted.value, done,
+				      memory_order_release);
+	}
+}
+
+/* The finishing half. It begins with the window that is in flight already. */
+static always_inline void poll_all(struct traffic *traffic, uint32_t sends,
+				   finish_fn *finish)
+{
+	uint32_t oldest = traffic->oldest;
+	void *pool = traffic->pool;
+
+	for (uint32_t done = RELAY_BATCH; done <= sends; done += RELAY_BATCH) {
+		if (done > WINDOW)
+			await_count(&traffic->posted, done - WINDOW);
+		for (uint32_t i = 0; i < RELAY_BATCH; i++) {
+			struct flight *flight =
+				&traffic->flights[oldest++ % WINDOW];
+
+			finish(pool, flight->connection, flight->ticket);
+		}
+		atomic_store_explicit(&traffic->polled.value, done,
+				      memory_order_release);
+	}
+}
+
+#define DEFINE_RELAY(name, connection_type, start, finish)                \
+	static void name(struct traffic *traffic, uint32_t sends,         \
+			 enum role role)                                  \
+	{                                                                 \
+		if (role == POSTER)                                       \
+			post_all(traffic, sends, sizeof(connection_type), \
+				 start);                                  \
+		else                                                      \
+			poll_all(traffic, sends, finish);                 \
+	}
+
 /* Has the address computed, as a caller that writes there would. */
 static always_inline void use(const void *addr)
 {
@@ -117,9 +199,13 @@ static always_inline void use(const void *addr)
 struct traffic *traffic_open(const struct contender *contender, void *pool,
 			     const struct load *load);
 void traffic_close(const struct contender *contender, struct traffic *traffic);
+/* Moves on by @sends, once both threads of a relay have finished. */
+void traffic_end_relay(struct traffic *traffic, uint32_t sends);
 
 __attribute__((noreturn)) void fail(const char *what);
 void *allocate(size_t count, size_t size);
+/* Zeroed too, and on cache lines of its own. */
+void *allocate_lines(size_t size);
 uint64_t clock_ns(void);
 uint32_t random_below(uint64_t *state, uint32_t limit);
 /* Log-uniform, from SHORTEST_MESSAGE to LONGEST_MESSAGE. */

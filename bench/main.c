@@ -18,10 +18,12 @@ static const struct group {
 	const char *name;
 	void (*run)(const struct settings *settings);
 } groups[] = {
-	{ "memory", bench_memory },   { "cold", bench_cold },
-	{ "threads", bench_threads }, { "paths", bench_paths },
-	{ "leases", bench_leases },   { "scale", bench_scale },
-	{ "tail", bench_tail },	      { "upkeep", bench_upkeep },
+	{ "memory", bench_memory }, { "cold", bench_cold },
+	{ "sparse", bench_sparse }, { "leases", bench_leases },
+	{ "poller", bench_poller }, { "threads", bench_threads },
+	{ "paths", bench_paths },   { "buffers", bench_buffers },
+	{ "scale", bench_scale },   { "tail", bench_tail },
+	{ "upkeep", bench_upkeep },
 };
 
 static uint32_t group_bit(const char *name)

@@ -1,20 +1,14 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/*
- * Memory over time: what a pool has taken, plus its records. Nothing writes to
- * the rings, so the growth of the resident set is libdca's records alone.
- */
-#include <malloc.h>
+/* Memory over time: every holder carries the same quiet spell, burst and calm. */
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "bench.h"
 #include "chart.h"
+#include "holders.h"
 #include "ours.h"
-#include "peers.h"
 #include "report.h"
 
-#define CONNECTIONS 20000U
 #define IDLE_QPS 1000000U
 #define BURST_START (5 * TICKS_PER_SECOND)
 #define BURST_END (7 * TICKS_PER_SECOND)
@@ -23,185 +17,197 @@
 #define TICK_NS (UINT64_C(1000000000) / TICKS_PER_SECOND)
 #define MIB (1024.0 * 1024.0)
 
-static double resident_bytes(void)
-{
-	char line[128], *resident;
-	FILE *statm;
+_Static_assert(SIGNAL_EVERY + MOST_SENDS <= MOST_IN_FLIGHT,
+	       "each has a ticket");
 
-	malloc_trim(0);
-	statm = fopen("/proc/self/statm", "r");
-	require(statm && fgets(line, sizeof(line), statm), "reading statm");
-	fclose(statm);
-	(void)strtod(line, &resident);
-	return strtod(resident, NULL) * (double)sysconf(_SC_PAGESIZE);
-}
-
-/* What one connection has sent. A ring is held while head is not tail. */
-struct sender {
-	union {
-		struct dca_qp *qp;
-		void *ring;
-	};
-	uint32_t head, tail;
-	uint32_t last_tick;
+struct story {
+	const char *name;
+	uint32_t connections;
+	uint32_t length; /* of each message; 0 is a log-uniform mix */
+	/* The first finds the peaks, and ratios are to it. */
+	const struct holder *holders[MAX_SERIES];
 };
 
-struct run {
-	struct dca_pool *ours; /* or else the peer */
-	void *peer;
-	struct sender *senders;
+static const struct story stories[] = {
+	{ "20,000 connections, 64 B",
+	  20000,
+	  SLOT_SIZE,
+	  { &hold_nothing_more, &hold_static_rings, &hold_ucx_rings,
+	    &hold_ucx_buffers, &hold_dpdk_buffers, &hold_paged, &hold_sparse,
+	    &hold_leases } },
+	{ "2,000 connections, 64 B to 64 KiB",
+	  2000,
+	  0,
+	  { &hold_nothing_more, &hold_ucx_buffers, &hold_dpdk_buffers,
+	    &hold_sparse, &hold_leases } },
 };
 
-static void post(struct run *run, struct sender *sender, uint32_t count)
-{
-	struct dca_slot slots[MOST_SENDS];
+struct telling {
+	const struct story *story;
+	const struct holder *holder;
+	struct run run;
+};
 
-	if (run->ours)
-		require(!dca_qp_claim(sender->qp, DCA_RING_SEND, count, slots),
-			"dca_qp_claim");
-	else if (sender->head == sender->tail)
-		sender->ring = ucx_get(run->peer);
-	sender->head += count;
+static uint32_t length_of(const struct telling *telling,
+			  const struct sender *sender, uint32_t seq)
+{
+	/* Mixed well, so that the first number of each seed is as good as any. */
+	uint64_t seed =
+		((uint64_t)(sender - telling->run.senders) << 32 | seq) *
+		UINT64_C(0x9e3779b97f4a7c15);
+
+	seed ^= seed >> 29;
+	return telling->story->length ? telling->story->length :
+					random_length(&seed);
 }
 
-static void retire(struct run *run, struct sender *sender, uint32_t tail)
+static void post(struct telling *telling, struct sender *sender, uint32_t count)
 {
-	if ((int32_t)(tail - sender->tail) <= 0)
-		return;
-	sender->tail = tail;
-	if (run->ours)
-		require(!dca_qp_complete(sender->qp, DCA_RING_SEND, tail - 1),
-			"dca_qp_complete");
-	else if (tail == sender->head)
-		ucx_put(run->peer, sender->ring);
+	struct run *run = &telling->run;
+
+	for (; count; count--, sender->head++) {
+		uint32_t length = length_of(telling, sender, sender->head);
+		uint32_t class = class_of(length);
+
+		run->bytes_in_flight += length;
+		if (++run->out[class] > run->peaks[class])
+			run->peaks[class] = run->out[class];
+		if (telling->holder->start)
+			sender->tickets[sender->head % MOST_IN_FLIGHT] =
+				telling->holder->start(run, sender, length);
+	}
+}
+
+static void retire(struct telling *telling, struct sender *sender,
+		   uint32_t tail)
+{
+	struct run *run = &telling->run;
+
+	for (; sender->tail < tail; sender->tail++) {
+		uint32_t length = length_of(telling, sender, sender->tail);
+
+		run->bytes_in_flight -= length;
+		run->out[class_of(length)]--;
+		if (telling->holder->finish)
+			telling->holder->finish(
+				run, sender,
+				sender->tickets[sender->tail % MOST_IN_FLIGHT]);
+	}
 }
 
 /*
  * Each second another 1% of the connections send, and in the burst all do. An
  * unsignaled tail is flushed after a second of silence, in every pool alike.
  */
-static void send_for_a_tick(struct run *run, uint32_t tick, uint64_t *seed)
+static void send_for_a_tick(struct telling *telling, uint32_t tick,
+			    uint64_t *seed)
 {
 	bool burst = tick >= BURST_START && tick < BURST_END;
 
-	for (uint32_t i = 0; i < CONNECTIONS; i++) {
-		struct sender *sender = &run->senders[i];
+	for (uint32_t i = 0; i < telling->run.connections; i++) {
+		struct sender *sender = &telling->run.senders[i];
 
 		if (tick - sender->last_tick > TICKS_PER_SECOND)
-			retire(run, sender, sender->head);
-		retire(run, sender, sender->head - sender->head % SIGNAL_EVERY);
+			retire(telling, sender, sender->head);
+		retire(telling, sender,
+		       sender->head - sender->head % SIGNAL_EVERY);
 		if (burst || i % 100 == tick / TICKS_PER_SECOND) {
-			post(run, sender, 1 + random_below(seed, MOST_SENDS));
+			post(telling, sender,
+			     1 + random_below(seed, MOST_SENDS));
 			sender->last_tick = tick;
 		}
 	}
 }
 
-enum kind {
-	PEER_POOL,
-	PAGED,
-	SPARSE
-};
-
-static void record(enum kind kind, struct series *series)
+static void record(struct telling *telling, struct series *series)
 {
-	struct run run = { .senders = allocate(CONNECTIONS,
-					       sizeof(*run.senders)) };
+	const struct holder *holder = telling->holder;
+	struct run *run = &telling->run;
 	uint64_t seed = 1;
-	double before;
 
-	for (uint32_t i = 0; i < CONNECTIONS; i++)
-		run.senders[i].last_tick = TICKS;
-	before = resident_bytes();
-	if (kind == PEER_POOL)
-		run.peer = ucx_open_rings();
-	else
-		run.ours = ours_open_pool(0, 0);
-	for (uint32_t i = 0; run.ours && i < CONNECTIONS; i++)
-		run.senders[i].qp =
-			ours_open_qp(run.ours, SLOT_SIZE,
-				     kind == SPARSE ? DCA_QP_SPARSE : 0);
-
+	/* It is written now, so that it is resident before any holder looks. */
+	run->senders = allocate_lines(run->connections * sizeof(*run->senders));
+	if (holder->open)
+		holder->open(run);
+	series->name = holder->name;
+	series->colour = holder->colour;
 	for (uint32_t tick = 0; tick < TICKS; tick++) {
-		send_for_a_tick(&run, tick, &seed);
-		if (!run.ours) {
-			series->bytes[tick] = (double)ucx_bytes(run.peer);
-			continue;
-		}
-		dca_pool_maintain(run.ours, tick * TICK_NS, NULL);
-		series->bytes[tick] =
-			(double)ours_stats(run.ours).registered_bytes +
-			resident_bytes() - before;
+		send_for_a_tick(telling, tick, &seed);
+		series->bytes[tick] = holder->bytes(run, tick * TICK_NS);
 	}
-
-	for (uint32_t i = 0; i < CONNECTIONS; i++) {
-		retire(&run, &run.senders[i], run.senders[i].head);
-		if (run.ours)
-			dca_qp_destroy(run.senders[i].qp);
-	}
-	if (run.ours)
-		ours_close_pool(run.ours);
-	else
-		ucx_close(run.peer);
-	free(run.senders);
+	for (uint32_t i = 0; i < run->connections; i++)
+		retire(telling, &run->senders[i], run->senders[i].head);
+	if (holder->close)
+		holder->close(run);
+	free(run->senders);
 }
 
-static void report_tick(const char *work, const struct series *series,
-			uint32_t count, uint32_t tick)
+static void report_tick(const struct panel *panel, const char *when,
+			uint32_t tick)
 {
-	for (uint32_t i = 0; i < count; i++)
+	const struct series *series = panel->series;
+	char work[96];
+
+	snprintf(work, sizeof(work), "Memory: %s, %s", panel->title, when);
+	for (uint32_t i = 0; i < panel->count; i++)
 		report((struct result){
 			work, series[i].name, series[i].bytes[tick] / MIB,
 			"MiB", series[i].bytes[tick] / series[0].bytes[tick],
 			i ? series[0].name : NULL });
 }
 
+static void tell(const struct story *story, struct panel *panel)
+{
+	struct telling telling = {
+		.story = story,
+		.run.connections = story->connections,
+		.run.longest = story->length ? story->length : LONGEST_MESSAGE,
+	};
+
+	panel->title = story->name;
+	for (; panel->count < MAX_SERIES && story->holders[panel->count];
+	     panel->count++) {
+		telling.holder = story->holders[panel->count];
+		record(&telling, &panel->series[panel->count]);
+	}
+	report_tick(panel, "1% active", BURST_START - 1);
+	report_tick(panel, "100% active", BURST_END - 1);
+	report_tick(panel, "1% active after the burst", TICKS - 1);
+}
+
 static void measure_idle_qps(void)
 {
 	struct dca_pool *pool = ours_open_pool(0, 0);
-	struct sender *senders = allocate(IDLE_QPS, sizeof(*senders));
-	struct run run = { .ours = pool };
-	double before;
+	void **qps = allocate_lines(IDLE_QPS * sizeof(*qps));
+	double before = resident_bytes();
 
-	for (uint32_t i = 0; i < IDLE_QPS; i++)
-		senders[i].last_tick = TICKS;
-	before = resident_bytes();
 	for (uint32_t i = 0; i < IDLE_QPS; i++) {
-		senders[i].qp = ours_open_qp(pool, SLOT_SIZE, 0);
-		post(&run, &senders[i], 1);
-		retire(&run, &senders[i], 1);
+		struct sender sender = { .qp = ours_open_qp(pool, SLOT_SIZE,
+							    0) };
+
+		hold_paged.finish(NULL, &sender,
+				  hold_paged.start(NULL, &sender, SLOT_SIZE));
+		qps[i] = sender.qp;
 	}
 	report((struct result){
 		"Host memory per idle QP, of 1,000,000", "libdca",
 		(resident_bytes() - before) / IDLE_QPS, "bytes", 0, NULL });
 	for (uint32_t i = 0; i < IDLE_QPS; i++)
-		dca_qp_destroy(senders[i].qp);
+		dca_qp_destroy(qps[i]);
 	ours_close_pool(pool);
-	free(senders);
+	free(qps);
 }
 
 void bench_memory(const struct settings *settings)
 {
-	static struct series series[] = {
-		{ .name = "static rings", .colour = "#777" },
-		{ .name = "ucs_mpool", .colour = "#c0570b" },
-		{ .name = "libdca", .colour = "#1565c0" },
-		{ .name = "libdca, sparse", .colour = "#1b7f4b" },
-	};
-	uint32_t count = ARRAY_SIZE(series);
+	struct panel *panels =
+		allocate_lines(ARRAY_SIZE(stories) * sizeof(*panels));
 
-	for (uint32_t tick = 0; tick < TICKS; tick++)
-		series[0].bytes[tick] = (double)CONNECTIONS * RING_SIZE;
-	for (enum kind kind = PEER_POOL; kind <= SPARSE; kind++)
-		record(kind, &series[1 + kind]);
-
-	report_tick("Memory, 1% active", series, count, BURST_START - 1);
-	report_tick("Memory, 100% active", series, count, BURST_END - 1);
-	report_tick("Memory, 1% active after the burst", series, count,
-		    TICKS - 1);
-	draw_chart(
-		settings->svg_path,
-		"Pinned memory and records: 20,000 connections, 1% active but for one burst",
-		series, count);
+	for (size_t i = 0; i < ARRAY_SIZE(stories); i++)
+		tell(&stories[i], &panels[i]);
+	draw_chart(settings->svg_path,
+		   "Pinned memory and records, 1% active but for one burst",
+		   panels, ARRAY_SIZE(stories));
+	free(panels);
 	measure_idle_qps();
 }

@@ -296,38 +296,47 @@ DEFINE_RUN(run_two_rings, struct connection, claim_two_rings,
 	   complete_two_rings)
 DEFINE_RUN(run_tokens, struct connection, claim_token, complete_token)
 DEFINE_RUN(run_leases, struct connection, get_lease, put_lease)
+DEFINE_RELAY(relay_one, struct connection, claim_one, complete)
+DEFINE_RELAY(relay_bytes, struct connection, claim_bytes, complete)
+DEFINE_RELAY(relay_leases, struct connection, get_lease, put_lease)
 
-#define OURS(name, open_pool, connect, disconnect, run)                      \
-	{                                                                    \
-		name, open_pool, ours_close_pool, sizeof(struct connection), \
-			connect, disconnect, run                             \
+#define OURS(title, open, ...)                                            \
+	{                                                                 \
+		.name = (title), .open_pool = (open),                     \
+		.close_pool = ours_close_pool,                            \
+		.connection_size = sizeof(struct connection), __VA_ARGS__ \
 	}
+#define ON_QPS(how) .connect = (how), .disconnect = disconnect
 
 const struct contender ours_single =
-	OURS("libdca", open_single, connect_paged, disconnect, run_one);
+	OURS("libdca", open_single, ON_QPS(connect_paged), .run = run_one);
 const struct contender ours_safe = OURS("libdca, thread-safe", open_safe,
-					connect_paged, disconnect, run_one);
+					ON_QPS(connect_paged), .run = run_one,
+					.relay = relay_one);
 const struct contender ours_batch =
-	OURS("libdca", open_single, connect_paged, disconnect, run_batch);
-const struct contender ours_tokens = OURS(
-	"libdca, tokens", open_single, connect_paged, disconnect, run_tokens);
+	OURS("libdca", open_single, ON_QPS(connect_paged), .run = run_batch);
+const struct contender ours_tokens = OURS("libdca, tokens", open_single,
+					  ON_QPS(connect_paged),
+					  .run = run_tokens);
 const struct contender ours_dest = OURS("libdca, destination cap", open_capped,
-					connect_paged_dest, disconnect,
-					run_one);
+					ON_QPS(connect_paged_dest),
+					.run = run_one);
 const struct contender ours_two_rings = OURS("libdca, two rings", open_safe,
-					     connect_two_rings, disconnect,
-					     run_two_rings);
+					     ON_QPS(connect_two_rings),
+					     .run = run_two_rings);
 const struct contender ours_placed = OURS("libdca, device-placed", open_placed,
-					  connect_placed, disconnect, run_one);
+					  ON_QPS(connect_placed),
+					  .run = run_one);
 const struct contender ours_sparse_single =
-	OURS("libdca", open_single, connect_sparse, disconnect, run_bytes);
-const struct contender ours_sparse_safe = OURS("libdca, thread-safe", open_safe,
-					       connect_sparse, disconnect,
-					       run_bytes);
-const struct contender ours_sparse_dest = OURS("libdca, destination cap",
-					       open_capped, connect_sparse_dest,
-					       disconnect, run_bytes);
+	OURS("libdca", open_single, ON_QPS(connect_sparse), .run = run_bytes);
+const struct contender ours_sparse_safe =
+	OURS("libdca, thread-safe", open_safe, ON_QPS(connect_sparse),
+	     .run = run_bytes, .relay = relay_bytes);
+const struct contender ours_sparse_dest =
+	OURS("libdca, destination cap", open_capped,
+	     ON_QPS(connect_sparse_dest), .run = run_bytes);
 const struct contender ours_leases_single =
-	OURS("libdca", open_single, NULL, NULL, run_leases);
-const struct contender ours_leases_safe =
-	OURS("libdca, thread-safe", open_safe, NULL, NULL, run_leases);
+	OURS("libdca", open_single, .run = run_leases);
+const struct contender ours_leases_safe = OURS("libdca, thread-safe", open_safe,
+					       .run = run_leases,
+					       .relay = relay_leases);

@@ -16,6 +16,11 @@ void *ucx_get(void *pool);
 void ucx_put(void *pool, void *ring);
 uint64_t ucx_bytes(const void *pool);
 
+/* The first thread starts DPDK. Any other enters it, to have caches of its own. */
+void dpdk_start(void);
+void dpdk_enter_thread(void);
+void dpdk_leave_thread(void);
+
 typedef void *get_fn(void *pool);
 typedef void put_fn(void *pool, void *buffer);
 
@@ -90,10 +95,11 @@ union ticket {
 	void *buffer;
 };
 
-#define PEER(name, open_pool, close_pool, run)                               \
+#define PEER(title, open, close, run_fn)                                     \
 	{                                                                    \
-		name, open_pool, close_pool, sizeof(struct peer_connection), \
-			NULL, NULL, run                                      \
+		.name = (title), .open_pool = (open), .close_pool = (close), \
+		.connection_size = sizeof(struct peer_connection),           \
+		.run = (run_fn)                                              \
 	}
 
 static inline uint32_t element_size(const struct load *load)

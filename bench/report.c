@@ -7,7 +7,7 @@
 #include "report.h"
 
 static FILE *json;
-static char last_work[80];
+static char last_work[96];
 
 void report_open(const char *json_path, const char *library)
 {
@@ -17,14 +17,36 @@ void report_open(const char *json_path, const char *library)
 	printf("Library: %s\n", library);
 }
 
-void report(struct result result)
+static void print_spread(struct spread spread)
+{
+	char text[48] = "";
+
+	if (spread.high)
+		snprintf(text, sizeof(text), "(%.2f to %.2f)", spread.low,
+			 spread.high);
+	printf(" %-20s", text);
+}
+
+static void write_spread(const char *key, struct spread spread)
+{
+	if (spread.high)
+		fprintf(json, ",\"%s\":[%.3f,%.3f]", key, spread.low,
+			spread.high);
+}
+
+void report_spread(struct result result, struct spread value,
+		   struct spread ratio)
 {
 	if (strcmp(result.work, last_work) != 0)
 		printf("\n%s\n", result.work);
-	printf("  %-28s %10.2f %-12s", result.contender, result.value,
+	printf("  %-28s %9.2f %-9s", result.contender, result.value,
 	       result.unit);
-	if (result.over)
-		printf(" %6.2fx %s", result.ratio, result.over);
+	print_spread(value);
+	if (result.over) {
+		printf(" %6.2fx", result.ratio);
+		print_spread(ratio);
+		printf(" %s", result.over);
+	}
 	printf("\n");
 	fflush(stdout);
 
@@ -32,11 +54,19 @@ void report(struct result result)
 		"%s\n{\"work\":\"%s\",\"contender\":\"%s\",\"value\":%.3f,\"unit\":\"%s\"",
 		*last_work ? "," : "", result.work, result.contender,
 		result.value, result.unit);
-	if (result.over)
+	write_spread("quartiles", value);
+	if (result.over) {
 		fprintf(json, ",\"ratio\":%.3f,\"over\":\"%s\"", result.ratio,
 			result.over);
+		write_spread("ratio_quartiles", ratio);
+	}
 	fputs("}", json);
 	snprintf(last_work, sizeof(last_work), "%s", result.work);
+}
+
+void report(struct result result)
+{
+	report_spread(result, (struct spread){ 0 }, (struct spread){ 0 });
 }
 
 void report_close(void)
@@ -56,4 +86,10 @@ double quantile(double *values, uint32_t count, double fraction)
 {
 	qsort(values, count, sizeof(*values), compare);
 	return values[(uint32_t)(fraction * (count - 1) + 0.5)];
+}
+
+struct spread quartiles(double *values, uint32_t count)
+{
+	return (struct spread){ quantile(values, count, 0.25),
+				quantile(values, count, 0.75) };
 }

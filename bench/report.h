@@ -14,13 +14,22 @@ struct result {
 	const char *over;
 };
 
+/* The quartiles over the rounds. */
+struct spread {
+	double low, high;
+};
+
 void report_open(const char *json_path, const char *library);
 void report(struct result result);
+/* A spread of zeros is not shown. */
+void report_spread(struct result result, struct spread value,
+		   struct spread ratio);
 void report_close(void);
 
 #define MEDIAN 0.5
 
 /* Sorts @values. */
 double quantile(double *values, uint32_t count, double fraction);
+struct spread quartiles(double *values, uint32_t count);
 
 #endif

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "bench.h"
+#include "classes.h"
 #include "ours.h"
-#include "peers.h"
 #include "report.h"
 
 #define SENDS_PER_TURN 500000U
@@ -33,13 +33,16 @@ static void *second_thread(void *arg)
 {
 	struct pair *pair = arg;
 
+	dpdk_enter_thread();
 	for (uint32_t round = 0; round < pair->rounds; round++)
 		send_together(pair, 1);
+	dpdk_leave_thread();
 	return NULL;
 }
 
-static void measure(const char *name, const struct contender *contender,
-		    int pool_count, uint32_t rounds)
+static void measure(const char *work, const char *name,
+		    const struct contender *contender, int pool_count,
+		    uint32_t rounds)
 {
 	struct pair pair = { .contender = contender, .rounds = rounds };
 	double *gains = allocate(rounds, sizeof(double));
@@ -64,13 +67,15 @@ static void measure(const char *name, const struct contender *contender,
 		alone = SENDS_PER_TURN / (double)(clock_ns() - start_ns);
 		both[round] = 2 * SENDS_PER_TURN / send_together(&pair, 0);
 		gains[round] = both[round] / alone;
+		both[round] *= 1000;
 	}
 	pthread_join(thread, NULL);
 
-	report((struct result){ "Cold sends on two threads", name,
-				1000 * quantile(both, rounds, MEDIAN),
-				"million/s", quantile(gains, rounds, MEDIAN),
-				"one thread" });
+	report_spread(
+		(struct result){ work, name, quantile(both, rounds, MEDIAN),
+				 "million/s", quantile(gains, rounds, MEDIAN),
+				 "one thread" },
+		quartiles(both, rounds), quartiles(gains, rounds));
 	pthread_barrier_destroy(&pair.barrier);
 	for (int i = 0; i < 2; i++)
 		traffic_close(contender, pair.traffic[i]);
@@ -82,8 +87,26 @@ static void measure(const char *name, const struct contender *contender,
 
 void bench_threads(const struct settings *settings)
 {
-	measure(ucx_rings_locked.name, &ucx_rings_locked, 1, settings->rounds);
-	measure(ours_safe.name, &ours_safe, 1, settings->rounds);
-	/* With nothing shared, this is what the machine allows. */
-	measure("libdca, a pool each", &ours_safe, 2, settings->rounds);
+	static const struct {
+		const char *work;
+		const struct contender *peer, *ours;
+	} works[] = {
+		{ "Cold sends on two threads", &ucx_rings_locked, &ours_safe },
+		{ "Sparse sends on two threads", &dpdk_sends_safe,
+		  &ours_sparse_safe },
+		{ "Leases on two threads", &dpdk_leases_safe,
+		  &ours_leases_safe },
+	};
+	uint32_t rounds = settings->rounds;
+
+	dpdk_start();
+	for (size_t i = 0; i < ARRAY_SIZE(works); i++) {
+		const struct contender *peer = works[i].peer,
+				       *ours = works[i].ours;
+
+		measure(works[i].work, peer->name, peer, 1, rounds);
+		measure(works[i].work, ours->name, ours, 1, rounds);
+		/* With nothing shared, this is what the machine allows. */
+		measure(works[i].work, "libdca, a pool each", ours, 2, rounds);
+	}
 }
