@@ -8,4 +8,3 @@ endforeach
 
 subdir('demo')
 subdir('verbs')
-subdir('hns')

@@ -1,32 +1,30 @@
 #!/bin/sh
 # Runs inside the guest of scripts/suites/vm-hns, and nowhere else.
-# usage: guest.sh MODULE PROGRAM_FOLDER
+# usage: guest.sh PROGRAM_FOLDER
 set -eu
 
-module=$1
-cd "$2"
-if [ ! -e /job/command ]; then
-	echo "guest.sh: this loads a test module, so it runs only under scripts/vm" >&2
-	exit 1
-fi
+controls=/sys/module/hns_standin/parameters
 
-reload() {
-	[ ! -e /sys/module/hns_standin ] || rmmod hns_standin
-	insmod "$module" "$@"
-}
+"${0%/*}/stock.sh"
+cd "$1"
 
-reload no_dca=1
+echo 6.1 >$controls/generation
 CK_RUN_CASE=no_dca ./guest_kernel
 
-for early in 0 1; do
-	[ $early -eq 0 ] || export HNS_NUMBERING=2021
-	echo "REG numbering: ${HNS_NUMBERING:-later}"
-	reload numbering_2021=$early
+for generation in 2021 6.6; do
+	echo "As $generation:"
+	echo $generation >$controls/generation
+	export HNS_NUMBERING=$generation
 	./guest_dispatch
 	CK_RUN_CASE=dca ./guest_kernel
 	./guest_provider
 done
 
+echo absent >$controls/state
+rdma link add rxe0 type rxe netdev dummy0
+CK_RUN_CASE=no_hns ./guest_kernel
+
+rmmod hns_standin
 if dmesg | grep -E 'WARNING:|BUG:'; then
 	exit 1
 fi

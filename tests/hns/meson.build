@@ -42,9 +42,10 @@ foreach name : ['dispatch', 'provider']
   program = executable(
     'test_' + name,
     'test_@0@.c'.format(name),
+    'provider.c',
     'rig/model.c',
     'rig/rig.c',
-    dependencies: [hns_provider_dep, hns_model_dep, runner_dep],
+    dependencies: [hns_model_dep, runner_dep],
   )
   foreach numbering : ['2021', 'later']
     test(
@@ -62,9 +63,11 @@ foreach name : ['dispatch', 'kernel', 'provider']
     'guest_' + name,
     'test_@0@.c'.format(name),
     'model/wire.c',
+    'provider.c',
     'rig/kernel.c',
     'rig/rig.c',
-    dependencies: [hns_provider_dep, libdca_dep, runner_dep],
+    'rig/uverbs.c',
+    dependencies: [libdca_dep, runner_dep],
     build_by_default: false,
   )
 endforeach

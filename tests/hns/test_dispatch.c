@@ -32,7 +32,6 @@ static struct wire_call reg_call(void)
 
 static void setup(void)
 {
-	const struct standin_qp_request shape = { { PAGE, PAGE, 0 }, 0 };
 	struct wire_call reg;
 
 	rig_open();
@@ -42,7 +41,8 @@ static void setup(void)
 	reg = reg_call();
 	ck_assert_int_eq(execute(&reg), 0);
 	mem_handle = reg.handle;
-	ck_assert_int_eq(rig_create_qp(&shape, &qp), 0);
+	/* A page of WQEs, and a page of extended SGEs. */
+	ck_assert_int_eq(rig_create_qp(64, 3, &qp), 0);
 }
 
 static void teardown(void)

@@ -29,32 +29,33 @@ static void assert_unsupported(int fd, const char *why)
 	close(fd);
 }
 
-START_TEST(soft_roce_is_refused)
+START_TEST(another_driver_is_refused)
 {
-	assert_unsupported(rig_open_device("rxe0", NULL),
+	assert_unsupported(rig_open_device(),
 			   "the device is not an hns device");
 }
 END_TEST
 
 START_TEST(a_driver_without_dca_is_refused)
 {
-	struct standin_context_reply reply;
-
-	assert_unsupported(rig_open_device("hns_standin", &reply),
+	assert_unsupported(rig_open_device(),
 			   "the kernel's hns driver has no DCA");
 }
 END_TEST
 
 /* Root may pin beyond its limit, so give up every capability. */
-static void limit_locked_memory(rlim_t bytes)
+static void open_with_memlock(rlim_t bytes)
 {
 	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3,
 						   0 };
 	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
 
+	/* First, because uverbs takes commands only as the opener. */
+	ck_assert_int_eq(syscall(SYS_capset, &header, none), 0);
+	rig_open();
+	bytes += rig_own_pinned_bytes();
 	ck_assert_int_eq(
 		setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ bytes, bytes }), 0);
-	ck_assert_int_eq(syscall(SYS_capset, &header, none), 0);
 }
 
 START_TEST(memlock_refuses_growth_and_the_pool_goes_on)
@@ -63,23 +64,21 @@ START_TEST(memlock_refuses_growth_and_the_pool_goes_on)
 	struct dca_qp_attr attr = { .struct_size = sizeof(attr) };
 	struct hns_model_qp kernel[MEMLOCK_UNITS + 1];
 	struct dca_qp *qps[MEMLOCK_UNITS + 1];
-	struct standin_qp_request shape;
 	struct dca_backend *backend;
 	struct dca_pool *pool;
 	struct dca_slot slot;
 
-	limit_locked_memory(MEMLOCK_UNITS * UNIT_SIZE);
-	rig_open();
+	open_with_memlock(MEMLOCK_UNITS * UNIT_SIZE);
 	ck_assert_int_eq(dca_hns_backend_create_fd(rig.fd, &rig.attr, &backend),
 			 0);
 	ck_assert_int_eq(dca_pool_create(backend, NULL, &pool), 0);
 	ck_assert_int_eq(dca_hns_fill_qp_rings(UNIT_SIZE / 64, 0, 0, 0, &attr),
 			 0);
-	shape = hns_model_shape(&attr);
 	for (int i = 0; i <= MEMLOCK_UNITS; i++) {
 		struct dca_hns_qp_attr reply = { .struct_size = sizeof(reply) };
 
-		ck_assert_int_eq(rig_create_qp(&shape, &kernel[i]), 0);
+		ck_assert_int_eq(rig_create_qp(attr.send.depth, 1, &kernel[i]),
+				 0);
 		reply.cap_flags = kernel[i].cap_flags;
 		reply.handle = kernel[i].handle;
 		ck_assert_int_eq(
@@ -113,13 +112,16 @@ Suite *test_suite(void)
 	Suite *suite = suite_create("hns kernel");
 	TCase *dca = tcase_create("dca");
 	TCase *no_dca = tcase_create("no_dca");
+	TCase *no_hns = tcase_create("no_hns");
 
 	tcase_set_timeout(dca, 60);
 	tcase_add_test(dca, memlock_refuses_growth_and_the_pool_goes_on);
 	suite_add_tcase(suite, dca);
 	tcase_set_timeout(no_dca, 60);
-	tcase_add_test(no_dca, soft_roce_is_refused);
 	tcase_add_test(no_dca, a_driver_without_dca_is_refused);
 	suite_add_tcase(suite, no_dca);
+	tcase_set_timeout(no_hns, 60);
+	tcase_add_test(no_hns, another_driver_is_refused);
+	suite_add_tcase(suite, no_hns);
 	return suite;
 }

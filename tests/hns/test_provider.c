@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The example provider on the backend, run on the model and in a guest. Each
+ * A small provider on the backend, run on the model and in a guest. Each
  * completion carries a digest of the bytes that the device found by way of its
  * own pages, and must match the digest of the bytes that were posted.
  */
+#include <endian.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <pthread.h>
@@ -14,7 +15,6 @@
 #include <libdca/dca.h>
 
 #include "provider.h"
-#include "rig/rig.h"
 #include "runner.h"
 
 #define QPS 1000
@@ -33,58 +33,11 @@ struct connection {
 
 static struct connection connections[QPS];
 static struct dca_backend *backend;
-static struct provider provider;
-static uint64_t now_ns, pinned_at_start, checked;
-static uint32_t connected, awaited;
+static struct dca_pool *pool;
+static uint64_t now_ns, checked;
+static uint32_t connected, awaited, payload_key;
 static unsigned int seed;
 static uint8_t payload[4096];
-
-static int create_qp(void *context, struct dca_qp_attr *attr,
-		     struct dca_hns_qp_attr *reply)
-{
-	const struct standin_qp_request shape = hns_model_shape(attr);
-	struct hns_model_qp qp = { 0 };
-	int ret = rig_create_qp(&shape, &qp);
-
-	(void)context;
-	attr->qp_num = qp.qp_num;
-	reply->handle = qp.handle;
-	reply->cap_flags = qp.cap_flags;
-	return ret;
-}
-
-static int modify_qp(void *context, uint32_t handle, enum provider_state state,
-		     uint32_t *dcan)
-{
-	(void)context;
-	return rig_modify_qp(handle, (enum standin_state)state, dcan);
-}
-
-static int destroy_qp(void *context, uint32_t handle)
-{
-	(void)context;
-	return rig_destroy_qp(handle);
-}
-
-static void ring_doorbell(void *context, uint32_t handle, uint32_t head)
-{
-	(void)context;
-	rig_doorbell(handle, head);
-}
-
-static int next_cqe(void *context, struct provider_cqe *cqe)
-{
-	struct standin_cqe raw = { 0 };
-	int ret = rig_poll(&raw);
-
-	(void)context;
-	*cqe = (struct provider_cqe){ raw.qp_num, raw.wqe_index, raw.status,
-				      raw.digest };
-	return ret;
-}
-
-static const struct provider_device device = { create_qp, modify_qp, destroy_qp,
-					       ring_doorbell, next_cqe };
 
 static uint32_t pick(uint32_t count)
 {
@@ -102,11 +55,10 @@ static void setup(void)
 	connected = awaited = 0;
 	checked = 0;
 	rig_open();
-	pinned_at_start = rig_pinned_bytes();
-	provider.device = &device;
+	payload_key = rig_register(payload, sizeof(payload));
 	ck_assert_int_eq(dca_hns_backend_create_fd(rig.fd, &rig.attr, &backend),
 			 0);
-	ck_assert_int_eq(dca_pool_create(backend, &attr, &provider.pool), 0);
+	ck_assert_int_eq(dca_pool_create(backend, &attr, &pool), 0);
 }
 
 static void teardown(void)
@@ -114,26 +66,26 @@ static void teardown(void)
 	while (connected)
 		ck_assert_int_eq(
 			provider_destroy_qp(&connections[--connected].qp), 0);
-	ck_assert_int_eq(dca_pool_destroy(provider.pool), 0);
+	ck_assert_int_eq(dca_pool_destroy(pool), 0);
 	ck_assert_int_eq(dca_backend_destroy(backend), 0);
 	/* Before the close, which would unpin whatever had leaked. */
-	ck_assert_uint_eq(rig_pinned_bytes(), pinned_at_start);
+	ck_assert_uint_eq(rig_pinned_bytes(), 0);
 	rig_close();
 }
 
 static void bring_up(struct connection *connection)
 {
 	connection->digest = STANDIN_EMPTY_DIGEST;
-	for (int state = PROVIDER_INIT; state <= PROVIDER_RTS; state++)
+	for (int state = STANDIN_INIT; state <= STANDIN_RTS; state++)
 		ck_assert_int_eq(provider_modify_qp(&connection->qp,
-						    (enum provider_state)state),
+						    (enum standin_state)state),
 				 0);
 }
 
 static void connect_qps(uint32_t count)
 {
 	for (; connected < count; connected++) {
-		ck_assert_int_eq(provider_create_qp(&provider, DEPTH, MAX_SGES,
+		ck_assert_int_eq(provider_create_qp(pool, DEPTH, MAX_SGES,
 						    &connections[connected].qp),
 				 0);
 		bring_up(&connections[connected]);
@@ -154,6 +106,7 @@ static int post(struct connection *connection, bool signaled)
 		sges[i] = (struct provider_sge){
 			.addr = payload + pick(sizeof(payload) - 32),
 			.length = 1 + pick(32),
+			.lkey = payload_key,
 		};
 		digest = standin_digest(digest, sges[i].addr, sges[i].length);
 	}
@@ -190,11 +143,11 @@ static int poll_all(void)
 	struct provider_completion done;
 	int ret;
 
-	while (!(ret = provider_poll_cq(&provider, &done))) {
-		if (done.status || done.vendor_data != done.wr_id)
+	while (!(ret = provider_poll_cq(pool, &done))) {
+		if (done.status || done.digest != done.wr_id)
 			ck_abort_msg("QP %u: status %u, digest %x, not %x",
-				     done.qp->qp_num, done.status,
-				     done.vendor_data, (uint32_t)done.wr_id);
+				     done.qp->qp_num, done.status, done.digest,
+				     (uint32_t)done.wr_id);
 		awaited--;
 		checked++;
 	}
@@ -211,19 +164,15 @@ static void tick(void)
 {
 	rig_wait(TICK_NS);
 	now_ns += TICK_NS;
-	ck_assert_int_eq(dca_pool_maintain(provider.pool, now_ns, NULL), 0);
-}
-
-static uint64_t pinned(void)
-{
-	return rig_pinned_bytes() - pinned_at_start;
+	ck_assert_int_eq(dca_pool_maintain(pool, now_ns, NULL), 0);
 }
 
 static void wait_until_nothing_is_pinned(void)
 {
-	for (int ticks = 0; ticks < PATIENCE_TICKS && pinned(); ticks++)
+	for (int ticks = 0; ticks < PATIENCE_TICKS && rig_pinned_bytes();
+	     ticks++)
 		tick();
-	ck_assert_uint_eq(pinned(), 0);
+	ck_assert_uint_eq(rig_pinned_bytes(), 0);
 }
 
 /* The key of the mem that has this page of the QP, or 0. */
@@ -252,7 +201,7 @@ START_TEST(a_thousand_qps_send_sleep_and_send_again)
 	uint32_t straddlers = 0;
 
 	connect_qps(QPS);
-	ck_assert_uint_eq(pinned(), 0);
+	ck_assert_uint_eq(rig_pinned_bytes(), 0);
 	/* Each later round resumes mid-ring, on pages that were another's. */
 	for (uint32_t round = 0; round < 3; round++) {
 		for (uint32_t i = 0; i < QPS; i++) {
@@ -262,9 +211,9 @@ START_TEST(a_thousand_qps_send_sleep_and_send_again)
 
 			ck_assert_int_eq(ret, 0);
 		}
-		ck_assert_int_eq(dca_pool_query(provider.pool, &stats), 0);
+		ck_assert_int_eq(dca_pool_query(pool, &stats), 0);
 		ck_assert_uint_eq(stats.attached_qps, QPS);
-		ck_assert_uint_eq(pinned(), stats.registered_bytes);
+		ck_assert_uint_eq(rig_pinned_bytes(), stats.registered_bytes);
 		straddlers = count_straddlers();
 		ck_assert_uint_gt(straddlers, 0);
 		drain();
@@ -275,7 +224,7 @@ START_TEST(a_thousand_qps_send_sleep_and_send_again)
 	       " mems, %u buffers across two; %" PRIu64
 	       " KiB pinned once idle\n",
 	       QPS, checked, stats.registered_bytes / 1024, stats.mems,
-	       straddlers, pinned() / 1024);
+	       straddlers, rig_pinned_bytes() / 1024);
 }
 END_TEST
 
@@ -302,25 +251,29 @@ START_TEST(qps_come_and_go_while_the_kernel_ages_others)
 }
 END_TEST
 
+static void assert_next_status(enum standin_cqe_status status)
+{
+	struct provider_completion done;
+
+	ck_assert_int_eq(provider_poll_cq(pool, &done), 0);
+	ck_assert_uint_eq(done.status, status);
+}
+
 START_TEST(err_flushes_and_reset_starts_afresh)
 {
 	struct connection *connection = &connections[0];
-	struct provider_completion done;
 
 	connect_qps(2);
 	ck_assert_int_eq(post_burst(connection, 5), 0);
 	drain();
 	for (int i = 0; i < 8; i++)
 		ck_assert_int_eq(post(connection, false), 0);
-	ck_assert_int_eq(provider_modify_qp(&connection->qp, PROVIDER_ERR), 0);
-	for (int i = 0; i < 8; i++) {
-		ck_assert_int_eq(provider_poll_cq(&provider, &done), 0);
-		ck_assert_uint_eq(done.status, STANDIN_CQE_FLUSHED);
-	}
+	ck_assert_int_eq(provider_modify_qp(&connection->qp, STANDIN_ERR), 0);
+	for (int i = 0; i < 8; i++)
+		assert_next_status(STANDIN_CQE_FLUSHED);
 	ck_assert_int_eq(post_burst(&connections[1], DEPTH), 0);
 
-	ck_assert_int_eq(provider_modify_qp(&connection->qp, PROVIDER_RESET),
-			 0);
+	ck_assert_int_eq(provider_modify_qp(&connection->qp, STANDIN_RESET), 0);
 	bring_up(connection);
 	for (int lap = 0; lap < 3; lap++) {
 		ck_assert_int_eq(post_burst(connection, DEPTH), 0);
@@ -330,21 +283,26 @@ START_TEST(err_flushes_and_reset_starts_afresh)
 }
 END_TEST
 
-/* This also shows that the device's check of the other tests can fail. */
-START_TEST(a_spoiled_wqe_takes_its_qp_alone_to_err)
+/* This also shows that the device's checks of the other tests can fail. */
+START_TEST(a_spoiled_wqe_stops_its_qp_alone)
 {
-	struct provider_completion done;
+	/* The owner bit, the QP number's two parts, the direct WQE's bit. */
+	static const uint32_t bits[] = { 7, 5, 30, 31 };
 	struct dca_slot slot;
 
 	connect_qps(2);
-	ck_assert_int_eq(post(&connections[0], false), 0);
+	for (int i = 0; i < 2; i++)
+		ck_assert_int_eq(post(&connections[0], false), 0);
 	ck_assert_int_eq(dca_qp_find_slot(connections[0].qp.rings,
 					  DCA_RING_SEND, 0, &slot, NULL),
 			 0);
-	memset(slot.addr, 0, sizeof(uint32_t));
-	ck_assert_int_eq(provider_poll_cq(&provider, &done), 0);
-	ck_assert_uint_eq(done.status, STANDIN_CQE_BAD_WQE);
-	ck_assert_int_eq(post(&connections[0], true), -EINVAL);
+	*(uint32_t *)slot.addr ^= htole32(1U << bits[_i]);
+	assert_next_status(STANDIN_CQE_BAD_WQE);
+	assert_next_status(STANDIN_CQE_FLUSHED);
+	ck_assert_uint_eq(rig_take_faults(), 1);
+
+	ck_assert_int_eq(post(&connections[0], false), 0);
+	assert_next_status(STANDIN_CQE_FLUSHED);
 	ck_assert_int_eq(post_burst(&connections[1], DEPTH), 0);
 	drain();
 }
@@ -380,10 +338,10 @@ START_TEST(the_device_goes_under_load)
 	ck_assert_msg(ret == -EPIPE || ret == -ENODEV || ret == -EIO, "%d",
 		      ret);
 
-	ck_assert_int_eq(dca_pool_grow(provider.pool, UNIT_SIZE), -ENODEV);
+	ck_assert_int_eq(dca_pool_grow(pool, UNIT_SIZE), -ENODEV);
 	for (uint32_t i = 0; i < QPS; i++)
 		ck_assert_int_eq(post(&connections[i], true), -ENODEV);
-	ck_assert_int_eq(dca_pool_query(provider.pool, &stats), 0);
+	ck_assert_int_eq(dca_pool_query(pool, &stats), 0);
 	ck_assert_uint_eq(stats.device_lost, 1);
 }
 END_TEST
@@ -398,7 +356,7 @@ Suite *test_suite(void)
 	tcase_add_test(tcase, a_thousand_qps_send_sleep_and_send_again);
 	tcase_add_test(tcase, qps_come_and_go_while_the_kernel_ages_others);
 	tcase_add_test(tcase, err_flushes_and_reset_starts_afresh);
-	tcase_add_test(tcase, a_spoiled_wqe_takes_its_qp_alone_to_err);
+	tcase_add_loop_test(tcase, a_spoiled_wqe_stops_its_qp_alone, 0, 4);
 	/* Last, because in a guest the device stays away. */
 	tcase_add_test(tcase, the_device_goes_under_load);
 	suite_add_tcase(suite, tcase);

@@ -32,12 +32,13 @@ void standin_host_restart_timer(struct standin *standin)
 	model->timer_ns = model->now_ns + STANDIN_AGEING_MS * NS_PER_MS;
 }
 
-int standin_host_read(void *to, uint64_t user_address, size_t size)
+void standin_host_fault(struct standin *standin, const char *what)
 {
-	if (!user_address)
-		return -EFAULT;
-	memcpy(to, (const void *)(uintptr_t)user_address, size);
-	return 0;
+	struct hns_model *model =
+		standin_container(standin, struct hns_model, standin);
+
+	model->stats.faults++;
+	model->stats.last_fault = what;
 }
 
 struct hns_model *model_lock_by_fd(int fd)
@@ -81,8 +82,10 @@ struct model_object *model_new_object(struct hns_model *model)
 	if (handle == model->object_room && !grow_objects(model))
 		return NULL;
 	object = calloc(1, sizeof(*object));
-	if (object)
+	if (object) {
 		object->handle = handle;
+		standin_link_init(&object->running);
+	}
 	model->objects[handle] = object;
 	return object;
 }
@@ -102,6 +105,7 @@ int model_find_object(struct hns_model *model, uint64_t handle, bool is_qp,
 
 static void release_object(struct hns_model *model, struct model_object *object)
 {
+	standin_unlink(&object->running);
 	if (object->is_qp && !model->removed)
 		standin_destroy_qp(&model->standin, &object->qp);
 	if (!object->mem)
@@ -171,6 +175,7 @@ struct hns_model *hns_model_create(const struct hns_model_attr *attr)
 	if (attr)
 		model->attr = *attr;
 	model->next_qp_num = FIRST_QP_NUM;
+	standin_link_init(&model->running);
 	pthread_mutex_init(&model->clock_mutex, NULL);
 	pthread_mutex_init(&model->mutex, NULL);
 	/* Any file will do: it keeps the number from being used otherwise. */
@@ -321,7 +326,6 @@ struct hns_model_stats hns_model_stats(struct hns_model *model)
 	stats = model->stats;
 	stats.free_bytes =
 		standin_free_pages(&model->standin) * STANDIN_PAGE_SIZE;
-	stats.faults += model->standin.faults;
 	pthread_mutex_unlock(&model->mutex);
 	return stats;
 }

@@ -29,10 +29,30 @@ struct hns_model_stats {
 	/*
 	 * Wrongs that a real kernel lets pass: DEREG of a mem in use or already
 	 * unmapped, DETACH of a QP that cannot detach, clearing the kernel's
-	 * lock bit, an ioctl after the close.
+	 * lock bit, a bad WQE or doorbell, an ioctl after the close.
 	 */
 	uint64_t faults;
+	const char *last_fault;
 };
+
+/* A send's completion. */
+struct standin_cqe {
+	uint32_t qp_num;
+	uint32_t wqe_index;
+	uint32_t status;
+	uint32_t digest; /* Of every payload byte since the QP's last RESET. */
+};
+
+#define STANDIN_EMPTY_DIGEST 2166136261U
+
+/* FNV-1a. */
+static inline uint32_t standin_digest(uint32_t digest, const uint8_t *bytes,
+				      size_t count)
+{
+	while (count--)
+		digest = (digest ^ *bytes++) * 16777619U;
+	return digest;
+}
 
 enum hns_model_point {
 	/* The handle is held. Setting call->result refuses the call. */
@@ -81,6 +101,8 @@ int hns_model_create_qp(struct hns_model *model,
 /* Steps RESET, INIT, RTR, RTS; or to RESET or ERR. @dcan may be NULL. */
 int hns_model_modify_qp(struct hns_model *model, uint32_t handle,
 			enum standin_state state, uint32_t *dcan);
+/* The kernel moves the QP to ERR by itself, as after a fatal event. */
+int hns_model_fail_qp(struct hns_model *model, uint32_t handle);
 int hns_model_destroy_qp(struct hns_model *model, uint32_t handle);
 /*
  * Make the device execute WQEs up to @head. A QP ages only if the device has
@@ -88,6 +110,9 @@ int hns_model_destroy_qp(struct hns_model *model, uint32_t handle);
  */
 int hns_model_doorbell(struct hns_model *model, uint32_t handle, uint32_t head);
 int hns_model_poll(struct hns_model *model, struct standin_cqe *cqe);
+/* Have the QP's next WQE complete with this status. */
+int hns_model_fail_wqe(struct hns_model *model, uint32_t handle,
+		       enum standin_cqe_status status);
 /* Count WQEs up to @head as executed, without reading them. */
 int hns_model_skip(struct hns_model *model, uint32_t handle, uint32_t head);
 /* A busy QP never looks idle. */

@@ -16,6 +16,9 @@ struct model_object {
 	int users; /* Readers, or MODEL_EXCLUSIVE. */
 	bool is_qp;
 	struct standin_qp qp;
+	struct standin_link running;
+	uint32_t digest;
+	enum standin_cqe_status next_status; /* For the QP's next good WQE. */
 	struct standin_mem *mem; /* NULL while nothing is pinned. */
 };
 
@@ -33,6 +36,7 @@ struct hns_model {
 	pthread_mutex_t clock_mutex; /* One ageing pass at a time. */
 	pthread_mutex_t mutex;
 	struct standin standin;
+	struct standin_link running; /* QPs with WQEs to execute or flush. */
 	struct model_object **objects;
 	uint32_t object_room;
 	uint32_t lowest_free_handle;
@@ -58,5 +62,9 @@ void model_free_object(struct hns_model *model, struct model_object *object);
 /* Lets go of the mutex while the hook runs. */
 void model_run_hook(struct hns_model *model, enum hns_model_point point,
 		    struct wire_call *call);
+
+/* hardware.c. Schedule follows anything that gives a QP work. */
+void model_schedule(struct hns_model *model, struct model_object *object);
+int model_next_cqe(struct hns_model *model, struct standin_cqe *cqe);
 
 #endif

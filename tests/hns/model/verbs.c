@@ -20,6 +20,7 @@ static int create_qp(struct hns_model *model,
 		return ret;
 	}
 	object->is_qp = true;
+	object->digest = STANDIN_EMPTY_DIGEST;
 	qp->cap_flags = standin_cap_flags(&object->qp);
 	qp->handle = object->handle;
 	qp->qp_num = object->qp.qp_num;
@@ -57,8 +58,25 @@ int hns_model_modify_qp(struct hns_model *model, uint32_t handle,
 
 	if (!ret)
 		ret = standin_modify_qp(&model->standin, &object->qp, state);
-	if (!ret && dcan)
+	if (ret)
+		return unlock(model, ret);
+	if (state == STANDIN_RESET)
+		object->digest = STANDIN_EMPTY_DIGEST;
+	model_schedule(model, object);
+	if (dcan)
 		*dcan = object->qp.dcan;
+	return unlock(model, 0);
+}
+
+int hns_model_fail_qp(struct hns_model *model, uint32_t handle)
+{
+	struct model_object *object;
+	int ret = lock_qp(model, handle, &object);
+
+	if (!ret) {
+		standin_fail_qp(&model->standin, &object->qp);
+		model_schedule(model, object);
+	}
 	return unlock(model, ret);
 }
 
@@ -79,8 +97,10 @@ int hns_model_doorbell(struct hns_model *model, uint32_t handle, uint32_t head)
 	struct model_object *object;
 	int ret = lock_qp(model, handle, &object);
 
-	if (!ret)
+	if (!ret) {
 		standin_doorbell(&model->standin, &object->qp, head);
+		model_schedule(model, object);
+	}
 	return unlock(model, ret);
 }
 
@@ -89,7 +109,18 @@ int hns_model_poll(struct hns_model *model, struct standin_cqe *cqe)
 	pthread_mutex_lock(&model->mutex);
 	if (model->removed)
 		return unlock(model, -EIO);
-	return unlock(model, standin_poll(&model->standin, cqe));
+	return unlock(model, model_next_cqe(model, cqe));
+}
+
+int hns_model_fail_wqe(struct hns_model *model, uint32_t handle,
+		       enum standin_cqe_status status)
+{
+	struct model_object *object;
+	int ret = lock_qp(model, handle, &object);
+
+	if (!ret)
+		object->next_status = status;
+	return unlock(model, ret);
 }
 
 int hns_model_skip(struct hns_model *model, uint32_t handle, uint32_t head)
@@ -98,7 +129,9 @@ int hns_model_skip(struct hns_model *model, uint32_t handle, uint32_t head)
 	int ret = lock_qp(model, handle, &object);
 
 	if (!ret) {
-		standin_unlink(&object->qp.running);
+		standin_unlink(&object->running);
+		object->qp.resume_at[STANDIN_SQ] = STANDIN_NO_OFFSET;
+		object->qp.resume_at[STANDIN_EXT_SGE] = STANDIN_NO_OFFSET;
 		object->qp.posted = head;
 		object->qp.executed = head;
 	}

@@ -1,242 +1,102 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
-/*
- * For test guests only: an RDMA device that claims to be hns, so that DCA calls
- * go through the real uverbs dispatcher and pin real pages. Unloading the
- * module removes the device, under its users if need be.
- */
-#include <linux/module.h>
-#include <linux/uaccess.h>
+/* The device and its one RoCE v2 port, as the RDMA core sees them. */
+#include <linux/netdevice.h>
+#include <net/addrconf.h>
+#include <rdma/ib_cache.h>
+#include <rdma/ib_mad.h>
 
 #include "module.h"
 
-#define MAX_STATUS_QPS (1U << 20)
+/* The core fills the GID table from this interface's addresses. */
+#define INTERFACE "dummy0"
+#define GID_TABLE_SIZE 32
+#define HIP09 0x130
+#define MAX_READS 128
+/* Odd, so it visits every number; large, so that QP numbers use all bits. */
+#define NUMBER_STRIDE 0x4f1bb
 
-static bool numbering_2021;
-module_param(numbering_2021, bool, 0444);
-MODULE_PARM_DESC(numbering_2021, "Number REG's attributes as in 2021");
-
-static bool no_dca;
-module_param(no_dca, bool, 0444);
-MODULE_PARM_DESC(no_dca, "Offer no DCA method");
-
-static uint faults;
-module_param(faults, uint, 0444);
-MODULE_PARM_DESC(faults, "Wrongs that the real driver would have let pass");
-
-struct device_state {
+struct standin_device {
 	struct ib_device ibdev;
 };
 
-struct pd {
-	struct ib_pd ibpd;
-};
+DEFINE_MUTEX(device_mutex);
+static struct standin_device *the_device;
 
-struct cq {
-	struct ib_cq ibcq;
-};
-
-static struct device_state *the_device;
-static atomic_t last_qp_num = ATOMIC_INIT(7);
-
-void *standin_host_alloc(size_t count, size_t size)
+int read_request(struct ib_udata *udata, void *request, size_t size)
 {
-	return kvcalloc(count, size, GFP_KERNEL);
+	memset(request, 0, size);
+	return ib_copy_from_udata(request, udata, min(size, udata->inlen));
 }
 
-void standin_host_free(void *memory)
+int write_reply(struct ib_udata *udata, void *reply, size_t size)
 {
-	kvfree(memory);
+	return ib_copy_to_udata(udata, reply, min(size, udata->outlen));
 }
 
-void standin_host_restart_timer(struct standin *standin)
+int device_publish(struct xarray *table, void *object, u32 *number)
 {
-	struct context *context =
-		container_of(standin, struct context, standin);
+	static u32 last;
+	int ret = -EBUSY;
 
-	mod_delayed_work(system_wq, &context->ageing,
-			 msecs_to_jiffies(STANDIN_AGEING_MS));
-}
-
-int standin_host_read(void *to, u64 user_address, size_t size)
-{
-	return copy_from_user(to, u64_to_user_ptr(user_address), size) ?
-		       -EFAULT :
-		       0;
-}
-
-struct standin *context_lock(struct context *context)
-{
-	mutex_lock(&context->mutex);
-	return &context->standin;
-}
-
-void context_unlock(struct context *context)
-{
-	if (context->standin.faults) {
-		kernel_param_lock(THIS_MODULE);
-		faults += context->standin.faults;
-		kernel_param_unlock(THIS_MODULE);
-		context->standin.faults = 0;
+	mutex_lock(&device_mutex);
+	for (u32 tries = 0; ret == -EBUSY && tries < MAX_QUEUES; tries++) {
+		last = (last + NUMBER_STRIDE) % MAX_QUEUES;
+		if (last >= FIRST_QP_NUM)
+			ret = xa_insert(table, last, object, GFP_KERNEL);
 	}
-	mutex_unlock(&context->mutex);
-}
-
-static void run_ageing_pass(struct work_struct *work)
-{
-	struct context *context =
-		container_of(work, struct context, ageing.work);
-	struct standin *standin = context_lock(context);
-
-	standin_age_begin(standin);
-	while (standin_age_check(standin)) {
-		context_unlock(context);
-		cond_resched();
-		standin_age_free(context_lock(context));
-	}
-	context_unlock(context);
-}
-
-static int read_request(struct ib_udata *udata, void *request, size_t size)
-{
-	if (!udata || udata->inlen < size)
-		return -EINVAL;
-	return ib_copy_from_udata(request, udata, size);
-}
-
-static int write_reply(struct ib_udata *udata, void *reply, size_t size)
-{
-	return udata ? ib_copy_to_udata(udata, reply,
-					min(size, udata->outlen)) :
-		       0;
-}
-
-static void dealloc_ucontext(struct ib_ucontext *ibucontext)
-{
-	struct context *context = to_context(ibucontext);
-
-	cancel_delayed_work_sync(&context->ageing);
-	standin_fini(&context->standin);
-	if (context->status)
-		free_pages_exact(context->status, context->status_size);
-}
-
-static int alloc_ucontext(struct ib_ucontext *ibucontext,
-			  struct ib_udata *udata)
-{
-	struct context *context = to_context(ibucontext);
-	struct standin_context_request request;
-	struct standin_context_reply reply;
-	int ret;
-
-	ret = read_request(udata, &request, sizeof(request));
-	if (ret)
-		return ret;
-	mutex_init(&context->mutex);
-	INIT_DELAYED_WORK(&context->ageing, run_ageing_pass);
-	context->status_size = standin_status_size(
-		min(request.status_qps, MAX_STATUS_QPS), PAGE_SIZE);
-	if (context->status_size) {
-		context->status = alloc_pages_exact(context->status_size,
-						    GFP_KERNEL | __GFP_ZERO);
-		if (!context->status)
-			return -ENOMEM;
-	}
-
-	ret = standin_init(&context->standin, context->status,
-			   context->status_size);
-	reply.status_qps = context->standin.status_qps;
-	reply.status_size = context->status_size;
 	if (!ret)
-		ret = write_reply(udata, &reply, sizeof(reply));
-	if (ret)
-		dealloc_ucontext(ibucontext);
-	return ret;
+		*number = last;
+	mutex_unlock(&device_mutex);
+	return ret ? -ENOMEM : 0;
 }
 
-static int map_status(struct ib_ucontext *ibucontext,
-		      struct vm_area_struct *vma)
+void device_withdraw(struct xarray *table, u32 number)
 {
-	struct context *context = to_context(ibucontext);
-
-	if (!context->status)
-		return -EINVAL;
-	/* Mapped this way, it turns into a dummy when the device goes. */
-	return rdma_user_mmap_io(ibucontext, vma,
-				 PHYS_PFN(virt_to_phys(context->status)),
-				 context->status_size, vma->vm_page_prot, NULL);
+	mutex_lock(&device_mutex);
+	xa_erase(table, number);
+	mutex_unlock(&device_mutex);
 }
 
-/* Having this op at all is what lets the device go while it is open. */
-static void disassociate_ucontext(struct ib_ucontext *ibucontext)
+bool device_has_gid(struct ib_device *ibdev, const union ib_gid *gid)
 {
-}
+	const struct ib_gid_attr *entry = rdma_find_gid_by_port(
+		ibdev, gid, IB_GID_TYPE_ROCE_UDP_ENCAP, 1, NULL);
 
-static int create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *attr,
-		     struct ib_udata *udata)
-{
-	struct standin_qp_request request;
-	struct standin_qp_reply reply;
-	struct qp *qp = to_qp(ibqp);
-	int ret;
-
-	ret = read_request(udata, &request, sizeof(request));
-	if (ret)
-		return ret;
-	qp->context =
-		rdma_udata_to_drv_context(udata, struct context, ibucontext);
-	ibqp->qp_num = atomic_inc_return(&last_qp_num);
-	ret = standin_create_qp(&qp->standin, ibqp->qp_num, &request);
-	if (ret)
-		return ret;
-	reply.cap_flags = standin_cap_flags(&qp->standin);
-	return write_reply(udata, &reply, sizeof(reply));
-}
-
-static int modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
-		     struct ib_udata *udata)
-{
-	struct standin_modify_reply reply = { 0 };
-	struct qp *qp = to_qp(ibqp);
-	int ret;
-
-	if (mask != IB_QP_STATE)
-		return -EOPNOTSUPP;
-	ret = standin_modify_qp(context_lock(qp->context), &qp->standin,
-				(enum standin_state)attr->qp_state);
-	reply.dcan = qp->standin.dcan;
-	context_unlock(qp->context);
-	return ret ? ret : write_reply(udata, &reply, sizeof(reply));
-}
-
-static int destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
-{
-	struct qp *qp = to_qp(ibqp);
-
-	standin_destroy_qp(context_lock(qp->context), &qp->standin);
-	context_unlock(qp->context);
-	return 0;
-}
-
-/* uverbs creates no QP without a PD and a CQ. Neither has work to do here. */
-static int accept_pd(struct ib_pd *pd, struct ib_udata *udata)
-{
-	return 0;
-}
-
-static int create_cq(struct ib_cq *cq, const struct ib_cq_init_attr *attr,
-		     struct ib_udata *udata)
-{
-	return 0;
-}
-
-static int destroy_cq(struct ib_cq *cq, struct ib_udata *udata)
-{
-	return 0;
+	if (!IS_ERR(entry))
+		rdma_put_gid_attr(entry);
+	return !IS_ERR(entry);
 }
 
 static int query_device(struct ib_device *ibdev, struct ib_device_attr *attr,
 			struct ib_udata *udata)
 {
+	*attr = (struct ib_device_attr){
+		.sys_image_guid = ibdev->node_guid,
+		.vendor_id = 0x19e5,
+		.vendor_part_id = 0xa228,
+		.hw_ver = HIP09,
+		.device_cap_flags = IB_DEVICE_RC_RNR_NAK_GEN,
+		.kernel_cap_flags = IBK_LOCAL_DMA_LKEY,
+		.atomic_cap = IB_ATOMIC_HCA,
+		.page_size_cap = PAGE_SIZE,
+		.max_mr_size = U64_MAX,
+		.max_mr = MAX_QUEUES,
+		.max_pd = MAX_QUEUES,
+		.max_ah = MAX_QUEUES,
+		.max_qp = MAX_QUEUES,
+		.max_qp_wr = STANDIN_MAX_WQES,
+		.max_send_sge = STANDIN_MAX_SGES,
+		.max_recv_sge = STANDIN_MAX_SGES,
+		.max_sge_rd = STANDIN_MAX_SGES,
+		.max_qp_rd_atom = MAX_READS,
+		.max_qp_init_rd_atom = MAX_READS,
+		.max_cq = MAX_QUEUES,
+		.max_cqe = MAX_CQES,
+		.max_srq = MAX_QUEUES,
+		.max_srq_wr = STANDIN_MAX_WQES,
+		.max_srq_sge = STANDIN_MAX_SGES,
+		.max_pkeys = 1,
+	};
 	return 0;
 }
 
@@ -244,68 +104,101 @@ static int query_port(struct ib_device *ibdev, u32 port,
 		      struct ib_port_attr *attr)
 {
 	attr->state = IB_PORT_ACTIVE;
+	attr->phys_state = IB_PORT_PHYS_STATE_LINK_UP;
+	attr->max_mtu = IB_MTU_4096;
+	attr->active_mtu = IB_MTU_1024;
+	attr->active_width = IB_WIDTH_4X;
+	attr->active_speed = IB_SPEED_EDR;
+	attr->port_cap_flags = IB_PORT_CM_SUP;
+	attr->ip_gids = true;
+	attr->max_msg_sz = MAX_MESSAGE_SIZE;
+	attr->gid_tbl_len = GID_TABLE_SIZE;
+	attr->pkey_tbl_len = 1;
+	attr->max_vl_num = 1;
 	return 0;
 }
 
 static int get_port_immutable(struct ib_device *ibdev, u32 port,
 			      struct ib_port_immutable *immutable)
 {
+	immutable->core_cap_flags = RDMA_CORE_PORT_IBA_ROCE_UDP_ENCAP;
+	immutable->max_mad_size = IB_MGMT_MAD_SIZE;
+	immutable->gid_tbl_len = GID_TABLE_SIZE;
+	immutable->pkey_tbl_len = 1;
 	return 0;
 }
 
-static const struct ib_device_ops ops = {
+static int query_pkey(struct ib_device *ibdev, u32 port, u16 index, u16 *pkey)
+{
+	*pkey = IB_DEFAULT_PKEY_FULL;
+	return index ? -EINVAL : 0;
+}
+
+static enum rdma_link_layer get_link_layer(struct ib_device *ibdev, u32 port)
+{
+	return IB_LINK_LAYER_ETHERNET;
+}
+
+static const struct ib_device_ops device_ops = {
 	.owner = THIS_MODULE,
 	.driver_id = RDMA_DRIVER_HNS,
 	.uverbs_abi_ver = 1,
-	.alloc_ucontext = alloc_ucontext,
-	.dealloc_ucontext = dealloc_ucontext,
-	.disassociate_ucontext = disassociate_ucontext,
-	.mmap = map_status,
-	.alloc_pd = accept_pd,
-	.dealloc_pd = accept_pd,
-	.create_cq = create_cq,
-	.destroy_cq = destroy_cq,
-	.create_qp = create_qp,
-	.modify_qp = modify_qp,
-	.destroy_qp = destroy_qp,
+	.uverbs_no_driver_id_binding = 1,
 	.query_device = query_device,
 	.query_port = query_port,
+	.query_pkey = query_pkey,
 	.get_port_immutable = get_port_immutable,
-	INIT_RDMA_OBJ_SIZE(ib_ucontext, context, ibucontext),
-	INIT_RDMA_OBJ_SIZE(ib_pd, pd, ibpd),
-	INIT_RDMA_OBJ_SIZE(ib_cq, cq, ibcq),
-	INIT_RDMA_OBJ_SIZE(ib_qp, qp, ibqp),
+	.get_link_layer = get_link_layer,
 };
 
-static int __init add_device(void)
+static int bind_to_interface(struct ib_device *ibdev)
 {
+	struct net_device *netdev = dev_get_by_name(&init_net, INTERFACE);
+	int ret;
+
+	if (!netdev)
+		return -ENODEV;
+	addrconf_addr_eui48((u8 *)&ibdev->node_guid, netdev->dev_addr);
+	ret = ib_device_set_netdev(ibdev, netdev, 1);
+	dev_put(netdev);
+	return ret;
+}
+
+int device_plug(struct device *parent)
+{
+	static const struct ib_device_ops *const all_ops[] = {
+		&device_ops, &context_ops, &memory_ops, &cq_ops,
+		&srq_ops,    &qp_ops,	   &gsi_ops,
+	};
 	struct ib_device *ibdev;
 	int ret;
 
-	the_device = ib_alloc_device(device_state, ibdev);
+	the_device = ib_alloc_device(standin_device, ibdev);
 	if (!the_device)
 		return -ENOMEM;
 	ibdev = &the_device->ibdev;
+	ibdev->dev.parent = parent;
 	ibdev->node_type = RDMA_NODE_IB_CA;
 	ibdev->phys_port_cnt = 1;
 	ibdev->num_comp_vectors = 1;
-	if (!no_dca)
-		ibdev->driver_def = numbering_2021 ? standin_methods_2021 :
-						     standin_methods_later;
-	ib_set_device_ops(ibdev, &ops);
-	ret = ib_register_device(ibdev, "hns_standin", NULL);
+	if (controls.generation == SERIES_2021)
+		ibdev->driver_def = standin_methods_2021;
+	else if (controls.generation != LINUX_6_1)
+		ibdev->driver_def = standin_methods_later;
+	for (size_t i = 0; i < ARRAY_SIZE(all_ops); i++)
+		ib_set_device_ops(ibdev, all_ops[i]);
+
+	ret = bind_to_interface(ibdev) ?:
+					 ib_register_device(ibdev, "hns_0", NULL);
 	if (ret)
 		ib_dealloc_device(ibdev);
 	return ret;
 }
 
-static void __exit remove_device(void)
+void device_unplug(void)
 {
+	doorbells_disconnect();
 	ib_unregister_device(&the_device->ibdev);
+	transport_stop();
 	ib_dealloc_device(&the_device->ibdev);
 }
-
-module_init(add_device);
-module_exit(remove_device);
-MODULE_DESCRIPTION("A stand-in for an hns device with DCA, for testing libdca");
-MODULE_LICENSE("Dual BSD/GPL");

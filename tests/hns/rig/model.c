@@ -1,29 +1,44 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include <check.h>
 
+#include "../standin/standin.h"
 #include "rig.h"
 
 static struct hns_model *model;
+static uint64_t faults_taken;
 
 void rig_open(void)
 {
 	model = hns_model_create(&(struct hns_model_attr){
 		.numbering = rig_numbering(), .status_qps = RIG_STATUS_QPS });
 	ck_assert_ptr_nonnull(model);
+	faults_taken = 0;
 	rig.fd = hns_model_fd(model);
 	rig.attr = hns_model_backend_attr(model);
 }
 
 void rig_close(void)
 {
-	ck_assert_uint_eq(hns_model_stats(model).faults, 0);
+	ck_assert_uint_eq(rig_take_faults(), 0);
 	hns_model_destroy(model);
 }
 
-int rig_create_qp(const struct standin_qp_request *shape,
+uint32_t rig_register(void *bytes, size_t size)
+{
+	(void)bytes;
+	(void)size;
+	return 0;
+}
+
+int rig_create_qp(uint32_t send_wqes, uint32_t send_sges,
 		  struct hns_model_qp *qp)
 {
-	return hns_model_create_qp(model, shape, qp);
+	struct standin_caps caps = { .send_wqes = send_wqes,
+				     .send_sges = send_sges };
+	struct standin_qp_request shape;
+	int ret = standin_derive_shape(&caps, false, &shape);
+
+	return ret ? ret : hns_model_create_qp(model, &shape, qp);
 }
 
 int rig_modify_qp(uint32_t handle, enum standin_state state, uint32_t *dcan)
@@ -44,6 +59,14 @@ int rig_doorbell(uint32_t handle, uint32_t head)
 int rig_poll(struct standin_cqe *cqe)
 {
 	return hns_model_poll(model, cqe);
+}
+
+uint64_t rig_take_faults(void)
+{
+	const uint64_t before = faults_taken;
+
+	faults_taken = hns_model_stats(model).faults;
+	return faults_taken - before;
 }
 
 uint64_t rig_pinned_bytes(void)

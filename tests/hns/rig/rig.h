@@ -23,21 +23,29 @@ enum dca_hns_numbering rig_numbering(void);
 void rig_open(void);
 void rig_close(void);
 
-int rig_create_qp(const struct standin_qp_request *shape,
+/* The key by which sends may name this memory. */
+uint32_t rig_register(void *bytes, size_t size);
+/* A DCA QP with no receive ring. The kernel sizes its buffer. */
+int rig_create_qp(uint32_t send_wqes, uint32_t send_sges,
 		  struct hns_model_qp *qp);
 int rig_modify_qp(uint32_t handle, enum standin_state state, uint32_t *dcan);
 int rig_destroy_qp(uint32_t handle);
+/* The device reads no WQE before the poll. */
 int rig_doorbell(uint32_t handle, uint32_t head);
 int rig_poll(struct standin_cqe *cqe);
 
-/* As the kernel counts them. */
+/* How many faults the device has seen since this was last called. */
+uint64_t rig_take_faults(void);
+/* As the kernel counts them, less what the rig itself has pinned. */
 uint64_t rig_pinned_bytes(void);
 /* Let this long pass for the kernel. */
 void rig_wait(uint64_t ns);
-/* Safe beside calls on other threads. In a guest it lasts until insmod. */
+/* Safe beside calls on other threads. In a guest it lasts until the next plug. */
 int rig_remove_device(void);
 
-/* Guest only: open a device by name and get its context, or fail the test. */
-int rig_open_device(const char *name, struct standin_context_reply *reply);
+/* Guest only: get a context of the one device, or fail the test. */
+int rig_open_device(void);
+/* Guest only: what the rig itself has pinned. */
+uint64_t rig_own_pinned_bytes(void);
 
 #endif

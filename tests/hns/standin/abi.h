@@ -17,6 +17,9 @@
 #define STANDIN_PAGE_SIZE 4096U
 #define STANDIN_NO_DCAN 0xffffffffU
 #define STANDIN_NEW_BUFFER 1U
+#define STANDIN_CAP_RQ_RECORD (1U << 0)
+#define STANDIN_CAP_SQ_RECORD (1U << 1)
+#define STANDIN_CAP_OWNER (1U << 2)
 #define STANDIN_CAP_ATTACH (1U << 4)
 #define STANDIN_CAP_DETACH (1U << 6)
 
@@ -35,14 +38,6 @@ enum standin_method {
 	STANDIN_METHODS,
 };
 
-/* The rest is the stand-in's own, and no part of the hns protocol. */
-
-#define STANDIN_OBJECT_HARDWARE 0x1001
-#define STANDIN_METHOD_DOORBELL 0x1000
-#define STANDIN_METHOD_POLL 0x1001
-#define STANDIN_ATTR_HEAD 0x1001
-#define STANDIN_ATTR_CQE 0x1001
-
 /* The values of enum ib_qp_state. */
 enum standin_state {
 	STANDIN_RESET = 0,
@@ -52,52 +47,33 @@ enum standin_state {
 	STANDIN_ERR = 6,
 };
 
-struct standin_context_request {
-	uint32_t status_qps;
-	uint32_t reserved;
+enum standin_cqe_status {
+	STANDIN_CQE_OK = 0x00,
+	STANDIN_CQE_LOCAL_LENGTH = 0x01,
+	STANDIN_CQE_BAD_WQE = 0x02,
+	STANDIN_CQE_LOCAL_PROTECTION = 0x04,
+	STANDIN_CQE_FLUSHED = 0x05,
+	STANDIN_CQE_REMOTE_INVALID = 0x12,
+	STANDIN_CQE_REMOTE_ACCESS = 0x13,
+	STANDIN_CQE_REMOTE_OPERATION = 0x14,
+	STANDIN_CQE_NO_ANSWER = 0x15,
+	STANDIN_CQE_NO_RECEIVE = 0x16,
+	STANDIN_CQE_GENERAL = 0x23, /* The one error that a QP survives. */
 };
 
-struct standin_context_reply {
-	uint32_t status_qps;
-	uint32_t status_size;
+/* What a QP is asked to hold, as in struct ibv_qp_cap. */
+struct standin_caps {
+	uint32_t send_wqes;
+	uint32_t send_sges;
+	uint32_t inline_size;
+	uint32_t recv_wqes; /* 0 with an SRQ. */
+	uint32_t recv_sges;
 };
 
+/* The buffer that the kernel works out from those. */
 struct standin_qp_request {
 	uint32_t region_size[3]; /* SQ, extended SGE, RQ; whole pages. */
 	uint32_t direct;
 };
-
-struct standin_qp_reply {
-	uint64_t cap_flags;
-};
-
-struct standin_modify_reply {
-	uint32_t dcan;
-	uint32_t reserved;
-};
-
-enum standin_cqe_status {
-	STANDIN_CQE_OK,
-	STANDIN_CQE_FLUSHED,
-	STANDIN_CQE_BAD_WQE,
-};
-
-struct standin_cqe {
-	uint32_t qp_num;
-	uint32_t wqe_index;
-	uint32_t status;
-	uint32_t digest; /* Of every payload byte since the QP's last RESET. */
-};
-
-#define STANDIN_EMPTY_DIGEST 2166136261U
-
-/* FNV-1a. */
-static inline uint32_t standin_digest(uint32_t digest, const uint8_t *bytes,
-				      size_t count)
-{
-	while (count--)
-		digest = (digest ^ *bytes++) * 16777619U;
-	return digest;
-}
 
 #endif

@@ -35,9 +35,11 @@ void standin_dereg(struct standin *standin, struct standin_mem *mem)
 {
 	/* Real hardware would go on reading pages that are no longer pinned. */
 	for (uint32_t i = 0; i < mem->page_count; i++) {
-		if (mem->pages[i].user) {
-			standin->faults++;
-			standin_drop_buffer(standin, mem->pages[i].user);
+		struct standin_qp *user = mem->pages[i].user;
+
+		if (user && user != &standin->nobody) {
+			standin_host_fault(standin, "DEREG of a mem in use");
+			standin_drop_buffer(standin, user);
 		}
 	}
 	standin_host_free(mem->pages);
@@ -127,6 +129,14 @@ void standin_return_pages(struct standin_qp *qp)
 		qp->buffer[i]->user = NULL;
 		qp->buffer[i]->mem->free_count++;
 	}
+	standin_host_free(qp->buffer);
+	qp->buffer = NULL;
+}
+
+void standin_lose_pages(struct standin *standin, struct standin_qp *qp)
+{
+	for (uint32_t i = 0; qp->buffer && i < qp->page_count; i++)
+		qp->buffer[i]->user = &standin->nobody;
 	standin_host_free(qp->buffer);
 	qp->buffer = NULL;
 }

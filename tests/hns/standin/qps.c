@@ -35,7 +35,6 @@ int standin_init(struct standin *standin, void *status, uint32_t status_size)
 	*standin = (struct standin){ .status_qps = 4 * status_size };
 	standin_link_init(&standin->waiting);
 	standin_link_init(&standin->checking);
-	standin_link_init(&standin->running);
 	if (!status_size)
 		return 0;
 	standin->status = status;
@@ -63,10 +62,9 @@ int standin_create_qp(struct standin_qp *qp, uint32_t qp_num,
 		.shape = *shape,
 		.qp_num = qp_num,
 		.dcan = STANDIN_NO_DCAN,
-		.digest = STANDIN_EMPTY_DIGEST,
+		.resume_at = { STANDIN_NO_OFFSET, STANDIN_NO_OFFSET },
 	};
 	standin_link_init(&qp->ageing);
-	standin_link_init(&qp->running);
 	for (int i = 0; i < 3; i++) {
 		if (shape->region_size[i] % STANDIN_PAGE_SIZE ||
 		    shape->region_size[i] > MAX_REGION_SIZE)
@@ -78,8 +76,10 @@ int standin_create_qp(struct standin_qp *qp, uint32_t qp_num,
 
 uint64_t standin_cap_flags(const struct standin_qp *qp)
 {
+	if (qp->own_buffer)
+		return 0;
 	return STANDIN_CAP_ATTACH |
-	       (qp->shape.region_size[2] ? 0 : STANDIN_CAP_DETACH);
+	       (qp->shape.region_size[STANDIN_RQ] ? 0 : STANDIN_CAP_DETACH);
 }
 
 static void assign_dcan(struct standin *standin, struct standin_qp *qp)
@@ -103,12 +103,19 @@ void standin_drop_buffer(struct standin *standin, struct standin_qp *qp)
 	standin_return_pages(qp);
 }
 
-/* As at RESET, ERR and destroy, which pay no heed to the lock bit. */
-static void release(struct standin *standin, struct standin_qp *qp)
+static void stop_ageing(struct standin *standin, struct standin_qp *qp)
 {
 	if (standin->condemned == qp)
 		standin->condemned = NULL;
 	standin_unlink(&qp->ageing);
+}
+
+/* As at RESET, ERR and destroy, which pay no heed to the lock bit. */
+static void release(struct standin *standin, struct standin_qp *qp)
+{
+	if (qp->own_buffer)
+		return;
+	stop_ageing(standin, qp);
 	standin_drop_buffer(standin, qp);
 	standin_host_restart_timer(standin);
 	if (qp->dcan == STANDIN_NO_DCAN)
@@ -124,19 +131,28 @@ int standin_modify_qp(struct standin *standin, struct standin_qp *qp,
 {
 	if (state == STANDIN_RESET || state == STANDIN_ERR)
 		release(standin, qp);
-	else if (state > STANDIN_RTS || state != qp->state + 1)
+	else if (state > STANDIN_RTS ||
+		 (state != qp->state + 1 &&
+		  (state != qp->state || state == STANDIN_RTR)))
 		return -EINVAL;
 
-	if (state == STANDIN_RTR)
+	if (state == STANDIN_RTR && !qp->own_buffer)
 		assign_dcan(standin, qp);
 	if (state == STANDIN_RESET) {
-		standin_unlink(&qp->running);
 		qp->posted = 0;
 		qp->executed = 0;
-		qp->digest = STANDIN_EMPTY_DIGEST;
+		qp->halted = false;
 	}
 	qp->state = state;
 	return 0;
+}
+
+void standin_fail_qp(struct standin *standin, struct standin_qp *qp)
+{
+	stop_ageing(standin, qp);
+	standin_lose_pages(standin, qp);
+	qp->dcan = STANDIN_NO_DCAN;
+	qp->state = STANDIN_ERR;
 }
 
 void standin_destroy_qp(struct standin *standin, struct standin_qp *qp)
@@ -160,6 +176,10 @@ static bool offsets_pass(const struct standin_qp *qp, const uint32_t offsets[3])
 int standin_attach(struct standin *standin, struct standin_qp *qp,
 		   const uint32_t offsets[3], uint32_t *flags, uint32_t *pages)
 {
+	if (qp->own_buffer) {
+		standin_host_fault(standin, "ATTACH of a QP without DCA");
+		return -EINVAL;
+	}
 	*flags = 0;
 	standin_unlink(&qp->ageing);
 	if (!qp->buffer) {
@@ -172,8 +192,8 @@ int standin_attach(struct standin *standin, struct standin_qp *qp,
 			standin_return_pages(qp);
 			return -EINVAL;
 		}
-		qp->cursor[0] = offsets[0];
-		qp->cursor[1] = offsets[1];
+		qp->resume_at[STANDIN_SQ] = offsets[STANDIN_SQ];
+		qp->resume_at[STANDIN_EXT_SGE] = offsets[STANDIN_EXT_SGE];
 		set_status(standin->status, qp->dcan);
 		*flags = STANDIN_NEW_BUFFER;
 	}
@@ -185,7 +205,9 @@ void standin_detach(struct standin *standin, struct standin_qp *qp,
 		    uint32_t sq_index)
 {
 	if (!(standin_cap_flags(qp) & STANDIN_CAP_DETACH))
-		standin->faults++;
+		standin_host_fault(standin, "DETACH of a QP that cannot");
+	if (qp->own_buffer)
+		return;
 	qp->detach_index = sq_index;
 	standin_move_last(&standin->waiting, &qp->ageing);
 	standin_host_restart_timer(standin);
@@ -193,11 +215,9 @@ void standin_detach(struct standin *standin, struct standin_qp *qp,
 
 static bool is_idle(const struct standin_qp *qp)
 {
-	const uint32_t depth = qp->shape.region_size[0] / STANDIN_WQE_SIZE;
-
 	return !qp->busy &&
 	       (qp->state == STANDIN_RESET || qp->state == STANDIN_ERR ||
-		qp->executed % depth == qp->detach_index);
+		qp->executed % standin_sq_depth(qp) == qp->detach_index);
 }
 
 void standin_age_begin(struct standin *standin)
@@ -208,10 +228,10 @@ void standin_age_begin(struct standin *standin)
 
 static void unlock(struct standin *standin, const struct standin_qp *qp)
 {
-	/* User space has cleared a bit that it did not hold. */
 	if (qp->dcan != STANDIN_NO_DCAN &&
 	    !clear_status(standin->locks, qp->dcan))
-		standin->faults++;
+		standin_host_fault(standin,
+				   "the kernel's lock bit was cleared");
 }
 
 bool standin_age_check(struct standin *standin)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
- * The kernel's side of one DCA context, and a device that executes its sends.
+ * The kernel's side of one DCA context, and the device's reading of send WQEs.
  * The same source runs in the model and in the kernel module. It takes no lock:
  * its host makes one call at a time.
  */
@@ -19,6 +19,48 @@
 #define STANDIN_AGEING_MS 1000U
 #define STANDIN_WQE_SIZE 64U
 #define STANDIN_SGE_SIZE 16U
+#define STANDIN_MAX_WQES 32768U
+#define STANDIN_MAX_SGES 32U
+#define STANDIN_MAX_INLINE 1024U
+#define STANDIN_NO_OFFSET 0xffffffffU
+
+enum standin_region {
+	STANDIN_SQ,
+	STANDIN_EXT_SGE,
+	STANDIN_RQ,
+};
+
+enum standin_opcode {
+	STANDIN_SEND,
+	STANDIN_SEND_INVALIDATE,
+	STANDIN_SEND_IMMEDIATE,
+	STANDIN_WRITE,
+	STANDIN_WRITE_IMMEDIATE,
+	STANDIN_READ,
+	STANDIN_COMPARE_SWAP,
+	STANDIN_FETCH_ADD,
+};
+
+struct standin_sge {
+	uint64_t address;
+	uint32_t length;
+	uint32_t key;
+};
+
+/* A send WQE, decoded. It has either SGEs or inline bytes. */
+struct standin_wqe {
+	enum standin_opcode opcode;
+	bool signaled;
+	bool solicited;
+	bool is_inline;
+	uint32_t immediate; /* Or the key to invalidate. */
+	uint32_t sge_count;
+	struct standin_sge remote; /* Its length is the whole message's. */
+	uint64_t swap_or_add;
+	uint64_t compare;
+	struct standin_sge sges[STANDIN_MAX_SGES];
+	uint8_t inline_bytes[STANDIN_MAX_INLINE];
+};
 
 struct standin_link {
 	struct standin_link *prev;
@@ -44,9 +86,9 @@ struct standin_mem {
 
 struct standin_qp {
 	struct standin_link ageing;
-	struct standin_link running;
 	struct standin_qp_request shape;
 	struct standin_page **buffer; /* NULL while it has none. */
+	const uint8_t *own_buffer; /* Instead, for a QP without DCA. */
 	enum standin_state state;
 	uint32_t page_count;
 	uint32_t qp_num;
@@ -54,8 +96,9 @@ struct standin_qp {
 	uint32_t detach_index;
 	uint32_t posted; /* WQEs since RESET, as the doorbell told. */
 	uint32_t executed;
-	uint32_t cursor[2]; /* Where the device reads next: SQ, extended SGE. */
-	uint32_t digest;
+	/* ATTACH's offsets, each until the device has first read that ring. */
+	uint32_t resume_at[2];
+	bool halted; /* By an error completion. Its state has not changed. */
 	bool busy; /* Pretend that it never looks idle. */
 };
 
@@ -63,22 +106,21 @@ struct standin {
 	struct standin_mem *mems;
 	struct standin_link waiting; /* Detached QPs, for the next pass. */
 	struct standin_link checking; /* What this pass has yet to look at. */
-	struct standin_link running; /* QPs with WQEs to execute. */
 	struct standin_qp *condemned; /* Found idle, and about to be freed. */
 	uint64_t *status;
 	uint64_t *locks;
 	bool *dcan_taken;
 	uint32_t status_qps;
 	uint32_t lowest_free_dcan;
-	/* What a real kernel lets pass, but no correct user does. */
-	uint32_t faults;
+	struct standin_qp nobody; /* The user of pages that are lost. */
 };
 
 /* The host supplies these four. */
 void *standin_host_alloc(size_t count, size_t size); /* Zeroed. */
 void standin_host_free(void *memory);
 void standin_host_restart_timer(struct standin *standin);
-int standin_host_read(void *to, uint64_t user_address, size_t size);
+/* What a real kernel or device lets pass, but no correct user does. */
+void standin_host_fault(struct standin *standin, const char *what);
 
 /* qps.c. The status area is the host's, and starts zeroed. */
 uint32_t standin_status_size(uint32_t qps, uint32_t page_size);
@@ -89,6 +131,8 @@ int standin_create_qp(struct standin_qp *qp, uint32_t qp_num,
 uint64_t standin_cap_flags(const struct standin_qp *qp);
 int standin_modify_qp(struct standin *standin, struct standin_qp *qp,
 		      enum standin_state state);
+/* The kernel's own move to ERR, which leaks the QP's pages and dcan. */
+void standin_fail_qp(struct standin *standin, struct standin_qp *qp);
 void standin_destroy_qp(struct standin *standin, struct standin_qp *qp);
 int standin_attach(struct standin *standin, struct standin_qp *qp,
 		   const uint32_t offsets[3], uint32_t *flags, uint32_t *pages);
@@ -115,11 +159,24 @@ uint64_t standin_free_pages(const struct standin *standin);
 /* Leaves the QP with no buffer if the pool is short. */
 int standin_take_pages(struct standin *standin, struct standin_qp *qp);
 void standin_return_pages(struct standin_qp *qp);
+void standin_lose_pages(struct standin *standin, struct standin_qp *qp);
 
-/* hardware.c. Poll gives -EAGAIN when no completion is left. */
+/* rings.c. Derive raises @caps to what the kernel's reply would say. */
+int standin_derive_shape(struct standin_caps *caps, bool exsge,
+			 struct standin_qp_request *shape);
+uint32_t standin_sq_depth(const struct standin_qp *qp);
+/* NULL if the QP has no buffer. An entry never crosses a page. */
+const uint8_t *standin_entry(const struct standin_qp *qp,
+			     enum standin_region region, uint32_t offset);
+struct standin_sge standin_read_sge(const uint8_t *entry);
 void standin_doorbell(struct standin *standin, struct standin_qp *qp,
 		      uint32_t head);
-int standin_poll(struct standin *standin, struct standin_cqe *cqe);
+/* Decode the next WQE to execute. A bad one is a fault, and gives false. */
+bool standin_read_wqe(struct standin *standin, struct standin_qp *qp,
+		      struct standin_wqe *wqe);
+/* Be done with that WQE, halting if the status is fatal. Returns its index. */
+uint32_t standin_retire_wqe(struct standin_qp *qp,
+			    enum standin_cqe_status status);
 
 #define standin_container(pointer, type, member) \
 	((type *)(void *)((char *)(pointer)-offsetof(type, member)))
