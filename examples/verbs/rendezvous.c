@@ -247,6 +247,11 @@ static struct rdma_cm_id *await_sender(struct rdma_cm_id *listener)
 int main(int argc, char **argv)
 {
 	bool receiver = argc == 4 && !strcmp(argv[1], "receive");
+	/* On iWARP, this lets the sender write to the receiver's pool. */
+	const struct dca_verbs_attr attr = {
+		.struct_size = sizeof(attr),
+		.flags = receiver ? DCA_VERBS_READ_SINK : 0,
+	};
 	struct rdma_cm_id *endpoint;
 	struct peer peer;
 
@@ -254,7 +259,7 @@ int main(int argc, char **argv)
 		errx(2, "usage: rendezvous receive|send ADDRESS PORT");
 	endpoint = open_endpoint(argv[2], argv[3], receiver);
 	peer.id = receiver ? await_sender(endpoint) : endpoint;
-	must(dca_verbs_backend_create(peer.id->pd, NULL, &peer.backend),
+	must(dca_verbs_backend_create(peer.id->pd, &attr, &peer.backend),
 	     "dca_verbs_backend_create");
 	must(dca_pool_create(peer.backend, NULL, &peer.pool),
 	     "dca_pool_create");

@@ -3,8 +3,8 @@
  * @file
  * @brief The libibverbs backend, and memory windows that expose a lease.
  *
- * Each mem is one memory region on the caller's PD. The library never posts or
- * polls, and never gives out a region's own rkey.
+ * Each mem is one memory region on each of the caller's PDs. The library never
+ * gives out a region's own rkey. Windows never post or poll: the caller does.
  *
  * A window is *clean* until it is exposed, then *in use*; *dirty* from its
  * release until its invalidation completes; and *stale* once a request for it
@@ -24,15 +24,41 @@
 
 #include <libdca/api.h>
 
+/** Most PDs of one backend. */
+#define DCA_VERBS_MAX_PDS 16U
+/**
+ * RDMA reads may land in the pool. On iWARP that needs IBV_ACCESS_REMOTE_WRITE,
+ * which this adds there alone. It lets any peer on that PD write all over a
+ * mem, and each read request tells its peer the key.
+ */
+#define DCA_VERBS_READ_SINK (1U << 0)
+/**
+ * The CPU may not touch what dca_verbs_attr::map supplies, as with GPU memory.
+ * Whatever would scrub it or copy to it gives -EOPNOTSUPP.
+ */
+#define DCA_VERBS_NO_CPU_ACCESS (1U << 1)
+
 /** Most windows in one dca_windows. */
 #define DCA_MAX_WINDOWS (1U << 20)
 /** Flush every dirty window, whether or not a threshold is reached. */
 #define DCA_WINDOWS_FLUSH_ALL (1U << 0)
+/**
+ * The caller promises that no exposure is both released and invalidated by its
+ * peer, unless that receive was reported first. Soft-RoCE can then reuse a
+ * flushed window; a broken promise crashes its kernel.
+ */
+#define DCA_WINDOWS_ONE_INVALIDATOR (1U << 1)
 
 /** A pool of type 2 memory windows over one pool's leases. */
 struct dca_windows;
 
-/** @brief Settings of a verbs backend. */
+/**
+ * @brief Settings of a verbs backend.
+ *
+ * The hooks run as a backend's ops do: with no lock held, perhaps at once, on
+ * any thread that grows or shrinks a pool, and never in a forked child. They
+ * may block, and call nothing of libdca.
+ */
 struct dca_verbs_attr {
 	uint64_t struct_size; /**< sizeof(struct dca_verbs_attr). */
 	/**
@@ -42,6 +68,31 @@ struct dca_verbs_attr {
 	 */
 	uint32_t access;
 	uint32_t reserved; /**< Zero. */
+	uint32_t flags; /**< DCA_VERBS_* flags. */
+	uint32_t more_pd_count; /**< Entries in @c more_pds. */
+	/**
+	 * Further PDs, of any devices, with indexes from 1. Each mem is on all
+	 * PDs or on none, and is charged to RLIMIT_MEMLOCK once for each. The
+	 * array is copied, and the PDs must outlive the backend.
+	 */
+	struct ibv_pd *const *more_pds;
+	void *context; /**< Passed to the hooks. */
+	/**
+	 * Supply @p length bytes, a whole number of units, on a page boundary.
+	 * Returns 0 or a negative errno. Default: anonymous memory.
+	 */
+	int (*map)(void *context, size_t length, void **addr);
+	/** Undo map. Give both or neither. */
+	void (*unmap)(void *context, void *addr, size_t length);
+	/**
+	 * Stands in for ibv_reg_mr(), and returns as it does: a region with
+	 * these rights, which the device addresses by @p addr, or NULL with
+	 * errno set. With several PDs, no two mems may share a region.
+	 */
+	struct ibv_mr *(*reg)(void *context, struct ibv_pd *pd, void *addr,
+			      size_t length, uint32_t access);
+	/** Stands in for ibv_dereg_mr(), which is the default, after reg. */
+	int (*dereg)(void *context, struct ibv_mr *region);
 };
 
 /** @brief Settings of a pool of windows. */
@@ -56,6 +107,8 @@ struct dca_windows_attr {
 	/** Hard limit; default 4,096, or the device's limit if lower. */
 	uint32_t max_windows;
 	uint32_t reserved; /**< Zero. */
+	uint32_t flags; /**< 0 or DCA_WINDOWS_ONE_INVALIDATOR. */
+	uint32_t pd_index; /**< Which of the backend's PDs the QPs are on. */
 };
 
 /** @brief The figures of a pool of windows. */
@@ -80,19 +133,22 @@ struct dca_windows_stats {
 };
 
 /**
- * @brief Create a backend that registers pool memory on a PD.
+ * @brief Create a backend that registers pool memory on one PD or several.
  *
  * Several pools may share it. Their default unit is 2 MiB, and each has no more
- * mems than the device has regions. A refused registration is logged with
- * RLIMIT_MEMLOCK, the bytes that the backend holds and the bytes asked for.
+ * mems than the device has regions. A refused registration is logged with its
+ * cause; a shortage, with RLIMIT_MEMLOCK and the bytes held and asked for.
  *
- * Thread-safe. Blocks while the device is queried.
+ * Thread-safe. Blocks while each device is queried, and tried for a window.
  *
- * @param pd           Must outlive the backend.
+ * @param pd           The PD of index 0, whose lkeys slots and leases carry.
+ *                     Must outlive the backend.
  * @param attr         Settings, or NULL for the defaults.
  * @param[out] backend The new backend, for dca_backend_destroy().
  * @retval 0           Success.
- * @retval -EINVAL     An access flag that is not allowed.
+ * @retval -EINVAL     A flag that is not allowed, a PD that is NULL or repeated,
+ *                     or a hook that a flag or another hook needs is missing.
+ * @retval -E2BIG      More than DCA_VERBS_MAX_PDS.
  * @retval -ENOMEM     Out of host memory.
  * @retval -ENODEV     The device is gone.
  * @return Or the errno of ibv_query_device().
@@ -100,6 +156,23 @@ struct dca_windows_stats {
 DCA_API int dca_verbs_backend_create(struct ibv_pd *pd,
 				     const struct dca_verbs_attr *attr,
 				     struct dca_backend **backend);
+
+/**
+ * @brief Get the lkey that a slot or lease has on another of the backend's PDs.
+ *
+ * Thread-safe. Takes constant time and no lock.
+ *
+ * @param pool     A pool of a verbs backend.
+ * @param lkey     Of a slot or lease that stays out during the call.
+ * @param pd_index 0 gives @p lkey back; 1 is the first of
+ *                 dca_verbs_attr::more_pds.
+ * @param[out] key The lkey on that PD.
+ * @retval 0       Success.
+ * @retval -EINVAL No such PD, or the backend is of another kind.
+ * @retval -ENOENT No mem has that lkey.
+ */
+DCA_API int dca_verbs_lkey(const struct dca_pool *pool, uint32_t lkey,
+			   uint32_t pd_index, uint32_t *key);
 
 /**
  * @brief Create a pool of windows. It allocates none until they are needed.
@@ -112,7 +185,8 @@ DCA_API int dca_verbs_backend_create(struct ibv_pd *pd,
  * @retval 0           Success.
  * @retval -EOPNOTSUPP The device has no type 2 windows, or the backend is of
  *                     another kind. Leases work all the same.
- * @retval -EINVAL     The soft limit is over the hard one.
+ * @retval -EINVAL     The soft limit is over the hard one, or an unknown flag
+ *                     or PD.
  * @retval -E2BIG      The hard limit is over the device's or DCA_MAX_WINDOWS.
  * @retval -ENOMEM     Out of host memory.
  */
@@ -141,13 +215,14 @@ DCA_API int dca_windows_destroy(struct dca_windows *windows);
  * It is never 0, and the top 8 bits of any wr_id are the caller's and ignored.
  * The request is signaled, but the caller may clear that.
  *
- * The device enforces the bounds. Soft-RoCE in Linux 6.1 checks only those of
- * the region, so there the key reaches the lease's whole mem.
+ * The device enforces the bounds. Soft-RoCE checks only those of the region, so
+ * there the key reaches the lease's whole mem. A device that has windows and
+ * cannot bind them refuses the post or fails the request: cancel or complete it.
  *
  * Thread-safe. May block while the device allocates a window.
  *
  * @param windows   Pool of windows.
- * @param qp        An RC or UC QP on the backend's PD.
+ * @param qp        An RC or UC QP on the windows' PD.
  * @param lease_id  dca_lease::id. The lease is still the caller's to put.
  * @param access    IBV_ACCESS_REMOTE_READ, _WRITE or _ATOMIC, or several.
  * @param[out] bind The request.
@@ -184,7 +259,12 @@ DCA_API int dca_windows_release(struct dca_windows *windows, uint64_t wr_id);
  * finds them old, or on request. Post the chain on @p qp, leaving each request
  * signaled, and call again until it gives 0 or a post fails.
  *
- * Thread-safe. Makes no call to the device.
+ * Soft-RoCE's kernel crashes if a window is invalidated twice. So there, unless
+ * DCA_WINDOWS_ONE_INVALIDATOR is set, each request is an IBV_WR_BIND_MW that
+ * does nothing, and dca_windows_complete() ends access by destroying the window.
+ *
+ * Thread-safe. Makes no call to the device, but for allocating the one window
+ * that those requests name. If that is refused, it destroys those that are due.
  *
  * @param windows  Pool of windows.
  * @param flags    0 or DCA_WINDOWS_FLUSH_ALL.
@@ -196,6 +276,26 @@ DCA_API int dca_windows_release(struct dca_windows *windows, uint64_t wr_id);
 DCA_API int dca_windows_flush(struct dca_windows *windows, uint32_t flags,
 			      uint32_t max, struct ibv_send_wr *wrs,
 			      struct ibv_qp **qp);
+
+/**
+ * @brief Build a given QP's chain of invalidations, if any are due.
+ *
+ * It is dca_windows_flush() for a caller that holds one connection's lock.
+ * Windows fall due by the same rules, and those of other QPs stay due until
+ * they are flushed in their turn.
+ *
+ * Thread-safe. Calls the device only where dca_windows_flush() does.
+ *
+ * @param windows  Pool of windows.
+ * @param qp       Where the requests will be posted.
+ * @param flags    0, or DCA_WINDOWS_FLUSH_ALL for all dirty windows of @p qp.
+ * @param max      Room in @p wrs; at least 1.
+ * @param[out] wrs The requests, linked in order.
+ * @return How many were built, or -EINVAL.
+ */
+DCA_API int dca_windows_flush_qp(struct dca_windows *windows,
+				 const struct ibv_qp *qp, uint32_t flags,
+				 uint32_t max, struct ibv_send_wr *wrs);
 
 /**
  * @brief Give back one request that was built and never posted.

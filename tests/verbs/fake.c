@@ -33,29 +33,33 @@ static uint32_t serial;
 void *__real_malloc(size_t size);
 void *__real_calloc(size_t count, size_t size);
 
-static bool allocation_fails(void)
+static bool allocation_fails(size_t size)
 {
+	__atomic_add_fetch(&fake.allocated_bytes, size, __ATOMIC_RELAXED);
 	return fake.failing_allocation && !--fake.failing_allocation;
 }
 
 void *__wrap_malloc(size_t size)
 {
-	return allocation_fails() ? NULL : __real_malloc(size);
+	return allocation_fails(size) ? NULL : __real_malloc(size);
 }
 
 void *__wrap_calloc(size_t count, size_t size)
 {
-	return allocation_fails() ? NULL : __real_calloc(count, size);
+	return allocation_fails(count * size) ? NULL :
+						__real_calloc(count, size);
 }
 
 /* Takes the lock, unless the call is to fail. */
-static int enter(enum fake_call call)
+static int enter_on(const struct ibv_pd *pd, enum fake_call call)
 {
 	int error;
 
 	pthread_mutex_lock(&lock);
 	fake.calls[call]++;
-	error = fake.errors[call];
+	error = pd && fake.failing_pd && pd != fake.failing_pd ?
+			0 :
+			fake.errors[call];
 	if (error) {
 		pthread_mutex_unlock(&lock);
 		errno = error;
@@ -63,12 +67,33 @@ static int enter(enum fake_call call)
 	return error;
 }
 
+static int enter(enum fake_call call)
+{
+	return enter_on(NULL, call);
+}
+
+/* What a verb that has just failed returns. */
+static int refusal(void)
+{
+	int error = errno;
+
+	if (fake.error_style == FAKE_MINUS_ONE)
+		return -1;
+	errno = 0;
+	return fake.error_style == FAKE_NEGATIVE ? -error : error;
+}
+
+static bool is_soft_roce(void)
+{
+	return fake.limits.vendor_id == SOFT_ROCE_VENDOR_ID;
+}
+
 int __wrap_ibv_query_device(struct ibv_context *context,
 			    struct ibv_device_attr *attr)
 {
 	require(context == &fake.context);
 	if (enter(FAKE_QUERY_DEVICE))
-		return errno;
+		return refusal();
 	*attr = fake.limits;
 	return pthread_mutex_unlock(&lock);
 }
@@ -79,8 +104,8 @@ struct ibv_mr *__wrap_ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr,
 {
 	struct ibv_mr *mr = regions;
 
-	require(pd == &fake.pd && iova == (uintptr_t)addr);
-	if (enter(FAKE_REG_MR))
+	require(pd->context == &fake.context && iova == (uintptr_t)addr);
+	if (enter_on(pd, FAKE_REG_MR))
 		return NULL;
 	require(++fake.regions <= MAX_OBJECTS);
 	while (mr->pd)
@@ -95,8 +120,8 @@ struct ibv_mr *__wrap_ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr,
 
 int __wrap_ibv_dereg_mr(struct ibv_mr *mr)
 {
-	if (enter(FAKE_DEREG_MR))
-		return errno;
+	if (enter_on(mr->pd, FAKE_DEREG_MR))
+		return refusal();
 	require(mr->pd);
 	for (int i = 0; i < MAX_OBJECTS; i++)
 		require(!table[i].qp || table[i].bound.mr != mr);
@@ -109,7 +134,8 @@ static struct ibv_mw *alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
 {
 	struct fake_window *window = table;
 
-	require(pd == &fake.pd && type == IBV_MW_TYPE_2);
+	require(pd->context == &fake.context);
+	require(type == IBV_MW_TYPE_2 || is_soft_roce());
 	if (enter(FAKE_ALLOC_MW))
 		return NULL;
 	require(++fake.windows <= MAX_OBJECTS);
@@ -132,7 +158,7 @@ static struct ibv_mw *alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
 static int dealloc_mw(struct ibv_mw *mw)
 {
 	if (enter(FAKE_DEALLOC_MW))
-		return errno;
+		return refusal();
 	require(mw->pd);
 	memset(mw, 0, sizeof(struct fake_window));
 	fake.windows--;
@@ -148,6 +174,11 @@ static void bind_window(struct ibv_qp *qp, const struct ibv_send_wr *wr)
 
 	require(window->mw.pd && !window->qp);
 	require(window->mw.rkey == window->key);
+	require(window->mw.pd == qp->pd && info->mr->pd == qp->pd);
+	if (window->mw.type == IBV_MW_TYPE_1) {
+		require(!info->length && key == window->key);
+		return;
+	}
 	require(key / KEY_VALUES == window->key / KEY_VALUES);
 	require(!window->key_used[key % KEY_VALUES]);
 	require(info->mr->pd && fake.last_access & IBV_ACCESS_MW_BIND);
@@ -158,6 +189,12 @@ static void bind_window(struct ibv_qp *qp, const struct ibv_send_wr *wr)
 	window->key = key;
 	window->bound = *info;
 	window->qp = qp;
+}
+
+static void invalidate(struct fake_window *window)
+{
+	require(window->qp || !is_soft_roce());
+	window->qp = NULL;
 }
 
 static struct fake_window *window_of(uint32_t rkey)
@@ -181,7 +218,7 @@ void fake_execute(struct ibv_qp *qp, const struct ibv_send_wr *wr)
 
 		require(wr->opcode == IBV_WR_LOCAL_INV);
 		require(!window->qp || window->qp == qp);
-		window->qp = NULL;
+		invalidate(window);
 	}
 	pthread_mutex_unlock(&lock);
 }
@@ -189,8 +226,22 @@ void fake_execute(struct ibv_qp *qp, const struct ibv_send_wr *wr)
 void fake_peer_invalidate(uint32_t rkey)
 {
 	pthread_mutex_lock(&lock);
-	window_of(rkey)->qp = NULL;
+	invalidate(window_of(rkey));
 	pthread_mutex_unlock(&lock);
+}
+
+bool fake_key_reaches(const struct ibv_pd *pd, uint32_t lkey,
+		      const struct dca_lease *lease)
+{
+	bool reaches = false;
+
+	pthread_mutex_lock(&lock);
+	for (struct ibv_mr *mr = regions; mr < regions + MAX_OBJECTS; mr++)
+		reaches |= mr->pd == pd && mr->lkey == lkey &&
+			   (uintptr_t)lease->addr - (uintptr_t)mr->addr <
+				   mr->length;
+	pthread_mutex_unlock(&lock);
+	return reaches;
 }
 
 bool fake_is_exposed(const struct dca_lease *lease)
@@ -228,7 +279,10 @@ void fake_reset(void)
 	fake_bury();
 	fake.context.ops.alloc_mw = alloc_mw;
 	fake.context.ops.dealloc_mw = dealloc_mw;
+	fake.context.device = &fake.device;
 	fake.pd.context = &fake.context;
+	for (int i = 0; i < FAKE_MORE_PDS; i++)
+		fake.more_pds[i].context = &fake.context;
 	fake.limits.max_mr = fake.limits.max_mw = MAX_OBJECTS;
 	fake.limits.device_cap_flags = IBV_DEVICE_MEM_WINDOW_TYPE_2B;
 	for (int i = 0; i < FAKE_QPS; i++) {

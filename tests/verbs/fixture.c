@@ -5,6 +5,8 @@ void reopen(const struct dca_verbs_attr *attr)
 {
 	close_all();
 	assert_ok(dca_verbs_backend_create(&fake.pd, attr, &backend));
+	/* Tests count from after its probe for windows. */
+	fake.calls[FAKE_ALLOC_MW] = 0;
 	pool = new_pool((struct dca_pool_attr){ .max_size = POOL_CAP,
 						.idle_ns = IDLE_NS });
 }

@@ -88,6 +88,19 @@ void shrink_fully(struct dca_pool *shrinking)
 	assert_ok(ret);
 }
 
+uint64_t proc_bytes(const char *path, const char *name)
+{
+	FILE *file = fopen(path, "r");
+	char line[256];
+
+	ck_assert_ptr_nonnull(file);
+	do
+		ck_assert_ptr_nonnull(fgets(line, sizeof(line), file));
+	while (strncmp(line, name, strlen(name)) != 0);
+	fclose(file);
+	return strtoull(line + strlen(name), NULL, 10) * KIB;
+}
+
 void assert_child_succeeds(int (*body)(void))
 {
 	pid_t child = fork();

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What the tests on the fake device and those on Soft-RoCE share. */
+/* What the tests on the fake device and those in a guest share. */
 #ifndef TESTS_VERBS_HELPERS_H
 #define TESTS_VERBS_HELPERS_H
 
@@ -39,6 +39,8 @@ struct dca_pool_stats pool_stats(void);
 struct dca_windows_stats window_stats(void);
 struct dca_lease get_lease(size_t length);
 void shrink_fully(struct dca_pool *shrinking);
+/* The figure in kB that follows @name in a file of /proc, in bytes. */
+uint64_t proc_bytes(const char *path, const char *name);
 /* Runs @body in a forked child, which must exit with what it returns: 0. */
 void assert_child_succeeds(int (*body)(void));
 

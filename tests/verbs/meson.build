@@ -25,7 +25,14 @@ verbs_fake = static_library(
   'fixture.c',
   dependencies: [libdca_static_dep, check],
 )
-foreach name : ['backend', 'windows', 'window_faults', 'window_churn']
+foreach name : [
+  'backend',
+  'own_memory',
+  'several_pds',
+  'windows',
+  'window_faults',
+  'window_churn',
+]
   test(
     'verbs-' + name,
     executable(
@@ -40,14 +47,26 @@ foreach name : ['backend', 'windows', 'window_faults', 'window_churn']
   )
 endforeach
 
-# It needs Soft-RoCE, so scripts/suites/vm-verbs runs it.
+# These need a guest, so scripts/suites/vm-verbs runs them.
+guest_cm = dependency('librdmacm', required: false)
+if guest_cm.found()
+  executable(
+    'test_guest',
+    'guest/connect.c',
+    'guest/exposure.c',
+    'guest/iwarp.c',
+    'guest/lifecycle.c',
+    'guest/loopback.c',
+    'guest/memory.c',
+    'guest/traffic.c',
+    link_with: verbs_helpers,
+    link_args: '-Wl,--wrap=ibv_reg_mr_iova2',
+    dependencies: [verbs_test_deps, guest_cm],
+  )
+endif
 executable(
-  'test_guest',
-  'guest/exposure.c',
-  'guest/lifecycle.c',
-  'guest/loopback.c',
-  'guest/traffic.c',
+  'test_pages',
+  'guest/pages.c',
   link_with: verbs_helpers,
-  link_args: '-Wl,--wrap=ibv_reg_mr_iova2',
   dependencies: verbs_test_deps,
 )

@@ -32,6 +32,22 @@ START_TEST(more_access_can_be_asked_for)
 }
 END_TEST
 
+START_TEST(reads_open_the_pool_only_on_iwarp_and_on_request)
+{
+	const struct dca_verbs_attr attr = {
+		.struct_size = sizeof(attr),
+		.flags = _i & 1 ? DCA_VERBS_READ_SINK : 0,
+	};
+
+	fake.device.transport_type = _i & 2 ? IBV_TRANSPORT_IWARP :
+					      IBV_TRANSPORT_IB;
+	reopen(&attr);
+	assert_ok(dca_pool_grow(pool, 1));
+	ck_assert_uint_eq(fake.last_access & READ_WRITE,
+			  _i == 3 ? IBV_ACCESS_REMOTE_WRITE : 0);
+}
+END_TEST
+
 START_TEST(bad_arguments_create_nothing)
 {
 	const struct dca_verbs_attr bad[] = {
@@ -39,6 +55,7 @@ START_TEST(bad_arguments_create_nothing)
 		{ .struct_size = sizeof(*bad),
 		  .access = IBV_ACCESS_ZERO_BASED },
 		{ .struct_size = sizeof(*bad), .reserved = 1 },
+		{ .struct_size = sizeof(*bad), .flags = 1U << 31 },
 	};
 	struct dca_backend *other = NULL;
 
@@ -107,6 +124,46 @@ START_TEST(a_refusal_logs_limit_held_and_asked)
 }
 END_TEST
 
+static const struct {
+	int error;
+	const char *cause;
+} other_refusals[] = {
+	{ EINVAL, "does not support this size" },
+	{ EOPNOTSUPP, "does not support this size" },
+	{ EFAULT, "cannot pin this memory" },
+	{ EBUSY, "the device is busy" },
+	{ EACCES, "no shortage of memory" },
+};
+
+START_TEST(another_refusal_keeps_its_errno_and_names_its_cause)
+{
+	fake.errors[FAKE_REG_MR] = other_refusals[_i].error;
+	ck_assert_int_lt(dca_pool_grow(pool, 1), 0);
+	ck_assert_int_eq(pool_stats().backend_error, -other_refusals[_i].error);
+	ck_assert_ptr_nonnull(strstr(warnings, other_refusals[_i].cause));
+	ck_assert_ptr_null(strstr(warnings, "MEMLOCK"));
+}
+END_TEST
+
+START_TEST(an_errno_is_negative_however_the_provider_gives_it)
+{
+	struct dca_backend *other;
+
+	open_windows((struct dca_windows_attr){ 0 });
+	assert_ok(dca_pool_grow(pool, 1));
+	fake.error_style = (enum fake_error_style)_i;
+	fake.errors[FAKE_QUERY_DEVICE] = EACCES;
+	fake.errors[FAKE_DEREG_MR] = fake.errors[FAKE_DEALLOC_MW] = EBUSY;
+
+	ck_assert_int_eq(dca_verbs_backend_create(&fake.pd, NULL, &other),
+			 -EACCES);
+	ck_assert_int_eq(dca_pool_shrink(pool, 0, NULL), -EBUSY);
+	expose(&fake.qps[0], 100);
+	ck_assert_int_eq(dca_windows_drop_qp(windows, &fake.qps[0]), -EBUSY);
+	memset(fake.errors, 0, sizeof(fake.errors));
+}
+END_TEST
+
 static const int fatal_errors[] = { ENODEV, ENXIO, EIO };
 
 START_TEST(a_dead_device_gives_enodev)
@@ -147,6 +204,15 @@ Suite *test_suite(void)
 
 	tcase_add_test(tests, defaults_are_local_access_and_2_mib);
 	tcase_add_test(tests, more_access_can_be_asked_for);
+	tcase_add_loop_test(
+		tests, reads_open_the_pool_only_on_iwarp_and_on_request, 0, 4);
+	tcase_add_loop_test(tests,
+			    another_refusal_keeps_its_errno_and_names_its_cause,
+			    0,
+			    sizeof(other_refusals) / sizeof(*other_refusals));
+	tcase_add_loop_test(tests,
+			    an_errno_is_negative_however_the_provider_gives_it,
+			    0, FAKE_STYLES);
 	tcase_add_test(tests, bad_arguments_create_nothing);
 	tcase_add_test(tests, creation_passes_on_each_failure);
 	tcase_add_test(tests, the_device_limits_mems);

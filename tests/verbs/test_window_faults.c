@@ -25,14 +25,82 @@ static int try_expose(struct ibv_qp *through, uint32_t access)
 
 START_TEST(without_type_2_windows_leases_still_work)
 {
+	/* bnxt_re has none, and advertises them all the same. */
 	if (_i)
 		fake.limits.max_mw = 0;
 	else
-		fake.limits.device_cap_flags = IBV_DEVICE_MEM_WINDOW;
+		fake.errors[FAKE_ALLOC_MW] = EOPNOTSUPP;
 	reopen(NULL);
 	ck_assert_int_eq(dca_windows_create(pool, NULL, &windows), -EOPNOTSUPP);
 	assert_ok(dca_lease_put(pool, get_lease(100).id));
 	ck_assert_uint_eq(fake.last_access, IBV_ACCESS_LOCAL_WRITE);
+}
+END_TEST
+
+/* irdma advertises only type 1, and a busy device may have none to spare. */
+START_TEST(windows_that_a_probe_finds_are_used)
+{
+	fake.limits.device_cap_flags = IBV_DEVICE_MEM_WINDOW;
+	fake.errors[FAKE_ALLOC_MW] = _i ? ENOMEM : 0;
+	reopen(NULL);
+	ck_assert_uint_eq(fake.windows, 0);
+	fake.errors[FAKE_ALLOC_MW] = 0;
+	open_windows((struct dca_windows_attr){ 0 });
+	make_dirty(qp, 100);
+	ck_assert_int_eq(flush(DCA_WINDOWS_FLUSH_ALL), 1);
+}
+END_TEST
+
+/* mana allocates windows and binds none: it refuses the post, or fails it. */
+START_TEST(a_device_that_cannot_bind_costs_nothing)
+{
+	struct dca_lease lease = get_lease(100);
+	struct ibv_send_wr bind;
+
+	open_windows((struct dca_windows_attr){ .max_windows = 2 });
+	for (int i = 0; i < 10; i++) {
+		assert_ok(dca_windows_expose(windows, qp, lease.id, READ_WRITE,
+					     &bind));
+		assert_ok(_i ? dca_windows_cancel(windows, bind.wr_id) :
+			       dca_windows_complete(windows, bind.wr_id,
+						    IBV_WC_MW_BIND_ERR));
+		ck_assert_uint_eq(fake.windows, 0);
+		ck_assert_uint_eq(pool_stats().leases, 1);
+	}
+	assert_ok(dca_lease_put(pool, lease.id));
+}
+END_TEST
+
+START_TEST(a_table_that_cannot_grow_changes_nothing)
+{
+	struct dca_lease lease = get_lease(100);
+	struct ibv_send_wr bind;
+
+	open_windows((struct dca_windows_attr){ 0 });
+	for (int i = 0; i < 16; i++)
+		make_dirty(qp, 100);
+	fake.failing_allocation = (unsigned int)_i;
+	ck_assert_int_eq(dca_windows_expose(windows, qp, lease.id, READ_WRITE,
+					    &bind),
+			 -ENOMEM);
+	assert_ok(dca_lease_put(pool, lease.id));
+	ck_assert_uint_eq(fake.windows, 16);
+	make_dirty(qp, 100);
+	ck_assert_int_eq(flush(0), 17);
+}
+END_TEST
+
+START_TEST(soft_roce_with_no_window_to_spare_still_ends_exposures)
+{
+	fake.limits.vendor_id = SOFT_ROCE_VENDOR_ID;
+	reopen(NULL);
+	open_windows((struct dca_windows_attr){ 0 });
+	make_dirty(qp, 100);
+	make_dirty(qp, 100);
+	fake.errors[FAKE_ALLOC_MW] = ENOMEM;
+	ck_assert_int_eq(flush(DCA_WINDOWS_FLUSH_ALL), 0);
+	ck_assert_uint_eq(fake.windows, 0);
+	ck_assert_uint_eq(pool_stats().leases, 0);
 }
 END_TEST
 
@@ -70,6 +138,9 @@ START_TEST(creation_refuses_bad_settings_and_survives_no_memory)
 	assert_invalid(dca_windows_create(pool, NULL, NULL));
 	assert_invalid(dca_windows_create(pool, &short_attr, &windows));
 	assert_invalid(try_create((struct dca_windows_attr){ .reserved = 1 }));
+	assert_invalid(try_create(
+		(struct dca_windows_attr){ .flags = DCA_WINDOWS_FLUSH_ALL }));
+	assert_invalid(try_create((struct dca_windows_attr){ .pd_index = 1 }));
 	assert_invalid(try_create((struct dca_windows_attr){
 		.soft_max_windows = 3, .max_windows = 2 }));
 	ck_assert_int_eq(
@@ -118,6 +189,11 @@ START_TEST(bad_arguments_change_nothing)
 	assert_invalid(dca_windows_flush(windows, 0, 0, &wr, &target));
 	assert_invalid(dca_windows_flush(windows, 0, 1, NULL, &target));
 	assert_invalid(dca_windows_flush(windows, 0, 1, &wr, NULL));
+	assert_invalid(dca_windows_flush_qp(NULL, qp, 0, 1, &wr));
+	assert_invalid(dca_windows_flush_qp(windows, NULL, 0, 1, &wr));
+	assert_invalid(dca_windows_flush_qp(windows, qp, 2, 1, &wr));
+	assert_invalid(dca_windows_flush_qp(windows, qp, 0, 0, &wr));
+	assert_invalid(dca_windows_flush_qp(windows, qp, 0, 1, NULL));
 	assert_invalid(dca_windows_release(NULL, 1));
 	assert_invalid(dca_windows_cancel(NULL, 1));
 	assert_invalid(dca_windows_complete(NULL, 1, IBV_WC_SUCCESS));
@@ -321,6 +397,13 @@ Suite *test_suite(void)
 
 	tcase_add_loop_test(tests, without_type_2_windows_leases_still_work, 0,
 			    2);
+	tcase_add_loop_test(tests, windows_that_a_probe_finds_are_used, 0, 2);
+	tcase_add_loop_test(tests, a_device_that_cannot_bind_costs_nothing, 0,
+			    2);
+	tcase_add_loop_test(tests, a_table_that_cannot_grow_changes_nothing, 1,
+			    3);
+	tcase_add_test(tests,
+		       soft_roce_with_no_window_to_spare_still_ends_exposures);
 	tcase_add_test(tests, another_backend_has_no_windows);
 	tcase_add_test(tests,
 		       creation_refuses_bad_settings_and_survives_no_memory);

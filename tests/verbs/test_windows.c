@@ -88,17 +88,82 @@ START_TEST(the_count_starts_a_flush)
 }
 END_TEST
 
-/* Two windows make a table so small that some pair shares a bucket. */
 START_TEST(a_chain_holds_the_windows_of_one_qp)
 {
+	/* More than a new table has buckets, so some pair shares one. */
+	static struct ibv_qp qps[17];
+	struct ibv_send_wr chain[CHAIN];
+
 	open_windows((struct dca_windows_attr){ .max_windows = 2 });
-	for (int first = 0; first < FAKE_QPS; first++) {
+	for (int first = 0; first < 17; first++) {
+		qps[first] = *qp;
 		for (int second = 0; second < first; second++) {
-			make_dirty(&fake.qps[first], 100);
-			make_dirty(&fake.qps[second], 100);
-			ck_assert_int_eq(flush(DCA_WINDOWS_FLUSH_ALL), 2);
+			make_dirty(&qps[first], 100);
+			make_dirty(&qps[second], 100);
+			if (_i) {
+				ck_assert_int_eq(dca_windows_flush_qp(
+							 windows, &qps[second],
+							 DCA_WINDOWS_FLUSH_ALL,
+							 CHAIN, chain),
+						 1);
+				run_request(&qps[second], chain);
+				ck_assert_int_eq(flush(0), 0);
+			}
+			ck_assert_int_eq(flush(DCA_WINDOWS_FLUSH_ALL), 2 - _i);
 		}
 	}
+}
+END_TEST
+
+START_TEST(one_qp_is_flushed_by_the_common_rules)
+{
+	struct ibv_qp *other = &fake.qps[1];
+	struct ibv_send_wr chain[CHAIN];
+
+	open_windows((struct dca_windows_attr){ .flush_count = 3 });
+	expose(qp, 100);
+	make_dirty(other, 100);
+	make_dirty(qp, 100);
+	ck_assert_int_eq(dca_windows_flush_qp(windows, qp, 0, CHAIN, chain), 0);
+	make_dirty(qp, 100);
+	for (int i = 0; i < 2; i++) {
+		ck_assert_int_eq(dca_windows_flush_qp(windows, qp, 0, 1, chain),
+				 1);
+		run_request(qp, chain);
+	}
+	ck_assert_int_eq(dca_windows_flush_qp(windows, qp,
+					      DCA_WINDOWS_FLUSH_ALL, CHAIN,
+					      chain),
+			 0);
+	ck_assert_uint_eq(window_stats().in_use, 1);
+	ck_assert_int_eq(dca_windows_flush_qp(windows, other, 0, CHAIN, chain),
+			 1);
+	ck_assert_uint_eq(window_stats().flushes, 1);
+}
+END_TEST
+
+START_TEST(the_table_starts_small_and_grows_with_use)
+{
+	struct ibv_send_wr binds[240];
+
+	fake.limits.max_mw = DCA_MAX_WINDOWS;
+	reopen(NULL);
+	fake.allocated_bytes = 0;
+	open_windows(
+		(struct dca_windows_attr){ .max_windows = DCA_MAX_WINDOWS });
+	ck_assert_uint_lt(fake.allocated_bytes, 4 * KIB);
+
+	/* Each is still found by its key, its QP and its id. */
+	for (int i = 0; i < 240; i++)
+		binds[i] = expose(&fake.qps[i % 3], 100);
+	for (int i = 0; i < 240; i += 3) {
+		fake_peer_invalidate(binds[i].bind_mw.rkey);
+		assert_ok(report_invalidation(binds[i].bind_mw.rkey));
+		assert_ok(dca_windows_release(windows, binds[i + 1].wr_id));
+	}
+	assert_ok(dca_windows_drop_qp(windows, &fake.qps[2]));
+	ck_assert_int_eq(flush(0), 80);
+	ck_assert_uint_eq(pool_stats().leases, 0);
 }
 END_TEST
 
@@ -288,12 +353,58 @@ START_TEST(a_peer_may_invalidate_during_a_flush)
 }
 END_TEST
 
+/* The device fails the test if a window is invalidated twice. */
+START_TEST(on_soft_roce_a_flush_leaves_invalidating_to_the_peer)
+{
+	bool peer_first = _i & 1, reported_in_time = _i & 2;
+	struct ibv_send_wr request;
+	uint32_t rkey;
+
+	fake.limits.vendor_id = SOFT_ROCE_VENDOR_ID;
+	reopen(NULL);
+	open_windows((struct dca_windows_attr){ 0 });
+	rkey = make_dirty(qp, 100).bind_mw.rkey;
+	request = build_invalidation();
+	if (peer_first)
+		fake_peer_invalidate(rkey);
+	fake_execute(qp, &request);
+	if (!peer_first)
+		fake_peer_invalidate(rkey);
+	if (reported_in_time)
+		assert_ok(report_invalidation(rkey));
+	ck_assert_uint_eq(pool_stats().leases, 1);
+
+	assert_ok(dca_windows_complete(windows, request.wr_id, IBV_WC_SUCCESS));
+	ck_assert_int_eq(report_invalidation(rkey), -ENOENT);
+	ck_assert_uint_eq(window_stats().windows, reported_in_time);
+	ck_assert_uint_eq(pool_stats().leases, 0);
+}
+END_TEST
+
+START_TEST(on_soft_roce_only_a_promise_lets_a_flush_reuse_windows)
+{
+	fake.limits.vendor_id = SOFT_ROCE_VENDOR_ID;
+	reopen(NULL);
+	open_windows((struct dca_windows_attr){
+		.flags = _i ? DCA_WINDOWS_ONE_INVALIDATOR : 0 });
+	for (int i = 0; i < 3; i++) {
+		struct dca_lease lease = get_lease(100);
+
+		ck_assert(!fake_is_exposed(&lease));
+		assert_ok(dca_lease_put(pool, lease.id));
+		make_dirty(qp, 100);
+		ck_assert_int_eq(flush(DCA_WINDOWS_FLUSH_ALL), 1);
+	}
+	ck_assert_uint_eq(window_stats().local_invalidations, 3);
+	ck_assert_uint_eq(window_stats().reuses, _i ? 2 : 0);
+}
+END_TEST
+
 START_TEST(only_a_receive_that_invalidated_counts)
 {
-	const uint32_t soft_roce = 0xffffff;
 	struct ibv_wc wc = { 0 };
 
-	fake.limits.vendor_id = _i ? soft_roce : 0;
+	fake.limits.vendor_id = _i ? SOFT_ROCE_VENDOR_ID : 0;
 	reopen(NULL);
 	open_windows((struct dca_windows_attr){ 0 });
 	wc.invalidated_rkey = expose(qp, 100).bind_mw.rkey;
@@ -320,7 +431,9 @@ Suite *test_suite(void)
 	tcase_add_test(tests, pages_are_held_until_the_invalidation_completes);
 	tcase_add_test(tests, old_ids_and_keys_leave_the_next_use_alone);
 	tcase_add_test(tests, the_count_starts_a_flush);
-	tcase_add_test(tests, a_chain_holds_the_windows_of_one_qp);
+	tcase_add_loop_test(tests, a_chain_holds_the_windows_of_one_qp, 0, 2);
+	tcase_add_test(tests, one_qp_is_flushed_by_the_common_rules);
+	tcase_add_test(tests, the_table_starts_small_and_grows_with_use);
 	tcase_add_test(tests, the_bytes_start_a_flush);
 	tcase_add_test(tests, a_refused_lease_starts_one_flush);
 	tcase_add_test(tests, a_waiter_is_served_and_its_hook_runs_unlocked);
@@ -332,6 +445,12 @@ Suite *test_suite(void)
 	tcase_add_loop_test(
 		tests, a_peer_may_invalidate_before_or_after_release, 0, 2);
 	tcase_add_loop_test(tests, a_peer_may_invalidate_during_a_flush, 0, 2);
+	tcase_add_loop_test(
+		tests, on_soft_roce_a_flush_leaves_invalidating_to_the_peer, 0,
+		4);
+	tcase_add_loop_test(
+		tests, on_soft_roce_only_a_promise_lets_a_flush_reuse_windows,
+		0, 2);
 	tcase_add_loop_test(tests, only_a_receive_that_invalidated_counts, 0,
 			    2);
 	return suite;

@@ -1,17 +1,15 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The backend: each mem is one memory region. */
-#include <errno.h>
-#include <inttypes.h>
-#include <stdio.h>
+/* Creating the backend, and learning what each of its devices can do. */
 #include <stdlib.h>
-#include <sys/resource.h>
 
 #include "device.h"
 
 /* Registration is slow and regions are few, so they are large. */
 #define DEFAULT_UNIT_SIZE (2U << 20)
 #define SOFT_ROCE_VENDOR_ID 0xffffff
-#define ALLOWED_ACCESS (REMOTE_ACCESS | IBV_ACCESS_RELAXED_ORDERING)
+#define ALLOWED_ACCESS \
+	(REMOTE_ACCESS | IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_RELAXED_ORDERING)
+#define KNOWN_FLAGS (DCA_VERBS_READ_SINK | DCA_VERBS_NO_CPU_ACCESS)
 
 int dca__verbs_error(struct ibv_pd *pd, int error)
 {
@@ -25,62 +23,31 @@ int dca__verbs_error(struct ibv_pd *pd, int error)
 	return error > 0 ? -error : -EIO;
 }
 
-static void log_refusal(struct verbs_device *device, const struct dca_mem *mem,
-			int error)
-{
-	char limit[32] = "unlimited";
-	struct rlimit memlock;
-
-	if (!getrlimit(RLIMIT_MEMLOCK, &memlock) &&
-	    memlock.rlim_cur != RLIM_INFINITY)
-		snprintf(limit, sizeof(limit), "%ju bytes",
-			 (uintmax_t)memlock.rlim_cur);
-	dca_mem_log(
-		mem, DCA_LOG_WARNING,
-		"ibv_reg_mr refused %zu bytes (errno %d): RLIMIT_MEMLOCK is %s, and this backend holds %zu bytes",
-		mem->length, error, limit,
-		atomic_load(&device->registered_bytes));
-}
-
-static int verbs_reg_mem(void *priv, struct dca_mem *mem)
+/* It calls no verb, so a forked child leaves its parent's regions alone. */
+static void close_device(void *priv)
 {
 	struct verbs_device *device = priv;
-	struct ibv_mr *region;
+	struct verbs_regions *regions;
 
-	region = ibv_reg_mr(device->pd, mem->addr, mem->length, device->access);
-	if (!region) {
-		int error = errno;
-
-		/* The kernel answers EPERM when the limit is 0. */
-		if (error == ENOMEM || error == EPERM)
-			log_refusal(device, mem, error);
-		return dca__verbs_error(device->pd, error);
+	/* It is held only in a child, forked as another thread made a change. */
+	if (!pthread_mutex_trylock(&device->lock)) {
+		while ((regions = LIST_FIRST(&device->regions))) {
+			LIST_FIRST(&device->regions) = LIST_NEXT(regions, node);
+			free(regions);
+		}
+		dca__keys_free(&device->keys);
+		pthread_mutex_unlock(&device->lock);
+		pthread_mutex_destroy(&device->lock);
 	}
-
-	atomic_fetch_add(&device->registered_bytes, mem->length);
-	mem->handle = (uintptr_t)region;
-	mem->lkey = region->lkey;
-	return 0;
-}
-
-static int verbs_dereg_mem(void *priv, const struct dca_mem *mem)
-{
-	struct verbs_device *device = priv;
-	int result = ibv_dereg_mr(verbs_region(mem));
-
-	if (result)
-		return dca__verbs_error(device->pd, verbs_errno(result));
-	atomic_fetch_sub(&device->registered_bytes, mem->length);
-	return 0;
+	free(device);
 }
 
 static const struct dca_backend_ops verbs_ops = {
 	.struct_size = sizeof(verbs_ops),
 	.name = "verbs",
-	.reg_mem = verbs_reg_mem,
-	.dereg_mem = verbs_dereg_mem,
-	/* It calls no verb, so a forked child leaves its parent's alone. */
-	.close = free,
+	.reg_mem = dca__verbs_reg_mem,
+	.dereg_mem = dca__verbs_dereg_mem,
+	.close = close_device,
 	.unit_size = DEFAULT_UNIT_SIZE,
 };
 
@@ -89,14 +56,112 @@ struct verbs_device *dca__verbs_device(const struct dca_pool *pool)
 	return dca_backend_priv(dca_pool_backend(pool), &verbs_ops);
 }
 
-static uint32_t count_windows(const struct ibv_device_attr *limits)
+int dca__verbs_pd_index(const struct verbs_device *device,
+			const struct ibv_pd *pd)
 {
-	const unsigned int type_2 = IBV_DEVICE_MEM_WINDOW_TYPE_2A |
-				    IBV_DEVICE_MEM_WINDOW_TYPE_2B;
+	for (uint32_t i = 0; i < device->domain_count; i++) {
+		if (device->domains[i].pd == pd)
+			return (int)i;
+	}
+	return -EINVAL;
+}
 
-	if (!(limits->device_cap_flags & type_2) || limits->max_mw < 0)
+int dca_verbs_lkey(const struct dca_pool *pool, uint32_t lkey,
+		   uint32_t pd_index, uint32_t *key)
+{
+	const struct verbs_device *device = dca__verbs_device(pool);
+	const struct verbs_regions *regions;
+
+	if (!device || pd_index >= device->domain_count || !key)
+		return -EINVAL;
+	if (!pd_index) {
+		*key = lkey;
 		return 0;
-	return (uint32_t)limits->max_mw;
+	}
+	regions = dca__keys_find(&device->keys, lkey);
+	if (!regions)
+		return -ENOENT;
+	*key = regions->on[pd_index]->lkey;
+	return 0;
+}
+
+/* The capability flags mislead both ways (bnxt_re, irdma), so try one. */
+static uint32_t count_windows(struct ibv_pd *pd,
+			      const struct ibv_device_attr *limits)
+{
+	struct ibv_mw *window;
+
+	if (limits->max_mw <= 0)
+		return 0;
+	window = ibv_alloc_mw(pd, IBV_MW_TYPE_2);
+	if (window)
+		ibv_dealloc_mw(window);
+	/* A device that has run out of them has them. */
+	return window || errno == ENOMEM ? (uint32_t)limits->max_mw : 0;
+}
+
+/* Lowers *max_mems to what this PD's device allows. */
+static int probe_domain(struct verbs_device *device,
+			struct verbs_domain *domain, uint32_t *max_mems)
+{
+	struct ibv_context *context = domain->pd->context;
+	struct ibv_device_attr limits;
+	int ret = ibv_query_device(context, &limits);
+	int sharers = 1;
+
+	if (ret)
+		return dca__verbs_error(domain->pd, verbs_errno(ret));
+	domain->soft_roce = limits.vendor_id == SOFT_ROCE_VENDOR_ID;
+	domain->max_windows = count_windows(domain->pd, &limits);
+	domain->access = device->attr.access | IBV_ACCESS_LOCAL_WRITE;
+	/* This grants a peer nothing until a window is bound. */
+	if (domain->max_windows)
+		domain->access |= IBV_ACCESS_MW_BIND;
+	if (device->attr.flags & DCA_VERBS_READ_SINK &&
+	    context->device->transport_type == IBV_TRANSPORT_IWARP)
+		domain->access |= IBV_ACCESS_REMOTE_WRITE;
+
+	/* A mem takes one of the device's regions for each PD on it. */
+	for (struct verbs_domain *other = device->domains; other < domain;
+	     other++)
+		sharers += other->pd->context == context;
+	if (limits.max_mr >= sharers &&
+	    (!*max_mems || *max_mems > (uint32_t)(limits.max_mr / sharers)))
+		*max_mems = (uint32_t)(limits.max_mr / sharers);
+	return 0;
+}
+
+static int add_domains(struct verbs_device *device, struct ibv_pd *first,
+		       uint32_t *max_mems)
+{
+	for (uint32_t i = 0; i <= device->attr.more_pd_count; i++) {
+		struct ibv_pd *pd = i ? device->attr.more_pds[i - 1] : first;
+		int ret;
+
+		if (!pd || dca__verbs_pd_index(device, pd) >= 0)
+			return -EINVAL;
+		device->domains[device->domain_count++].pd = pd;
+		ret = probe_domain(device, &device->domains[i], max_mems);
+		if (ret)
+			return ret;
+	}
+	return 0;
+}
+
+static int read_attr(const struct dca_verbs_attr *given,
+		     struct dca_verbs_attr *attr)
+{
+	int ret = dca_struct_read(given, sizeof(*attr), attr);
+
+	if (ret)
+		return ret;
+	if (attr->access & ~ALLOWED_ACCESS || attr->flags & ~KNOWN_FLAGS ||
+	    attr->reserved || (attr->more_pd_count && !attr->more_pds))
+		return -EINVAL;
+	if (!attr->map != !attr->unmap || (attr->dereg && !attr->reg) ||
+	    (attr->flags & DCA_VERBS_NO_CPU_ACCESS && !attr->map))
+		return -EINVAL;
+	return attr->more_pd_count < DCA_VERBS_MAX_PDS ? 0 : -E2BIG;
 }
 
 int dca_verbs_backend_create(struct ibv_pd *pd,
@@ -105,42 +170,30 @@ int dca_verbs_backend_create(struct ibv_pd *pd,
 {
 	struct dca_backend_ops ops = verbs_ops;
 	struct dca_verbs_attr settings;
-	struct ibv_device_attr limits;
 	struct verbs_device *device;
 	int ret;
 
 	if (!pd || !backend)
 		return -EINVAL;
-	ret = dca_struct_read(attr, sizeof(settings), &settings);
+	ret = read_attr(attr, &settings);
 	if (ret)
 		return ret;
-	if (settings.access & ~(ALLOWED_ACCESS | IBV_ACCESS_LOCAL_WRITE) ||
-	    settings.reserved)
-		return -EINVAL;
+	if (settings.map) {
+		ops.map_mem = dca__verbs_map_mem;
+		ops.unmap_mem = dca__verbs_unmap_mem;
+	}
+	if (settings.flags & DCA_VERBS_NO_CPU_ACCESS)
+		ops.flags = DCA_BACKEND_NO_CPU_ACCESS;
 
-	ret = ibv_query_device(pd->context, &limits);
-	if (ret)
-		return dca__verbs_error(pd, verbs_errno(ret));
-	if (limits.max_mr > 0)
-		ops.max_mems = (uint32_t)limits.max_mr;
-
-	device = malloc(sizeof(*device));
+	device = calloc(1, sizeof(*device));
 	if (!device)
 		return -ENOMEM;
-	device->pd = pd;
-	device->max_windows = count_windows(&limits);
-	device->access = settings.access | IBV_ACCESS_LOCAL_WRITE;
-	/* This grants a peer nothing until a window is bound. */
-	if (device->max_windows)
-		device->access |= IBV_ACCESS_MW_BIND;
-	device->invalidate_flags = IBV_WC_WITH_INV;
-	/* It passes on the kernel's flag, whose value means this to a user. */
-	if (limits.vendor_id == SOFT_ROCE_VENDOR_ID)
-		device->invalidate_flags |= IBV_WC_IP_CSUM_OK;
-	atomic_init(&device->registered_bytes, 0);
-
-	ret = dca_backend_create(&ops, device, backend);
+	device->attr = settings;
+	pthread_mutex_init(&device->lock, NULL);
+	ret = add_domains(device, pd, &ops.max_mems);
+	if (!ret)
+		ret = dca_backend_create(&ops, device, backend);
 	if (ret)
-		free(device);
+		close_device(device);
 	return ret;
 }

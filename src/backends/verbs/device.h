@@ -1,40 +1,77 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+/* The verbs backend's state, which the layers in src/verbs may read. */
 #ifndef DCA_VERBS_DEVICE_H
 #define DCA_VERBS_DEVICE_H
 
+#include <errno.h>
+#include <pthread.h>
 #include <stdatomic.h>
+#include <sys/queue.h>
 
 #include <libdca/backend.h>
 #include <libdca/verbs.h>
+
+#include "keys.h"
 
 #define REMOTE_ACCESS                                                  \
 	((uint32_t)(IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | \
 		    IBV_ACCESS_REMOTE_ATOMIC))
 
-/* A verbs backend's private state. */
-struct verbs_device {
+/* One PD, and what its device can do. It never changes. */
+struct verbs_domain {
 	struct ibv_pd *pd;
-	uint32_t access;
+	uint32_t access; /* of each region */
 	uint32_t max_windows; /* 0 if it has no type 2 windows */
-	uint32_t invalidate_flags; /* how it marks a send-with-invalidate */
-	atomic_size_t registered_bytes;
+	bool soft_roce;
+};
+
+/* One mem's region on each PD. dca_mem::handle points here. */
+struct verbs_regions {
+	LIST_ENTRY(verbs_regions) node;
+	struct ibv_mr *on[]; /* by PD index; NULL once deregistered */
+};
+
+/* A verbs backend's private state. Only the last three fields change. */
+struct verbs_device {
+	struct dca_verbs_attr attr; /* for its hooks */
+	struct verbs_domain domains[DCA_VERBS_MAX_PDS];
+	uint32_t domain_count;
+	pthread_mutex_t lock; /* for changes to the next two */
+	/* The core abandons a mem whose device is lost, so close frees these. */
+	LIST_HEAD(, verbs_regions) regions;
+	struct key_map keys; /* empty unless there are several PDs */
+	atomic_size_t registered_bytes; /* summed over the PDs */
 };
 
 /* NULL if the pool's backend is of another kind. */
 struct verbs_device *dca__verbs_device(const struct dca_pool *pool);
+/* The index of @pd, or -EINVAL if the backend does not register on it. */
+int dca__verbs_pd_index(const struct verbs_device *device,
+			const struct ibv_pd *pd);
 
 /* Turns a failed verb's errno into ours: -ENODEV if the device is dead. */
 int dca__verbs_error(struct ibv_pd *pd, int error);
 
-/* The destroying verbs return an errno, but some providers give -1. */
+/*
+ * The positive errno of a verb that gave @result, not 0. Providers variously
+ * return an errno, its negative (siw, cxgb4, qedr, erdma), or -1 and set errno.
+ */
 static inline int verbs_errno(int result)
 {
-	return result > 0 ? result : errno;
+	if (result == -1)
+		return errno;
+	return result > 0 ? result : -result;
 }
 
-static inline struct ibv_mr *verbs_region(const struct dca_mem *mem)
+static inline struct verbs_regions *verbs_regions(const struct dca_mem *mem)
 {
-	return (struct ibv_mr *)(uintptr_t)mem->handle;
+	return (struct verbs_regions *)(uintptr_t)mem->handle;
 }
+
+/* regions.c: the backend's ops. */
+int dca__verbs_map_mem(void *priv, struct dca_mem *mem);
+void dca__verbs_unmap_mem(void *priv, const struct dca_mem *mem);
+int dca__verbs_reg_mem(void *priv, struct dca_mem *mem);
+int dca__verbs_dereg_mem(void *priv, const struct dca_mem *mem);
 
 #endif

@@ -33,13 +33,15 @@ int dca_windows_expose(struct dca_windows *windows, struct ibv_qp *qp,
 		/* The device's own limit is as short a supply as ours. */
 		windows->pool_short = true;
 	} else {
+		window->region =
+			verbs_regions(&mem)->on[windows->attr.pd_index];
 		*bind = (struct ibv_send_wr){
-			.wr_id = dca__window_id(windows, window),
+			.wr_id = dca__window_id(window),
 			.opcode = IBV_WR_BIND_MW,
 			.send_flags = IBV_SEND_SIGNALED,
 			.bind_mw.mw = window->mw,
 			.bind_mw.rkey = window->rkey,
-			.bind_mw.bind_info.mr = verbs_region(&mem),
+			.bind_mw.bind_info.mr = window->region,
 			.bind_mw.bind_info.addr = (uintptr_t)lease.addr,
 			.bind_mw.bind_info.length = lease.length,
 			.bind_mw.bind_info.mw_access_flags = access,
@@ -100,7 +102,10 @@ int dca_windows_complete(struct dca_windows *windows, uint64_t wr_id,
 		dca__window_abort(windows, window);
 	} else if (window && wr_id & WR_ID_INVALIDATE) {
 		windows->counters.local_invalidations++;
-		dca__window_recycle(windows, window);
+		if (windows->flush_destroys && !window->peer_invalidated)
+			dca__window_destroy(windows, window);
+		else
+			dca__window_recycle(windows, window);
 	}
 	dca__windows_unlock(windows);
 	return window ? 0 : -ESTALE;
@@ -149,10 +154,11 @@ static struct window *first_of_qp(const struct window_chain *chain,
 /* Ends one of a QP's exposures, if it has any left. */
 static bool abort_one(struct dca_windows *windows, const struct ibv_qp *qp)
 {
-	struct window_bucket *bucket = dca__windows_bucket(windows, qp);
+	struct window_bucket *bucket;
 	struct window *window;
 
 	pthread_mutex_lock(&windows->lock);
+	bucket = dca__windows_bucket(windows, qp);
 	window = first_of_qp(&bucket->due_by_qp, qp, false);
 	if (!window)
 		window = first_of_qp(&bucket->by_qp, qp, false);
@@ -165,12 +171,12 @@ static bool abort_one(struct dca_windows *windows, const struct ibv_qp *qp)
 /* Returns 1 if a stale window of the QP was destroyed, 0 if it has none. */
 static int retry_one(struct dca_windows *windows, const struct ibv_qp *qp)
 {
-	struct window_bucket *bucket = dca__windows_bucket(windows, qp);
 	struct window *window;
 	int ret = 0;
 
 	pthread_mutex_lock(&windows->lock);
-	window = first_of_qp(&bucket->by_qp, qp, true);
+	window =
+		first_of_qp(&dca__windows_bucket(windows, qp)->by_qp, qp, true);
 	if (window)
 		ret = dca__window_destroy(windows, window);
 	dca__windows_unlock(windows);

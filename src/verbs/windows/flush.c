@@ -54,8 +54,71 @@ static void make_due(struct dca_windows *windows)
 	windows->counters.flushes++;
 }
 
+static void make_qp_due(struct dca_windows *windows, const struct ibv_qp *qp)
+{
+	uint32_t dirty_before = windows_in(windows, WINDOW_DIRTY);
+	struct window *window, *next;
+
+	window = LIST_FIRST(&dca__windows_bucket(windows, qp)->by_qp);
+	for (; window; window = next) {
+		next = LIST_NEXT(window, by_qp);
+		if (window->qp == qp && window->state == WINDOW_DIRTY)
+			dca__window_move(windows, window, WINDOW_DUE);
+	}
+	if (windows_in(windows, WINDOW_DIRTY) < dirty_before)
+		windows->counters.flushes++;
+}
+
+/* May drop the lock for a while. */
+static void make_due_if_needed(struct dca_windows *windows)
+{
+	/* The pool is asked only when its answer decides. */
+	if (windows_in(windows, WINDOW_DIRTY) && !must_flush(windows)) {
+		dca__windows_unlock(windows);
+		dca__windows_watch_pool(windows);
+		pthread_mutex_lock(&windows->lock);
+	}
+	if (must_flush(windows))
+		make_due(windows);
+}
+
+/* With no marker to post, windows that are due can only be destroyed at once. */
+static void ensure_requests(struct dca_windows *windows)
+{
+	while (windows->flush_destroys && windows_in(windows, WINDOW_DUE) &&
+	       !dca__windows_need_marker(windows)) {
+		dca__window_abort(windows, windows_oldest(windows, WINDOW_DUE));
+		dca__windows_unlock(windows);
+		pthread_mutex_lock(&windows->lock);
+	}
+}
+
+static struct ibv_send_wr request_for(const struct dca_windows *windows,
+				      const struct window *window)
+{
+	struct ibv_send_wr wr = {
+		.wr_id = dca__window_id(window) | WR_ID_INVALIDATE,
+		.send_flags = IBV_SEND_SIGNALED,
+	};
+
+	if (!windows->flush_destroys) {
+		wr.opcode = IBV_WR_LOCAL_INV;
+		wr.invalidate_rkey = window->rkey;
+		return wr;
+	}
+	/*
+	 * Binding the marker to no bytes under its own key changes nothing and
+	 * sends nothing, but completes behind the window's own bind.
+	 */
+	wr.opcode = IBV_WR_BIND_MW;
+	wr.bind_mw.mw = windows->marker;
+	wr.bind_mw.rkey = windows->marker->rkey;
+	wr.bind_mw.bind_info.mr = window->region;
+	return wr;
+}
+
 /* A type 2 window is invalidated through the QP that it is bound to. */
-static int build_chain(struct dca_windows *windows, struct ibv_qp *qp,
+static int build_chain(struct dca_windows *windows, const struct ibv_qp *qp,
 		       uint32_t max, struct ibv_send_wr *wrs)
 {
 	struct window *window, *next;
@@ -67,13 +130,7 @@ static int build_chain(struct dca_windows *windows, struct ibv_qp *qp,
 		if (window->qp != qp)
 			continue;
 		dca__window_move(windows, window, WINDOW_FLUSHING);
-		wrs[count] = (struct ibv_send_wr){
-			.wr_id = dca__window_id(windows, window) |
-				 WR_ID_INVALIDATE,
-			.opcode = IBV_WR_LOCAL_INV,
-			.send_flags = IBV_SEND_SIGNALED,
-			.invalidate_rkey = window->rkey,
-		};
+		wrs[count] = request_for(windows, window);
 		if (count)
 			wrs[count - 1].next = &wrs[count];
 		count++;
@@ -91,21 +148,35 @@ int dca_windows_flush(struct dca_windows *windows, uint32_t flags, uint32_t max,
 		return -EINVAL;
 
 	pthread_mutex_lock(&windows->lock);
-	/* The pool is asked only when its answer decides. */
-	if (!flags && windows_in(windows, WINDOW_DIRTY) &&
-	    !must_flush(windows)) {
-		dca__windows_unlock(windows);
-		dca__windows_watch_pool(windows);
-		pthread_mutex_lock(&windows->lock);
-	}
-	if (flags || must_flush(windows))
+	if (flags)
 		make_due(windows);
-
+	else
+		make_due_if_needed(windows);
+	ensure_requests(windows);
 	first = windows_oldest(windows, WINDOW_DUE);
 	if (first) {
 		*qp = first->qp;
 		count = build_chain(windows, first->qp, max, wrs);
 	}
+	dca__windows_unlock(windows);
+	return count;
+}
+
+int dca_windows_flush_qp(struct dca_windows *windows, const struct ibv_qp *qp,
+			 uint32_t flags, uint32_t max, struct ibv_send_wr *wrs)
+{
+	int count;
+
+	if (!windows || !qp || flags & ~DCA_WINDOWS_FLUSH_ALL || !max || !wrs)
+		return -EINVAL;
+
+	pthread_mutex_lock(&windows->lock);
+	if (flags)
+		make_qp_due(windows, qp);
+	else
+		make_due_if_needed(windows);
+	ensure_requests(windows);
+	count = build_chain(windows, qp, max, wrs);
 	dca__windows_unlock(windows);
 	return count;
 }

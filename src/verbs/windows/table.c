@@ -10,20 +10,18 @@
 /* An rkey has 8 bits to vary, and the window is born with one value. */
 #define KEYS_PER_WINDOW 255
 
+_Static_assert(DCA_MAX_WINDOWS == 1U << (FIRST_BITS + MAX_CHUNKS - 1),
+	       "the chunks hold the most windows that there can be");
+
 int dca__windows_init_table(struct dca_windows *windows)
 {
-	unsigned int bits = 1;
-
-	while (1U << bits < windows->attr.max_windows)
-		bits++;
-	windows->hash_shift = 64 - bits;
 	for (int state = 0; state < WINDOW_STATES; state++)
 		TAILQ_INIT(&windows->queues[state].list);
 
-	windows->table =
-		calloc(windows->attr.max_windows, sizeof(*windows->table));
-	windows->buckets = calloc(1U << bits, sizeof(*windows->buckets));
-	if (windows->table && windows->buckets)
+	windows->table_bits = FIRST_BITS;
+	windows->chunks[0] = calloc(1U << FIRST_BITS, sizeof(struct window));
+	windows->buckets = calloc(1U << FIRST_BITS, sizeof(*windows->buckets));
+	if (windows->chunks[0] && windows->buckets)
 		return 0;
 	dca__windows_free_table(windows);
 	return -ENOMEM;
@@ -32,7 +30,19 @@ int dca__windows_init_table(struct dca_windows *windows)
 void dca__windows_free_table(struct dca_windows *windows)
 {
 	free(windows->buckets);
-	free(windows->table);
+	for (uint32_t i = 0; i < MAX_CHUNKS; i++)
+		free(windows->chunks[i]);
+}
+
+struct window *dca__window_at(const struct dca_windows *windows, uint32_t index)
+{
+	unsigned int top_bit;
+
+	if (index < 1U << FIRST_BITS)
+		return &windows->chunks[0][index];
+	top_bit = 31U - (unsigned int)__builtin_clz(index);
+	return &windows->chunks[top_bit - FIRST_BITS + 1]
+			       [index - (1U << top_bit)];
 }
 
 void dca__windows_unlock(struct dca_windows *windows)
@@ -50,7 +60,7 @@ static struct window_bucket *bucket_of(struct dca_windows *windows,
 				       uint64_t value)
 {
 	return &windows->buckets[value * UINT64_C(0x9e3779b97f4a7c15) >>
-				 windows->hash_shift];
+				 (64 - windows->table_bits)];
 }
 
 struct window_bucket *dca__windows_bucket(struct dca_windows *windows,
@@ -59,11 +69,9 @@ struct window_bucket *dca__windows_bucket(struct dca_windows *windows,
 	return bucket_of(windows, (uintptr_t)qp);
 }
 
-uint64_t dca__window_id(const struct dca_windows *windows,
-			const struct window *window)
+uint64_t dca__window_id(const struct window *window)
 {
-	return (uint64_t)window->generation * DCA_MAX_WINDOWS +
-	       (uint64_t)(window - windows->table);
+	return (uint64_t)window->generation * DCA_MAX_WINDOWS + window->index;
 }
 
 static bool is_exposed(const struct window *window)
@@ -74,13 +82,13 @@ static bool is_exposed(const struct window *window)
 struct window *dca__window_by_id(struct dca_windows *windows, uint64_t wr_id)
 {
 	uint64_t id = wr_id & (WR_ID_INVALIDATE - 1);
-	uint64_t index = id % DCA_MAX_WINDOWS;
+	uint32_t index = (uint32_t)(id % DCA_MAX_WINDOWS);
 	struct window *window;
 
 	if (index >= windows->table_used)
 		return NULL;
-	window = &windows->table[index];
-	if (!is_exposed(window) || dca__window_id(windows, window) != id)
+	window = dca__window_at(windows, index);
+	if (!is_exposed(window) || dca__window_id(window) != id)
 		return NULL;
 	if (wr_id & WR_ID_INVALIDATE && window->state != WINDOW_FLUSHING)
 		return NULL;
@@ -98,11 +106,26 @@ struct window *dca__window_by_key(struct dca_windows *windows, uint32_t rkey)
 	return NULL;
 }
 
+static void hash_by_key(struct dca_windows *windows, struct window *window)
+{
+	LIST_INSERT_HEAD(&bucket_of(windows, window->rkey)->by_key, window,
+			 by_key);
+}
+
+static void hash_by_qp(struct dca_windows *windows, struct window *window)
+{
+	struct window_bucket *bucket = dca__windows_bucket(windows, window->qp);
+
+	if (window->state == WINDOW_DUE)
+		LIST_INSERT_HEAD(&bucket->due_by_qp, window, by_qp);
+	else
+		LIST_INSERT_HEAD(&bucket->by_qp, window, by_qp);
+}
+
 static void enlist(struct dca_windows *windows, struct window *window,
 		   enum window_state state)
 {
 	struct window_queue *queue = &windows->queues[state];
-	struct window_bucket *bucket;
 
 	window->state = state;
 	TAILQ_INSERT_TAIL(&queue->list, window, by_state);
@@ -111,11 +134,7 @@ static void enlist(struct dca_windows *windows, struct window *window,
 		return;
 
 	queue->bytes += window->length;
-	bucket = dca__windows_bucket(windows, window->qp);
-	if (state == WINDOW_DUE)
-		LIST_INSERT_HEAD(&bucket->due_by_qp, window, by_qp);
-	else
-		LIST_INSERT_HEAD(&bucket->by_qp, window, by_qp);
+	hash_by_qp(windows, window);
 }
 
 static void delist(struct dca_windows *windows, struct window *window)
@@ -153,6 +172,47 @@ static void unbind(struct dca_windows *windows, struct window *window,
 	enlist(windows, window, state);
 }
 
+static int double_table(struct dca_windows *windows)
+{
+	size_t room = (size_t)1 << windows->table_bits;
+	struct window *chunk = calloc(room, sizeof(*chunk));
+	struct window_bucket *buckets = calloc(2 * room, sizeof(*buckets));
+	struct window_bucket *outgrown = windows->buckets;
+
+	if (!chunk || !buckets) {
+		free(chunk);
+		free(buckets);
+		return -ENOMEM;
+	}
+	windows->table_bits++;
+	windows->chunks[windows->table_bits - FIRST_BITS] = chunk;
+	windows->buckets = buckets;
+	free(outgrown);
+
+	for (uint32_t i = 0; i < windows->table_used; i++) {
+		struct window *window = dca__window_at(windows, i);
+
+		if (window->qp) {
+			hash_by_key(windows, window);
+			hash_by_qp(windows, window);
+		}
+	}
+	return 0;
+}
+
+static int add_vacancy(struct dca_windows *windows)
+{
+	struct window *window;
+
+	if (windows->table_used == 1U << windows->table_bits &&
+	    double_table(windows))
+		return -ENOMEM;
+	window = dca__window_at(windows, windows->table_used);
+	window->index = windows->table_used++;
+	enlist(windows, window, WINDOW_VACANT);
+	return 0;
+}
+
 static int allocate(struct dca_windows *windows)
 {
 	struct window *window;
@@ -164,13 +224,12 @@ static int allocate(struct dca_windows *windows)
 	}
 	if (getpid() != windows->owner)
 		return -ENODEV;
+	if (!windows_in(windows, WINDOW_VACANT) && add_vacancy(windows))
+		return -ENOMEM;
 	mw = ibv_alloc_mw(windows->pd, IBV_MW_TYPE_2);
 	if (!mw)
 		return dca__verbs_error(windows->pd, errno);
 
-	if (!windows_in(windows, WINDOW_VACANT))
-		enlist(windows, &windows->table[windows->table_used++],
-		       WINDOW_VACANT);
 	window = windows_oldest(windows, WINDOW_VACANT);
 	window->mw = mw;
 	window->keys_left = KEYS_PER_WINDOW;
@@ -208,8 +267,7 @@ int dca__window_take(struct dca_windows *windows, struct ibv_qp *qp,
 	window->keys_left--;
 	window->generation = window->generation % MAX_GENERATION + 1;
 	window->peer_invalidated = false;
-	LIST_INSERT_HEAD(&bucket_of(windows, window->rkey)->by_key, window,
-			 by_key);
+	hash_by_key(windows, window);
 	enlist(windows, window, WINDOW_IN_USE);
 	*taken = window;
 	return 0;
@@ -226,16 +284,40 @@ void dca__window_recycle(struct dca_windows *windows, struct window *window)
 	}
 }
 
-int dca__window_destroy(struct dca_windows *windows, struct window *window)
+/* A lost device's refusal is no failure: its windows grant nothing. */
+static int deallocate(struct dca_windows *windows, struct ibv_mw *mw)
 {
 	/* A forked child shares its parent's windows. */
-	int ret = getpid() == windows->owner ? ibv_dealloc_mw(window->mw) : 0;
+	int ret = getpid() == windows->owner ? ibv_dealloc_mw(mw) : 0;
 
 	if (ret)
 		ret = dca__verbs_error(windows->pd, verbs_errno(ret));
 	if (ret == -ENODEV)
 		windows->device_lost = true;
-	if (ret && !windows->device_lost) {
+	return windows->device_lost ? 0 : ret;
+}
+
+bool dca__windows_need_marker(struct dca_windows *windows)
+{
+	if (!windows->marker && getpid() == windows->owner)
+		windows->marker = ibv_alloc_mw(windows->pd, IBV_MW_TYPE_1);
+	return windows->marker;
+}
+
+int dca__windows_drop_marker(struct dca_windows *windows)
+{
+	int ret = windows->marker ? deallocate(windows, windows->marker) : 0;
+
+	if (!ret)
+		windows->marker = NULL;
+	return ret;
+}
+
+int dca__window_destroy(struct dca_windows *windows, struct window *window)
+{
+	int ret = deallocate(windows, window->mw);
+
+	if (ret) {
 		dca__window_move(windows, window, WINDOW_STALE);
 		return ret;
 	}

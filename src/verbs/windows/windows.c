@@ -10,13 +10,21 @@
 #define DEFAULT_FLUSH_COUNT 16U
 #define DEFAULT_HARD_LIMIT 4096U
 
-static int read_attr(const struct dca_windows_attr *given, uint32_t device_max,
+static int read_attr(const struct dca_windows_attr *given,
+		     const struct verbs_device *device,
 		     struct dca_windows_attr *attr)
 {
 	int ret = dca_struct_read(given, sizeof(*attr), attr);
+	uint32_t device_max;
 
 	if (ret)
 		return ret;
+	if (attr->pd_index >= device->domain_count ||
+	    attr->flags & ~DCA_WINDOWS_ONE_INVALIDATOR)
+		return -EINVAL;
+	device_max = device->domains[attr->pd_index].max_windows;
+	if (!device_max)
+		return -EOPNOTSUPP;
 	if (attr->max_windows > device_max ||
 	    attr->max_windows > DCA_MAX_WINDOWS)
 		return -E2BIG;
@@ -42,6 +50,7 @@ int dca_windows_create(struct dca_pool *pool,
 {
 	struct dca_pool_stats stats = { .struct_size = sizeof(stats) };
 	const struct verbs_device *device;
+	const struct verbs_domain *domain;
 	struct dca_windows_attr settings;
 	struct dca_windows *new;
 	int ret;
@@ -49,9 +58,9 @@ int dca_windows_create(struct dca_pool *pool,
 	if (!pool || !windows)
 		return -EINVAL;
 	device = dca__verbs_device(pool);
-	if (!device || !device->max_windows)
+	if (!device)
 		return -EOPNOTSUPP;
-	ret = read_attr(attr, device->max_windows, &settings);
+	ret = read_attr(attr, device, &settings);
 	if (!ret)
 		ret = dca_pool_query(pool, &stats);
 	if (ret)
@@ -60,9 +69,16 @@ int dca_windows_create(struct dca_pool *pool,
 	new = calloc(1, sizeof(*new));
 	if (!new)
 		return -ENOMEM;
+	domain = &device->domains[settings.pd_index];
 	new->pool = pool;
-	new->pd = device->pd;
-	new->invalidate_flags = device->invalidate_flags;
+	new->pd = domain->pd;
+	new->invalidate_flags = IBV_WC_WITH_INV;
+	if (domain->soft_roce) {
+		/* It passes on the kernel's flag, which has this one's value. */
+		new->invalidate_flags |= IBV_WC_IP_CSUM_OK;
+		new->flush_destroys =
+			!(settings.flags & DCA_WINDOWS_ONE_INVALIDATOR);
+	}
 	new->attr = settings;
 	new->idle_ns = stats.idle_ns;
 	new->owner = getpid();
@@ -86,15 +102,18 @@ static int destroy_all(struct dca_windows *windows)
 
 	dca__windows_watch_pool(windows);
 	for (uint32_t i = 0; i < windows->table_used; i++) {
+		struct window *window = dca__window_at(windows, i);
 		int ret = 0;
 
 		pthread_mutex_lock(&windows->lock);
-		if (windows->table[i].state != WINDOW_VACANT)
-			ret = dca__window_destroy(windows, &windows->table[i]);
+		if (window->state != WINDOW_VACANT)
+			ret = dca__window_destroy(windows, window);
 		dca__windows_unlock(windows);
 		if (!first_error)
 			first_error = ret;
 	}
+	if (!first_error)
+		first_error = dca__windows_drop_marker(windows);
 	if (!first_error)
 		pthread_mutex_destroy(&windows->lock);
 	return first_error;
@@ -104,9 +123,10 @@ static int destroy_all(struct dca_windows *windows)
 static void forget_all(struct dca_windows *windows)
 {
 	for (uint32_t i = 0; i < windows->table_used; i++) {
-		if (windows->table[i].qp)
-			dca_lease_put(windows->pool,
-				      windows->table[i].lease_id);
+		const struct window *window = dca__window_at(windows, i);
+
+		if (window->qp)
+			dca_lease_put(windows->pool, window->lease_id);
 	}
 }
 

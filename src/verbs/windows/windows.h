@@ -7,6 +7,10 @@
  *
  * A peer's invalidation is a short cut to CLEAN. Any state leads to STALE, and
  * from there to VACANT once the device has destroyed the window.
+ *
+ * A peer may invalidate at any moment, so a flush can be the second to do so.
+ * InfiniBand allows that, but Soft-RoCE's kernel crashes. There a flush only
+ * marks its place in the send queue, and its completion destroys the window.
  */
 #ifndef DCA_VERBS_WINDOWS_H
 #define DCA_VERBS_WINDOWS_H
@@ -23,6 +27,10 @@
 /* A wr_id is: the caller's (8 bits), this flag, a generation, an index. */
 #define WR_ID_INVALIDATE (UINT64_C(1) << 55)
 
+/* The table starts with 2^FIRST_BITS windows, and each chunk doubles it. */
+#define FIRST_BITS 4U
+#define MAX_CHUNKS 17U
+
 enum window_state {
 	WINDOW_VACANT,
 	WINDOW_CLEAN,
@@ -34,15 +42,18 @@ enum window_state {
 	WINDOW_STATES,
 };
 
+/* It never moves, and is on the queue of its state. Under the windows' lock. */
 struct window {
 	TAILQ_ENTRY(window) by_state;
 	LIST_ENTRY(window) by_qp; /* while it has a qp */
 	LIST_ENTRY(window) by_key; /* likewise */
 	struct ibv_mw *mw;
 	struct ibv_qp *qp; /* from exposure until access has ended */
+	struct ibv_mr *region; /* that it is bound to, while it has a qp */
 	uint64_t lease_id; /* our own lease, which keeps the pages out of use */
 	size_t length;
 	uint32_t rkey;
+	uint32_t index; /* in the table */
 	uint32_t generation;
 	enum window_state state;
 	uint8_t keys_left;
@@ -70,14 +81,17 @@ struct dca_windows {
 	struct ibv_pd *pd;
 	struct dca_windows_attr attr;
 	uint64_t idle_ns;
-	uint32_t invalidate_flags;
+	uint32_t invalidate_flags; /* how a send-with-invalidate is marked */
+	bool flush_destroys; /* since a peer may be the one to invalidate */
 	pid_t owner;
-	unsigned int hash_shift;
 
 	pthread_mutex_t lock; /* guards the rest */
-	struct window *table; /* room for the hard limit */
+	struct window *chunks[MAX_CHUNKS];
+	unsigned int table_bits; /* room for 2^this windows; as many buckets */
 	uint32_t table_used;
 	struct window_bucket *buckets;
+	/* With flush_destroys, a type 1 window that is never given a range. */
+	struct ibv_mw *marker;
 	struct window_queue queues[WINDOW_STATES];
 	struct dca_windows_stats counters;
 	uint64_t lease_to_put; /* by dca__windows_unlock() */
@@ -108,12 +122,14 @@ static inline struct window *windows_oldest(const struct dca_windows *windows,
 /* table.c. All but the first two need the lock. */
 int dca__windows_init_table(struct dca_windows *windows);
 void dca__windows_free_table(struct dca_windows *windows);
+/* @index is under table_used. */
+struct window *dca__window_at(const struct dca_windows *windows,
+			      uint32_t index);
 /* Also puts the lease of an exposure that has ended, which may run a hook. */
 void dca__windows_unlock(struct dca_windows *windows);
 struct window_bucket *dca__windows_bucket(struct dca_windows *windows,
 					  const struct ibv_qp *qp);
-uint64_t dca__window_id(const struct dca_windows *windows,
-			const struct window *window);
+uint64_t dca__window_id(const struct window *window);
 /* These find only exposures that are not over. */
 struct window *dca__window_by_id(struct dca_windows *windows, uint64_t wr_id);
 struct window *dca__window_by_key(struct dca_windows *windows, uint32_t rkey);
@@ -121,6 +137,10 @@ void dca__window_move(struct dca_windows *windows, struct window *window,
 		      enum window_state state);
 int dca__window_take(struct dca_windows *windows, struct ibv_qp *qp,
 		     const struct dca_lease *lease, struct window **taken);
+/* Allocates the marker at first use. False if the device refuses. */
+bool dca__windows_need_marker(struct dca_windows *windows);
+/* Destroys the marker. A failure leaves it for another try. */
+int dca__windows_drop_marker(struct dca_windows *windows);
 /* These may end an exposure, so one at most is called before unlocking. */
 void dca__window_recycle(struct dca_windows *windows, struct window *window);
 int dca__window_destroy(struct dca_windows *windows, struct window *window);

@@ -13,24 +13,6 @@
 #define SOFT_LIMIT 8
 #define HARD_LIMIT 32
 
-static void complete_next(void)
-{
-	struct ibv_wc wc = await_success();
-
-	assert_ok(dca_windows_complete(windows, wc.wr_id, wc.status));
-}
-
-static struct ibv_send_wr expose(struct ibv_qp *qp,
-				 const struct dca_lease *lease, uint32_t access)
-{
-	struct ibv_send_wr bind;
-
-	assert_ok(dca_windows_expose(windows, qp, lease->id, access, &bind));
-	post(qp, &bind);
-	complete_next();
-	return bind;
-}
-
 static void flush(uint32_t flags)
 {
 	struct ibv_send_wr chain[CHAIN];
@@ -54,20 +36,6 @@ static void peer_invalidates(struct pair pair, uint32_t rkey)
 	post(pair.far, &wr);
 	wc = await_success();
 	assert_ok(dca_windows_complete_recv(windows, &wc));
-}
-
-static void peer_moves(struct pair pair, enum ibv_wr_opcode opcode,
-		       const struct dca_lease *lease, uint32_t rkey,
-		       uint32_t seed)
-{
-	bool reads = opcode == IBV_WR_RDMA_READ;
-
-	fill(reads ? lease->addr : net.sink_bytes, lease->length, seed);
-	ck_assert_int_eq(peer_access(pair.far, opcode, lease->addr,
-				     lease->length, rkey),
-			 IBV_WC_SUCCESS);
-	assert_filled(reads ? net.sink_bytes : lease->addr, lease->length,
-		      seed);
 }
 
 enum overstep {
@@ -105,7 +73,10 @@ START_TEST(a_peer_reaches_the_lease_and_nothing_else)
 	uint8_t *target;
 	uint32_t rkey;
 
-	open_windows((struct dca_windows_attr){ 0 });
+	open_windows((struct dca_windows_attr){
+		.flags = _i / 2 == KEY_AFTER_REUSE ?
+				 DCA_WINDOWS_ONE_INVALIDATOR :
+				 0 });
 	for (uint32_t i = 0; i < 3; i++) {
 		leases[i] = get_lease(LENGTH);
 		fill(leases[i].addr, LENGTH, i);
@@ -191,6 +162,67 @@ START_TEST(a_lease_that_fills_its_mem_ends_there)
 }
 END_TEST
 
+enum crossing {
+	PEER_THEN_FLUSH,
+	FLUSH_THEN_PEER,
+	FLUSH_REPORTED_THEN_PEER,
+	CROSSINGS,
+};
+
+/* If the window were invalidated twice, the guest's kernel would panic. */
+START_TEST(a_flush_may_cross_the_peers_invalidation)
+{
+	struct pair pair = connect_pair(), other = connect_pair();
+	struct ibv_send_wr request, answer = { .opcode = IBV_WR_SEND_WITH_INV };
+	struct dca_lease lease = get_lease(LENGTH);
+	struct ibv_wc flushed, received;
+	struct ibv_send_wr bind;
+	struct ibv_qp *qp;
+
+	open_windows((struct dca_windows_attr){ 0 });
+	bind = expose(pair.near, &lease, READ_WRITE);
+	answer.invalidate_rkey = bind.bind_mw.rkey;
+	assert_ok(dca_windows_release(windows, bind.wr_id));
+	ck_assert_int_eq(dca_windows_flush(windows, DCA_WINDOWS_FLUSH_ALL, 1,
+					   &request, &qp),
+			 1);
+	post_receive(pair.near);
+
+	if (_i == PEER_THEN_FLUSH) {
+		post(pair.far, &answer);
+		received = await_success();
+	}
+	post(qp, &request);
+	flushed = await_success();
+	if (_i == FLUSH_THEN_PEER) {
+		post(pair.far, &answer);
+		received = await_success();
+	}
+	assert_ok(dca_windows_complete(windows, flushed.wr_id, flushed.status));
+	if (_i == FLUSH_REPORTED_THEN_PEER) {
+		/* The key is gone, which ends that connection and no other. */
+		post(pair.far, &answer);
+		received = await();
+		ck_assert_int_ne(received.status, IBV_WC_SUCCESS);
+	} else {
+		assert_refused(pair.far, IBV_WR_RDMA_WRITE, lease.addr, LENGTH,
+			       bind.bind_mw.rkey);
+	}
+	ck_assert_int_eq(dca_windows_complete_recv(windows, &received),
+			 -ENOENT);
+	ck_assert_uint_eq(pool_stats().leases, 1);
+	destroy_pair(pair);
+	while (ibv_poll_cq(net.cq, 1, &received))
+		;
+
+	bind = expose(other.near, &lease, READ_WRITE);
+	peer_moves(other, IBV_WR_RDMA_READ, &lease, bind.bind_mw.rkey, 1);
+	assert_ok(dca_lease_put(pool, lease.id));
+	assert_ok(dca_windows_drop_qp(windows, other.near));
+	destroy_pair(other);
+}
+END_TEST
+
 /* Emulation is slow, so one in 25 is from the whole range and the rest small. */
 static size_t pick_length(uint32_t transfer)
 {
@@ -207,8 +239,10 @@ START_TEST(transfers_reuse_registrations_and_windows)
 	struct pair pairs[PAIRS];
 	uint64_t bytes = 0;
 
-	open_windows((struct dca_windows_attr){ .soft_max_windows = SOFT_LIMIT,
-						.max_windows = HARD_LIMIT });
+	open_windows((struct dca_windows_attr){
+		.soft_max_windows = SOFT_LIMIT,
+		.max_windows = HARD_LIMIT,
+		.flags = DCA_WINDOWS_ONE_INVALIDATOR });
 	for (int i = 0; i < PAIRS; i++)
 		pairs[i] = connect_pair();
 
@@ -305,7 +339,6 @@ END_TEST
 /* Soft-RoCE passes these only with ../module loaded. */
 void add_bounds_tests(TCase *tests)
 {
-	tcase_set_tags(tests, "bounds");
 	tcase_add_loop_test(tests, a_peer_reaches_the_lease_and_nothing_else, 0,
 			    2 * ANOTHER_QP);
 }
@@ -315,6 +348,8 @@ void add_exposure_tests(TCase *tests)
 	tcase_add_loop_test(tests, a_peer_reaches_the_lease_and_nothing_else,
 			    2 * ANOTHER_QP, 2 * OVERSTEPS);
 	tcase_add_loop_test(tests, a_lease_that_fills_its_mem_ends_there, 0, 2);
+	tcase_add_loop_test(tests, a_flush_may_cross_the_peers_invalidation, 0,
+			    CROSSINGS);
 	tcase_add_test(tests, transfers_reuse_registrations_and_windows);
 	tcase_add_loop_test(tests, a_killed_qp_loses_no_memory, 0, 2);
 }

@@ -1,8 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include <sched.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -10,9 +7,11 @@
 #include "loopback.h"
 #include "runner.h"
 
-#define PORT 1
-#define GID_INDEX 1
-#define CQ_SIZE 4096
+/*
+ * siw's provider in rdma-core 44 refuses a queue that is mapped at an offset of
+ * exactly 576 KiB. A first queue that is larger covers that offset.
+ */
+#define CQ_SIZE 32767
 #define NOBODY 65534
 
 struct loopback net;
@@ -40,17 +39,7 @@ static struct ibv_mw *count_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
 
 uint64_t pinned_bytes(void)
 {
-	static const char name[] = "VmPin:";
-	FILE *status = fopen("/proc/self/status", "r");
-	char line[256];
-
-	ck_assert_ptr_nonnull(status);
-	do
-		ck_assert_ptr_nonnull(fgets(line, sizeof(line), status));
-	while (strncmp(line, name, strlen(name)) != 0);
-	fclose(status);
-	return strtoull(line + strlen(name), NULL, 10) * KIB -
-	       net.pinned_at_start;
+	return proc_bytes("/proc/self/status", "VmPin:") - net.pinned_at_start;
 }
 
 /* Root is exempt from RLIMIT_MEMLOCK, and users are not root. */
@@ -85,10 +74,10 @@ static void setup(void)
 	net.sink = ibv_reg_mr(net.pd, net.sink_bytes, SINK_SIZE,
 			      IBV_ACCESS_LOCAL_WRITE | READ_WRITE);
 	ck_assert_ptr_nonnull(net.sink);
-	net.reg_mr_calls = 0;
 	net.pinned_at_start = pinned_bytes();
 
 	assert_ok(dca_verbs_backend_create(net.pd, NULL, &backend));
+	net.reg_mr_calls = net.alloc_mw_calls = 0;
 	pool = new_pool((struct dca_pool_attr){ 0 });
 }
 
@@ -106,7 +95,7 @@ static void teardown(void)
 	assert_ok(ibv_close_device(context));
 }
 
-static struct ibv_qp *create_qp(void)
+static struct ibv_qp *create_qp(struct ibv_pd *pd)
 {
 	struct ibv_qp_init_attr init = {
 		.send_cq = net.cq,
@@ -117,57 +106,23 @@ static struct ibv_qp *create_qp(void)
 			 .max_recv_sge = 1 },
 		.qp_type = IBV_QPT_RC,
 	};
-	struct ibv_qp *qp = ibv_create_qp(net.pd, &init);
+	struct ibv_qp *qp = ibv_create_qp(pd, &init);
 
 	ck_assert_ptr_nonnull(qp);
 	return qp;
 }
 
-static void connect_to(struct ibv_qp *qp, const struct ibv_qp *peer)
+struct pair connect_pair_on(struct ibv_pd *pd)
 {
-	struct ibv_qp_attr attr = {
-		.port_num = PORT,
-		.qp_access_flags = READ_WRITE,
-		.path_mtu = IBV_MTU_1024,
-		.dest_qp_num = peer->qp_num,
-		.max_rd_atomic = 4,
-		.max_dest_rd_atomic = 4,
-		.min_rnr_timer = 24,
-		.timeout = 18,
-		.retry_cnt = 7,
-		.rnr_retry = 7,
-		.ah_attr = { .is_global = 1,
-			     .port_num = PORT,
-			     .grh = { .sgid_index = GID_INDEX,
-				      .hop_limit = 1 } },
-	};
+	struct pair pair = { create_qp(pd), create_qp(net.pd) };
 
-	assert_ok(ibv_query_gid(qp->context, PORT, GID_INDEX,
-				&attr.ah_attr.grh.dgid));
-	attr.qp_state = IBV_QPS_INIT;
-	assert_ok(ibv_modify_qp(qp, &attr,
-				IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT |
-					IBV_QP_ACCESS_FLAGS));
-	attr.qp_state = IBV_QPS_RTR;
-	assert_ok(ibv_modify_qp(qp, &attr,
-				IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU |
-					IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-					IBV_QP_MAX_DEST_RD_ATOMIC |
-					IBV_QP_MIN_RNR_TIMER));
-	attr.qp_state = IBV_QPS_RTS;
-	assert_ok(ibv_modify_qp(qp, &attr,
-				IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT |
-					IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
-					IBV_QP_MAX_QP_RD_ATOMIC));
+	connect_qps(pair);
+	return pair;
 }
 
 struct pair connect_pair(void)
 {
-	struct pair pair = { create_qp(), create_qp() };
-
-	connect_to(pair.near, pair.far);
-	connect_to(pair.far, pair.near);
-	return pair;
+	return connect_pair_on(net.pd);
 }
 
 void destroy_pair(struct pair pair)
@@ -244,6 +199,37 @@ enum ibv_wc_status peer_access(struct ibv_qp *qp, enum ibv_wr_opcode opcode,
 	return await().status;
 }
 
+void complete_next(void)
+{
+	struct ibv_wc wc = await_success();
+
+	assert_ok(dca_windows_complete(windows, wc.wr_id, wc.status));
+}
+
+struct ibv_send_wr expose(struct ibv_qp *qp, const struct dca_lease *lease,
+			  uint32_t access)
+{
+	struct ibv_send_wr bind;
+
+	assert_ok(dca_windows_expose(windows, qp, lease->id, access, &bind));
+	post(qp, &bind);
+	complete_next();
+	return bind;
+}
+
+void peer_moves(struct pair pair, enum ibv_wr_opcode opcode,
+		const struct dca_lease *lease, uint32_t rkey, uint32_t seed)
+{
+	bool reads = opcode == IBV_WR_RDMA_READ;
+
+	fill(reads ? lease->addr : net.sink_bytes, lease->length, seed);
+	ck_assert_int_eq(peer_access(pair.far, opcode, lease->addr,
+				     lease->length, rkey),
+			 IBV_WC_SUCCESS);
+	assert_filled(reads ? net.sink_bytes : lease->addr, lease->length,
+		      seed);
+}
+
 struct dca_qp *new_ring(struct dca_pool *from, struct dca_qp_attr attr)
 {
 	struct dca_qp *ring;
@@ -275,16 +261,21 @@ void assert_filled(const void *bytes, size_t length, uint32_t seed)
 
 Suite *test_suite(void)
 {
+	/* The tags are the kinds of guest that can run the case. */
 	static const struct {
-		const char *name;
+		const char *name, *tags;
 		void (*add)(TCase *tests);
 	} cases[] = {
-		{ "lifecycle", add_lifecycle_tests },
-		{ "traffic", add_traffic_tests },
-		{ "exposure", add_exposure_tests },
-		{ "bounds", add_bounds_tests },
+		{ "lifecycle", "rxe", add_lifecycle_tests },
+		{ "traffic", "rxe", add_traffic_tests },
+		{ "exposure", "rxe", add_exposure_tests },
+		{ "bounds", "rxe+module", add_bounds_tests },
+		{ "memfd", "rxe", add_memfd_tests },
+		{ "two PDs", "rxe siw", add_two_pd_tests },
+		{ "iwarp", "siw", add_iwarp_tests },
+		{ "iwarp traffic", "siw", add_iwarp_traffic_tests },
 	};
-	Suite *suite = suite_create("Soft-RoCE");
+	Suite *suite = suite_create("guest");
 
 	for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++) {
 		TCase *tests = tcase_create(cases[i].name);
@@ -292,6 +283,7 @@ Suite *test_suite(void)
 		tcase_add_checked_fixture(tests, setup, teardown);
 		/* The guest as a whole has a time limit. */
 		tcase_set_timeout(tests, 0);
+		tcase_set_tags(tests, cases[i].tags);
 		cases[i].add(tests);
 		suite_add_tcase(suite, tests);
 	}

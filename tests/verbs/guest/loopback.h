@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* RC QPs of one process that connect to each other, on the guest's rxe0. */
+/* RC QPs of one process that connect to each other, on the guest's device. */
 #ifndef TESTS_VERBS_LOOPBACK_H
 #define TESTS_VERBS_LOOPBACK_H
 
@@ -27,10 +27,18 @@ void add_traffic_tests(TCase *tests);
 void add_lifecycle_tests(TCase *tests);
 void add_exposure_tests(TCase *tests);
 void add_bounds_tests(TCase *tests);
+void add_memfd_tests(TCase *tests);
+void add_two_pd_tests(TCase *tests);
+void add_iwarp_traffic_tests(TCase *tests);
+void add_iwarp_tests(TCase *tests);
 
 /* The kernel's VmPin, over what it was before the backend was created. */
 uint64_t pinned_bytes(void);
 struct pair connect_pair(void);
+/* The near QP is on @pd. */
+struct pair connect_pair_on(struct ibv_pd *pd);
+/* connect.c. Brings both QPs to RTS, in the way that the transport needs. */
+void connect_qps(struct pair pair);
 void destroy_pair(struct pair pair);
 void post(struct ibv_qp *qp, struct ibv_send_wr *wr);
 void post_rdma(struct ibv_qp *qp, struct ibv_send_wr wr, struct ibv_sge local,
@@ -45,6 +53,14 @@ struct ibv_wc await_success(void);
 enum ibv_wc_status peer_access(struct ibv_qp *qp, enum ibv_wr_opcode opcode,
 			       const void *remote, size_t length,
 			       uint32_t rkey);
+/* Posts a bind of the lease, and reports its completion. */
+struct ibv_send_wr expose(struct ibv_qp *qp, const struct dca_lease *lease,
+			  uint32_t access);
+/* Reports the next completion, a success, to the windows. */
+void complete_next(void);
+/* The far end reads or writes the whole lease, and the bytes are checked. */
+void peer_moves(struct pair pair, enum ibv_wr_opcode opcode,
+		const struct dca_lease *lease, uint32_t rkey, uint32_t seed);
 struct dca_qp *new_ring(struct dca_pool *from, struct dca_qp_attr attr);
 
 void fill(void *bytes, size_t length, uint32_t seed);

@@ -7,6 +7,7 @@
 #include "loopback.h"
 
 #define ACTIVE 16
+#define ROCE_WORKLOADS 3
 #define BURST 8
 #define SIGNAL_EVERY 4
 #define LANE_SIZE (SINK_SIZE / ACTIVE)
@@ -22,6 +23,7 @@ static const struct workload workloads[] = {
 	{ "paged", 2048, 0, { 32, 4096 }, 10 },
 	{ "direct", 128, DCA_QP_DIRECT, { 16, 8192 }, 5 },
 	{ "sparse", 128, DCA_QP_SPARSE, { 64, MIB }, 10 },
+	{ "paged on iWARP", 256, 0, { 32, 4096 }, 10 },
 };
 
 struct sender {
@@ -89,6 +91,14 @@ static void check_burst(const struct sender *sender, const uint8_t *lane)
 	}
 }
 
+/* iWARP completes a write once it is sent. A read behind it waits for it. */
+static void await_landing(struct ibv_qp *qp)
+{
+	if (qp->context->device->transport_type == IBV_TRANSPORT_IWARP)
+		assert_ok(peer_access(qp, IBV_WR_RDMA_READ, net.sink_bytes, 1,
+				      net.sink->rkey));
+}
+
 static void run_round(const struct workload *workload, struct sender *active)
 {
 	uint64_t pinned;
@@ -103,8 +113,10 @@ static void run_round(const struct workload *workload, struct sender *active)
 
 	for (int i = 0; i < ACTIVE * BURST / SIGNAL_EVERY; i++)
 		assert_ok(dca_pool_complete(pool, await_success().wr_id, NULL));
-	for (size_t i = 0; i < ACTIVE; i++)
+	for (size_t i = 0; i < ACTIVE; i++) {
+		await_landing(active[i].qp);
 		check_burst(&active[i], net.sink_bytes + i * LANE_SIZE);
+	}
 }
 
 START_TEST(every_byte_arrives_through_a_small_pool)
@@ -154,5 +166,12 @@ END_TEST
 void add_traffic_tests(TCase *tests)
 {
 	tcase_add_loop_test(tests, every_byte_arrives_through_a_small_pool, 0,
+			    ROCE_WORKLOADS);
+}
+
+void add_iwarp_traffic_tests(TCase *tests)
+{
+	tcase_add_loop_test(tests, every_byte_arrives_through_a_small_pool,
+			    ROCE_WORKLOADS,
 			    sizeof(workloads) / sizeof(*workloads));
 }

@@ -1,0 +1,60 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* What is different on iWARP. */
+#include "loopback.h"
+
+#define LENGTH 3000
+
+START_TEST(siw_has_no_windows)
+{
+	ck_assert_int_eq(dca_windows_create(pool, NULL, &windows), -EOPNOTSUPP);
+	assert_ok(dca_lease_put(pool, get_lease(LENGTH).id));
+}
+END_TEST
+
+/* siw, unlike iWARP's NICs, takes a read into any lease. Its lkey is its rkey. */
+START_TEST(a_read_sink_is_open_to_the_peers_writes)
+{
+	const struct dca_verbs_attr attr = { .struct_size = sizeof(attr),
+					     .flags = _i ? DCA_VERBS_READ_SINK :
+							   0 };
+	const struct ibv_send_wr read = { .opcode = IBV_WR_RDMA_READ,
+					  .send_flags = IBV_SEND_SIGNALED };
+	struct pair pair = connect_pair();
+	struct dca_lease lease;
+
+	close_all();
+	assert_ok(dca_verbs_backend_create(net.pd, &attr, &backend));
+	pool = new_pool((struct dca_pool_attr){ 0 });
+	lease = get_lease(LENGTH);
+	fill(net.sink_bytes, LENGTH, 1);
+	post_rdma(pair.near, read,
+		  (struct ibv_sge){ (uintptr_t)lease.addr, LENGTH, lease.lkey },
+		  net.sink_bytes, net.sink->rkey);
+	await_success();
+	assert_filled(lease.addr, LENGTH, 1);
+
+	/* The receive completes or is flushed, whichever the write leads to. */
+	post_receive(pair.near);
+	fill(net.sink_bytes, LENGTH, 2);
+	post_rdma(
+		pair.far,
+		(struct ibv_send_wr){
+			.opcode = IBV_WR_RDMA_WRITE,
+			.next = &(struct ibv_send_wr){ .opcode =
+							       IBV_WR_SEND } },
+		(struct ibv_sge){ (uintptr_t)net.sink_bytes, LENGTH,
+				  net.sink->lkey },
+		lease.addr, lease.lkey);
+	ck_assert_int_eq(await().status == IBV_WC_SUCCESS, _i);
+	assert_filled(lease.addr, LENGTH, _i ? 2 : 1);
+	destroy_pair(pair);
+	assert_ok(dca_lease_put(pool, lease.id));
+}
+END_TEST
+
+void add_iwarp_tests(TCase *tests)
+{
+	tcase_add_test(tests, siw_has_no_windows);
+	tcase_add_loop_test(tests, a_read_sink_is_open_to_the_peers_writes, 0,
+			    2);
+}
