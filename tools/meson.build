@@ -1,3 +1,8 @@
+device_probes = files(
+  'dca-info/devices.c',
+  'dca-info/loopback.c',
+  'dca-info/transport.c',
+)
 # The JSON writer is the core's, which the library does not export.
 executable(
   'dca-info',
@@ -5,7 +10,7 @@ executable(
   'dca-info/memory.c',
   'dca-info/probe.c',
   'dca-info/report.c',
-  ibverbs.found() ? 'dca-info/devices.c' : 'dca-info/no_devices.c',
+  ibverbs.found() ? device_probes : 'dca-info/no_devices.c',
   '../src/core/base/writer.c',
   include_directories: include_directories('../src'),
   dependencies: [libdca_dep, ibverbs],

@@ -9,25 +9,21 @@
 #include <libdca/verbs.h>
 
 #include "probe.h"
+#include "transport.h"
 
 #define DEVICE_FOLDER "/dev/infiniband/"
 #define HUAWEI_VENDOR_ID 0x19e5
 
 struct abilities {
 	struct verdict verbs, hns, type_1, type_2;
+	struct transport transport;
 };
 
-static struct verdict probe_windows(struct dca_pool *pool)
+static struct transport nothing_tried(const char *why)
 {
-	struct dca_windows *windows;
-	int ret = dca_windows_create(pool, NULL, &windows);
+	struct verdict verdict = untried("%s", why);
 
-	if (ret == -EOPNOTSUPP)
-		return unusable("the device has none; leases work without");
-	if (ret)
-		return unusable("creating them: %s", strerror(-ret));
-	dca_windows_destroy(windows);
-	return (struct verdict){ .usable = USABLE_YES };
+	return (struct transport){ verdict, verdict, verdict, verdict };
 }
 
 static void probe_verbs(struct ibv_context *context, struct abilities *can)
@@ -40,15 +36,17 @@ static void probe_verbs(struct ibv_context *context, struct abilities *can)
 	can->type_2 = unusable("they need the verbs backend");
 	if (!pd) {
 		can->verbs = unusable("allocating a PD: %s", strerror(errno));
+		can->transport = nothing_tried("the device gives no PD");
 		return;
 	}
+	probe_transport(pd, &can->transport);
 	ret = dca_verbs_backend_create(pd, NULL, &backend);
 	if (ret) {
 		can->verbs = unusable("creating it: %s", strerror(-ret));
 		goto out_dealloc;
 	}
 	if (probe_backend(backend, &can->verbs, &pool)) {
-		can->type_2 = probe_windows(pool);
+		can->type_2 = probe_windows(pd, pool);
 		dca_pool_destroy(pool);
 	}
 	dca_backend_destroy(backend);
@@ -117,6 +115,7 @@ static void report_device(struct report *report, struct ibv_device *device)
 		can.verbs = explain_closed(device, error);
 		can.hns = can.type_1 = can.type_2 =
 			unusable("the device does not open");
+		can.transport = nothing_tried("the device does not open");
 	} else {
 		report_count(report, "max_qps", "most QPs",
 			     (uint32_t)attr.max_qp);
@@ -129,6 +128,12 @@ static void report_device(struct report *report, struct ibv_device *device)
 	report_verdict(report, "hns", "hns backend", can.hns);
 	report_verdict(report, "type_1_windows", "type 1 windows", can.type_1);
 	report_verdict(report, "type_2_windows", "type 2 windows", can.type_2);
+	report_verdict(report, "in_order", "in-order completion",
+		       can.transport.in_order);
+	report_verdict(report, "unsignaled", "unsignaled sends",
+		       can.transport.unsignaled);
+	report_verdict(report, "srq", "SRQ", can.transport.srq);
+	report_verdict(report, "rnr", "RNR retry", can.transport.rnr);
 	report_group_end(report);
 }
 

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -16,6 +17,8 @@
 #define MM_FOLDER "/sys/kernel/mm"
 #define HUGETLB_PREFIX MM_FOLDER "/hugepages/hugepages-"
 #define LINE_SIZE 128
+/* The kernel gives its first user namespace this inode. */
+#define INITIAL_USER_NAMESPACE 0xeffffffdU
 
 /* The line is empty if the file cannot be read. */
 static void read_line(const char *folder, const char *name,
@@ -45,6 +48,15 @@ static uint64_t limit_bytes(rlim_t limit)
 	return limit == RLIM_INFINITY ? UNLIMITED : limit;
 }
 
+static bool in_user_namespace(void)
+{
+	struct stat namespace;
+
+	return !stat("/proc/self/ns/user", &namespace) &&
+	       namespace.st_ino != INITIAL_USER_NAMESPACE;
+}
+
+/* RDMA asks for it in the first user namespace; it is no use in another. */
 static bool has_ipc_lock(void)
 {
 	struct __user_cap_header_struct header = {
@@ -52,7 +64,7 @@ static bool has_ipc_lock(void)
 	};
 	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
 
-	return !syscall(SYS_capget, &header, sets) &&
+	return !in_user_namespace() && !syscall(SYS_capget, &header, sets) &&
 	       sets[0].effective & 1U << CAP_IPC_LOCK;
 }
 
@@ -68,6 +80,8 @@ static void report_memlock(struct report *report)
 	}
 	report_text(report, "cap_ipc_lock", "CAP_IPC_LOCK (lifts it)",
 		    has_ipc_lock() ? "yes" : "no");
+	report_text(report, "user_namespace", "in a user namespace",
+		    in_user_namespace() ? "yes" : "no");
 }
 
 static void report_transparent_pages(struct report *report)

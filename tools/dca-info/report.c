@@ -7,9 +7,9 @@
 #define INDENT 2
 #define VALUE_COLUMN 26
 
-struct verdict unusable(const char *format, ...)
+struct verdict make_verdict(enum usability usable, const char *format, ...)
 {
-	struct verdict verdict = { .usable = USABLE_NO };
+	struct verdict verdict = { .usable = usable };
 	va_list args;
 
 	va_start(args, format);

@@ -12,18 +12,22 @@ struct report {
 	int depth;
 };
 
+enum usability {
+	USABLE_NO,
+	USABLE_YES,
+	USABLE_UNKNOWN
+};
+
 /* Whether something can be used. */
 struct verdict {
-	enum {
-		USABLE_NO,
-		USABLE_YES,
-		USABLE_UNKNOWN
-	} usable;
+	enum usability usable;
 	char why[256];
 };
 
-__attribute__((format(printf, 1, 2))) struct verdict
-unusable(const char *format, ...);
+__attribute__((format(printf, 2, 3))) struct verdict
+make_verdict(enum usability usable, const char *format, ...);
+#define unusable(...) make_verdict(USABLE_NO, __VA_ARGS__)
+#define untried(...) make_verdict(USABLE_UNKNOWN, __VA_ARGS__)
 
 void report_begin(struct report *report, bool json);
 /* Returns whether all of the report was written. */
