@@ -64,7 +64,8 @@ struct dca_hns_qp_attr {
  * The fd and the status area are borrowed until the backend is destroyed, or
  * until dca_hns_backend_abandon(). No other DCA pool may use the context.
  *
- * Thread-safe. Blocks on up to three ioctls, which pin nothing.
+ * Thread-safe. Blocks on up to three ioctls, which pin nothing. One is a REG
+ * that is meant to fail, so the kernel logs an error for each backend.
  *
  * @param fd           A uverbs file that has its context.
  * @param attr         What the kernel said when it created the context.
@@ -117,7 +118,10 @@ DCA_API int dca_hns_backend_abandon(struct dca_backend *backend);
  * @brief Create the rings of a kernel QP that was created without a buffer.
  *
  * Call dca_qp_quiesce() before the kernel QP goes to ERR or RESET or is
- * destroyed. Thread-safe. Never waits for the device.
+ * destroyed. An error completion frees nothing: unless its status is 0x23, which
+ * the QP survives, quiesce and then modify the QP to ERR.
+ *
+ * Thread-safe. Never waits for the device.
  *
  * @param pool         Pool of an hns backend.
  * @param attr         Its rings must be the kernel's: see dca_hns_fill_qp_rings().
@@ -134,6 +138,24 @@ DCA_API int dca_hns_qp_create(struct dca_pool *pool,
 			      const struct dca_qp_attr *attr,
 			      const struct dca_hns_qp_attr *hns_attr,
 			      struct dca_qp **qp);
+
+/**
+ * @brief Run a command on the kernel's QP while the pool leaves it alone.
+ *
+ * ATTACH and DETACH hold the QP's handle, and the kernel refuses a modify or
+ * query that overlaps them. Send those from @p run, unless the QP is quiesced.
+ *
+ * Thread-safe. Waits for an ioctl that is running on this QP.
+ *
+ * @param qp       An hns QP.
+ * @param run      Runs once, on this thread, even if the device is gone. It
+ *                 must not call into the pool.
+ * @param arg      Passed to @p run.
+ * @retval -EINVAL Another kind of QP, or @p run is NULL.
+ * @return Or what @p run returns.
+ */
+DCA_API int dca_hns_qp_call(struct dca_qp *qp, int (*run)(void *arg),
+			    void *arg);
 
 /**
  * @brief Take the dcan that the kernel gave a QP as it reached RTR.
@@ -157,10 +179,14 @@ DCA_API int dca_hns_qp_set_dcan(struct dca_qp *qp, uint32_t dcan);
  * @brief Fill in the three rings of a QP from a provider's counts.
  *
  * Each count is rounded up to a power of two, and to the least that the device
- * takes: 64 send WQEs, 256 extended SGEs. Thread-safe. Never blocks.
+ * takes: 64 WQEs, 256 extended SGEs. Ask the kernel for these depths. Its
+ * firmware may raise the receive depth further, so call this again with the
+ * counts of its reply. Thread-safe. Never blocks.
  *
  * @param send_wqes    Send WQEs, of 64 bytes.
- * @param ext_sges     Extended SGEs of the whole QP, of 16 bytes; 0 is none.
+ * @param ext_sges     Extended SGEs, of 16 bytes: @p send_wqes times the 0 to
+ *                     64 of each send. As in the kernel, WQEs that rounding
+ *                     adds get as many. Any other count is the whole ring's.
  * @param recv_wqes    Receive WQEs; 0 is no receive ring.
  * @param recv_sges    SGEs in each receive WQE.
  * @param[in,out] attr With its struct_size set. Only the rings change.

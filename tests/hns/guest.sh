@@ -17,6 +17,7 @@ for generation in 2021 6.6; do
 	export HNS_NUMBERING=$generation
 	./guest_dispatch
 	CK_RUN_CASE=dca ./guest_kernel
+	./guest_errors
 	./guest_provider
 done
 

@@ -38,10 +38,11 @@ foreach name : ['answers', 'setup', 'status', 'traffic']
 endforeach
 
 # These run on the model here, and on the module in scripts/suites/vm-hns.
-foreach name : ['dispatch', 'provider']
+foreach name : ['dispatch', 'errors', 'provider']
   program = executable(
     'test_' + name,
     'test_@0@.c'.format(name),
+    'connections.c',
     'provider.c',
     'rig/model.c',
     'rig/rig.c',
@@ -58,11 +59,12 @@ foreach name : ['dispatch', 'provider']
   endforeach
 endforeach
 
-foreach name : ['dispatch', 'kernel', 'provider']
+foreach name : ['dispatch', 'errors', 'kernel', 'provider']
   executable(
     'guest_' + name,
     'test_@0@.c'.format(name),
     'model/wire.c',
+    'connections.c',
     'provider.c',
     'rig/kernel.c',
     'rig/rig.c',

@@ -17,7 +17,7 @@ static void deny_pages(void *context, enum hns_model_point point,
 	(void)context;
 	if (point != HNS_MODEL_AFTER || call->method != STANDIN_ATTACH)
 		return;
-	move_to(a, STANDIN_RESET);
+	hns_model_drop_buffer(model, a->handle);
 	call->out[0] = call->out[1] = 0;
 	mems_tried = kernel().mems;
 }
@@ -297,17 +297,19 @@ END_TEST
 
 START_TEST(a_lasting_error_is_told_and_outlived)
 {
-	static const int errors[] = { -EBUSY, -EINTR, -EINVAL };
-	const enum standin_method method = (enum standin_method)(_i / 3);
-	const int error = errors[_i % 3];
-	const bool passing = error != -EINVAL;
+	static const int errors[] = { -EBUSY, -EINTR, -EINVAL, -EIO };
+	const enum standin_method method = (enum standin_method)(_i / 4);
+	const int error = errors[_i % 4];
+	const bool passing = error == -EBUSY || error == -EINTR;
+	/* A DETACH asks whether EIO means that the device has gone. */
+	const bool asks = error == -EIO && method == STANDIN_DETACH;
 	uint64_t before;
 	int ret;
 
 	open_with_a_mem();
 	before = calls(method);
 	ret = provoke(method, error, ALWAYS);
-	ck_assert_uint_eq(calls(method), before + (passing ? 4 : 1));
+	ck_assert_uint_eq(calls(method), before + (passing ? 4 : 1) + asks);
 	ck_assert_int_eq(pool_stats().backend_error, error);
 	if (method == STANDIN_REG)
 		ck_assert_int_eq(ret, -ENOMEM);
@@ -325,18 +327,19 @@ START_TEST(a_lasting_error_is_told_and_outlived)
 }
 END_TEST
 
-START_TEST(eio_means_that_the_device_is_gone)
+static void remove_device(struct wire_call *call)
 {
-	const enum standin_method method = (enum standin_method)_i;
-	uint64_t before;
+	call->result = -EIO;
+	hns_model_remove_device(model);
+}
 
+START_TEST(eio_from_a_device_that_is_gone_ends_the_pool)
+{
 	open_with_a_mem();
-	before = calls(method);
-	provoke(method, -EIO, 1);
-	ck_assert_uint_eq(calls(method), before + 1);
+	once(HNS_MODEL_BEFORE, (enum standin_method)_i, remove_device);
+	provoke((enum standin_method)_i, 0, 0);
 	ck_assert_uint_eq(pool_stats().device_lost, 1);
 	ck_assert_int_eq(claim(a), -ENODEV);
-	hns_model_remove_device(model);
 }
 END_TEST
 
@@ -376,9 +379,9 @@ Suite *test_suite(void)
 	tcase_add_loop_test(tcase, a_passing_error_is_retried_at_once, 0,
 			    2 * STANDIN_METHODS);
 	tcase_add_loop_test(tcase, a_lasting_error_is_told_and_outlived, 0,
-			    3 * STANDIN_METHODS);
-	tcase_add_loop_test(tcase, eio_means_that_the_device_is_gone, 0,
-			    STANDIN_METHODS);
+			    4 * STANDIN_METHODS);
+	tcase_add_loop_test(tcase, eio_from_a_device_that_is_gone_ends_the_pool,
+			    0, STANDIN_METHODS);
 	tcase_add_loop_test(tcase, the_model_lets_only_readers_share_a_handle,
 			    0, 2);
 	return suite;

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* What only a real kernel can show. It runs in a guest. */
 #include <errno.h>
+#include <string.h>
+#include <sys/klog.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -15,6 +17,7 @@
 
 #define UNIT_SIZE (64 * 1024)
 #define MEMLOCK_UNITS 4
+#define SYSLOG_READ_ALL 3
 
 static void assert_unsupported(int fd, const char *why)
 {
@@ -107,6 +110,48 @@ START_TEST(memlock_refuses_growth_and_the_pool_goes_on)
 }
 END_TEST
 
+START_TEST(err_is_refused_without_an_sq_record)
+{
+	struct hns_model_qp qp;
+
+	rig_open();
+	rig.lacks_sq_record = _i;
+	ck_assert_int_eq(rig_create_qp(64, 1, &qp), 0);
+	ck_assert_int_eq(rig_modify_qp(qp.handle, STANDIN_INIT, NULL), 0);
+	ck_assert_int_eq(rig_modify_qp(qp.handle, STANDIN_ERR, NULL),
+			 _i ? -EINVAL : 0);
+	rig_close();
+}
+END_TEST
+
+static int count_kernel_errors(void)
+{
+	static char log[1 << 18];
+	const int length = klogctl(SYSLOG_READ_ALL, log, sizeof(log) - 1);
+	int count = 0;
+
+	ck_assert_int_ge(length, 0);
+	log[length] = '\0';
+	for (char *at = log; (at = strstr(at, "REG cannot pin")); at++)
+		count++;
+	return count;
+}
+
+/* As hns.h warns. */
+START_TEST(the_probe_makes_the_kernel_log_one_error)
+{
+	const int before = count_kernel_errors();
+	struct dca_backend *backend;
+
+	rig_open();
+	ck_assert_int_eq(dca_hns_backend_create_fd(rig.fd, &rig.attr, &backend),
+			 0);
+	ck_assert_int_eq(count_kernel_errors(), before + 1);
+	ck_assert_int_eq(dca_backend_destroy(backend), 0);
+	rig_close();
+}
+END_TEST
+
 Suite *test_suite(void)
 {
 	Suite *suite = suite_create("hns kernel");
@@ -116,6 +161,8 @@ Suite *test_suite(void)
 
 	tcase_set_timeout(dca, 60);
 	tcase_add_test(dca, memlock_refuses_growth_and_the_pool_goes_on);
+	tcase_add_loop_test(dca, err_is_refused_without_an_sq_record, 0, 2);
+	tcase_add_test(dca, the_probe_makes_the_kernel_log_one_error);
 	suite_add_tcase(suite, dca);
 	tcase_set_timeout(no_dca, 60);
 	tcase_add_test(no_dca, a_driver_without_dca_is_refused);

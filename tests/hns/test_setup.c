@@ -10,6 +10,7 @@
 
 #include "fixture.h"
 #include "last_log.h"
+#include "standin/standin.h"
 
 #define UNIT_SET (1U << 1)
 #define MAX_SET (1U << 2)
@@ -182,9 +183,11 @@ START_TEST(a_qp_must_be_one_that_the_kernel_could_have_made)
 			  -EINVAL);
 	assert_qp_refused(rings.sge = ((struct dca_ring_attr){ 256, 32 }),
 			  -EINVAL);
-	assert_qp_refused(rings.recv = ((struct dca_ring_attr){ 16, 48 }),
+	assert_qp_refused(rings.recv = ((struct dca_ring_attr){ 64, 48 }),
 			  -EINVAL);
-	assert_qp_refused(rings.recv = ((struct dca_ring_attr){ 3, 16 }),
+	assert_qp_refused(rings.recv = ((struct dca_ring_attr){ 96, 16 }),
+			  -EINVAL);
+	assert_qp_refused(rings.recv = ((struct dca_ring_attr){ 32, 16 }),
 			  -EINVAL);
 	ck_assert_int_eq(dca_hns_qp_create(pool, NULL, NULL, &qp), -EINVAL);
 	ck_assert_int_eq(dca_hns_qp_create(NULL, NULL, NULL, &qp), -EINVAL);
@@ -201,9 +204,13 @@ static const struct {
 	struct dca_ring_attr rings[3];
 } layouts[] = {
 	{ { 0, 0, 0, 999 }, 0, { { 64, 64 } } },
-	{ { 65, 1, 3, 0 }, 0, { { 128, 64 }, { 256, 16 }, { 4, 16 } } },
+	{ { 65, 1, 3, 0 }, 0, { { 128, 64 }, { 256, 16 }, { 64, 16 } } },
+	{ { 65, 65 * 3, 0, 0 }, 0, { { 128, 64 }, { 512, 16 } } },
+	{ { 65, 128 * 3, 0, 0 }, 0, { { 128, 64 }, { 512, 16 } } },
+	{ { 1, 256, 65, 1 }, 0, { { 64, 64 }, { 256, 16 }, { 128, 16 } } },
+	{ { 16385, 16385 * 33, 0, 0 }, -E2BIG, { { 0 } } },
 	{ { 128, 257, 64, 5 }, 0, { { 128, 64 }, { 512, 16 }, { 64, 128 } } },
-	{ { 1 << 20, 0, 1, 256 }, 0, { { 1 << 20, 64 }, { 0 }, { 1, 4096 } } },
+	{ { 1 << 20, 0, 1, 256 }, 0, { { 1 << 20, 64 }, { 0 }, { 64, 4096 } } },
 	{ { (1 << 20) + 1, 0, 0, 0 }, -E2BIG, { { 0 } } },
 	{ { 1, UINT32_MAX, 0, 0 }, -E2BIG, { { 0 } } },
 	{ { 1, 0, UINT32_MAX, 1 }, -E2BIG, { { 0 } } },
@@ -222,6 +229,43 @@ START_TEST(layouts_are_rounded_as_the_device_needs)
 					       counts[3], &got),
 			 layouts[_i].ret);
 	ck_assert_mem_eq(&got, &expected, sizeof(got));
+}
+END_TEST
+
+static void assert_rings_are_the_kernels(struct standin_caps caps, bool exsge)
+{
+	struct dca_qp_attr rings = { .struct_size = sizeof(rings) };
+	uint32_t each = caps.send_sges > 2 ? caps.send_sges - 2 : 0;
+	struct standin_qp_request ours, derived;
+	int ret;
+
+	if (exsge && caps.inline_size > 32 && caps.inline_size / 16 > each)
+		each = caps.inline_size / 16;
+	ret = dca_hns_fill_qp_rings(caps.send_wqes, caps.send_wqes * each,
+				    caps.recv_wqes, caps.recv_sges, &rings);
+	ours = hns_model_shape(&rings);
+	if (ret || standin_derive_shape(&caps, exsge, &derived) ||
+	    memcmp(&ours, &derived, sizeof(ours)) != 0 ||
+	    rings.recv.depth != caps.recv_wqes)
+		ck_abort_msg("depth %u, %u SGEs, inline %u: the rings differ",
+			     caps.send_wqes, caps.send_sges, caps.inline_size);
+}
+
+START_TEST(rings_are_sized_as_the_kernel_derives_them)
+{
+	struct standin_caps caps = { .send_wqes = 65, .send_sges = 5 };
+	struct standin_qp_request derived;
+
+	ck_assert_int_eq(standin_derive_shape(&caps, _i, &derived), 0);
+	ck_assert_uint_eq(derived.region_size[STANDIN_EXT_SGE], 512 * 16);
+	for (uint32_t wqes = 1; wqes <= 600; wqes++) {
+		for (uint32_t sges = 1; sges <= STANDIN_MAX_SGES; sges++)
+			assert_rings_are_the_kernels(
+				(struct standin_caps){ wqes, sges,
+						       16U << wqes % 7,
+						       wqes - 1, sges },
+				_i);
+	}
 }
 END_TEST
 
@@ -296,6 +340,8 @@ Suite *test_suite(void)
 	tcase_add_test(tcase, a_qp_must_be_one_that_the_kernel_could_have_made);
 	tcase_add_loop_test(tcase, layouts_are_rounded_as_the_device_needs, 0,
 			    COUNT(layouts));
+	tcase_add_loop_test(tcase, rings_are_sized_as_the_kernel_derives_them,
+			    0, 2);
 	tcase_add_test(tcase, hnsdv_settings_keep_their_meaning);
 	tcase_add_test(tcase, the_helpers_refuse_what_they_cannot_express);
 	suite_add_tcase(suite, tcase);

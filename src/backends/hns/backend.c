@@ -6,9 +6,6 @@
 #include "command.h"
 #include "device.h"
 
-/* No file has this many objects, so it is a stale handle. */
-#define STALE_HANDLE UINT32_MAX
-
 static int reg_mem(void *priv, struct dca_mem *mem)
 {
 	const struct hns_device *device = priv;
@@ -70,7 +67,7 @@ static int unsupported(const struct dca_hns_attr *attr, const char *why)
 /* The dispatcher answers this by itself, so it is safe on any context. */
 static int probe_methods(int fd, const struct dca_hns_attr *attr)
 {
-	int ret = dca__hns_dereg(fd, STALE_HANDLE);
+	int ret = dca__hns_dereg(fd, HNS_STALE_HANDLE);
 
 	switch (ret) {
 	case -ENOENT:
@@ -88,7 +85,7 @@ static int probe_methods(int fd, const struct dca_hns_attr *attr)
 
 /*
  * Address 0 cannot be pinned. So the handler's ENOMEM shows that the dispatcher
- * accepted the attributes, and no mem is made.
+ * accepted the attributes, and no mem is made. The kernel logs the failure.
  */
 static int probe_reg(int fd, enum dca_hns_numbering numbering)
 {

@@ -88,9 +88,22 @@ static int send_once(int fd, enum method method, struct command *command)
 	memcpy(wire, &header, sizeof(header));
 	memcpy(wire + sizeof(header), command->attrs, attrs_size);
 	if (ioctl(fd, VERBS_IOCTL, wire))
-		return errno == EIO ? -ENODEV : -errno;
+		return -errno;
 	memcpy(command->attrs, wire + sizeof(header), attrs_size);
 	return 0;
+}
+
+/*
+ * A failed firmware command gives EIO, as does a device that is gone. Only the
+ * second makes the dispatcher refuse a DETACH before it looks at the handle.
+ */
+static bool device_is_gone(int fd)
+{
+	struct command command;
+
+	begin(&command, HNS_STALE_HANDLE);
+	add_u32(&command, 0);
+	return send_once(fd, METHOD_DETACH, &command) == -EIO;
 }
 
 static int execute(int fd, enum method method, struct command *command)
@@ -98,6 +111,8 @@ static int execute(int fd, enum method method, struct command *command)
 	for (int tries = 1;; tries++) {
 		int ret = send_once(fd, method, command);
 
+		if (ret == -EIO && device_is_gone(fd))
+			return -ENODEV;
 		if ((ret != -EINTR && ret != -EBUSY) || tries == MAX_TRIES)
 			return ret;
 		/* The dispatcher does not wait for another user of a handle. */

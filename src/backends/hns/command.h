@@ -1,13 +1,16 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * The kernel's six DCA methods. Each returns 0 or a negative errno, which is
- * -ENODEV once the device is gone.
+ * -ENODEV once the device is gone, and -EIO if only its firmware failed.
  */
 #ifndef DCA_HNS_COMMAND_H
 #define DCA_HNS_COMMAND_H
 
 #include <libdca/backend.h>
 #include <libdca/hns.h>
+
+/* No file has this many objects. */
+#define HNS_STALE_HANDLE UINT32_MAX
 
 int dca__hns_reg(int fd, enum dca_hns_numbering numbering, struct dca_mem *mem);
 int dca__hns_dereg(int fd, uint64_t mem_handle);

@@ -7,8 +7,10 @@
 
 #define SEND_WQE_SIZE 64U
 #define SGE_SIZE 16U
-#define MIN_SEND_WQES 64U
+#define MIN_WQES 64U
 #define MIN_EXT_SGES 256U
+/* What one send can use: 1,024 bytes of inline data. */
+#define MAX_EXT_SGES_EACH 64U
 #define DEFAULT_UNIT_PAGES 16U
 
 /* The comp_mask of hnsdv_open_device(). */
@@ -33,7 +35,7 @@ static bool is_power_of_two(uint32_t value, uint32_t least)
 
 bool dca__hns_layout_is_valid(const struct dca_qp_attr *attr)
 {
-	if (!is_power_of_two(attr->send.depth, MIN_SEND_WQES) ||
+	if (!is_power_of_two(attr->send.depth, MIN_WQES) ||
 	    attr->send.slot_size != SEND_WQE_SIZE)
 		return false;
 	if (attr->sge.depth &&
@@ -41,7 +43,18 @@ bool dca__hns_layout_is_valid(const struct dca_qp_attr *attr)
 	     attr->sge.slot_size != SGE_SIZE))
 		return false;
 	return !attr->recv.depth ||
-	       is_power_of_two(attr->recv.slot_size, SGE_SIZE);
+	       (is_power_of_two(attr->recv.depth, MIN_WQES) &&
+		is_power_of_two(attr->recv.slot_size, SGE_SIZE));
+}
+
+/* The kernel gives the WQEs that rounding adds their share of SGEs too. */
+static uint32_t ext_sges_for(uint32_t depth, uint32_t send_wqes,
+			     uint32_t ext_sges)
+{
+	if (!send_wqes || ext_sges % send_wqes ||
+	    ext_sges / send_wqes > MAX_EXT_SGES_EACH)
+		return ext_sges;
+	return ext_sges / send_wqes * depth;
 }
 
 int dca_hns_fill_qp_rings(uint32_t send_wqes, uint32_t ext_sges,
@@ -53,12 +66,15 @@ int dca_hns_fill_qp_rings(uint32_t send_wqes, uint32_t ext_sges,
 	if (!attr || dca_struct_read(attr, sizeof(known), &known) ||
 	    attr->struct_size < offsetof(struct dca_qp_attr, qp_num))
 		return -EINVAL;
-	if (send_wqes > DCA_MAX_DEPTH || ext_sges > DCA_MAX_DEPTH ||
-	    recv_wqes > DCA_MAX_DEPTH ||
+	if (send_wqes > DCA_MAX_DEPTH || recv_wqes > DCA_MAX_DEPTH ||
 	    (recv_wqes && recv_sges > DCA_PAGE_SIZE / SGE_SIZE))
 		return -E2BIG;
 
-	known.send.depth = power_of_two(send_wqes, MIN_SEND_WQES);
+	known.send.depth = power_of_two(send_wqes, MIN_WQES);
+	ext_sges = ext_sges_for(known.send.depth, send_wqes, ext_sges);
+	if (ext_sges > DCA_MAX_DEPTH)
+		return -E2BIG;
+
 	known.send.slot_size = SEND_WQE_SIZE;
 	known.sge = known.recv = (struct dca_ring_attr){ 0 };
 	if (ext_sges) {
@@ -66,7 +82,7 @@ int dca_hns_fill_qp_rings(uint32_t send_wqes, uint32_t ext_sges,
 		known.sge.slot_size = SGE_SIZE;
 	}
 	if (recv_wqes) {
-		known.recv.depth = power_of_two(recv_wqes, 1);
+		known.recv.depth = power_of_two(recv_wqes, MIN_WQES);
 		known.recv.slot_size = power_of_two(recv_sges, 1) * SGE_SIZE;
 	}
 	return dca_struct_write(&known, sizeof(known), attr);

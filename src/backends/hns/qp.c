@@ -25,6 +25,12 @@ struct dcan_change {
 	bool may_detach;
 };
 
+struct owners_call {
+	int (*run)(void *arg);
+	void *arg;
+	int result;
+};
+
 static bool may_detach(const struct hns_qp *qp)
 {
 	return qp->can_detach &&
@@ -114,6 +120,30 @@ int dca_hns_qp_create(struct dca_pool *pool, const struct dca_qp_attr *attr,
 	if (!ret)
 		dca_placed_qp_allow_detach(*qp, may_detach(&state));
 	return ret;
+}
+
+static int run_owners_call(void *priv, void *state, void *arg)
+{
+	struct owners_call *call = arg;
+
+	(void)priv;
+	(void)state;
+	call->result = call->run(call->arg);
+	return 0;
+}
+
+int dca_hns_qp_call(struct dca_qp *qp, int (*run)(void *arg), void *arg)
+{
+	struct owners_call call = { .run = run, .arg = arg };
+	int ret;
+
+	if (!run)
+		return -EINVAL;
+	ret = dca_placed_qp_call(qp, &dca__hns_ops, run_owners_call, &call);
+	/* Quiesced, or without a device, a QP has no ioctl to keep clear of. */
+	if (ret == -EPIPE || ret == -ENODEV)
+		return run(arg);
+	return ret ? ret : call.result;
 }
 
 static int take_dcan(void *priv, void *state, void *arg)

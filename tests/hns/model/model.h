@@ -98,7 +98,10 @@ hns_model_shape(const struct dca_qp_attr *attr)
 int hns_model_create_qp(struct hns_model *model,
 			const struct standin_qp_request *shape,
 			struct hns_model_qp *qp);
-/* Steps RESET, INIT, RTR, RTS; or to RESET or ERR. @dcan may be NULL. */
+/*
+ * Steps RESET, INIT, RTR, RTS; or to RESET or ERR. @dcan may be NULL. Gives
+ * -EBUSY during an ATTACH or DETACH of that QP.
+ */
 int hns_model_modify_qp(struct hns_model *model, uint32_t handle,
 			enum standin_state state, uint32_t *dcan);
 /* The kernel moves the QP to ERR by itself, as after a fatal event. */
@@ -115,6 +118,8 @@ int hns_model_fail_wqe(struct hns_model *model, uint32_t handle,
 		       enum standin_cqe_status status);
 /* Count WQEs up to @head as executed, without reading them. */
 int hns_model_skip(struct hns_model *model, uint32_t handle, uint32_t head);
+/* Free the QP's pages at once, even from a hook that holds its handle. */
+int hns_model_drop_buffer(struct hns_model *model, uint32_t handle);
 /* A busy QP never looks idle. */
 int hns_model_set_busy(struct hns_model *model, uint32_t handle, bool busy);
 /* Where the device has that page of the QP's buffer; NULL if nowhere. */

@@ -56,6 +56,8 @@ int hns_model_modify_qp(struct hns_model *model, uint32_t handle,
 	struct model_object *object;
 	int ret = lock_qp(model, handle, &object);
 
+	if (!ret && object->users == MODEL_EXCLUSIVE)
+		ret = -EBUSY;
 	if (!ret)
 		ret = standin_modify_qp(&model->standin, &object->qp, state);
 	if (ret)
@@ -135,6 +137,16 @@ int hns_model_skip(struct hns_model *model, uint32_t handle, uint32_t head)
 		object->qp.posted = head;
 		object->qp.executed = head;
 	}
+	return unlock(model, ret);
+}
+
+int hns_model_drop_buffer(struct hns_model *model, uint32_t handle)
+{
+	struct model_object *object;
+	int ret = lock_qp(model, handle, &object);
+
+	if (!ret)
+		standin_drop_buffer(&model->standin, &object->qp);
 	return unlock(model, ret);
 }
 

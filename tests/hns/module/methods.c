@@ -129,6 +129,8 @@ static int reg(struct uverbs_attr_bundle *attrs, u16 length_id, u16 address_id,
 	if (pin(uobject->context->device, address, size, IB_ACCESS_LOCAL_WRITE,
 		&mem->pinned) ||
 	    add_mem(attrs, mem, size / PAGE_SIZE, key)) {
+		/* The real driver logs this too, even for libdca's probe. */
+		pr_err(KBUILD_MODNAME ": REG cannot pin its mem\n");
 		unpin(&mem->pinned);
 		kfree(mem);
 		return -ENOMEM;

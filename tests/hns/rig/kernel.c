@@ -42,6 +42,7 @@ struct qp {
 	uint32_t handle;
 	uint32_t qp_num;
 	uint32_t digest;
+	enum standin_state state;
 	bool ring_due;
 };
 
@@ -248,9 +249,11 @@ int rig_create_qp(uint32_t send_wqes, uint32_t send_sges,
 		.qp_type = IB_UVERBS_QPT_RC,
 	};
 	/* No buffer, no RQ record, log2 of the depth and stride, SQ record. */
-	uint64_t request[] = { 0, 0,
-			       (uint64_t)__builtin_ctz(send_wqes) | 6 << 8,
-			       (uintptr_t)&shared.sq_records[qp_count] };
+	uint64_t request[] = {
+		0, 0, (uint64_t)__builtin_ctz(send_wqes) | 6 << 8,
+		rig.lacks_sq_record ? 0 :
+				      (uintptr_t)&shared.sq_records[qp_count]
+	};
 	struct ib_uverbs_create_qp_resp out;
 	int ret;
 
@@ -261,7 +264,8 @@ int rig_create_qp(uint32_t send_wqes, uint32_t send_sges,
 	qp->handle = out.qp_handle;
 	qp->qp_num = out.qpn;
 	qps[qp_count++] = (struct qp){ out.qp_handle, out.qpn,
-				       STANDIN_EMPTY_DIGEST, false };
+				       STANDIN_EMPTY_DIGEST, STANDIN_RESET,
+				       false };
 	return ret;
 }
 
@@ -289,7 +293,7 @@ int rig_modify_qp(uint32_t handle, enum standin_state state, uint32_t *dcan)
 	struct qp *qp = find_qp(handle, 0);
 	const struct ib_uverbs_modify_qp base = {
 		.qp_handle = handle,
-		.attr_mask = masks[state],
+		.attr_mask = state == qp->state ? MASK_STATE : masks[state],
 		.qp_state = (uint8_t)state,
 		.port_num = 1,
 		.path_mtu = 3,
@@ -306,6 +310,7 @@ int rig_modify_qp(uint32_t handle, enum standin_state state, uint32_t *dcan)
 
 	if (ret)
 		return ret;
+	qp->state = state;
 	if (state == STANDIN_RESET || state == STANDIN_ERR)
 		qp->ring_due = false;
 	if (state == STANDIN_RESET) {
@@ -354,6 +359,7 @@ static int ring_one_qp(void)
 		qps[i].ring_due = false;
 		ring(RING_SRQ, srq_num, srq_head);
 		ring(RING_SQ, qps[i].qp_num, shared.sq_records[i]);
+		/* Every send leaves a CQE, unless the device has gone. */
 		return next_cqe() ? 0 : -EIO;
 	}
 	return -EAGAIN;
@@ -379,11 +385,40 @@ int rig_poll(struct standin_cqe *cqe)
 	}
 }
 
+static void set_control(const char *path, uint32_t number)
+{
+	char text[16];
+
+	snprintf(text, sizeof(text), "%u", number);
+	ck_assert_int_eq(write_control(path, text), 0);
+}
+
+void rig_fail_wqe(uint32_t handle)
+{
+	(void)handle;
+	set_control(CONTROLS "general_errors", 1);
+}
+
+void rig_fail_qp(uint32_t handle)
+{
+	set_control(CONTROLS "fatal_qp", find_qp(handle, 0)->qp_num);
+}
+
+void rig_fail_firmware(void)
+{
+	set_control(CONTROLS "firmware_failures", 1);
+}
+
+void rig_slow_methods(bool slow)
+{
+	set_control(CONTROLS "method_delay_ms", slow ? RIG_SLOW_MS : 0);
+}
+
 uint64_t rig_take_faults(void)
 {
 	const uint64_t faults = read_number(CONTROLS "faults", "");
 
-	ck_assert_int_eq(write_control(CONTROLS "faults", "0"), 0);
+	set_control(CONTROLS "faults", 0);
 	return faults;
 }
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include <check.h>
+#include <unistd.h>
 
 #include "../standin/standin.h"
 #include "rig.h"
@@ -59,6 +60,36 @@ int rig_doorbell(uint32_t handle, uint32_t head)
 int rig_poll(struct standin_cqe *cqe)
 {
 	return hns_model_poll(model, cqe);
+}
+
+void rig_fail_wqe(uint32_t handle)
+{
+	ck_assert_int_eq(hns_model_fail_wqe(model, handle, STANDIN_CQE_GENERAL),
+			 0);
+}
+
+void rig_fail_qp(uint32_t handle)
+{
+	ck_assert_int_eq(hns_model_fail_qp(model, handle), 0);
+}
+
+void rig_fail_firmware(void)
+{
+	hns_model_fail(model, STANDIN_ATTACH, -EIO, 1);
+}
+
+static void dawdle(void *context, enum hns_model_point point,
+		   struct wire_call *call)
+{
+	(void)context;
+	if (point == HNS_MODEL_BEFORE &&
+	    (call->method == STANDIN_ATTACH || call->method == STANDIN_DETACH))
+		usleep(RIG_SLOW_MS * 1000);
+}
+
+void rig_slow_methods(bool slow)
+{
+	hns_model_set_hook(model, slow ? dawdle : NULL, NULL);
 }
 
 uint64_t rig_take_faults(void)

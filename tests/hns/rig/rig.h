@@ -10,10 +10,12 @@
 #include "../model/model.h"
 
 #define RIG_STATUS_QPS 2048
+#define RIG_SLOW_MS 50
 
 struct rig {
 	struct dca_hns_attr attr;
 	int fd;
+	bool lacks_sq_record; /* Guest only: for the QPs created from now on. */
 };
 
 extern struct rig rig;
@@ -33,6 +35,15 @@ int rig_destroy_qp(uint32_t handle);
 /* The device reads no WQE before the poll. */
 int rig_doorbell(uint32_t handle, uint32_t head);
 int rig_poll(struct standin_cqe *cqe);
+
+/* The next WQE, which must be this QP's, ends with status 0x23. */
+void rig_fail_wqe(uint32_t handle);
+/* A fatal event, at which the kernel moves the QP to ERR by itself. */
+void rig_fail_qp(uint32_t handle);
+/* The firmware fails the next new attachment. */
+void rig_fail_firmware(void);
+/* Make ATTACH and DETACH hold a QP's handle for a while, or no longer. */
+void rig_slow_methods(bool slow);
 
 /* How many faults the device has seen since this was last called. */
 uint64_t rig_take_faults(void);
