@@ -131,8 +131,18 @@ static int create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 	return ret;
 }
 
+#if CREATE_CQ_TAKES_BUNDLE
+static int create_cq_op(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
+			struct uverbs_attr_bundle *attrs)
+{
+	return create_cq(ibcq, attr, attrs ? &attrs->driver_udata : NULL);
+}
+#else
+#define create_cq_op create_cq
+#endif
+
 const struct ib_device_ops cq_ops = {
-	.create_cq = create_cq,
+	.create_cq = create_cq_op,
 	.destroy_cq = destroy_cq,
 	INIT_RDMA_OBJ_SIZE(ib_cq, cq, ibcq),
 };

@@ -177,7 +177,7 @@ int doorbell_map(struct vm_area_struct *vma)
 		return -EINVAL;
 	if (!try_module_get(THIS_MODULE))
 		return -EIO;
-	vma->vm_flags |= VM_IO | VM_PFNMAP | VM_DONTEXPAND | VM_DONTDUMP;
+	vm_flags_set(vma, VM_IO | VM_PFNMAP | VM_DONTEXPAND | VM_DONTDUMP);
 	vma->vm_private_data = (void *)READ_ONCE(connection);
 	vma->vm_ops = &doorbell_ops;
 	return 0;

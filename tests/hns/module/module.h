@@ -9,10 +9,17 @@
 #define HNS_STANDIN_MODULE_H
 
 #include <linux/uio.h>
+#include <linux/version.h>
 #include <rdma/ib_verbs.h>
 #include <rdma/uverbs_ioctl.h>
 
 #include "../standin/standin.h"
+
+/* The guest's kernel may be 6.1 or 6.12. */
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 3, 0)
+#define vm_flags_set(vma, flags) ((vma)->vm_flags |= (flags))
+#endif
+#define CREATE_CQ_TAKES_BUNDLE (LINUX_VERSION_CODE >= KERNEL_VERSION(6, 11, 0))
 
 #define MAX_QUEUES (1U << 20) /* Of each kind. */
 #define MAX_CQES (1U << 20)
