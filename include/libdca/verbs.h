@@ -160,7 +160,7 @@ DCA_API int dca_verbs_backend_create(struct ibv_pd *pd,
 /**
  * @brief Get the lkey that a slot or lease has on another of the backend's PDs.
  *
- * Thread-safe. Takes constant time and no lock.
+ * Thread-safe. Never blocks, and takes constant time.
  *
  * @param pool     A pool of a verbs backend.
  * @param lkey     Of a slot or lease that stays out during the call.
