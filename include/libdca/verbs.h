@@ -284,7 +284,7 @@ DCA_API int dca_windows_flush(struct dca_windows *windows, uint32_t flags,
  * Windows fall due by the same rules, and those of other QPs stay due until
  * they are flushed in their turn.
  *
- * Thread-safe. Calls the device only where dca_windows_flush() does.
+ * Thread-safe. Blocks on the device only where dca_windows_flush() calls it.
  *
  * @param windows  Pool of windows.
  * @param qp       Where the requests will be posted.

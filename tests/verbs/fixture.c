@@ -11,6 +11,17 @@ void reopen(const struct dca_verbs_attr *attr)
 						.idle_ns = IDLE_NS });
 }
 
+void assert_all_invalid(const struct dca_verbs_attr *attrs, size_t count)
+{
+	struct dca_backend *other = NULL;
+
+	for (size_t i = 0; i < count; i++)
+		ck_assert_int_eq(dca_verbs_backend_create(&fake.pd, &attrs[i],
+							  &other),
+				 -EINVAL);
+	ck_assert_ptr_null(other);
+}
+
 static void setup(void)
 {
 	fake_reset();

@@ -13,6 +13,8 @@
 Suite *fake_suite(const char *name, TCase **tests);
 /* Starts again, for a test that has changed fake.limits. */
 void reopen(const struct dca_verbs_attr *attr);
+/* Each of these settings must give -EINVAL, and no backend. */
+void assert_all_invalid(const struct dca_verbs_attr *attrs, size_t count);
 
 /* Builds a bind over a new lease, and puts the lease. */
 struct ibv_send_wr build_bind(struct ibv_qp *qp, size_t length);

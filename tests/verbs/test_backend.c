@@ -62,10 +62,7 @@ START_TEST(bad_arguments_create_nothing)
 	ck_assert_int_eq(dca_verbs_backend_create(NULL, NULL, &other), -EINVAL);
 	ck_assert_int_eq(dca_verbs_backend_create(&fake.pd, NULL, NULL),
 			 -EINVAL);
-	for (size_t i = 0; i < sizeof(bad) / sizeof(*bad); i++)
-		ck_assert_int_eq(dca_verbs_backend_create(&fake.pd, &bad[i],
-							  &other),
-				 -EINVAL);
+	assert_all_invalid(bad, sizeof(bad) / sizeof(*bad));
 	ck_assert_ptr_null(other);
 }
 END_TEST

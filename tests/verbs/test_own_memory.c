@@ -151,18 +151,13 @@ START_TEST(hooks_that_do_not_go_together_are_refused)
 {
 	struct dca_verbs_attr bad[] = { gpu_attr(), gpu_attr(), gpu_attr(),
 					gpu_attr() };
-	struct dca_backend *other = NULL;
 
 	bad[0].unmap = NULL;
 	bad[1].reg = NULL;
 	bad[2].map = bad[3].map = NULL;
 	bad[2].flags = 0;
 	bad[3].unmap = NULL;
-	for (size_t i = 0; i < sizeof(bad) / sizeof(*bad); i++)
-		ck_assert_int_eq(dca_verbs_backend_create(&fake.pd, &bad[i],
-							  &other),
-				 -EINVAL);
-	ck_assert_ptr_null(other);
+	assert_all_invalid(bad, sizeof(bad) / sizeof(*bad));
 }
 END_TEST
 
