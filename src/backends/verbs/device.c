@@ -27,14 +27,11 @@ int dca__verbs_error(struct ibv_pd *pd, int error)
 static void close_device(void *priv)
 {
 	struct verbs_device *device = priv;
-	struct verbs_regions *regions;
 
 	/* It is held only in a child, forked as another thread made a change. */
 	if (!pthread_mutex_trylock(&device->lock)) {
-		while ((regions = LIST_FIRST(&device->regions))) {
-			LIST_FIRST(&device->regions) = LIST_NEXT(regions, node);
-			free(regions);
-		}
+		list_for_each_safe(node, &device->regions)
+			free(container_of(node, struct verbs_regions, node));
 		dca__keys_free(&device->keys);
 		pthread_mutex_unlock(&device->lock);
 		pthread_mutex_destroy(&device->lock);
@@ -189,6 +186,7 @@ int dca_verbs_backend_create(struct ibv_pd *pd,
 	if (!device)
 		return -ENOMEM;
 	device->attr = settings;
+	list_init(&device->regions);
 	pthread_mutex_init(&device->lock, NULL);
 	ret = add_domains(device, pd, &ops.max_mems);
 	if (!ret)

@@ -6,11 +6,11 @@
 #include <errno.h>
 #include <pthread.h>
 #include <stdatomic.h>
-#include <sys/queue.h>
 
 #include <libdca/backend.h>
 #include <libdca/verbs.h>
 
+#include "../../common/list.h"
 #include "keys.h"
 
 #define REMOTE_ACCESS                                                  \
@@ -27,7 +27,7 @@ struct verbs_domain {
 
 /* One mem's region on each PD. dca_mem::handle points here. */
 struct verbs_regions {
-	LIST_ENTRY(verbs_regions) node;
+	struct list node; /* in verbs_device::regions */
 	struct ibv_mr *on[]; /* by PD index; NULL once deregistered */
 };
 
@@ -38,7 +38,7 @@ struct verbs_device {
 	uint32_t domain_count;
 	pthread_mutex_t lock; /* for changes to the next two */
 	/* The core abandons a mem whose device is lost, so close frees these. */
-	LIST_HEAD(, verbs_regions) regions;
+	struct list regions;
 	struct key_map keys; /* empty unless there are several PDs */
 	atomic_size_t registered_bytes; /* summed over the PDs */
 };

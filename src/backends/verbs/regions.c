@@ -123,7 +123,7 @@ static int publish(struct verbs_device *device, struct dca_mem *mem,
 	if (device->domain_count > 1)
 		ret = dca__keys_add(&device->keys, lkey, regions);
 	if (!ret)
-		LIST_INSERT_HEAD(&device->regions, regions, node);
+		list_add(&device->regions, &regions->node);
 	pthread_mutex_unlock(&device->lock);
 
 	if (ret == -EEXIST)
@@ -180,7 +180,7 @@ int dca__verbs_dereg_mem(void *priv, const struct dca_mem *mem)
 	if (ret)
 		return ret;
 	pthread_mutex_lock(&device->lock);
-	LIST_REMOVE(regions, node);
+	list_remove(&regions->node);
 	pthread_mutex_unlock(&device->lock);
 	free(regions);
 	return 0;

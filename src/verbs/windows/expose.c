@@ -138,12 +138,13 @@ int dca_windows_complete_recv(struct dca_windows *windows,
 	return ret;
 }
 
-static struct window *first_of_qp(const struct window_chain *chain,
+static struct window *first_of_qp(const struct list *chain,
 				  const struct ibv_qp *qp, bool stale)
 {
-	struct window *window;
+	list_for_each(node, chain) {
+		struct window *window =
+			container_of(node, struct window, by_qp);
 
-	LIST_FOREACH(window, chain, by_qp) {
 		if (window->qp == qp &&
 		    (window->state == WINDOW_STALE) == stale)
 			return window;

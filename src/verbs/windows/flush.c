@@ -57,11 +57,11 @@ static void make_due(struct dca_windows *windows)
 static void make_qp_due(struct dca_windows *windows, const struct ibv_qp *qp)
 {
 	uint32_t dirty_before = windows_in(windows, WINDOW_DIRTY);
-	struct window *window, *next;
 
-	window = LIST_FIRST(&dca__windows_bucket(windows, qp)->by_qp);
-	for (; window; window = next) {
-		next = LIST_NEXT(window, by_qp);
+	list_for_each_safe(node, &dca__windows_bucket(windows, qp)->by_qp) {
+		struct window *window =
+			container_of(node, struct window, by_qp);
+
 		if (window->qp == qp && window->state == WINDOW_DIRTY)
 			dca__window_move(windows, window, WINDOW_DUE);
 	}
@@ -121,12 +121,14 @@ static struct ibv_send_wr request_for(const struct dca_windows *windows,
 static int build_chain(struct dca_windows *windows, const struct ibv_qp *qp,
 		       uint32_t max, struct ibv_send_wr *wrs)
 {
-	struct window *window, *next;
 	uint32_t count = 0;
 
-	window = LIST_FIRST(&dca__windows_bucket(windows, qp)->due_by_qp);
-	for (; window && count < max; window = next) {
-		next = LIST_NEXT(window, by_qp);
+	list_for_each_safe(node, &dca__windows_bucket(windows, qp)->due_by_qp) {
+		struct window *window =
+			container_of(node, struct window, by_qp);
+
+		if (count == max)
+			break;
 		if (window->qp != qp)
 			continue;
 		dca__window_move(windows, window, WINDOW_FLUSHING);

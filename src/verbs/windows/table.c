@@ -13,14 +13,31 @@
 _Static_assert(DCA_MAX_WINDOWS == 1U << (FIRST_BITS + MAX_CHUNKS - 1),
 	       "the chunks hold the most windows that there can be");
 
+/* @count is not 0. */
+static struct window_bucket *new_buckets(size_t count)
+{
+	struct window_bucket *buckets = calloc(count, sizeof(*buckets));
+
+	if (!buckets)
+		return NULL;
+	do {
+		struct window_bucket *bucket = &buckets[--count];
+
+		list_init(&bucket->by_key);
+		list_init(&bucket->by_qp);
+		list_init(&bucket->due_by_qp);
+	} while (count);
+	return buckets;
+}
+
 int dca__windows_init_table(struct dca_windows *windows)
 {
 	for (int state = 0; state < WINDOW_STATES; state++)
-		TAILQ_INIT(&windows->queues[state].list);
+		list_init(&windows->queues[state].list);
 
 	windows->table_bits = FIRST_BITS;
 	windows->chunks[0] = calloc(1U << FIRST_BITS, sizeof(struct window));
-	windows->buckets = calloc(1U << FIRST_BITS, sizeof(*windows->buckets));
+	windows->buckets = new_buckets(1U << FIRST_BITS);
 	if (windows->chunks[0] && windows->buckets)
 		return 0;
 	dca__windows_free_table(windows);
@@ -97,9 +114,10 @@ struct window *dca__window_by_id(struct dca_windows *windows, uint64_t wr_id)
 
 struct window *dca__window_by_key(struct dca_windows *windows, uint32_t rkey)
 {
-	struct window *window;
+	list_for_each(node, &bucket_of(windows, rkey)->by_key) {
+		struct window *window =
+			container_of(node, struct window, by_key);
 
-	LIST_FOREACH(window, &bucket_of(windows, rkey)->by_key, by_key) {
 		if (window->rkey == rkey && is_exposed(window))
 			return window;
 	}
@@ -108,8 +126,7 @@ struct window *dca__window_by_key(struct dca_windows *windows, uint32_t rkey)
 
 static void hash_by_key(struct dca_windows *windows, struct window *window)
 {
-	LIST_INSERT_HEAD(&bucket_of(windows, window->rkey)->by_key, window,
-			 by_key);
+	list_add(&bucket_of(windows, window->rkey)->by_key, &window->by_key);
 }
 
 static void hash_by_qp(struct dca_windows *windows, struct window *window)
@@ -117,9 +134,9 @@ static void hash_by_qp(struct dca_windows *windows, struct window *window)
 	struct window_bucket *bucket = dca__windows_bucket(windows, window->qp);
 
 	if (window->state == WINDOW_DUE)
-		LIST_INSERT_HEAD(&bucket->due_by_qp, window, by_qp);
+		list_add(&bucket->due_by_qp, &window->by_qp);
 	else
-		LIST_INSERT_HEAD(&bucket->by_qp, window, by_qp);
+		list_add(&bucket->by_qp, &window->by_qp);
 }
 
 static void enlist(struct dca_windows *windows, struct window *window,
@@ -128,7 +145,7 @@ static void enlist(struct dca_windows *windows, struct window *window,
 	struct window_queue *queue = &windows->queues[state];
 
 	window->state = state;
-	TAILQ_INSERT_TAIL(&queue->list, window, by_state);
+	list_add_tail(&queue->list, &window->by_state);
 	queue->count++;
 	if (!window->qp)
 		return;
@@ -141,7 +158,7 @@ static void delist(struct dca_windows *windows, struct window *window)
 {
 	struct window_queue *queue = &windows->queues[window->state];
 
-	TAILQ_REMOVE(&queue->list, window, by_state);
+	list_remove(&window->by_state);
 	queue->count--;
 	if (!windows_in(windows, WINDOW_DIRTY))
 		windows->dirty_timed = false;
@@ -149,7 +166,7 @@ static void delist(struct dca_windows *windows, struct window *window)
 		return;
 
 	queue->bytes -= window->length;
-	LIST_REMOVE(window, by_qp);
+	list_remove(&window->by_qp);
 }
 
 void dca__window_move(struct dca_windows *windows, struct window *window,
@@ -165,7 +182,7 @@ static void unbind(struct dca_windows *windows, struct window *window,
 {
 	delist(windows, window);
 	if (window->qp) {
-		LIST_REMOVE(window, by_key);
+		list_remove(&window->by_key);
 		windows->lease_to_put = window->lease_id;
 		window->qp = NULL;
 	}
@@ -176,7 +193,7 @@ static int double_table(struct dca_windows *windows)
 {
 	size_t room = (size_t)1 << windows->table_bits;
 	struct window *chunk = calloc(room, sizeof(*chunk));
-	struct window_bucket *buckets = calloc(2 * room, sizeof(*buckets));
+	struct window_bucket *buckets = new_buckets(2 * room);
 	struct window_bucket *outgrown = windows->buckets;
 
 	if (!chunk || !buckets) {
@@ -258,7 +275,8 @@ int dca__window_take(struct dca_windows *windows, struct ibv_qp *qp,
 	}
 
 	/* The newest is the likeliest to be in the device's cache. */
-	window = TAILQ_LAST(&windows->queues[WINDOW_CLEAN].list, window_list);
+	window = container_of(windows->queues[WINDOW_CLEAN].list.prev,
+			      struct window, by_state);
 	delist(windows, window);
 	window->qp = qp;
 	window->lease_id = lease->id;

@@ -17,7 +17,6 @@
 
 #include <pthread.h>
 #include <stdbool.h>
-#include <sys/queue.h>
 #include <sys/types.h>
 
 #include <libdca/stats.h>
@@ -44,9 +43,9 @@ enum window_state {
 
 /* It never moves, and is on the queue of its state. Under the windows' lock. */
 struct window {
-	TAILQ_ENTRY(window) by_state;
-	LIST_ENTRY(window) by_qp; /* while it has a qp */
-	LIST_ENTRY(window) by_key; /* likewise */
+	struct list by_state;
+	struct list by_qp; /* while it has a qp */
+	struct list by_key; /* likewise */
 	struct ibv_mw *mw;
 	struct ibv_qp *qp; /* from exposure until access has ended */
 	struct ibv_mr *region; /* that it is bound to, while it has a qp */
@@ -60,18 +59,15 @@ struct window {
 	bool peer_invalidated; /* while our own invalidation was out */
 };
 
-LIST_HEAD(window_chain, window);
-TAILQ_HEAD(window_list, window);
-
 /* One bucket of each of three hash tables. */
 struct window_bucket {
-	struct window_chain by_key;
-	struct window_chain by_qp; /* all but the DUE */
-	struct window_chain due_by_qp;
+	struct list by_key;
+	struct list by_qp; /* all but the DUE */
+	struct list due_by_qp;
 };
 
 struct window_queue {
-	struct window_list list; /* oldest first */
+	struct list list; /* oldest first */
 	uint32_t count;
 	uint64_t bytes;
 };
@@ -116,7 +112,10 @@ static inline uint32_t windows_total(const struct dca_windows *windows)
 static inline struct window *windows_oldest(const struct dca_windows *windows,
 					    enum window_state state)
 {
-	return TAILQ_FIRST(&windows->queues[state].list);
+	const struct list *list = &windows->queues[state].list;
+
+	return list_empty(list) ? NULL :
+				  list_first(list, struct window, by_state);
 }
 
 /* table.c. All but the first two need the lock. */
