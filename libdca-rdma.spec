@@ -11,13 +11,14 @@ BuildRequires:  doxygen
 BuildRequires:  gcc
 BuildRequires:  meson >= 0.61
 BuildRequires:  ninja-build
-BuildRequires:  pkgconfig(libibverbs)
+BuildRequires:  pkgconfig(libibverbs) >= 1.14
 BuildRequires:  python3
 
 %description
 libdca lends ring memory to RDMA queue pairs only while they are sending, so
 that very many idle connections pin none. It is unrelated to the audio codec
-of the same name. This package holds the shared library and dca-info.
+of the same name. This package holds the shared library, dca-info, and dca-run
+with its library.
 
 %package devel
 Summary:        Development files for %{name}
@@ -46,8 +47,11 @@ LD_LIBRARY_PATH=%{buildroot}%{_libdir} %{buildroot}%{_bindir}/dca-info --help
 %files
 %license LICENSE
 %{_bindir}/dca-info
+%{_bindir}/dca-run
+%{_libdir}/libdca-ibverbs.so
 %{_libdir}/libdca-rdma.so.1*
 %{_mandir}/man1/dca-info.1*
+%{_mandir}/man1/dca-run.1*
 
 %files devel
 %doc docs/*.md

@@ -14,11 +14,12 @@ public_inc = include_directories('include')
 threads = dependency('threads')
 ibverbs = dependency('libibverbs', required: get_option('verbs'))
 
-subdir('src')
-
 # A parent project gets the library alone, unless it asks for more.
 as_subproject = meson.is_subproject()
-if get_option('tools').disable_auto_if(as_subproject).allowed()
+has_tools = get_option('tools').disable_auto_if(as_subproject).allowed()
+
+subdir('src')
+if has_tools
   subdir('tools')
 endif
 doxygen = find_program(
@@ -39,6 +40,7 @@ if check.found()
   subdir('tests')
 elif get_option('conformance')
   subdir('tests/hns/model')
+  subdir('tests/hns/driver')
   subdir('tests/proof')
 endif
 if get_option('bench').enabled()

@@ -85,3 +85,13 @@ configure_file(
 foreach header : headers
   install_headers('../include/libdca' / header, subdir: 'libdca')
 endforeach
+
+# Only tools and tests use the hns driver.
+if not as_subproject or has_tools or get_option('tests').enabled() or get_option('conformance')
+  subdir('hns')
+endif
+# libdca-ibverbs.so goes with dca-run. It knows the calls of rdma-core 36 on.
+has_dca_run = has_tools and ibverbs.found() and ibverbs.version().version_compare('>=1.14')
+if has_dca_run
+  subdir('ibverbs')
+endif

@@ -17,3 +17,22 @@ executable(
   install: true,
 )
 install_man('dca-info/dca-info.1')
+
+if has_dca_run
+  up_from_bindir = '$ORIGIN'
+  foreach folder : get_option('bindir').split('/')
+    up_from_bindir = up_from_bindir / '..'
+  endforeach
+  dca_run = executable(
+    'dca-run',
+    'dca-run/main.c',
+    shim_settings_source,
+    c_args: '-DDCA_VERSION_STRING="@0@"'.format(meson.project_version()),
+    include_directories: [public_inc, include_directories('../src')],
+    dependencies: [dl, ibverbs_header],
+    link_with: libdca_ibverbs,
+    install_rpath: up_from_bindir / get_option('libdir'),
+    install: true,
+  )
+  install_man('dca-run/dca-run.1')
+endif

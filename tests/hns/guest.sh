@@ -5,7 +5,7 @@ set -eu
 
 controls=/sys/module/hns_standin/parameters
 
-"${0%/*}/stock.sh"
+"${0%/*}/driver/guest.sh" "$1/../.."
 cd "$1"
 
 echo 6.1 >$controls/generation

@@ -1,4 +1,5 @@
 subdir('model')
+subdir('driver')
 
 hns_replay = executable('hns-replay', 'replay.c', dependencies: hns_model_only_dep)
 test(

@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Locks are taken in this order: the context's qps_mutex; CQs, by address; a
+ * QP's send queue, then its receive queue; an SRQ, the upkeep or the records.
+ */
+#ifndef DCA_RC_CONTEXT_H
+#define DCA_RC_CONTEXT_H
+
+#include <libdca/pool.h>
+
+#include "device.h"
+#include "pages.h"
+#include "upkeep.h"
+
+struct rc_context {
+	struct rc_device device;
+	struct rc_settings settings;
+	struct dca_backend *backend;
+	struct dca_pool *pool;
+	bool is_closing;
+	struct rc_records records;
+	struct rc_upkeep upkeep;
+
+	/*
+	 * Guards these two. A destroy holds it from before the kernel frees the
+	 * QP's number until no CQ has that number, so it never names two QPs.
+	 */
+	pthread_mutex_t qps_mutex;
+	struct list qps;
+	uint64_t static_bytes;
+
+	struct rc_summary counts; /* Each is atomic. */
+	struct verbs_context verbs;
+};
+
+static inline struct rc_context *rc_context_of(struct ibv_context *context)
+{
+	return container_of(context, struct rc_context, verbs.context);
+}
+
+static inline void rc_count(uint64_t *count)
+{
+	__atomic_fetch_add(count, 1, __ATOMIC_RELAXED);
+}
+
+#endif

@@ -1,0 +1,348 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Posting to a QP. A first try posts all that it can under the queue's lock. If
+ * it has to wait or to flush, further tries hold both of the QP's locks.
+ */
+#include <errno.h>
+
+#include "qp.h"
+
+#define FIRST_NAP_NS 50000
+#define LONGEST_NAP_NS (20 * RC_NS_PER_MS)
+
+/* Why a try stopped, where that is not for the program to see. */
+#define NO_PAGES EAGAIN
+#define STOPPED EPIPE
+
+/* A post that waits for pages. All zeros is one that has not yet. */
+struct wait {
+	uint64_t since_ns;
+	uint64_t nap_ns;
+};
+
+/* From the pool's errno to a try's. */
+static rc_out_of_line int refusal(int ret)
+{
+	if (ret == -ENOMEM || ret == -EAGAIN)
+		return NO_PAGES;
+	return ret == -EPIPE ? STOPPED : EIO;
+}
+
+/* Gives false once the time is up. */
+static bool wait_for_pages(struct rc_context *context, struct wait *wait)
+{
+	const uint64_t now_ns = dca__rc_now_ns();
+
+	if (!wait->nap_ns) {
+		*wait = (struct wait){ now_ns, FIRST_NAP_NS };
+		rc_count(&context->counts.posts_delayed);
+	}
+	__atomic_store_n(&context->upkeep.is_pressed, true, __ATOMIC_RELAXED);
+	if (now_ns - wait->since_ns >= context->settings.wait_ns) {
+		rc_count(&context->counts.posts_timed_out);
+		dca__rc_log(&context->device, DCA_LOG_ERROR,
+			    "a post found no pages in time: the pool is at its "
+			    "cap, or at the limit on locked memory");
+		return false;
+	}
+	dca__rc_nap(wait->nap_ns);
+	if (wait->nap_ns < LONGEST_NAP_NS)
+		wait->nap_ns *= 2;
+	return true;
+}
+
+/* Ordinary programs know nothing of EAGAIN, so they get ENOMEM in the end. */
+static rc_inline bool may_try_again(struct rc_context *context,
+				    struct wait *wait, int *error)
+{
+	if (*error == NO_PAGES && !wait_for_pages(context, wait))
+		*error = ENOMEM;
+	return *error == NO_PAGES || *error == STOPPED;
+}
+
+static rc_inline void enqueue(struct rc_queue *queue, uint64_t wr_id)
+{
+	queue->wr_ids[queue->head++ & queue->mask] = wr_id;
+}
+
+static rc_out_of_line int claim_wqes(struct rc_qp *qp)
+{
+	int ret = dca__rc_run_refill(&qp->sq.wqes, qp->rings);
+
+	if (ret)
+		return refusal(ret);
+	if (qp->may_detach && !qp->is_watched) {
+		qp->is_watched = true;
+		dca__rc_watch(&qp->context->upkeep, &qp->watch);
+	}
+	return 0;
+}
+
+/* Sees to it that the send queue's run has a WQE that may be written. */
+static rc_inline int make_room(struct rc_qp *qp)
+{
+	if (rc_unlikely(rc_queue_is_full(&qp->sq)))
+		return ENOMEM;
+	if (rc_unlikely(rc_run_is_empty(&qp->sq.wqes)))
+		return claim_wqes(qp);
+	/* If the kernel has failed the QP, its pages may be another's by now. */
+	return __atomic_load_n(qp->attached_word, __ATOMIC_RELAXED) &
+			       qp->attached_bit ?
+		       0 :
+		       STOPPED;
+}
+
+static rc_inline void commit_wqe(struct rc_qp *qp, struct hns_wqe *wqe,
+				 uint32_t header, uint64_t wr_id)
+{
+	const uint32_t owner = qp->sq.head & qp->sq.depth ? 0 : HNS_WQE_OWNER;
+
+	enqueue(&qp->sq, wr_id);
+	hns_commit(wqe, header | qp->header | owner);
+}
+
+static rc_inline int measure(const struct rc_qp *qp,
+			     const struct ibv_send_wr *wr,
+			     struct hns_payload *payload)
+{
+	int ret = hns_measure(wr, &qp->limits, payload);
+
+	if (ret == -EOPNOTSUPP)
+		dca__rc_lacks(&qp->context->device,
+			      "requests but sends, writes, reads and atomics");
+	return -ret;
+}
+
+static rc_out_of_line int send_any(struct rc_qp *qp,
+				   const struct ibv_send_wr *wr)
+{
+	struct hns_sge *extended[HNS_MAX_EXTENDED];
+	struct hns_payload payload;
+	int error = measure(qp, wr, &payload);
+	struct hns_wqe *wqe;
+
+	if (!error)
+		error = make_room(qp);
+	if (error)
+		return error;
+	for (uint32_t i = 0; i < payload.extended; i++) {
+		/* The pages are attached, so only their loss can refuse this. */
+		if (rc_unlikely(rc_run_is_empty(&qp->sges)) &&
+		    dca__rc_run_refill(&qp->sges, qp->rings))
+			return STOPPED;
+		extended[i] = rc_run_take(&qp->sges);
+	}
+	wqe = rc_run_take(&qp->sq.wqes);
+	commit_wqe(qp, wqe,
+		   hns_write_any(wqe, wr, qp->sge_index, &payload, extended),
+		   wr->wr_id);
+	qp->sge_index = (qp->sge_index + payload.extended) & qp->sge_mask;
+	return 0;
+}
+
+static rc_inline int send_one(struct rc_qp *qp, const struct ibv_send_wr *wr)
+{
+	struct hns_wqe *wqe;
+	int error;
+
+	if (rc_unlikely(!hns_is_simple(wr, &qp->limits)))
+		return send_any(qp, wr);
+	error = make_room(qp);
+	if (rc_unlikely(error))
+		return error;
+	wqe = rc_run_take(&qp->sq.wqes);
+	commit_wqe(qp, wqe, hns_write_simple(wqe, wr, qp->sge_index),
+		   wr->wr_id);
+	return 0;
+}
+
+static rc_inline void ring_send_doorbell(const struct rc_qp *qp)
+{
+	const uint32_t head = qp->sq.head & HNS_HEAD_MASK;
+
+	dma_write_barrier();
+	hns_set_record(qp->sq.record, head);
+	hns_ring(qp->context->device.doorbell, qp->doorbell, head);
+}
+
+/* A try leaves @wr at the first request that it did not post. */
+static rc_inline int try_sends(struct rc_qp *qp, struct ibv_send_wr **wr)
+{
+	const struct ibv_send_wr *first = *wr;
+	int error = 0;
+
+	if (rc_unlikely(rc_device_is_down(&qp->context->device)))
+		return EIO;
+	if (rc_unlikely(!rc_qp_can_send(qp)))
+		return qp->ibv.state == IBV_QPS_ERR ? STOPPED : EINVAL;
+	while (*wr && !rc_unlikely(error = send_one(qp, *wr)))
+		*wr = (*wr)->next;
+	if (*wr != first)
+		ring_send_doorbell(qp);
+	return error;
+}
+
+/* In ERR a request needs no WQE: the device flushes all that a record covers. */
+static int enqueue_flushed(struct rc_queue *queue, uint64_t wr_id)
+{
+	if (rc_queue_is_full(queue))
+		return ENOMEM;
+	enqueue(queue, wr_id);
+	return 0;
+}
+
+/* If the kernel will not flush them, the newest @count were never posted. */
+static bool flush_enqueued(struct rc_qp *qp, struct rc_queue *queue,
+			   uint32_t count)
+{
+	if (!count || !dca__rc_qp_flush(qp))
+		return true;
+	queue->head -= count;
+	hns_set_record(queue->record, queue->head & HNS_HEAD_MASK);
+	dca__rc_device_check(&qp->context->device);
+	return false;
+}
+
+static int flush_sends(struct rc_qp *qp, struct ibv_send_wr **wr)
+{
+	struct ibv_send_wr *next = *wr;
+	struct hns_payload unused;
+	uint32_t count = 0;
+	int error = 0;
+
+	for (; next; next = next->next, count++) {
+		error = measure(qp, next, &unused);
+		if (!error)
+			error = enqueue_flushed(&qp->sq, next->wr_id);
+		if (error)
+			break;
+	}
+	if (!flush_enqueued(qp, &qp->sq, count))
+		return EIO;
+	*wr = next;
+	return error;
+}
+
+static rc_out_of_line int finish_sends(struct rc_qp *qp, int error,
+				       struct ibv_send_wr *wr,
+				       struct ibv_send_wr **bad_wr)
+{
+	struct wait wait = { 0 };
+
+	while (may_try_again(qp->context, &wait, &error)) {
+		rc_qp_lock(qp);
+		error = try_sends(qp, &wr);
+		if (error == STOPPED)
+			error = flush_sends(qp, &wr);
+		rc_qp_unlock(qp);
+	}
+	if (error)
+		*bad_wr = wr;
+	return error;
+}
+
+int dca__rc_post_send(struct ibv_qp *ibv, struct ibv_send_wr *wr,
+		      struct ibv_send_wr **bad_wr)
+{
+	struct rc_qp *qp = rc_qp_of(ibv);
+	int error;
+
+	rc_lock(&qp->sq.lock);
+	error = try_sends(qp, &wr);
+	rc_unlock(&qp->sq.lock);
+	return rc_unlikely(error) ? finish_sends(qp, error, wr, bad_wr) : 0;
+}
+
+static bool receive_fits(const struct rc_qp *qp, const struct ibv_recv_wr *wr)
+{
+	return (uint32_t)wr->num_sge <= qp->cap.max_recv_sge;
+}
+
+static int receive_one(struct rc_qp *qp, const struct ibv_recv_wr *wr)
+{
+	if (!receive_fits(qp, wr))
+		return EINVAL;
+	if (rc_queue_is_full(&qp->rq))
+		return ENOMEM;
+	if (rc_run_is_empty(&qp->rq.wqes)) {
+		int ret = dca__rc_run_refill(&qp->rq.wqes, qp->rings);
+
+		if (ret)
+			return refusal(ret);
+	}
+	dca__rc_write_receive(rc_run_take(&qp->rq.wqes), qp->cap.max_recv_sge,
+			      wr);
+	enqueue(&qp->rq, wr->wr_id);
+	return 0;
+}
+
+static void publish_receives(const struct rc_qp *qp)
+{
+	const uint32_t head = qp->rq.head & HNS_HEAD_MASK;
+
+	dma_write_barrier();
+	hns_set_record(qp->rq.record, head);
+	if (!qp->rq_has_record)
+		hns_ring(qp->context->device.doorbell,
+			 hns_doorbell_of(HNS_DOORBELL_RQ, qp->ibv.qp_num, 0),
+			 head);
+}
+
+static int try_receives(struct rc_qp *qp, struct ibv_recv_wr **wr)
+{
+	const struct ibv_recv_wr *first = *wr;
+	int error = 0;
+
+	if (rc_device_is_down(&qp->context->device))
+		return EIO;
+	if (!qp->rq.depth || qp->ibv.state == IBV_QPS_RESET)
+		error = EINVAL;
+	else if (qp->ibv.state == IBV_QPS_ERR)
+		error = STOPPED;
+	while (*wr && !error && !(error = receive_one(qp, *wr)))
+		*wr = (*wr)->next;
+	if (*wr != first)
+		publish_receives(qp);
+	return error;
+}
+
+static int flush_receives(struct rc_qp *qp, struct ibv_recv_wr **wr)
+{
+	struct ibv_recv_wr *next = *wr;
+	uint32_t count = 0;
+	int error = 0;
+
+	for (; next; next = next->next, count++) {
+		error = receive_fits(qp, next) ?
+				enqueue_flushed(&qp->rq, next->wr_id) :
+				EINVAL;
+		if (error)
+			break;
+	}
+	if (!flush_enqueued(qp, &qp->rq, count))
+		return EIO;
+	*wr = next;
+	return error;
+}
+
+int dca__rc_post_recv(struct ibv_qp *ibv, struct ibv_recv_wr *wr,
+		      struct ibv_recv_wr **bad_wr)
+{
+	struct rc_qp *qp = rc_qp_of(ibv);
+	struct wait wait = { 0 };
+	int error;
+
+	rc_lock(&qp->rq.lock);
+	error = try_receives(qp, &wr);
+	rc_unlock(&qp->rq.lock);
+	while (may_try_again(qp->context, &wait, &error)) {
+		rc_qp_lock(qp);
+		error = try_receives(qp, &wr);
+		if (error == STOPPED)
+			error = flush_receives(qp, &wr);
+		rc_qp_unlock(qp);
+	}
+	if (error)
+		*bad_wr = wr;
+	return error;
+}

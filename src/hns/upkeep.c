@@ -1,0 +1,210 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include <errno.h>
+#include <signal.h>
+#include <time.h>
+#include <unistd.h>
+
+#include <libdca/hns.h>
+
+#include "qp.h"
+
+#define MIN_TICK_NS (10 * RC_NS_PER_MS)
+#define MAX_TICK_NS (250 * RC_NS_PER_MS)
+/* How often the kernel is asked whether the device is still there. */
+#define CHECK_NS RC_NS_PER_SEC
+
+/* One look at the watched QPs. */
+struct sweep {
+	struct rc_context *context;
+	uint64_t now_ns;
+	uint64_t
+		patience_ns; /* For sends that have not been seen to complete. */
+};
+
+static uint64_t earlier(uint64_t a_ns, uint64_t b_ns)
+{
+	return a_ns < b_ns ? a_ns : b_ns;
+}
+
+static void set_left_full(const struct sweep *sweep, struct rc_watch *watch,
+			  bool is_left_full)
+{
+	__atomic_fetch_add(&sweep->context->counts.qps_left_full,
+			   (uint64_t)(is_left_full - watch->is_left_full),
+			   __ATOMIC_RELAXED);
+	watch->is_left_full = is_left_full;
+}
+
+/*
+ * A last send that is unsignaled, or whose completion nobody polls, never moves
+ * the tail. Its QP can be detached all the same: the kernel frees the pages
+ * only once the device has reached the index that DETACH gives. That index is
+ * modulo the depth, so it cannot tell a full ring from an empty one.
+ */
+static bool is_done_sending(const struct sweep *sweep, struct rc_qp *qp)
+{
+	const uint32_t head = qp->sq.head, tail = rc_queue_tail(&qp->sq);
+	struct rc_watch *watch = &qp->watch;
+
+	if (!rc_qp_can_send(qp))
+		return true;
+	if (!watch->quiet_since_ns || head != watch->head ||
+	    tail != watch->tail) {
+		watch->quiet_since_ns = sweep->now_ns;
+		watch->head = head;
+		watch->tail = tail;
+		set_left_full(sweep, watch, false);
+		return false;
+	}
+	if (head == tail)
+		return true;
+	if (sweep->now_ns - watch->quiet_since_ns < sweep->patience_ns)
+		return false;
+	if (head - tail == qp->sq.depth) {
+		set_left_full(sweep, watch, true);
+		return false;
+	}
+	rc_count(&sweep->context->counts.tails_ended);
+	return true;
+}
+
+static void sweep_watched(struct rc_context *context, uint64_t now_ns)
+{
+	struct rc_upkeep *upkeep = &context->upkeep;
+	struct sweep sweep = { context, now_ns, context->settings.idle_ns };
+
+	if (__atomic_exchange_n(&upkeep->is_pressed, false, __ATOMIC_RELAXED))
+		sweep.patience_ns = earlier(sweep.patience_ns, MAX_TICK_NS);
+	list_for_each_safe(node, &upkeep->watched) {
+		struct rc_qp *qp = container_of(node, struct rc_qp, watch.node);
+
+		if (!rc_trylock(&qp->sq.lock))
+			continue;
+		if (is_done_sending(&sweep, qp)) {
+			dca__rc_run_release(&qp->sges, qp->rings);
+			dca__rc_run_release(&qp->sq.wqes, qp->rings);
+			qp->is_watched = false;
+			list_remove(node);
+		}
+		rc_unlock(&qp->sq.lock);
+	}
+}
+
+/* With the mutex held. It may wake early. */
+static void sleep_until(struct rc_upkeep *upkeep, uint64_t time_ns)
+{
+	const struct timespec time = {
+		.tv_sec = (time_t)(time_ns / RC_NS_PER_SEC),
+		.tv_nsec = (long)(time_ns % RC_NS_PER_SEC),
+	};
+
+	if (!upkeep->is_stopping)
+		pthread_cond_timedwait(&upkeep->wake, &upkeep->mutex, &time);
+}
+
+/* Gives when the pool is next due, or 0 once the device has failed. */
+static uint64_t maintain(struct rc_context *context, uint64_t now_ns,
+			 uint64_t *check_ns)
+{
+	uint64_t next_ns;
+	int ret = dca_pool_maintain(context->pool, now_ns, &next_ns);
+
+	if (now_ns >= *check_ns || rc_device_is_down(&context->device)) {
+		*check_ns = now_ns + CHECK_NS;
+		if (dca__rc_device_check(&context->device)) {
+			dca_hns_backend_abandon(context->backend);
+			return 0;
+		}
+	}
+	return ret ? *check_ns : earlier(next_ns, *check_ns);
+}
+
+static void *run(void *arg)
+{
+	struct rc_context *context = arg;
+	struct rc_upkeep *upkeep = &context->upkeep;
+	const uint64_t tick_ns =
+		MIN_TICK_NS + earlier(context->settings.idle_ns / 4,
+				      MAX_TICK_NS - MIN_TICK_NS);
+	uint64_t check_ns = 0;
+
+	pthread_mutex_lock(&upkeep->mutex);
+	while (!upkeep->is_stopping) {
+		const uint64_t now_ns = dca__rc_now_ns();
+		uint64_t next_ns;
+
+		sweep_watched(context, now_ns);
+		pthread_mutex_unlock(&upkeep->mutex);
+		next_ns = maintain(context, now_ns, &check_ns);
+		pthread_mutex_lock(&upkeep->mutex);
+		if (!next_ns)
+			break;
+		if (!list_empty(&upkeep->watched))
+			next_ns = earlier(next_ns, now_ns + tick_ns);
+		if (next_ns < now_ns + MIN_TICK_NS)
+			next_ns = now_ns + MIN_TICK_NS;
+		upkeep->is_resting = next_ns > now_ns + MAX_TICK_NS;
+		sleep_until(upkeep, next_ns);
+		upkeep->is_resting = false;
+	}
+	pthread_mutex_unlock(&upkeep->mutex);
+	return NULL;
+}
+
+void dca__rc_upkeep_init(struct rc_upkeep *upkeep)
+{
+	pthread_condattr_t clock;
+
+	*upkeep = (struct rc_upkeep){ .mutex = PTHREAD_MUTEX_INITIALIZER };
+	list_init(&upkeep->watched);
+	pthread_condattr_init(&clock);
+	pthread_condattr_setclock(&clock, CLOCK_MONOTONIC);
+	pthread_cond_init(&upkeep->wake, &clock);
+	pthread_condattr_destroy(&clock);
+}
+
+int dca__rc_upkeep_start(struct rc_context *context)
+{
+	struct rc_upkeep *upkeep = &context->upkeep;
+	sigset_t every_signal, blocked;
+	int error;
+
+	/* The program does not know of this thread, and its handlers neither. */
+	sigfillset(&every_signal);
+	pthread_sigmask(SIG_BLOCK, &every_signal, &blocked);
+	error = pthread_create(&upkeep->thread, NULL, run, context);
+	pthread_sigmask(SIG_SETMASK, &blocked, NULL);
+	if (!error)
+		upkeep->process = getpid();
+	return -error;
+}
+
+void dca__rc_upkeep_fini(struct rc_upkeep *upkeep)
+{
+	if (upkeep->process != getpid())
+		return;
+	pthread_mutex_lock(&upkeep->mutex);
+	upkeep->is_stopping = true;
+	pthread_cond_signal(&upkeep->wake);
+	pthread_mutex_unlock(&upkeep->mutex);
+	pthread_join(upkeep->thread, NULL);
+	pthread_cond_destroy(&upkeep->wake);
+}
+
+void dca__rc_watch(struct rc_upkeep *upkeep, struct rc_watch *watch)
+{
+	pthread_mutex_lock(&upkeep->mutex);
+	watch->quiet_since_ns = 0;
+	list_add_tail(&upkeep->watched, &watch->node);
+	if (upkeep->is_resting)
+		pthread_cond_signal(&upkeep->wake);
+	upkeep->is_resting = false;
+	pthread_mutex_unlock(&upkeep->mutex);
+}
+
+void dca__rc_unwatch(struct rc_upkeep *upkeep, struct rc_watch *watch)
+{
+	pthread_mutex_lock(&upkeep->mutex);
+	list_remove(&watch->node);
+	pthread_mutex_unlock(&upkeep->mutex);
+}

@@ -1,0 +1,78 @@
+#!/bin/sh
+# Runs verbs_program on an hns device, real or not, through stock libhns and
+# through dca-run, which must be on PATH. It goes on after a failure.
+# usage: any_device.sh VERBS_PROGRAM
+set -u
+
+program=$1
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+status=0
+
+# check TITLE COMMAND...: what it prints is shown only if it fails.
+check() {
+	title=$1
+	shift
+	if "$@" >"$work/log" 2>&1; then
+		echo "ok: $title"
+	else
+		cat "$work/log"
+		echo "FAILED: $title"
+		status=1
+	fi
+}
+
+# shellcheck disable=SC2317 # check calls what follows.
+{
+	stock() {
+		"$program" stock "$1" >"$work/stock"
+	}
+
+	# dca SCENARIO [OPTION...]: fails too if the device passed through.
+	dca() {
+		scenario=$1
+		shift
+		dca-run --summary "$@" "$program" dca "$scenario" >"$work/dca" 2>"$work/said"
+		result=$?
+		cat "$work/said"
+		[ "$result" -eq 0 ] && said ': summary$'
+	}
+
+	said() {
+		grep -q "$1" "$work/said"
+	}
+
+	same_errors() {
+		stock errors && dca errors && diff -u "$work/stock" "$work/dca"
+	}
+
+	pins_an_eighth() {
+		stock many && dca many && said 'could detach  *400$' &&
+			[ $((8 * $(cat "$work/dca"))) -le "$(cat "$work/stock")" ]
+	}
+
+	ends_tails() {
+		dca tails && said 'left full  *1$' && said 'tails ended  *[1-9]'
+	}
+
+	waits_at_cap() {
+		dca cap --cap 64K --wait 60s && said 'waited for pages  *[1-9]' &&
+			said 'pinned for rings  *65536$'
+	}
+
+	gives_reasons() {
+		dca refusals && said 'no QPs of any type but RC' && said 'no XRC' &&
+			said 'no memory windows' && said 'no ibv_wr_\* calls'
+	}
+}
+
+check 'every opcode, on stock libhns' stock opcodes
+check 'every opcode' dca opcodes
+check 'errors end as on stock libhns' same_errors
+check '400 QPs pin at most an eighth, and resume in mid-ring' pins_an_eighth
+echo "  KiB pinned: $(cat "$work/dca"), against $(cat "$work/stock") on stock libhns"
+check 'unsignaled tails end, and unfinished sends do not' ends_tails
+check 'posts wait at the cap' waits_at_cap
+check 'what the driver lacks is refused with a reason' gives_reasons
+check 'a forked child leaves its parent alone' dca fork
+exit $status

@@ -1,0 +1,85 @@
+#!/bin/sh
+# dca-run on the stand-in. It runs under scripts/vm --device hns, with rdma_rxe.
+# usage: guest.sh BUILD_FOLDER
+set -eu
+
+controls=/sys/module/hns_standin/parameters
+program=$1/tests/hns/driver/verbs_program
+PATH=$1/tools:$PATH
+
+fail() {
+	dmesg | tail -n 20 >&2
+	echo "driver/guest.sh: $*" >&2
+	exit 1
+}
+
+control() {
+	echo "$2" >"$controls/$1"
+}
+
+# scenario NAME [OPTION...]: run it on the DCA driver, and on nothing else.
+scenario() {
+	name=$1
+	shift
+	control plain_wqes 0
+	timeout 300 dca-run "$@" "$program" dca "$name" || fail "$name failed"
+	[ "$(cat $controls/plain_wqes)" -eq 0 ] || fail "$name ran without DCA"
+	[ "$(cat $controls/faults)" -eq 0 ] || fail "$name made faults"
+	echo "ok: $name${as:+, $as}"
+}
+
+# passes_through REASON SCENARIO: dca-run says nothing, or why if it is asked.
+passes_through() {
+	control dca_wqes 0
+	dca-run "$program" stock "$2" >/tmp/with 2>&1 || fail "$(cat /tmp/with)"
+	"$program" stock "$2" 2>&1 | cmp - /tmp/with || fail "dca-run changed $2"
+	dca-run --summary ibv_devinfo 2>&1 | grep -q "passed through: $1" ||
+		fail "dca-run did not say: $1"
+	[ "$(cat $controls/dca_wqes)" -eq 0 ] || fail "$2 ran with DCA"
+	echo "ok: passes through: $1"
+}
+
+"${0%/*}/stock_tools.sh"
+
+control aged_buffers 0
+"${0%/*}/any_device.sh" "$program"
+[ "$(cat $controls/faults)" -eq 0 ] || fail "the device saw faults"
+[ "$(cat $controls/aged_buffers)" -ge 40 ] || fail "too few QPs were detached"
+
+for name in events threads removal reset; do
+	scenario $name
+done
+echo "Stock libhns:"
+"$program" stock cost
+echo "dca-run:"
+# Counting is so slow that the QP would go idle.
+scenario cost --idle 1000s
+
+as='with short CQEs and DSCP'
+control cqe_size 32
+control dscp_priority 5
+scenario opcodes
+control cqe_size 64
+control dscp_priority 0
+
+as='as 2021'
+control generation 2021
+scenario opcodes
+scenario cap --cap 64K --wait 60s
+as='as 5.10'
+control generation 5.10
+scenario reset
+
+control generation 6.1
+passes_through 'the kernel grants no DCA' errors
+control generation 6.6
+control firmware_dca 0
+passes_through 'the kernel grants no DCA' opcodes
+control firmware_dca 1
+
+control state absent
+rdma link add rxe0 type rxe netdev dummy0
+passes_through 'not an hns device' opcodes
+passes_through 'not an hns device' others
+rdma link delete rxe0
+control state present

@@ -1,0 +1,56 @@
+# None of this needs Check, so it can be built for any target.
+require_dep = declare_dependency(
+  sources: files('../../proof/harness/require.c'),
+  include_directories: include_directories('../../proof/harness'),
+)
+
+# scripts/suites/cross has libibverbs' header, but not its library.
+if ibverbs.found() or cc.has_header('infiniband/verbs.h')
+  test(
+    'driver',
+    executable(
+      'test_driver',
+      'unit/bench.c',
+      'unit/cqes.c',
+      'unit/kernel.c',
+      'unit/setup.c',
+      'unit/upkeep.c',
+      'unit/wqes.c',
+      include_directories: include_directories('../../../src'),
+      link_with: rc_driver,
+      link_args: ['-Wl,--wrap=malloc', '-Wl,--wrap=calloc'],
+      dependencies: [require_dep, hns_model_dep, ibverbs_header],
+    ),
+    suite: 'hns',
+    timeout: 300,
+  )
+endif
+
+if has_dca_run
+  # scripts/suites/vm-hns and scripts/hns-check run it.
+  executable(
+    'verbs_program',
+    'program/cost.c',
+    'program/errors.c',
+    'program/events.c',
+    'program/idle.c',
+    'program/load.c',
+    'program/loop.c',
+    'program/main.c',
+    'program/opcodes.c',
+    'program/refusals.c',
+    dependencies: [require_dep, ibverbs, threads],
+    build_by_default: false,
+  )
+
+  # A sanitizer's runtime would have to be preloaded first.
+  if get_option('b_sanitize') == 'none' and not meson.is_cross_build()
+    test(
+      'exports',
+      find_program('exports.sh'),
+      args: [libdca_ibverbs, ibverbs.get_variable('libdir') / 'libibverbs.so'],
+      suite: 'hns',
+    )
+    test('options', find_program('options.sh'), args: [dca_run, libdca_ibverbs], suite: 'hns')
+  endif
+endif
