@@ -1,5 +1,6 @@
 device_probes = files(
   'dca-info/devices.c',
+  'dca-info/hns.c',
   'dca-info/loopback.c',
   'dca-info/transport.c',
 )
@@ -10,9 +11,10 @@ executable(
   'dca-info/memory.c',
   'dca-info/probe.c',
   'dca-info/report.c',
-  ibverbs.found() ? device_probes : 'dca-info/no_devices.c',
+  ibverbs.found() ? [device_probes, rc_kernel_source] : 'dca-info/no_devices.c',
   '../src/core/base/writer.c',
   include_directories: include_directories('../src'),
+  link_with: ibverbs.found() ? rc_driver : [],
   dependencies: [libdca_dep, ibverbs],
   install: true,
 )

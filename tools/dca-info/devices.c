@@ -8,11 +8,9 @@
 #include <libdca/dca.h>
 #include <libdca/verbs.h>
 
+#include "hns.h"
 #include "probe.h"
 #include "transport.h"
-
-#define DEVICE_FOLDER "/dev/infiniband/"
-#define HUAWEI_VENDOR_ID 0x19e5
 
 struct abilities {
 	struct verdict verbs, hns, type_1, type_2;
@@ -54,17 +52,6 @@ out_dealloc:
 	ibv_dealloc_pd(pd);
 }
 
-/* The kernel's DCA methods are safe only on a context that was granted DCA. */
-static struct verdict judge_hns(const struct ibv_device_attr *attr)
-{
-	if (attr->vendor_id != HUAWEI_VENDOR_ID)
-		return unusable("not an hns device");
-	return (struct verdict){
-		.usable = USABLE_UNKNOWN,
-		.why = "it needs HIP09 and a kernel with DCA, and only the provider that creates a context learns whether DCA is granted",
-	};
-}
-
 static struct verdict judge_type_1(const struct ibv_device_attr *attr)
 {
 	if (!(attr->device_cap_flags & IBV_DEVICE_MEM_WINDOW))
@@ -84,7 +71,7 @@ static int probe_device(struct ibv_device *device, struct ibv_device_attr *attr,
 	error = ibv_query_device(context, attr);
 	if (!error) {
 		probe_verbs(context, can);
-		can->hns = judge_hns(attr);
+		can->hns = probe_hns(device, attr);
 		can->type_1 = judge_type_1(attr);
 	}
 	ibv_close_device(context);

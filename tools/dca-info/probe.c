@@ -4,8 +4,7 @@
 #include "probe.h"
 
 /* The first complaint is the nearest to the cause. */
-static void keep_reason(void *context, enum dca_log_level level,
-			const char *message)
+void keep_reason(void *context, enum dca_log_level level, const char *message)
 {
 	struct verdict *verdict = context;
 
