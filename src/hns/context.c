@@ -2,6 +2,7 @@
 /* Opening and closing a context, with its pool. */
 #include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include <libdca/dca.h>
 #include <libdca/hns.h>
@@ -94,7 +95,9 @@ static int probe(struct rc_context *context)
 	}
 	dca__rc_dealloc_pd(pd);
 	context->counts = (struct rc_summary){ 0 };
-	return ret;
+	return ret == -EINVAL ? dca__rc_unknown_layout(&context->device,
+						       "a request is refused") :
+				ret;
 }
 
 static void init_verbs(struct rc_context *context, struct ibv_device *device)
@@ -123,6 +126,7 @@ int dca__rc_open(const struct rc_open_attr *attr, struct ibv_context **out)
 	if (!context)
 		return -ENOMEM;
 	context->settings = attr->settings;
+	context->process = getpid();
 	ret = dca__rc_device_open(&context->device, attr);
 	if (ret)
 		goto err_free;
@@ -151,11 +155,15 @@ err_free:
 	return ret;
 }
 
-/* It sends no command, so a forked child's close does the parent no harm. */
 void dca__rc_close(struct ibv_context *ibv)
 {
 	struct rc_context *context = rc_context_of(ibv);
 
+	/* A forked child lacks the mappings, and may have reused their addresses. */
+	if (context->process != getpid()) {
+		dca__rc_device_close_files(&context->device);
+		return;
+	}
 	dca__rc_upkeep_fini(&context->upkeep);
 	context->is_closing = true;
 	dca_hns_backend_abandon(context->backend);

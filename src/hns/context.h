@@ -6,17 +6,21 @@
 #ifndef DCA_RC_CONTEXT_H
 #define DCA_RC_CONTEXT_H
 
+#include <sys/types.h>
+
 #include <libdca/pool.h>
 
 #include "device.h"
 #include "pages.h"
 #include "upkeep.h"
 
+/* What no comment gives a lock is set at the opening, or has its own. */
 struct rc_context {
 	struct rc_device device;
 	struct rc_settings settings;
 	struct dca_backend *backend;
 	struct dca_pool *pool;
+	pid_t process; /* That opened it. */
 	bool is_closing;
 	struct rc_records records;
 	struct rc_upkeep upkeep;

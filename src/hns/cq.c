@@ -38,15 +38,9 @@ static void count_user(struct ibv_comp_channel *channel, int change)
 static int destroy_in_kernel(struct rc_cq *cq,
 			     struct ib_uverbs_destroy_cq_resp *reply)
 {
-	struct ib_uverbs_destroy_cq request = { .cq_handle = cq->ibv.handle };
-	const struct rc_command command = {
-		.number = IB_USER_VERBS_CMD_DESTROY_CQ,
-		.request = RC_BYTES(request),
-		.reply = RC_BYTES(*reply),
-	};
-
-	*reply = (struct ib_uverbs_destroy_cq_resp){ 0 };
-	return dca__rc_device_destroy(&cq->context->device, &command);
+	return dca__rc_device_destroy(&cq->context->device,
+				      IB_USER_VERBS_CMD_DESTROY_CQ,
+				      cq->ibv.handle, RC_BYTES(*reply));
 }
 
 static int create_in_kernel(struct rc_cq *cq, int comp_vector)

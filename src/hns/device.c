@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -69,7 +70,7 @@ static int get_context(struct rc_device *device, const char *node,
 	return 0;
 }
 
-static void close_files(struct rc_device *device)
+void dca__rc_device_close_files(struct rc_device *device)
 {
 	if (device->async_fd >= 0)
 		close(device->async_fd);
@@ -97,7 +98,7 @@ static int negotiate(struct rc_device *device, const char *node, uint32_t qps,
 		return ret;
 
 	/* That kernel misread the request, and a file has only one context. */
-	close_files(device);
+	dca__rc_device_close_files(device);
 	device->is_2021 = true;
 	ret = get_context(device, node, RC_BYTES(first), &old);
 	*reply = (struct hns_context_reply){
@@ -208,19 +209,30 @@ void dca__rc_device_close(struct rc_device *device)
 	dca__rc_unmap(device->reset_page, dca__rc_page_size());
 	dca__rc_unmap(device->status, device->status_size);
 	dca__rc_unmap(device->doorbell_page, dca__rc_page_size());
-	close_files(device);
+	dca__rc_device_close_files(device);
+}
+
+static int destroy(const struct rc_device *device, uint32_t number,
+		   uint32_t handle, struct rc_bytes reply)
+{
+	/* Those for CQs and SRQs are laid out as this is. */
+	struct ib_uverbs_destroy_qp with_reply = { .qp_handle = handle };
+	const struct rc_command command = {
+		.number = number,
+		.request = reply.size ? RC_BYTES(with_reply) : RC_BYTES(handle),
+		.reply = reply,
+	};
+
+	if (reply.size)
+		memset(reply.data, 0, reply.size);
+	return dca__rc_execute(device->fd, &command);
 }
 
 /* Firmware can fail with EIO too, but this command never gets that far. */
 static bool is_gone(const struct rc_device *device)
 {
-	struct ib_uverbs_dealloc_pd request = { .pd_handle = STALE_HANDLE };
-	const struct rc_command command = {
-		.number = IB_USER_VERBS_CMD_DEALLOC_PD,
-		.request = RC_BYTES(request),
-	};
-
-	return dca__rc_execute(device->fd, &command) == -EIO;
+	return destroy(device, IB_USER_VERBS_CMD_DEALLOC_PD, STALE_HANDLE,
+		       RC_NO_BYTES) == -EIO;
 }
 
 bool dca__rc_device_check(struct rc_device *device)
@@ -233,10 +245,10 @@ bool dca__rc_device_check(struct rc_device *device)
 	return true;
 }
 
-int dca__rc_device_destroy(struct rc_device *device,
-			   const struct rc_command *command)
+int dca__rc_device_destroy(struct rc_device *device, uint32_t number,
+			   uint32_t handle, struct rc_bytes reply)
 {
-	int ret = dca__rc_execute(device->fd, command);
+	int ret = destroy(device, number, handle, reply);
 
 	return ret == -EIO && is_gone(device) ? 0 : ret;
 }

@@ -43,6 +43,8 @@ struct rc_device {
 int dca__rc_device_open(struct rc_device *device,
 			const struct rc_open_attr *attr);
 void dca__rc_device_close(struct rc_device *device);
+/* The part of that which leaves the mappings. */
+void dca__rc_device_close_files(struct rc_device *device);
 
 /* Whether it is resetting, or is known to be gone. Makes no system call. */
 static rc_inline bool rc_device_is_down(const struct rc_device *device)
@@ -58,9 +60,12 @@ static rc_inline bool rc_device_is_down(const struct rc_device *device)
 /* As that, but it asks the kernel too, and a yes then stands for good. */
 bool dca__rc_device_check(struct rc_device *device);
 
-/* Runs a command that destroys an object. A device that is gone has none. */
-int dca__rc_device_destroy(struct rc_device *device,
-			   const struct rc_command *command);
+/*
+ * Destroys a PD or MR, which have no @reply; or a CQ, SRQ or QP. A device that is
+ * gone has no objects, so this then succeeds with a reply of zeros.
+ */
+int dca__rc_device_destroy(struct rc_device *device, uint32_t number,
+			   uint32_t handle, struct rc_bytes reply);
 
 /* Log why, and give -EOPNOTSUPP or -EPROTO. */
 int dca__rc_lacks(const struct rc_device *device, const char *what);

@@ -79,7 +79,8 @@ int dca__rc_get_async_event(struct ibv_context *context,
 	case IBV_EVENT_QP_FATAL:
 	case IBV_EVENT_QP_REQ_ERR:
 	case IBV_EVENT_QP_ACCESS_ERR:
-		dca__rc_qp_fail(object);
+		/* The program may have reset and reconnected it since. */
+		dca__rc_qp_check(object);
 		__attribute__((fallthrough));
 	case IBV_EVENT_COMM_EST:
 	case IBV_EVENT_SQ_DRAINED:

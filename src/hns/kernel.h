@@ -14,6 +14,7 @@ struct rc_bytes {
 };
 
 #define RC_BYTES(object) ((struct rc_bytes){ &(object), sizeof(object) })
+#define RC_NO_BYTES ((struct rc_bytes){ NULL, 0 })
 
 /*
  * A command of <rdma/ib_user_verbs.h>, with the hns driver's payloads. Any part

@@ -28,14 +28,11 @@ int dca__rc_alloc_pd(struct ibv_context *context, struct ibv_pd **out)
 	return 0;
 }
 
-/* For the commands that take only a handle. */
 static int destroy(struct ibv_context *context, uint32_t number,
 		   uint32_t handle, void *object)
 {
-	const struct rc_command command = { .number = number,
-					    .request = RC_BYTES(handle) };
 	int ret = dca__rc_device_destroy(&rc_context_of(context)->device,
-					 &command);
+					 number, handle, RC_NO_BYTES);
 
 	if (!ret)
 		free(object);

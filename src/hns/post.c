@@ -86,10 +86,10 @@ static rc_inline int make_room(struct rc_qp *qp)
 	if (rc_unlikely(rc_run_is_empty(&qp->sq.wqes)))
 		return claim_wqes(qp);
 	/* If the kernel has failed the QP, its pages may be another's by now. */
-	return __atomic_load_n(qp->attached_word, __ATOMIC_RELAXED) &
-			       qp->attached_bit ?
-		       0 :
-		       STOPPED;
+	if (rc_unlikely(!(__atomic_load_n(qp->attached_word, __ATOMIC_RELAXED) &
+			  qp->attached_bit)))
+		return STOPPED;
+	return 0;
 }
 
 static rc_inline void commit_wqe(struct rc_qp *qp, struct hns_wqe *wqe,
@@ -113,28 +113,46 @@ static rc_inline int measure(const struct rc_qp *qp,
 	return -ret;
 }
 
+/* A whole run has more entries than a request, so one refill is enough. */
+static rc_inline int take_sges(struct rc_qp *qp, uint32_t count,
+			       struct hns_extension *extension)
+{
+	struct rc_run *run = &qp->sges;
+	uint32_t at_hand;
+
+	/* The pages are attached, so only their loss can refuse a refill. */
+	if (rc_unlikely(rc_run_is_empty(run)) &&
+	    dca__rc_run_refill(run, qp->rings))
+		return STOPPED;
+	at_hand =
+		rc_min(count, (uint32_t)(run->end - run->next) / HNS_SGE_SIZE);
+	extension->first = rc_run_take(run, at_hand);
+	extension->first_end = extension->first + at_hand;
+	if (at_hand == count)
+		return 0;
+	if (dca__rc_run_refill(run, qp->rings))
+		return STOPPED;
+	extension->rest = rc_run_take(run, count - at_hand);
+	return 0;
+}
+
 static rc_out_of_line int send_any(struct rc_qp *qp,
 				   const struct ibv_send_wr *wr)
 {
-	struct hns_sge *extended[HNS_MAX_EXTENDED];
+	struct hns_extension extension = { 0 };
 	struct hns_payload payload;
 	int error = measure(qp, wr, &payload);
 	struct hns_wqe *wqe;
 
 	if (!error)
 		error = make_room(qp);
+	if (!error && payload.extended)
+		error = take_sges(qp, payload.extended, &extension);
 	if (error)
 		return error;
-	for (uint32_t i = 0; i < payload.extended; i++) {
-		/* The pages are attached, so only their loss can refuse this. */
-		if (rc_unlikely(rc_run_is_empty(&qp->sges)) &&
-		    dca__rc_run_refill(&qp->sges, qp->rings))
-			return STOPPED;
-		extended[i] = rc_run_take(&qp->sges);
-	}
-	wqe = rc_run_take(&qp->sq.wqes);
+	wqe = rc_run_take(&qp->sq.wqes, 1);
 	commit_wqe(qp, wqe,
-		   hns_write_any(wqe, wr, qp->sge_index, &payload, extended),
+		   hns_write_any(wqe, wr, qp->sge_index, &payload, &extension),
 		   wr->wr_id);
 	qp->sge_index = (qp->sge_index + payload.extended) & qp->sge_mask;
 	return 0;
@@ -150,7 +168,7 @@ static rc_inline int send_one(struct rc_qp *qp, const struct ibv_send_wr *wr)
 	error = make_room(qp);
 	if (rc_unlikely(error))
 		return error;
-	wqe = rc_run_take(&qp->sq.wqes);
+	wqe = rc_run_take(&qp->sq.wqes, 1);
 	commit_wqe(qp, wqe, hns_write_simple(wqe, wr, qp->sge_index),
 		   wr->wr_id);
 	return 0;
@@ -270,8 +288,8 @@ static int receive_one(struct rc_qp *qp, const struct ibv_recv_wr *wr)
 		if (ret)
 			return refusal(ret);
 	}
-	dca__rc_write_receive(rc_run_take(&qp->rq.wqes), qp->cap.max_recv_sge,
-			      wr);
+	dca__rc_write_receive(rc_run_take(&qp->rq.wqes, 1),
+			      qp->cap.max_recv_sge, wr);
 	enqueue(&qp->rq, wr->wr_id);
 	return 0;
 }

@@ -126,15 +126,9 @@ static int create_in_kernel(struct rc_qp *qp, const struct ibv_qp_cap *asked,
 
 static int destroy_in_kernel(struct rc_qp *qp, uint32_t *events)
 {
-	struct ib_uverbs_destroy_qp request = { .qp_handle = qp->ibv.handle };
-	const struct rc_command command = {
-		.number = IB_USER_VERBS_CMD_DESTROY_QP,
-		.request = RC_BYTES(request),
-		.reply = RC_BYTES(*events),
-	};
-
-	*events = 0;
-	return dca__rc_device_destroy(&qp->context->device, &command);
+	return dca__rc_device_destroy(&qp->context->device,
+				      IB_USER_VERBS_CMD_DESTROY_QP,
+				      qp->ibv.handle, RC_BYTES(*events));
 }
 
 static const char *find_misfit(const struct ibv_qp_cap *asked,

@@ -16,7 +16,8 @@ struct rc_queue {
 	uint32_t tail;
 	uint32_t depth; /* A power of two; 0 if there is no such queue. */
 	uint32_t mask;
-	uint64_t *wr_ids; /* By WQE. */
+	/* By WQE. Only the device orders a write of one before its read. */
+	uint64_t *wr_ids;
 	uint32_t *record;
 	struct rc_run wqes;
 };
@@ -97,6 +98,8 @@ void dca__rc_qp_free(struct rc_qp *qp);
 int dca__rc_qp_flush(struct rc_qp *qp);
 /* The device has given the QP up. Flushes it, unless it has been stopped. */
 void dca__rc_qp_fail(struct rc_qp *qp);
+/* As that, if the kernel says that it is in ERR. */
+void dca__rc_qp_check(struct rc_qp *qp);
 /* For a QP in RESET: drops its completions, and starts its queues again. */
 void dca__rc_qp_rewind(struct rc_qp *qp);
 

@@ -56,10 +56,15 @@ int dca__rc_qp_flush(struct rc_qp *qp)
 	return stop(qp, IBV_QPS_ERR);
 }
 
+static bool is_stopped(const struct rc_qp *qp)
+{
+	return qp->ibv.state == IBV_QPS_RESET || qp->ibv.state == IBV_QPS_ERR;
+}
+
 static void fail_locked(struct rc_qp *qp)
 {
-	if (qp->ibv.state != IBV_QPS_RESET && qp->ibv.state != IBV_QPS_ERR &&
-	    dca__rc_qp_flush(qp) && !dca__rc_device_check(&qp->context->device))
+	if (!is_stopped(qp) && dca__rc_qp_flush(qp) &&
+	    !dca__rc_device_check(&qp->context->device))
 		dca__rc_log(&qp->context->device, DCA_LOG_ERROR,
 			    "the kernel would not flush a QP that has failed");
 }
@@ -68,6 +73,26 @@ void dca__rc_qp_fail(struct rc_qp *qp)
 {
 	rc_qp_lock(qp);
 	fail_locked(qp);
+	rc_qp_unlock(qp);
+}
+
+static int query_locked(struct rc_qp *qp, struct ibv_qp_attr *attr, int mask)
+{
+	struct exchange query = { .qp = qp, .mask = mask, .found = attr };
+	int ret = dca_hns_qp_call(qp->rings, send_exchange, &query);
+
+	if (!ret && mask & IBV_QP_STATE && attr->qp_state == IBV_QPS_ERR)
+		fail_locked(qp);
+	return ret;
+}
+
+void dca__rc_qp_check(struct rc_qp *qp)
+{
+	struct ibv_qp_attr unused;
+
+	rc_qp_lock(qp);
+	if (!is_stopped(qp))
+		query_locked(qp, &unused, IBV_QP_STATE);
 	rc_qp_unlock(qp);
 }
 
@@ -203,13 +228,10 @@ int dca__rc_query_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask,
 		     struct ibv_qp_init_attr *init)
 {
 	struct rc_qp *qp = rc_qp_of(ibv);
-	struct exchange query = { .qp = qp, .mask = mask, .found = attr };
 	int ret;
 
 	rc_qp_lock(qp);
-	ret = dca_hns_qp_call(qp->rings, send_exchange, &query);
-	if (!ret && mask & IBV_QP_STATE && attr->qp_state == IBV_QPS_ERR)
-		fail_locked(qp);
+	ret = query_locked(qp, attr, mask);
 	rc_qp_unlock(qp);
 	if (ret)
 		return ret;

@@ -1,6 +1,4 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include <stddef.h>
-
 #include "run.h"
 
 #define MAX_LENGTH 128U

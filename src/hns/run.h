@@ -10,6 +10,8 @@
 #ifndef DCA_RC_RUN_H
 #define DCA_RC_RUN_H
 
+#include <stddef.h>
+
 #include <libdca/qp.h>
 
 #include "base.h"
@@ -33,11 +35,11 @@ static rc_inline bool rc_run_is_empty(const struct rc_run *run)
 	return run->next == run->end;
 }
 
-static rc_inline void *rc_run_take(struct rc_run *run)
+static rc_inline void *rc_run_take(struct rc_run *run, uint32_t count)
 {
 	char *entry = run->next;
 
-	run->next = entry + run->entry_size;
+	run->next = entry + (size_t)count * run->entry_size;
 	return entry;
 }
 

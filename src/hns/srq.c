@@ -44,16 +44,9 @@ static int allocate(struct rc_srq *srq)
 
 static int destroy_in_kernel(struct rc_srq *srq, uint32_t *events)
 {
-	struct ib_uverbs_destroy_srq request = { .srq_handle =
-							 srq->ibv.handle };
-	const struct rc_command command = {
-		.number = IB_USER_VERBS_CMD_DESTROY_SRQ,
-		.request = RC_BYTES(request),
-		.reply = RC_BYTES(*events),
-	};
-
-	*events = 0;
-	return dca__rc_device_destroy(&srq->context->device, &command);
+	return dca__rc_device_destroy(&srq->context->device,
+				      IB_USER_VERBS_CMD_DESTROY_SRQ,
+				      srq->ibv.handle, RC_BYTES(*events));
 }
 
 static int create_in_kernel(struct rc_srq *srq, const struct ibv_srq_attr *attr)

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include <errno.h>
 #include <signal.h>
 #include <time.h>
-#include <unistd.h>
 
 #include <libdca/hns.h>
 
@@ -17,8 +15,8 @@
 struct sweep {
 	struct rc_context *context;
 	uint64_t now_ns;
-	uint64_t
-		patience_ns; /* For sends that have not been seen to complete. */
+	/* For sends that have not been seen to complete. */
+	uint64_t patience_ns;
 };
 
 static uint64_t earlier(uint64_t a_ns, uint64_t b_ns)
@@ -102,52 +100,57 @@ static void sleep_until(struct rc_upkeep *upkeep, uint64_t time_ns)
 		pthread_cond_timedwait(&upkeep->wake, &upkeep->mutex, &time);
 }
 
-/* Gives when the pool is next due, or 0 once the device has failed. */
-static uint64_t maintain(struct rc_context *context, uint64_t now_ns,
-			 uint64_t *check_ns)
+/* Gives false once the device has failed. */
+static bool check_device(struct rc_context *context, uint64_t now_ns,
+			 uint64_t *due_ns)
 {
-	uint64_t next_ns;
-	int ret = dca_pool_maintain(context->pool, now_ns, &next_ns);
+	if (now_ns < *due_ns && !rc_device_is_down(&context->device))
+		return true;
+	*due_ns = now_ns + CHECK_NS;
+	return !dca__rc_device_check(&context->device);
+}
 
-	if (now_ns >= *check_ns || rc_device_is_down(&context->device)) {
-		*check_ns = now_ns + CHECK_NS;
-		if (dca__rc_device_check(&context->device)) {
-			dca_hns_backend_abandon(context->backend);
-			return 0;
-		}
-	}
-	return ret ? *check_ns : earlier(next_ns, *check_ns);
+/* Looks, maintains and sleeps. The mutex is held before and after. */
+static void tend(struct rc_context *context, uint64_t now_ns)
+{
+	struct rc_upkeep *upkeep = &context->upkeep;
+	uint64_t due_ns = UINT64_MAX, sleep_ns = MAX_TICK_NS;
+
+	sweep_watched(context, now_ns);
+	pthread_mutex_unlock(&upkeep->mutex);
+	dca_pool_maintain(context->pool, now_ns, &due_ns);
+	pthread_mutex_lock(&upkeep->mutex);
+
+	/* While any QP has pages it ticks, so that no warm post has to wake it. */
+	if (!list_empty(&upkeep->watched))
+		sleep_ns = earlier(sleep_ns, context->settings.idle_ns / 4);
+	else if (due_ns == UINT64_MAX)
+		sleep_ns = CHECK_NS;
+	due_ns = earlier(due_ns, now_ns + sleep_ns);
+	upkeep->is_resting = sleep_ns == CHECK_NS;
+	sleep_until(upkeep, due_ns > now_ns + MIN_TICK_NS ?
+				    due_ns :
+				    now_ns + MIN_TICK_NS);
+	upkeep->is_resting = false;
 }
 
 static void *run(void *arg)
 {
 	struct rc_context *context = arg;
 	struct rc_upkeep *upkeep = &context->upkeep;
-	const uint64_t tick_ns =
-		MIN_TICK_NS + earlier(context->settings.idle_ns / 4,
-				      MAX_TICK_NS - MIN_TICK_NS);
 	uint64_t check_ns = 0;
+	bool is_up = true;
 
 	pthread_mutex_lock(&upkeep->mutex);
-	while (!upkeep->is_stopping) {
-		const uint64_t now_ns = dca__rc_now_ns();
-		uint64_t next_ns;
-
-		sweep_watched(context, now_ns);
+	while (is_up && !upkeep->is_stopping) {
+		tend(context, dca__rc_now_ns());
 		pthread_mutex_unlock(&upkeep->mutex);
-		next_ns = maintain(context, now_ns, &check_ns);
+		is_up = check_device(context, dca__rc_now_ns(), &check_ns);
 		pthread_mutex_lock(&upkeep->mutex);
-		if (!next_ns)
-			break;
-		if (!list_empty(&upkeep->watched))
-			next_ns = earlier(next_ns, now_ns + tick_ns);
-		if (next_ns < now_ns + MIN_TICK_NS)
-			next_ns = now_ns + MIN_TICK_NS;
-		upkeep->is_resting = next_ns > now_ns + MAX_TICK_NS;
-		sleep_until(upkeep, next_ns);
-		upkeep->is_resting = false;
 	}
 	pthread_mutex_unlock(&upkeep->mutex);
+	if (!is_up)
+		dca_hns_backend_abandon(context->backend);
 	return NULL;
 }
 
@@ -174,14 +177,13 @@ int dca__rc_upkeep_start(struct rc_context *context)
 	pthread_sigmask(SIG_BLOCK, &every_signal, &blocked);
 	error = pthread_create(&upkeep->thread, NULL, run, context);
 	pthread_sigmask(SIG_SETMASK, &blocked, NULL);
-	if (!error)
-		upkeep->process = getpid();
+	upkeep->has_thread = !error;
 	return -error;
 }
 
 void dca__rc_upkeep_fini(struct rc_upkeep *upkeep)
 {
-	if (upkeep->process != getpid())
+	if (!upkeep->has_thread)
 		return;
 	pthread_mutex_lock(&upkeep->mutex);
 	upkeep->is_stopping = true;

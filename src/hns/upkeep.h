@@ -9,7 +9,6 @@
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
-#include <sys/types.h>
 
 #include "../common/list.h"
 
@@ -35,12 +34,11 @@ struct rc_upkeep {
 	bool is_stopping;
 	bool is_pressed; /* A post waits for pages. Atomic. */
 	pthread_t thread;
-	pid_t process; /* That has the thread; or 0. */
+	bool has_thread;
 };
 
 void dca__rc_upkeep_init(struct rc_upkeep *upkeep);
 int dca__rc_upkeep_start(struct rc_context *context);
-/* Stops the thread, if this process has it. */
 void dca__rc_upkeep_fini(struct rc_upkeep *upkeep);
 
 void dca__rc_watch(struct rc_upkeep *upkeep, struct rc_watch *watch);

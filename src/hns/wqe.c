@@ -12,16 +12,21 @@ void dca__rc_pack(uint8_t *to, const struct ibv_send_wr *wr)
 	}
 }
 
-void dca__rc_pack_extended(struct hns_sge *const *extended, uint32_t count,
-			   const struct ibv_send_wr *wr)
+void dca__rc_pack_extended(const struct hns_extension *extension,
+			   uint32_t length, const struct ibv_send_wr *wr)
 {
-	uint8_t packed[HNS_MAX_EXTENDED][HNS_SGE_SIZE];
+	const size_t first_size =
+		(size_t)(extension->first_end - extension->first) *
+		HNS_SGE_SIZE;
+	uint8_t packed[HNS_MAX_EXTENDED * HNS_SGE_SIZE];
 
-	/* The payload may end before its last entry does. */
-	memset(packed[count - 1], 0, HNS_SGE_SIZE);
-	dca__rc_pack((uint8_t *)packed, wr);
-	for (uint32_t i = 0; i < count; i++)
-		memcpy(extended[i], packed[i], HNS_SGE_SIZE);
+	if (!extension->rest) {
+		dca__rc_pack((uint8_t *)extension->first, wr);
+		return;
+	}
+	dca__rc_pack(packed, wr);
+	memcpy(extension->first, packed, first_size);
+	memcpy(extension->rest, packed + first_size, length - first_size);
 }
 
 void dca__rc_write_receive(struct hns_sge *wqe, uint32_t room,

@@ -75,6 +75,12 @@ struct hns_payload {
 	bool is_inline;
 };
 
+/* A request's entries of the SGE ring, which may go on in another page. */
+struct hns_extension {
+	struct hns_sge *first, *first_end;
+	struct hns_sge *rest;
+};
+
 /* The opcodes of RC that the device has. Windows and local keys it has not. */
 static rc_inline bool hns_has_opcode(enum ibv_wr_opcode opcode)
 {
@@ -204,10 +210,10 @@ static rc_inline uint32_t hns_write_simple(struct hns_wqe *wqe,
 	return header;
 }
 
-/* These copy a request's inline data: to one place, or to entries anywhere. */
+/* These copy a request's inline data: to one place, or to the SGE ring. */
 void dca__rc_pack(uint8_t *to, const struct ibv_send_wr *wr);
-void dca__rc_pack_extended(struct hns_sge *const *extended, uint32_t count,
-			   const struct ibv_send_wr *wr);
+void dca__rc_pack_extended(const struct hns_extension *extension,
+			   uint32_t length, const struct ibv_send_wr *wr);
 
 static rc_inline bool hns_is_atomic(const struct ibv_send_wr *wr)
 {
@@ -253,21 +259,33 @@ static rc_inline int hns_measure(const struct ibv_send_wr *wr,
 	return 0;
 }
 
-static rc_inline void hns_write_gather(struct hns_wqe *wqe,
-				       const struct ibv_send_wr *wr,
-				       struct hns_sge *const *extended)
+/* Fills @to up to @end with the next SGEs that are not empty. */
+static rc_inline const struct ibv_sge *hns_write_sges(struct hns_sge *to,
+						      const struct hns_sge *end,
+						      const struct ibv_sge *sge)
 {
-	uint32_t count = 0;
-
-	for (int i = 0; i < wr->num_sge; i++) {
-		if (!wr->sg_list[i].length)
-			continue;
-		hns_write_sge(count < HNS_SGES_IN_WQE ?
-				      &wqe->sges[count] :
-				      extended[count - HNS_SGES_IN_WQE],
-			      &wr->sg_list[i]);
-		count++;
+	for (; to != end; sge++) {
+		if (sge->length)
+			hns_write_sge(to++, sge);
 	}
+	return sge;
+}
+
+static rc_inline void hns_write_gather(struct hns_wqe *wqe,
+				       const struct ibv_sge *sge,
+				       const struct hns_payload *payload,
+				       const struct hns_extension *extension)
+{
+	sge = hns_write_sges(wqe->sges,
+			     wqe->sges + (payload->sges - payload->extended),
+			     sge);
+	sge = hns_write_sges(extension->first, extension->first_end, sge);
+	if (extension->rest)
+		hns_write_sges(
+			extension->rest,
+			extension->rest + payload->extended -
+				(extension->first_end - extension->first),
+			sge);
 }
 
 static rc_inline void hns_write_operands(struct hns_wqe *wqe,
@@ -280,23 +298,23 @@ static rc_inline void hns_write_operands(struct hns_wqe *wqe,
 	wqe->atomic.compare = htole64(swaps ? wr->wr.atomic.compare_add : 0);
 }
 
-/* As hns_write_simple(), for any request. @extended start at @sge_index. */
+/* As hns_write_simple(), for any request. @extension starts at @sge_index. */
 static rc_inline uint32_t hns_write_any(struct hns_wqe *wqe,
 					const struct ibv_send_wr *wr,
 					uint32_t sge_index,
 					const struct hns_payload *payload,
-					struct hns_sge *const *extended)
+					const struct hns_extension *extension)
 {
 	uint32_t count = payload->sges;
 
 	if (!payload->is_inline) {
-		hns_write_gather(wqe, wr, extended);
+		hns_write_gather(wqe, wr->sg_list, payload, extension);
 		if (hns_is_atomic(wr))
 			hns_write_operands(wqe, wr);
 	} else if (!payload->extended) {
 		dca__rc_pack(wqe->bytes, wr);
 	} else {
-		dca__rc_pack_extended(extended, payload->extended, wr);
+		dca__rc_pack_extended(extension, payload->length, wr);
 		count = payload->extended;
 		sge_index |= HNS_INLINE_IS_EXTENDED;
 	}

@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "settings.h"
 #include "shim.h"
@@ -148,7 +149,9 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
 		if (settings.values[SETTING_SUMMARY])
 			dca__report_once(device, passed);
 	} else if (ret) {
-		dca__report_once(device, "cannot be opened with a DCA pool");
+		fprintf(stderr,
+			SPEAKER ": %s: cannot open it with a DCA pool: %s\n",
+			device->name, strerror(-ret));
 		ibv_close_device(context);
 		errno = -ret;
 		return NULL;

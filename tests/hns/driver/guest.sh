@@ -49,6 +49,10 @@ control aged_buffers 0
 for name in events threads removal reset; do
 	scenario $name
 done
+"${program%/*}/linked_program" dca refusals 2>/tmp/with || fail "$(cat /tmp/with)"
+echo "ok: linked, not preloaded"
+! dca-run --floor 1024G ibv_devinfo >/tmp/with 2>&1 || fail "it took any floor"
+grep -q 'cannot open it with a DCA pool' /tmp/with || fail "$(cat /tmp/with)"
 echo "Stock libhns:"
 "$program" stock cost
 echo "dca-run:"

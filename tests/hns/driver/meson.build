@@ -28,7 +28,7 @@ endif
 
 if has_dca_run
   # scripts/suites/vm-hns and scripts/hns-check run it.
-  executable(
+  verbs_program = executable(
     'verbs_program',
     'program/cost.c',
     'program/errors.c',
@@ -40,6 +40,13 @@ if has_dca_run
     'program/opcodes.c',
     'program/refusals.c',
     dependencies: [require_dep, ibverbs, threads],
+    build_by_default: false,
+  )
+  executable(
+    'linked_program',
+    objects: verbs_program.extract_all_objects(recursive: true),
+    link_with: libdca_ibverbs,
+    dependencies: [ibverbs, threads],
     build_by_default: false,
   )
 

@@ -89,6 +89,14 @@ static void check_general_error(struct pair pair)
 	exchange(&loop, pair, 0);
 }
 
+static void raise_fatal(const struct ibv_qp *qp)
+{
+	char number[16];
+
+	snprintf(number, sizeof(number), "%u", qp->qp_num);
+	set_control("fatal_qp", number);
+}
+
 static bool was_acked;
 
 static void *ack_later(void *event)
@@ -103,16 +111,14 @@ static void check_fatal(struct pair pair)
 {
 	struct ibv_async_event event;
 	pthread_t thread;
-	char number[16];
 
 	set_control("paused", "1");
 	require_ok(post_bytes(&loop, pair.from, IBV_WR_SEND, 1, 0));
-	snprintf(number, sizeof(number), "%u", pair.from->qp_num);
-	set_control("fatal_qp", number);
+	raise_fatal(pair.from);
 	set_control("paused", "0");
 	event = await_event(IBV_EVENT_QP_FATAL);
 	require(event.element.qp == pair.from);
-	require_eq(state_of(pair.from), IBV_QPS_ERR);
+	require_eq(pair.from->state, IBV_QPS_ERR);
 	require_ok(post_bytes(&loop, pair.from, IBV_WR_SEND, 2, 0));
 	for (int id = 1; id <= 2; id++) {
 		const struct ibv_wc wc = next_wc(loop.send_cq);
@@ -125,6 +131,21 @@ static void check_fatal(struct pair pair)
 	destroy_pair(pair);
 	require(__atomic_load_n(&was_acked, __ATOMIC_RELAXED));
 	pthread_join(thread, NULL);
+}
+
+/* An event that is read late says nothing about the QP's new connection. */
+static void check_late_event(struct pair pair)
+{
+	struct ibv_async_event event;
+
+	raise_fatal(pair.from);
+	require_ok(move_to(pair.from, IBV_QPS_RESET));
+	require_ok(move_to(pair.to, IBV_QPS_RESET));
+	loop_connect(&loop, pair.from, pair.to->qp_num);
+	loop_connect(&loop, pair.to, pair.from->qp_num);
+	event = await_event(IBV_EVENT_QP_FATAL);
+	ibv_ack_async_event(&event);
+	exchange(&loop, pair, 0);
 }
 
 static void check_overrun(void)
@@ -156,6 +177,7 @@ void run_events(void)
 	check_srq_limit(pair);
 	check_invalidate(pair);
 	check_general_error(pair);
+	check_late_event(pair);
 	check_fatal(pair);
 	check_overrun();
 	loop_close(&loop);

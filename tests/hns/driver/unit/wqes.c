@@ -118,7 +118,7 @@ static void check_payloads(struct ibv_qp *qp)
 	list[2].length++;
 	check_wqe(qp, wr, 0x1000, "21000000 00000000 00000003 01000080");
 	require_ok(memcmp(buffer_at(qp, SGE_RING + 16),
-			  "012456789abcdefghijklmnopqrstuvwx\0", 35));
+			  "012456789abcdefghijklmnopqrstuvwx", 33));
 }
 
 static void check_refusals(struct ibv_qp *qp)
