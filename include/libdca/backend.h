@@ -108,6 +108,11 @@ struct dca_backend_ops {
 	uint32_t page_size; /**< A larger system page to pretend; 2^n bytes. */
 	uint32_t max_mems; /**< Most mems in each pool. */
 	uint64_t flags; /**< DCA_BACKEND_* flags. */
+	/**
+	 * Experimental. How long after the latest detach the device frees the
+	 * buffers of all; default 1 s. The core leaves it that long.
+	 */
+	uint64_t free_delay_ns;
 };
 
 /**

@@ -47,6 +47,8 @@ static void free_device(void *priv)
 const struct dca_backend_ops dca__hns_ops = {
 	.struct_size = sizeof(struct dca_backend_ops),
 	.name = "hns",
+	/* One timer serves the context, and each DETACH restarts it. */
+	.free_delay_ns = 1000000000,
 	.reg_mem = reg_mem,
 	.dereg_mem = dereg_mem,
 	.close = free_device,

@@ -157,14 +157,9 @@ static int mock_dereg_mem(void *priv, const struct dca_mem *mem)
 static void mock_close(void *priv)
 {
 	struct mock_device *device = priv;
-	struct mock_request *request = TAILQ_FIRST(&device->flushed);
 
-	while (request) {
-		struct mock_request *next = TAILQ_NEXT(request, device_link);
-
-		free(request);
-		request = next;
-	}
+	list_for_each_safe(node, &device->flushed)
+		free(container_of(node, struct mock_request, device_link));
 	tdestroy(device->mems, free);
 	pthread_cond_destroy(&device->reader_left);
 	pthread_mutex_destroy(&device->lock);
@@ -204,8 +199,11 @@ int dca_mock_backend_create(const struct dca_mock_attr *attr,
 	pthread_mutex_init(&device->lock, NULL);
 	pthread_cond_init(&device->reader_left, NULL);
 	device->attr = settings;
-	TAILQ_INIT(&device->queue);
-	TAILQ_INIT(&device->flushed);
+	list_init(&device->queue);
+	list_init(&device->flushed);
+	list_init(&device->partial_mems);
+	list_init(&device->empty_mems);
+	list_init(&device->ageing_qps);
 
 	ops.page_size = settings.page_size;
 	ops.max_mems = settings.max_mems;

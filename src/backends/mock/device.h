@@ -4,10 +4,11 @@
 #define DCA_MOCK_DEVICE_H
 
 #include <pthread.h>
-#include <sys/queue.h>
 
 #include <libdca/backend.h>
 #include <libdca/mock.h>
+
+#include "../../common/list.h"
 
 #define MOCK_OPS (DCA_MOCK_OP_POST + 1)
 #define MOCK_RINGS (DCA_RING_RECV + 1)
@@ -20,7 +21,7 @@ struct mock_mem {
 
 	/* The rest serves a device that places pages. */
 	bool listed; /* Not while it is full, or withdrawn by shrink. */
-	LIST_ENTRY(mock_mem) link;
+	struct list link;
 	uint32_t free_count;
 	uint32_t free_pages[]; /* A stack of page numbers. */
 };
@@ -31,8 +32,8 @@ struct mock_page {
 };
 
 struct mock_request {
-	TAILQ_ENTRY(mock_request) device_link;
-	TAILQ_ENTRY(mock_request) qp_link;
+	struct list device_link;
+	struct list qp_link;
 	struct dca_mock_qp *qp; /* NULL once flushed. */
 	struct dca_mock_completion completion;
 	struct dca_slot slot; /* addr is NULL if it has none. */
@@ -41,12 +42,10 @@ struct mock_request {
 	char data[]; /* What the slot held when it was posted. */
 };
 
-TAILQ_HEAD(mock_requests, mock_request);
-
 struct dca_mock_qp {
 	struct mock_device *device;
 	struct dca_qp *qp;
-	struct mock_requests requests;
+	struct list requests;
 	uint32_t readers; /* Threads that are asking the core about it. */
 	bool stalled; /* Its requests are then not on the device's queue. */
 
@@ -56,7 +55,7 @@ struct dca_mock_qp {
 	uint32_t watch; /* The core reads it without our lock. */
 	struct dca_ring_attr rings[MOCK_RINGS];
 	struct mock_page *pages; /* NULL unless attached. */
-	LIST_ENTRY(dca_mock_qp) ageing_link;
+	struct list ageing_link;
 };
 
 struct mock_failure {
@@ -74,13 +73,13 @@ struct mock_device {
 	uint64_t now_ns;
 	void *mems; /* A tsearch() tree, by address. */
 	uint32_t last_lkey;
-	struct mock_requests queue;
-	struct mock_requests flushed;
+	struct list queue;
+	struct list flushed;
 
 	/* The rest serves a device that places pages. */
-	LIST_HEAD(, mock_mem) partial_mems, empty_mems;
+	struct list partial_mems, empty_mems;
 	uint64_t free_pages; /* In those two lists. */
-	LIST_HEAD(, dca_mock_qp) ageing_qps;
+	struct list ageing_qps;
 	uint64_t timer_start_ns;
 };
 

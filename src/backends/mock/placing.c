@@ -17,7 +17,7 @@ static void unlist_mem(struct mock_device *device, struct mock_mem *mem)
 {
 	if (!mem->listed)
 		return;
-	LIST_REMOVE(mem, link);
+	list_remove(&mem->link);
 	device->free_pages -= mem->free_count;
 	mem->listed = false;
 }
@@ -27,9 +27,9 @@ static void list_mem(struct mock_device *device, struct mock_mem *mem)
 	if (!mem->free_count)
 		return;
 	if (mem->free_count == mem_pages(mem))
-		LIST_INSERT_HEAD(&device->empty_mems, mem, link);
+		list_add(&device->empty_mems, &mem->link);
 	else
-		LIST_INSERT_HEAD(&device->partial_mems, mem, link);
+		list_add(&device->partial_mems, &mem->link);
 	device->free_pages += mem->free_count;
 	mem->listed = true;
 }
@@ -51,10 +51,12 @@ bool dca__mock_withdraw_mem(struct mock_device *device, struct mock_mem *mem)
 
 static struct mock_page take_page(struct mock_device *device)
 {
-	struct mock_page page = { .mem = LIST_FIRST(&device->partial_mems) };
+	struct list *mems = list_empty(&device->partial_mems) ?
+				    &device->empty_mems :
+				    &device->partial_mems;
+	struct mock_page page = { .mem = list_first(mems, struct mock_mem,
+						    link) };
 
-	if (!page.mem)
-		page.mem = LIST_FIRST(&device->empty_mems);
 	unlist_mem(device, page.mem);
 	page.number = page.mem->free_pages[--page.mem->free_count];
 	list_mem(device, page.mem);
@@ -106,7 +108,7 @@ void *dca__mock_placed_slot(const struct dca_mock_qp *qp, enum dca_ring ring,
 static void stop_ageing(struct dca_mock_qp *qp)
 {
 	if (qp->ageing)
-		LIST_REMOVE(qp, ageing_link);
+		list_remove(&qp->ageing_link);
 	qp->ageing = false;
 }
 
@@ -124,14 +126,14 @@ void dca__mock_drop_buffer(struct dca_mock_qp *qp)
 
 void dca__mock_age(struct mock_device *device)
 {
-	struct dca_mock_qp *qp, *next;
-
 	if (device->now_ns - device->timer_start_ns < AGEING_NS)
 		return;
 	device->timer_start_ns = device->now_ns;
-	for (qp = LIST_FIRST(&device->ageing_qps); qp; qp = next) {
-		next = LIST_NEXT(qp, ageing_link);
-		if (TAILQ_EMPTY(&qp->requests))
+	list_for_each_safe(node, &device->ageing_qps) {
+		struct dca_mock_qp *qp =
+			container_of(node, struct dca_mock_qp, ageing_link);
+
+		if (list_empty(&qp->requests))
 			dca__mock_drop_buffer(qp);
 	}
 }
@@ -193,7 +195,7 @@ static int detach_qp(struct dca_mock_qp *qp, uint32_t send_index)
 		return dca__mock_fault(device, "index is outside its ring");
 
 	if (!qp->ageing)
-		LIST_INSERT_HEAD(&device->ageing_qps, qp, ageing_link);
+		list_add(&device->ageing_qps, &qp->ageing_link);
 	qp->ageing = true;
 	device->timer_start_ns = device->now_ns;
 	return 0;
@@ -242,15 +244,17 @@ static int withdraw_empty(struct mock_device *device, const struct dca_mem *any,
 			  uint64_t reserved_size, uint64_t *key)
 {
 	const struct mock_mem *named = dca__mock_find_mem(device, any->addr);
-	struct mock_mem *mem = LIST_FIRST(&device->empty_mems);
+	struct mock_mem *mem;
 
 	if (!named || named->key != any->key)
 		return dca__mock_fault(device, "shrink through a dead mem");
-	if (!mem || device->free_pages * DCA_PAGE_SIZE <= reserved_size)
+	if (list_empty(&device->empty_mems) ||
+	    device->free_pages * DCA_PAGE_SIZE <= reserved_size)
 		return 0;
+	mem = list_first(&device->empty_mems, struct mock_mem, link);
 	unlist_mem(device, mem);
 	*key = mem->key;
-	return LIST_EMPTY(&device->empty_mems) ? 1 : 2;
+	return list_empty(&device->empty_mems) ? 1 : 2;
 }
 
 static int mock_shrink(void *priv, const struct dca_mem *any,

@@ -42,7 +42,7 @@ int dca_mock_qp_create(struct dca_pool *pool, const struct dca_qp_attr *attr,
 	if (!created)
 		return -ENOMEM;
 	created->device = device;
-	TAILQ_INIT(&created->requests);
+	list_init(&created->requests);
 	ret = create_core_qp(pool, attr, created);
 	if (ret) {
 		free(created);
@@ -69,7 +69,7 @@ static void enqueue(struct mock_device *device, struct mock_request *request)
 {
 	/* Every delay is the same, so the queue stays in order of due time. */
 	request->posted_ns = device->now_ns;
-	TAILQ_INSERT_TAIL(&device->queue, request, device_link);
+	list_add_tail(&device->queue, &request->device_link);
 }
 
 int dca_mock_qp_flush(struct dca_mock_qp *mock_qp)
@@ -84,14 +84,15 @@ int dca_mock_qp_flush(struct dca_mock_qp *mock_qp)
 	pthread_mutex_lock(&device->lock);
 	while (mock_qp->readers)
 		pthread_cond_wait(&device->reader_left, &device->lock);
-	TAILQ_FOREACH(request, &mock_qp->requests, qp_link) {
+	list_for_each(node, &mock_qp->requests) {
+		request = container_of(node, struct mock_request, qp_link);
 		if (!mock_qp->stalled)
-			TAILQ_REMOVE(&device->queue, request, device_link);
+			list_remove(&request->device_link);
 		request->qp = NULL;
 		request->completion.status = -ECANCELED;
-		TAILQ_INSERT_TAIL(&device->flushed, request, device_link);
+		list_add_tail(&device->flushed, &request->device_link);
 	}
-	TAILQ_INIT(&mock_qp->requests);
+	list_init(&mock_qp->requests);
 	dca__mock_drop_buffer(mock_qp);
 	device->timer_start_ns = device->now_ns;
 	return mock_leave(device, 0);
@@ -110,9 +111,10 @@ int dca_mock_qp_stall(struct dca_mock_qp *mock_qp, bool stalled)
 	if (mock_qp->stalled == stalled)
 		return mock_leave(device, 0);
 	mock_qp->stalled = stalled;
-	TAILQ_FOREACH(request, &mock_qp->requests, qp_link) {
+	list_for_each(node, &mock_qp->requests) {
+		request = container_of(node, struct mock_request, qp_link);
 		if (stalled)
-			TAILQ_REMOVE(&device->queue, request, device_link);
+			list_remove(&request->device_link);
 		else
 			enqueue(device, request);
 	}
@@ -190,7 +192,7 @@ static int add_request(struct dca_mock_qp *qp, enum dca_ring ring,
 		request->slot = *slot;
 		memcpy(request->data, slot->addr, length);
 	}
-	TAILQ_INSERT_TAIL(&qp->requests, request, qp_link);
+	list_add_tail(&qp->requests, &request->qp_link);
 	if (!qp->stalled)
 		enqueue(qp->device, request);
 	qp->device->stats.outstanding++;
@@ -235,17 +237,21 @@ static int read_slot(struct mock_device *device,
 /* Returns the next request that is finished, for the caller to free. */
 static struct mock_request *finish_next(struct mock_device *device)
 {
-	struct mock_request *request = TAILQ_FIRST(&device->flushed);
+	struct mock_request *request;
 
-	if (request) {
-		TAILQ_REMOVE(&device->flushed, request, device_link);
+	if (!list_empty(&device->flushed)) {
+		request = list_first(&device->flushed, struct mock_request,
+				     device_link);
+		list_remove(&request->device_link);
 	} else {
-		request = TAILQ_FIRST(&device->queue);
-		if (!request ||
-		    device->now_ns - request->posted_ns < device->attr.delay_ns)
+		if (list_empty(&device->queue))
 			return NULL;
-		TAILQ_REMOVE(&device->queue, request, device_link);
-		TAILQ_REMOVE(&request->qp->requests, request, qp_link);
+		request = list_first(&device->queue, struct mock_request,
+				     device_link);
+		if (device->now_ns - request->posted_ns < device->attr.delay_ns)
+			return NULL;
+		list_remove(&request->device_link);
+		list_remove(&request->qp_link);
 		request->completion.status = read_slot(device, request);
 	}
 	device->stats.outstanding--;

@@ -2,7 +2,7 @@
 #include <sched.h>
 #include <sys/mman.h>
 
-#include "../device/mapping.h"
+#include "pages.h"
 #include "shard.h"
 
 #define SPINS 1000U

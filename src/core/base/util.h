@@ -5,12 +5,15 @@
 
 #include <assert.h>
 #include <errno.h>
+#include <pthread.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <time.h>
 
 #include <libdca/api.h>
+
+#include "../../common/list.h"
 
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
@@ -22,8 +25,6 @@
 #define WRITE_ONCE(field, value) \
 	__atomic_store_n(&(field), value, __ATOMIC_RELAXED)
 
-#define container_of(pointer, type, member) \
-	((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 
 #ifdef DCA_CHECKS
@@ -33,11 +34,9 @@
 #endif
 
 #define CACHE_LINE 64
+#define NEVER UINT64_MAX /* as a time */
 #define NS_PER_MS UINT64_C(1000000)
 #define NS_PER_SEC UINT64_C(1000000000)
-
-/* A result beside 0 and -errno: the pool's lock was dropped, so look again. */
-#define RETRY 1
 
 static inline uint32_t min_u32(uint32_t a, uint32_t b)
 {
@@ -64,10 +63,10 @@ static inline uint64_t sub_or_zero(uint64_t a, uint64_t b)
 	return a > b ? a - b : 0;
 }
 
-/* Stops short of UINT64_MAX, which as a time means never. */
+/* Stops short of NEVER. */
 static inline uint64_t time_after(uint64_t time_ns, uint64_t delay_ns)
 {
-	uint64_t last = UINT64_MAX - 1;
+	uint64_t last = NEVER - 1;
 
 	return delay_ns > sub_or_zero(last, time_ns) ? last :
 						       time_ns + delay_ns;
@@ -112,6 +111,17 @@ static inline uint64_t pages_for(uint64_t bytes)
 static inline uint64_t bytes_in(uint64_t pages)
 {
 	return pages * DCA_PAGE_SIZE;
+}
+
+/* Tells live threads apart. A new thread may get the value of a dead one. */
+static always_inline uintptr_t this_thread(void)
+{
+#if defined(__clang__) || __GNUC__ >= 11
+	/* One load, where pthread_self() is a call. */
+	return (uintptr_t)__builtin_thread_pointer();
+#else
+	return (uintptr_t)pthread_self();
+#endif
 }
 
 static inline uint64_t monotonic_ns(void)

@@ -58,7 +58,5 @@ void dca__buffer_free(struct buffer *buffer);
 void dca__buffer_bind(struct buffer *buffer, struct dca_qp *qp);
 /* Frees a bound buffer and its pages. It is stacked in no cache. */
 void dca__buffer_release(struct buffer *buffer, struct account account);
-/* Backs a seized QP's whole buffer through the local placer. May give RETRY. */
-int dca__buffer_attach(struct dca_qp *qp);
 
 #endif

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "../qp/qp.h"
+#include "store.h"
 
 #define MIN_ROOM 8U
 /* Buffers freed for each taking of the shard's lock. */
@@ -13,14 +13,9 @@ static size_t stack_size(uint32_t room)
 	return room * sizeof(struct buffer *);
 }
 
-static uint32_t stacked(const struct cache *cache)
+int dca__cache_resize(struct cache *cache, uint32_t room)
 {
-	return (uint32_t)(READ_ONCE(cache->top) - cache->stack - 1);
-}
-
-static int resize_stack(struct cache *cache, uint32_t room)
-{
-	struct record_cache *records = &cache->pool->records;
+	struct record_cache *records = &cache->store->heap->records;
 	struct buffer **stack = dca__record_get(records, stack_size(room));
 	struct buffer **old = cache->stack;
 	uint32_t count;
@@ -28,7 +23,7 @@ static int resize_stack(struct cache *cache, uint32_t room)
 	if (!stack)
 		return -ENOMEM;
 	shard_lock(cache->shard);
-	count = old ? stacked(cache) : 0;
+	count = old ? cache_stacked(cache) : 0;
 	stack[0] = NULL;
 	if (count)
 		memcpy(stack + 1, old + 1, stack_size(count));
@@ -41,7 +36,7 @@ static int resize_stack(struct cache *cache, uint32_t room)
 	return 0;
 }
 
-static struct cache *new_cache(struct dca_pool *pool, uint32_t shard)
+static struct cache *new_cache(struct store *store, uint32_t shard)
 {
 	struct cache *cache =
 		aligned_alloc(_Alignof(struct cache), sizeof(*cache));
@@ -49,13 +44,14 @@ static struct cache *new_cache(struct dca_pool *pool, uint32_t shard)
 	if (!cache)
 		return NULL;
 	*cache = (struct cache){
-		.shard = pool->threaded ? &pool->shards->of_threads[shard] :
-					  NULL,
-		.pool = pool,
+		.shard = store->device->threaded ?
+				 &store->device->shards->of_threads[shard] :
+				 NULL,
+		.store = store,
 	};
 	list_init(&cache->members);
 	list_init(&cache->node);
-	if (!resize_stack(cache, MIN_ROOM))
+	if (!dca__cache_resize(cache, MIN_ROOM))
 		return cache;
 	free(cache);
 	return NULL;
@@ -63,16 +59,18 @@ static struct cache *new_cache(struct dca_pool *pool, uint32_t shard)
 
 struct cache *dca__cache_of_thread(struct layout *layout)
 {
-	struct dca_pool *pool = layout->pool;
-	uint32_t shard = pool->threaded ? dca__shards_assign(pool->shards) : 0;
-	struct cache *cache = pool->caches.retired[shard];
+	struct store *store = layout->store;
+	uint32_t shard = store->device->threaded ?
+				 dca__shards_assign(store->device->shards) :
+				 0;
+	struct cache *cache = store->caches.retired[shard];
 
 	if (layout->caches[shard])
 		return layout->caches[shard];
 	if (cache)
-		pool->caches.retired[shard] = cache->next_retired;
+		store->caches.retired[shard] = cache->next_retired;
 	else
-		cache = new_cache(pool, shard);
+		cache = new_cache(store, shard);
 	if (cache) {
 		cache->layout = layout;
 		cache->send = layout->rings[DCA_RING_SEND];
@@ -88,27 +86,16 @@ void dca__caches_free(struct caches *caches)
 			struct cache *cache = caches->retired[shard];
 
 			caches->retired[shard] = cache->next_retired;
-			dca__record_put(&cache->pool->records, cache->stack,
-					stack_size(cache->room));
+			dca__record_put(&cache->store->heap->records,
+					cache->stack, stack_size(cache->room));
 			free(cache);
 		}
 	}
 }
 
-/* A cached buffer stays charged, but to no destination. */
-static void move_charge(struct dca_pool *pool, const struct buffer *buffer,
-			struct dest *from, struct dest *to)
-{
-	bool control = layout_is(buffer->layout, DCA_QP_CONTROL);
-
-	dca__quota_refund(pool, (struct account){ from, control },
-			  buffer->pages);
-	dca__quota_charge(pool, (struct account){ to, control }, buffer->pages);
-}
-
 /* Gives how many buffers it took off the stack. */
-static uint32_t unstack(struct cache *cache, uint32_t most,
-			struct buffer **buffers)
+uint32_t dca__cache_unstack(struct cache *cache, uint32_t most,
+			    struct buffer **buffers)
 {
 	uint32_t count;
 
@@ -119,47 +106,6 @@ static uint32_t unstack(struct cache *cache, uint32_t most,
 	}
 	shard_unlock(cache->shard);
 	return count;
-}
-
-bool dca__cache_lend(struct dca_qp *qp)
-{
-	struct cache *cache = qp->cache;
-	struct account account = qp_account(qp);
-
-	if (!stacked(cache) || dca__waiters_come_first(cache->pool, qp) ||
-	    !dca__quota_fits_dest(cache->pool, account, cache->layout->pages) ||
-	    !unstack(cache, 1, &qp->buffer))
-		return false;
-	qp->buffer->owner = qp;
-	move_charge(cache->pool, qp->buffer, NULL, account.dest);
-	return true;
-}
-
-void dca__cache_return(struct dca_qp *qp)
-{
-	struct cache *cache = qp->cache;
-
-	move_charge(cache->pool, qp->buffer, qp_body(qp)->dest, NULL);
-	qp->buffer->yielding = false;
-	shard_lock(cache->shard);
-	cache_push(cache, qp->buffer);
-	shard_unlock(cache->shard);
-}
-
-void dca__cache_join(struct dca_qp *qp)
-{
-	struct cache *cache = qp->cache;
-
-	if (!cache->layout->cacheable || waiters_line_up(&cache->pool->waiters))
-		return;
-	/* Without room the QP works all the same, only slower. */
-	if (cache->member_count + 1 == cache->room &&
-	    resize_stack(cache, 2 * cache->room))
-		return;
-	if (!cache->member_count++)
-		list_add_tail(&cache->pool->caches.active, &cache->node);
-	list_add_tail(&cache->members, &qp->buffer->cache_node);
-	qp->buffer->cache = cache;
 }
 
 void dca__cache_leave(struct buffer *buffer)
@@ -175,13 +121,13 @@ void dca__cache_leave(struct buffer *buffer)
 		list_remove(&cache->node);
 }
 
-struct census dca__caches_census(const struct dca_pool *pool)
+struct census dca__caches_census(const struct store *store)
 {
-	struct census census = { .attached = pool->buffers.count };
+	struct census census = { .attached = store->buffers.count };
 
-	list_for_each(node, &pool->caches.active) {
+	list_for_each(node, &store->caches.active) {
 		struct cache *cache = container_of(node, struct cache, node);
-		uint32_t count = stacked(cache);
+		uint32_t count = cache_stacked(cache);
 
 		census.attached -= count;
 		census.cached_pages += count * cache->layout->pages;
@@ -189,7 +135,7 @@ struct census dca__caches_census(const struct dca_pool *pool)
 	return census;
 }
 
-static void release(struct buffer *buffer)
+void dca__cache_release(struct buffer *buffer)
 {
 	bool control = layout_is(buffer->layout, DCA_QP_CONTROL);
 
@@ -197,47 +143,23 @@ static void release(struct buffer *buffer)
 }
 
 /* Gives the pages freed. */
-static uint64_t reclaim(struct cache *cache, uint64_t pages)
+uint64_t dca__cache_reclaim(struct cache *cache, uint64_t pages)
 {
 	struct buffer *batch[RECLAIM_BATCH];
 	uint64_t each = cache->layout->pages, freed = 0;
 	uint32_t count = RECLAIM_BATCH;
 
 	while (freed < pages && count == RECLAIM_BATCH) {
-		count = unstack(
+		count = dca__cache_unstack(
 			cache,
 			(uint32_t)min_u64(div_round_up(pages - freed, each),
 					  RECLAIM_BATCH),
 			batch);
 		for (uint32_t i = 0; i < count; i++)
-			release(batch[i]);
+			dca__cache_release(batch[i]);
 		freed += count * each;
 	}
 	return freed;
-}
-
-/* It goes by paths, not by the stack, which a fork may have caught mid-send. */
-static void close_cache(struct cache *cache)
-{
-	struct list unused;
-
-	list_init(&unused);
-	shard_lock(cache->shard);
-	WRITE_ONCE(cache->top, cache->stack + 1);
-	list_for_each_safe(node, &cache->members) {
-		struct buffer *buffer =
-			container_of(node, struct buffer, cache_node);
-
-		if (!buffer_is_lent(buffer))
-			list_move(&unused, &buffer->node);
-		else if (buffer->owner->path == PATH_WARM)
-			WRITE_ONCE(buffer->owner->path, PATH_TRACKED);
-		dca__cache_leave(buffer);
-	}
-	shard_unlock(cache->shard);
-
-	list_for_each_safe(node, &unused)
-		release(container_of(node, struct buffer, node));
 }
 
 void dca__cache_retire(struct layout *layout, uint32_t shard)
@@ -246,43 +168,7 @@ void dca__cache_retire(struct layout *layout, uint32_t shard)
 
 	if (!cache)
 		return;
-	close_cache(cache);
-	cache->next_retired = layout->pool->caches.retired[shard];
-	layout->pool->caches.retired[shard] = cache;
-}
-
-void dca__caches_close(struct dca_pool *pool)
-{
-	list_for_each_safe(node, &pool->caches.active)
-		close_cache(container_of(node, struct cache, node));
-}
-
-bool dca__caches_repack(struct dca_pool *pool)
-{
-	if (pool->mems.live.count < 2 ||
-	    pool->mems.free_pages < pool->config.unit_pages)
-		return false;
-	dca__caches_close(pool);
-	return true;
-}
-
-bool dca__pool_reclaim(struct dca_pool *pool, uint64_t pages)
-{
-	const struct list *active = &pool->caches.active;
-	uint64_t freed = dca__leases_reclaim(pool), taken;
-
-	list_for_each_safe(node, active) {
-		if (freed >= pages)
-			break;
-		freed += reclaim(container_of(node, struct cache, node),
-				 pages - freed);
-	}
-	if (freed || pages == UINT64_MAX || !pool->threaded ||
-	    !list_has_several(active))
-		return freed;
-
-	/* A thread may have drained into one cache and drawn on the next. */
-	taken = pool->mems.taken_pages;
-	dca__caches_close(pool);
-	return pool->mems.taken_pages < taken;
+	dca__cache_reclaim(cache, UINT64_MAX);
+	cache->next_retired = layout->store->caches.retired[shard];
+	layout->store->caches.retired[shard] = cache;
 }

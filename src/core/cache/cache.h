@@ -16,7 +16,7 @@ struct cache {
 	/* All that a send touches, in one line. */
 	_Alignas(SHARD_SIZE) struct buffer **top; /* just past the top one */
 	struct shard *shard;
-	struct dca_pool *pool;
+	struct store *store;
 	struct ring_geometry send;
 
 	struct buffer **stack; /* NULL, then room for every member */
@@ -63,24 +63,21 @@ struct cache *dca__cache_of_thread(struct layout *layout);
 void dca__cache_retire(struct layout *layout, uint32_t shard);
 void dca__caches_free(struct caches *caches);
 
-/* These three are for a seized QP. The first says whether it got a buffer. */
-bool dca__cache_lend(struct dca_qp *qp);
-void dca__cache_return(struct dca_qp *qp);
-/* Makes the QP's new buffer a member, if it can be one. */
-void dca__cache_join(struct dca_qp *qp);
+static inline uint32_t cache_stacked(const struct cache *cache)
+{
+	return (uint32_t)(READ_ONCE(cache->top) - cache->stack - 1);
+}
+
+int dca__cache_resize(struct cache *cache, uint32_t room);
+/* Gives how many buffers it took off the stack. */
+uint32_t dca__cache_unstack(struct cache *cache, uint32_t most,
+			    struct buffer **buffers);
+/* Frees a member that has no owner and is not stacked. */
+void dca__cache_release(struct buffer *buffer);
+/* Frees about @pages of stacked buffers, and gives the pages freed. */
+uint64_t dca__cache_reclaim(struct cache *cache, uint64_t pages);
 /* For a buffer that is not stacked. Harmless if it is no member. */
 void dca__cache_leave(struct buffer *buffer);
-
-struct census dca__caches_census(const struct dca_pool *pool);
-/* Ends every membership, so that each drain frees its pages. */
-void dca__caches_close(struct dca_pool *pool);
-/*
- * A QP that claims again as soon as it drains gets its cached buffer back, and
- * would keep a burst's mem for ever. If a mem could be saved, this has each
- * buffer placed afresh at its next attach, and gives true.
- */
-bool dca__caches_repack(struct dca_pool *pool);
-/* Frees about @pages that are cached, and says whether there were any. */
-bool dca__pool_reclaim(struct dca_pool *pool, uint64_t pages);
+struct census dca__caches_census(const struct store *store);
 
 #endif

@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include <stdlib.h>
 
-#include "../pool/pool.h"
-#include "layout.h"
+#include "store.h"
 
 #define KNOWN_FLAGS (DCA_QP_DIRECT | DCA_QP_SPARSE | DCA_QP_CONTROL)
 
@@ -70,30 +69,30 @@ static struct dca_ring_attr ring_or_none(struct dca_ring_attr ring)
 	return ring.depth ? ring : (struct dca_ring_attr){ 0 };
 }
 
-static struct layout *find_or_add(struct dca_pool *pool,
+static struct layout *find_or_add(struct store *store,
 				  const struct layout_key *key)
 {
-	struct hash_node *node = dca__hash_find(&pool->layouts, key);
+	struct hash_node *node = dca__hash_find(&store->layouts, key);
 	struct layout *layout;
 
 	if (node)
 		return container_of(node, struct layout, node);
-	if (dca__hash_reserve(&pool->layouts))
+	if (dca__hash_reserve(&store->layouts))
 		return NULL;
 	layout = calloc(1, sizeof(*layout));
 	if (!layout)
 		return NULL;
-	layout->pool = pool;
+	layout->store = store;
 	layout->key = *key;
 	layout->cacheable = !(key->flags & DCA_QP_SPARSE) &&
-			    !(pool->config.flags & DCA_POOL_SCRUB) &&
-			    !backend_places_pages(pool->backend);
+			    !pool_flag(store->device, DCA_POOL_SCRUB) &&
+			    store->heap->owns_free_pages;
 	lay_out(layout);
-	dca__hash_add(&pool->layouts, &layout->node, &layout->key);
+	dca__hash_add(&store->layouts, &layout->node, &layout->key);
 	return layout;
 }
 
-int dca__layout_get(struct dca_pool *pool, const struct dca_qp_attr *attr,
+int dca__layout_get(struct store *store, const struct dca_qp_attr *attr,
 		    struct layout **layout)
 {
 	struct layout_key key = {
@@ -105,7 +104,7 @@ int dca__layout_get(struct dca_pool *pool, const struct dca_qp_attr *attr,
 
 	if (ret)
 		return ret;
-	*layout = find_or_add(pool, &key);
+	*layout = find_or_add(store, &key);
 	if (!*layout)
 		return -ENOMEM;
 	(*layout)->qps++;
@@ -119,15 +118,15 @@ void dca__layout_put(struct layout *layout)
 		return;
 	for (uint32_t shard = 0; shard < SHARDS; shard++)
 		dca__cache_retire(layout, shard);
-	dca__hash_remove(&layout->pool->layouts, &layout->node);
+	dca__hash_remove(&layout->store->layouts, &layout->node);
 	free(layout);
 }
 
 int dca__layout_check_fit(const struct layout *layout, bool has_dest)
 {
-	const struct dca_pool *pool = layout->pool;
-	uint64_t limit = dca__quota_limit(
-		pool, layout_is(layout, DCA_QP_CONTROL), has_dest);
+	const struct store *store = layout->store;
+	uint64_t limit = dca__account_limit(
+		store->heap, layout_is(layout, DCA_QP_CONTROL), has_dest);
 	uint64_t least = layout->pages;
 
 	if (layout_is(layout, DCA_QP_SPARSE)) {
@@ -135,7 +134,7 @@ int dca__layout_check_fit(const struct layout *layout, bool has_dest)
 		for (int ring = 0; ring < RINGS; ring++)
 			least = max_u64(least,
 					layout->rings[ring].blocks.pages_each);
-		limit = min_u64(limit, pool->config.largest_mem_pages);
+		limit = min_u64(limit, store->device->config.largest_mem_pages);
 	} else {
 		limit = min_u64(limit, pages_for(DCA_MAX_BUFFER_SIZE));
 	}

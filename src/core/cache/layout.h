@@ -6,7 +6,7 @@
 #include <libdca/qp.h>
 
 #include "../base/hash.h"
-#include "../base/shard.h"
+#include "../heap/first_fit.h"
 
 #define RINGS DCA_RING_COUNT
 
@@ -16,10 +16,6 @@ struct layout_key {
 };
 
 /* A block is what must be contiguous: a page of small slots, or a large one. */
-struct blocks {
-	uint32_t pages_each;
-	uint32_t count;
-};
 
 struct ring_geometry {
 	uint32_t depth;
@@ -28,16 +24,17 @@ struct ring_geometry {
 	uint32_t stride; /* from slot to slot within a block */
 	uint32_t gap; /* unused bytes that end each block */
 	uint32_t blocks_per_slot; /* as a fraction of 2^32, rounded up */
-	struct blocks blocks;
+	struct page_runs blocks;
 };
 
 struct layout {
 	struct ring_geometry rings[RINGS];
-	struct dca_pool *pool;
+	struct store *store;
 	uint64_t pages; /* in the whole buffer */
 	uint32_t qps;
 	bool send_only;
 	bool cacheable;
+
 	struct layout_key key;
 	struct hash_node node;
 	struct cache *caches[SHARDS];
@@ -59,7 +56,7 @@ static inline bool layout_is(const struct layout *layout, uint32_t flag)
 }
 
 /* Checks the rings and flags of @attr, and takes a reference. */
-int dca__layout_get(struct dca_pool *pool, const struct dca_qp_attr *attr,
+int dca__layout_get(struct store *store, const struct dca_qp_attr *attr,
 		    struct layout **layout);
 void dca__layout_put(struct layout *layout);
 /* Gives -E2BIG if such a QP could never send. */

@@ -25,17 +25,10 @@ struct sparse {
 	uint32_t open_offset;
 };
 
-/* Pages that @count slots of @length bytes need by themselves. */
-uint64_t dca__sparse_pages(uint32_t count, uint32_t length);
-/* Backs the next @count slots of the ring. May give RETRY. */
-int dca__sparse_back(struct dca_qp *qp, enum dca_ring ring, uint32_t count,
-		     uint32_t length);
-/* Frees @count slots from @seq on, which the cursor has already let go. */
-void dca__sparse_retire(struct dca_qp *qp, enum dca_ring ring, uint32_t seq,
-			uint32_t count);
-/* Gives the slot's length. */
-uint32_t dca__sparse_slot(const struct sparse *sparse, enum dca_ring ring,
-			  uint32_t seq, struct dca_slot *slot);
-void dca__sparse_free(struct dca_pool *pool, struct sparse *sparse);
+static inline void slot_queue_free(struct heap *heap, struct slot_queue *queue)
+{
+	dca__record_put(&heap->records, queue->slots,
+			queue->size * sizeof(*queue->slots));
+}
 
 #endif

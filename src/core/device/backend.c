@@ -1,124 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
+#include "backend.h"
 
-#include "../pool/pool.h"
-#include "mapping.h"
-
-static bool ops_are_valid(const struct dca_backend_ops *ops)
-{
-	int placing = !!ops->attach + !!ops->detach + !!ops->query +
-		      !!ops->shrink + !!ops->stop;
-
-	return ops->name && ops->reg_mem && ops->dereg_mem && !ops->reserved &&
-	       !ops->map_mem == !ops->unmap_mem &&
-	       !(ops->flags & ~DCA_BACKEND_NO_CPU_ACCESS) &&
-	       (ops->map_mem || !(ops->flags & DCA_BACKEND_NO_CPU_ACCESS)) &&
-	       (placing == 0 || placing == 5) &&
-	       (!ops->page_size || (is_power_of_two(ops->page_size) &&
-				    ops->page_size <= HUGE_PAGE_SIZE));
-}
-
-/* A forked child has one thread, and the lock's owner may not be it. */
-static bool is_inherited(const struct dca_backend *backend)
-{
-	return backend->pid != getpid();
-}
-
-int dca_backend_create(const struct dca_backend_ops *ops, void *priv,
-		       struct dca_backend **backend)
-{
-	struct dca_backend_ops known;
-	struct dca_backend *new;
-	size_t name_size;
-
-	if (!backend || dca_struct_read(ops, sizeof(known), &known) ||
-	    !ops_are_valid(&known))
-		return -EINVAL;
-
-	name_size = strlen(known.name) + 1;
-	new = calloc(1, sizeof(*new) + name_size);
-	if (!new)
-		return -ENOMEM;
-	new->ops = known;
-	new->ops.name = memcpy(new->name, known.name, name_size);
-	new->priv = priv;
-	new->pid = getpid();
-	pthread_mutex_init(&new->lock, NULL);
-	pthread_cond_init(&new->unvisited, NULL);
-	list_init(&new->pools);
-
-	*backend = new;
-	return 0;
-}
-
-int dca_backend_destroy(struct dca_backend *backend)
-{
-	if (!backend)
-		return -EINVAL;
-	if (!list_empty(&backend->pools))
-		return -EBUSY;
-
-	if (backend->ops.close)
-		backend->ops.close(backend->priv);
-	if (!is_inherited(backend)) {
-		pthread_cond_destroy(&backend->unvisited);
-		pthread_mutex_destroy(&backend->lock);
-	}
-	free(backend);
-	return 0;
-}
-
-int dca_backend_set_lost(struct dca_backend *backend)
-{
-	if (!backend)
-		return -EINVAL;
-	if (is_inherited(backend))
-		return 0;
-
-	/* Now no pool can join, and none can leave, so hooks may run. */
-	pthread_mutex_lock(&backend->lock);
-	backend->lost = true;
-	backend->visitors++;
-	pthread_mutex_unlock(&backend->lock);
-
-	list_for_each(node, &backend->pools) {
-		struct dca_pool *pool =
-			container_of(node, struct dca_pool, backend_node);
-
-		pool_lock(pool);
-		dca__pool_lose(pool);
-		while (pool->ops_running)
-			dca__pool_sleep(pool);
-		pool_unlock(pool);
-	}
-
-	pthread_mutex_lock(&backend->lock);
-	backend->visitors--;
-	pthread_cond_broadcast(&backend->unvisited);
-	pthread_mutex_unlock(&backend->lock);
-	return 0;
-}
-
-void *dca_backend_priv(const struct dca_backend *backend,
-		       const struct dca_backend_ops *ops)
-{
-	if (!backend || !ops || backend->ops.reg_mem != ops->reg_mem)
-		return NULL;
-	return backend->priv;
-}
-
-uint64_t dca_backend_flags(const struct dca_backend *backend)
-{
-	return backend ? backend->ops.flags : 0;
-}
-
-int dca__backend_add_pool(struct dca_backend *backend, struct dca_pool *pool)
+int dca__backend_add_pool(struct dca_backend *backend, struct list *node)
 {
 	int ret = 0;
 
-	if (is_inherited(backend))
+	if (backend_is_inherited(backend))
 		return -ENODEV;
 
 	pthread_mutex_lock(&backend->lock);
@@ -128,22 +15,20 @@ int dca__backend_add_pool(struct dca_backend *backend, struct dca_pool *pool)
 	else if (backend_places_pages(backend) && !list_empty(&backend->pools))
 		ret = -EBUSY;
 	else
-		list_add_tail(&backend->pools, &pool->backend_node);
+		list_add_tail(&backend->pools, node);
 	pthread_mutex_unlock(&backend->lock);
 	return ret;
 }
 
-void dca__backend_remove_pool(struct dca_pool *pool)
+void dca__backend_remove_pool(struct dca_backend *backend, struct list *node)
 {
-	struct dca_backend *backend = pool->backend;
-
-	if (is_inherited(backend)) {
-		list_remove(&pool->backend_node);
+	if (backend_is_inherited(backend)) {
+		list_remove(node);
 		return;
 	}
 	pthread_mutex_lock(&backend->lock);
-	while (backend->visitors && !list_empty(&pool->backend_node))
+	while (backend->visitors && !list_empty(node))
 		pthread_cond_wait(&backend->unvisited, &backend->lock);
-	list_remove(&pool->backend_node);
+	list_remove(node);
 	pthread_mutex_unlock(&backend->lock);
 }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include <unistd.h>
 
+#include "../base/pages.h"
 #include "backend.h"
 #include "config.h"
 #include "mapping.h"

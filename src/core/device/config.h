@@ -9,6 +9,7 @@
 
 struct dca_backend;
 
+/* Constant. A limit that was not set is the largest value of its type. */
 struct pool_config {
 	uint64_t flags;
 	uint64_t unit_pages;
@@ -17,11 +18,11 @@ struct pool_config {
 	uint64_t control_pages;
 	uint64_t dest_pages;
 	uint64_t headroom_pages;
-	uint64_t largest_mem_pages;
-	uint64_t machine_pages;
+	uint64_t largest_mem_pages; /* whole units */
+	uint64_t machine_pages; /* all of its memory */
 	uint64_t reserved_size;
 	uint64_t idle_ns;
-	size_t page_size;
+	size_t page_size; /* of the system, or what the backend pretends */
 	uint32_t max_mems;
 	uint32_t maintain_budget;
 	uint32_t numa_node;

@@ -2,93 +2,130 @@
 /* Calling the backend, and what ends that: a lost device, or a fork. */
 #include <unistd.h>
 
-#include "../pool/pool.h"
-#include "../qp/qp.h"
+#include "device.h"
 
-void dca__pool_op_begin(struct dca_pool *pool)
+int dca__device_init(struct device *device, struct dca_backend *backend,
+		     const struct dca_pool_attr *attr,
+		     const struct pool_config *config)
 {
-	pool->ops_running++;
-	pool_unlock_quietly(pool);
+	*device = (struct device){
+		.config = *config,
+		.backend = backend,
+		.shards = dca__shards_new(),
+		.pid = getpid(),
+		.threaded = !(config->flags & DCA_POOL_SINGLE_THREADED),
+		.hooks = { .log = attr->log,
+			   .wake = attr->wake,
+			   .context = attr->context },
+	};
+	if (!device->shards)
+		return -ENOMEM;
+	pthread_mutex_init(&device->lock, NULL);
+	pthread_cond_init(&device->changed, NULL);
+	list_init(&device->backend_node);
+	return 0;
 }
 
-void dca__pool_op_end(struct dca_pool *pool)
+void dca__device_free(struct device *device)
 {
-	pool_lock(pool);
-	pool->ops_running--;
-	pool_notify(pool);
+	dca__shards_free(device->shards);
+	pthread_cond_destroy(&device->changed);
+	pthread_mutex_destroy(&device->lock);
 }
 
-void dca__pool_sleep(struct dca_pool *pool)
+static void notify(struct device *device)
 {
-	CHECK(pool->threaded);
-	pthread_cond_wait(&pool->changed, &pool->lock);
+	if (device->threaded)
+		pthread_cond_broadcast(&device->changed);
 }
 
-int dca__pool_op_failed(struct dca_pool *pool, const char *op, int ret)
+void dca__device_sleep(struct device *device)
+{
+	CHECK(device->threaded);
+	pthread_cond_wait(&device->changed, &device->lock);
+}
+
+void dca__op_begin(struct device *device)
+{
+	device->ops_running++;
+	device_unlock(device);
+}
+
+void dca__op_end(struct device *device)
+{
+	device_lock(device);
+	device->ops_running--;
+	notify(device);
+}
+
+int dca__op_failed(struct device *device, const char *op, int ret)
 {
 	if (ret > 0)
 		ret = -EPROTO;
-	pool->stats.refused_backend++;
-	pool->stats.backend_error = ret;
-	dca__log(pool, DCA_LOG_WARNING, "%s: %s failed with errno %ld",
-		 pool->backend->name, op, -(long)ret);
+	device->stats.refused_backend++;
+	device->stats.backend_error = ret;
+	device_log(device, DCA_LOG_WARNING, "%s: %s failed with errno %ld",
+		   device->backend->name, op, -(long)ret);
 	if (ret == -ENODEV)
-		dca__pool_lose(pool);
+		dca__device_lose(device);
 	return ret;
 }
 
-void dca__pool_lose(struct dca_pool *pool)
+void dca__job_await(struct device *device, const bool *running)
 {
-	if (pool->lost)
-		return;
-	pool->lost = true;
-	dca__log(pool, DCA_LOG_ERROR, "%s: the device is lost",
-		 pool->backend->name);
+	/* A child does not have the thread that would end the job. */
+	while (*running && !device->forked)
+		dca__device_sleep(device);
+}
 
-	/* Now every claim has to come to the pool, which refuses it. */
-	dca__caches_close(pool);
-	list_for_each(node, &pool->buffers.all) {
-		struct buffer *buffer = container_of(node, struct buffer, node);
+void dca__job_begin(struct device *device, bool *running)
+{
+	dca__job_await(device, running);
+	*running = true;
+	device->jobs_running++;
+}
 
-		dca__qp_to_slow_path(buffer->owner);
-		buffer->watch = NULL;
-	}
-	dca__waiters_tell_all(pool);
+void dca__job_end(struct device *device, bool *running)
+{
+	*running = false;
+	device->jobs_running--;
+	notify(device);
+}
+
+void dca__device_lose(struct device *device)
+{
+	if (!device->lost)
+		device_log(device, DCA_LOG_ERROR, "%s: the device is lost",
+			   device->backend->name);
+	device->lost = true;
 }
 
 /* The parent's hooks and threads are not the child's to use. */
-static void disown(struct dca_pool *pool, bool torn)
+static void disown(struct device *device, bool was_locked)
 {
-	pool->forked = true;
-	pool->torn = torn || pool->ops_running || pool->maintaining ||
-		     pool->resizer.busy;
-	pool->hooks = (struct hooks){ 0 };
-	pool->maintaining = pool->resizer.busy = false;
-	pthread_cond_init(&pool->changed, NULL);
-	dca__shards_reset(pool->shards);
-
-	if (pool->torn) {
-		pool->lost = true;
-		pool->waiters.queued = 0;
-	} else {
-		dca__pool_lose(pool);
-	}
+	device->forked = device->lost = true;
+	device->torn |= was_locked || device->ops_running ||
+			device->jobs_running;
+	device->hooks = (struct hooks){ 0 };
+	pthread_cond_init(&device->changed, NULL);
+	dca__shards_reset(device->shards);
 }
 
-void dca__pool_adopt(struct dca_pool *pool)
+void dca__device_adopt(struct device *device)
 {
-	bool torn = pthread_mutex_trylock(&pool->lock);
+	bool was_locked = pthread_mutex_trylock(&device->lock);
 
-	if (torn)
-		pthread_mutex_init(&pool->lock, NULL);
+	if (was_locked)
+		pthread_mutex_init(&device->lock, NULL);
 	else
-		pthread_mutex_unlock(&pool->lock);
-	disown(pool, torn || pool->torn);
+		pthread_mutex_unlock(&device->lock);
+	disown(device, was_locked);
 }
 
-int dca__pool_check_device(struct dca_pool *pool)
+int dca__device_check(struct device *device)
 {
-	if (!pool->forked && pool->pid != getpid())
-		disown(pool, false);
-	return pool->lost ? -ENODEV : 0;
+	/* Emulators do not wipe the shards, which is how a fork is first seen. */
+	if (!device->forked && device->pid != getpid())
+		disown(device, false);
+	return device->lost ? -ENODEV : 0;
 }

@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include <stdarg.h>
 #include <stdio.h>
 
-#include "../pool/pool.h"
+#include "hooks.h"
+
+static_assert(DCA_LOG_ERROR < DCA_LOG_WARNING &&
+		      DCA_LOG_WARNING < DCA_LOG_DEBUG,
+	      "a lower level matters more");
 
 /* When the queue is full, a problem takes the place of a routine line. */
 static struct log_line *line_for(struct hooks *hooks, enum dca_log_level level)
@@ -18,68 +21,64 @@ static struct log_line *line_for(struct hooks *hooks, enum dca_log_level level)
 	return NULL;
 }
 
-__attribute__((format(printf, 3, 0))) static void
-note_line(struct hooks *hooks, enum dca_log_level level, const char *format,
-	  va_list args)
+void dca__vlog(struct hooks *hooks, enum dca_log_level level,
+	       const char *format, va_list args)
 {
 	struct log_line *line = hooks->log ? line_for(hooks, level) : NULL;
 
 	if (!line)
 		return;
+	line->thread = this_thread();
 	line->level = level;
 	(void)vsnprintf(line->text, sizeof(line->text), format, args);
-	hooks->due = true;
 }
 
-void dca__log(struct dca_pool *pool, enum dca_log_level level,
-	      const char *format, ...)
+void dca__log(struct hooks *hooks, enum dca_log_level level, const char *format,
+	      ...)
 {
 	va_list args;
 
 	va_start(args, format);
-	note_line(&pool->hooks, level, format, args);
+	dca__vlog(hooks, level, format, args);
 	va_end(args);
 }
 
-void dca_mem_log(const struct dca_mem *mem, enum dca_log_level level,
-		 const char *format, ...)
+void dca__hooks_take(struct hooks *hooks, struct hooks *due)
 {
-	struct dca_pool *pool;
-	va_list args;
+	uintptr_t self = this_thread();
+	uint32_t kept = 0;
 
-	if (!mem || !format)
-		return;
-	pool = container_of(mem, struct mem, desc)->pool;
-	va_start(args, format);
-	pool_lock(pool);
-	note_line(&pool->hooks, level, format, args);
-	pool_unlock_quietly(pool);
-	va_end(args);
+	*due = (struct hooks){ .log = hooks->log,
+			       .wake = hooks->wake,
+			       .context = hooks->context };
+	for (uint32_t i = 0; i < hooks->line_count; i++) {
+		if (hooks->lines[i].thread == self)
+			due->lines[due->line_count++] = hooks->lines[i];
+		else
+			hooks->lines[kept++] = hooks->lines[i];
+	}
+	hooks->line_count = kept;
+	if (due->line_count) {
+		due->lines_dropped = hooks->lines_dropped;
+		hooks->lines_dropped = 0;
+	}
+	if (hooks->waking_thread == self) {
+		due->waking_thread = self;
+		hooks->waking_thread = 0;
+	}
 }
 
-void dca__wake(struct dca_pool *pool)
+void dca__hooks_run(const struct hooks *due)
 {
-	if (pool->hooks.wake)
-		pool->hooks.due = pool->hooks.wake_due = true;
-}
-
-void dca__hooks_unlock_and_run(struct dca_pool *pool)
-{
-	struct hooks hooks = pool->hooks;
 	char summary[LOG_LINE_SIZE];
 
-	pool->hooks.due = pool->hooks.wake_due = false;
-	pool->hooks.line_count = pool->hooks.lines_dropped = 0;
-	pool_unlock_quietly(pool);
-
-	for (uint32_t i = 0; i < hooks.line_count; i++)
-		hooks.log(hooks.context, hooks.lines[i].level,
-			  hooks.lines[i].text);
-	if (hooks.lines_dropped) {
+	for (uint32_t i = 0; i < due->line_count; i++)
+		due->log(due->context, due->lines[i].level, due->lines[i].text);
+	if (due->lines_dropped) {
 		(void)snprintf(summary, sizeof(summary),
-			       "%u more lines dropped", hooks.lines_dropped);
-		hooks.log(hooks.context, DCA_LOG_DEBUG, summary);
+			       "%u more lines dropped", due->lines_dropped);
+		due->log(due->context, DCA_LOG_DEBUG, summary);
 	}
-	if (hooks.wake_due)
-		hooks.wake(hooks.context);
+	if (due->waking_thread)
+		due->wake(due->context);
 }

@@ -6,8 +6,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "../base/pages.h"
 #include "../base/poison.h"
-#include "../pool/pool.h"
 #include "mapping.h"
 
 /* Kernel ABI that libc leaves to libnuma and to the kernel's own headers. */
@@ -16,35 +16,6 @@
 #define MAP_2MB_PAGES (MAP_HUGETLB | 21 << 26)
 
 #define LONG_BITS (sizeof(long) * CHAR_BIT)
-
-size_t dca__system_page_size(void)
-{
-	return (size_t)sysconf(_SC_PAGESIZE);
-}
-
-static char *map(size_t length, int flags)
-{
-	void *addr = mmap(NULL, length, PROT_READ | PROT_WRITE,
-			  MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
-
-	return addr == MAP_FAILED ? NULL : addr;
-}
-
-void *dca__map_aligned(size_t length, size_t alignment)
-{
-	size_t slack = (size_t)sub_or_zero(alignment, dca__system_page_size());
-	char *addr = map(length + slack, 0);
-	size_t before;
-
-	if (!addr || !slack)
-		return addr;
-	before = -(uintptr_t)addr & (alignment - 1);
-	if (before)
-		munmap(addr, before);
-	if (before < slack)
-		munmap(addr + before + length, slack - before);
-	return addr + before;
-}
 
 static int prefer_node(void *addr, size_t length, uint32_t node)
 {
@@ -66,7 +37,7 @@ int dca__numa_probe(uint32_t node)
 
 	if (node >= MAX_NUMA_NODES)
 		return -EINVAL;
-	probe = map(length, 0);
+	probe = dca__map(length, 0);
 	if (!probe)
 		return 0;
 	ret = prefer_node(probe, length, node);
@@ -121,7 +92,7 @@ static bool fault_in(char *page)
 
 static char *map_hugetlb(size_t length, const struct pool_config *config)
 {
-	char *addr = prepare(map(length, MAP_2MB_PAGES), length, config);
+	char *addr = prepare(dca__map(length, MAP_2MB_PAGES), length, config);
 
 	for (size_t done = 0; addr && done < length; done += HUGE_PAGE_SIZE) {
 		if (!fault_in(addr + done)) {
@@ -141,67 +112,69 @@ static char *map_plain(size_t length, const struct pool_config *config)
 	return prepare(dca__map_aligned(length, alignment), length, config);
 }
 
-static void map_huge(struct mem *mem, const struct pool_config *config)
+static void map_huge(struct region *region, const struct pool_config *config)
 {
-	struct dca_mem *desc = &mem->desc;
+	struct dca_mem *desc = &region->desc;
 
 	desc->addr = map_hugetlb(desc->length, config);
 	if (desc->addr) {
-		mem->backing = BACKING_HUGETLB;
+		region->backing = BACKING_HUGETLB;
 		return;
 	}
 	desc->addr = map_plain(desc->length, config);
 	if (desc->addr && !madvise(desc->addr, desc->length, MADV_HUGEPAGE) &&
 	    thp_is_enabled())
-		mem->backing = BACKING_THP;
+		region->backing = BACKING_THP;
 }
 
-static int map_from_backend(struct mem *mem)
+static int map_from_backend(struct region *region)
 {
-	struct dca_backend *backend = mem->pool->backend;
-	struct dca_mem *desc = &mem->desc;
+	struct dca_backend *backend = region->device->backend;
+	struct dca_mem *desc = &region->desc;
 	int ret = backend->ops.map_mem(backend->priv, desc);
 
 	if (ret)
 		return ret;
-	mem->backing = BACKING_BACKEND;
+	region->backing = BACKING_BACKEND;
 	if (!desc->addr || (uintptr_t)desc->addr % DCA_PAGE_SIZE) {
-		dca_mem_log(desc, DCA_LOG_ERROR,
-			    "%s supplied memory that starts no page",
-			    backend->name);
-		dca__mem_unmap(mem);
+		device_lock(region->device);
+		device_log(region->device, DCA_LOG_ERROR,
+			   "%s supplied memory that starts no page",
+			   backend->name);
+		device_unlock(region->device);
+		dca__region_unmap(region);
 		return -EINVAL;
 	}
-	if (mem->pool->config.flags & DCA_POOL_SCRUB)
+	if (region->device->config.flags & DCA_POOL_SCRUB)
 		memset(desc->addr, 0, desc->length);
 	return 0;
 }
 
-int dca__mem_map(struct mem *mem)
+int dca__region_map(struct region *region)
 {
-	const struct pool_config *config = &mem->pool->config;
-	struct dca_mem *desc = &mem->desc;
+	const struct pool_config *config = &region->device->config;
+	struct dca_mem *desc = &region->desc;
 
-	if (mem->pool->backend->ops.map_mem)
-		return map_from_backend(mem);
+	if (region->device->backend->ops.map_mem)
+		return map_from_backend(region);
 
 	if (config->flags & DCA_POOL_HUGE_PAGES)
-		map_huge(mem, config);
+		map_huge(region, config);
 	else
 		desc->addr = map_plain(desc->length, config);
 	return desc->addr ? 0 : -ENOMEM;
 }
 
-void dca__mem_unmap(struct mem *mem)
+void dca__region_unmap(struct region *region)
 {
-	struct dca_backend *backend = mem->pool->backend;
+	struct dca_backend *backend = region->device->backend;
 
 	/* The child never had the range, and may have put its own there. */
-	if (mem->pool->forked)
+	if (region->device->forked)
 		return;
-	unpoison(mem->desc.addr, mem->desc.length);
-	if (mem->backing == BACKING_BACKEND)
-		backend->ops.unmap_mem(backend->priv, &mem->desc);
+	unpoison(region->desc.addr, region->desc.length);
+	if (region->backing == BACKING_BACKEND)
+		backend->ops.unmap_mem(backend->priv, &region->desc);
 	else
-		munmap(mem->desc.addr, mem->desc.length);
+		munmap(region->desc.addr, region->desc.length);
 }

@@ -1,22 +1,32 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Anonymous memory from the system: aligned, huge, or on one NUMA node. */
+/* The memory of a mem: from the backend, or huge, or on one NUMA node. */
 #ifndef DCA_CORE_MAPPING_H
 #define DCA_CORE_MAPPING_H
 
-#include "../base/util.h"
+#include "device.h"
 
 #define HUGE_PAGE_SIZE (2U << 20)
 
-struct mem;
+enum backing {
+	BACKING_SMALL,
+	BACKING_THP,
+	BACKING_HUGETLB,
+	BACKING_BACKEND,
+	BACKINGS
+};
 
-size_t dca__system_page_size(void);
-/* Zeroed memory on a multiple of @alignment, a power of two; or NULL. */
-void *dca__map_aligned(size_t length, size_t alignment);
+/* A mem as the backend knows it. It is constant once it is registered. */
+struct region {
+	struct dca_mem desc;
+	struct device *device;
+	enum backing backing;
+};
+
 /* 0 if memory can prefer @node; -EPERM if no policy may be set at all. */
 int dca__numa_probe(uint32_t node);
 
 /* These may call the backend, so the pool's lock must not be held. */
-int dca__mem_map(struct mem *mem);
-void dca__mem_unmap(struct mem *mem);
+int dca__region_map(struct region *region);
+void dca__region_unmap(struct region *region);
 
 #endif

@@ -3,12 +3,14 @@
  * Who may have how many pages: the cap, the control reserve and the cap of each
  * destination. Cached buffers and what is held for waiters are charged too.
  */
-#ifndef DCA_CORE_QUOTA_H
-#define DCA_CORE_QUOTA_H
+#ifndef DCA_CORE_ACCOUNT_H
+#define DCA_CORE_ACCOUNT_H
 
 #include "../base/util.h"
 
-struct quota {
+struct heap;
+
+struct charges {
 	uint64_t pages;
 	uint64_t bulk_pages; /* those not charged to control QPs */
 };
@@ -20,18 +22,15 @@ struct account {
 };
 
 /* The most pages that could ever be charged at once. */
-uint64_t dca__quota_limit(const struct dca_pool *pool, bool control,
-			  bool has_dest);
-bool dca__quota_fits_pool(const struct dca_pool *pool, struct account account,
-			  uint64_t pages);
-bool dca__quota_fits_dest(const struct dca_pool *pool, struct account account,
-			  uint64_t pages);
-/* May @qp, or a lease if that is NULL, have @pages more now? 0 or -EAGAIN. */
-int dca__quota_admit(struct dca_pool *pool, const struct dca_qp *qp,
-		     uint64_t pages);
-void dca__quota_charge(struct dca_pool *pool, struct account account,
-		       uint64_t pages);
-void dca__quota_refund(struct dca_pool *pool, struct account account,
-		       uint64_t pages);
+uint64_t dca__account_limit(const struct heap *heap, bool control,
+			    bool has_dest);
+bool dca__account_fits_pool(const struct heap *heap, struct account account,
+			    uint64_t pages);
+bool dca__account_fits_dest(const struct heap *heap, struct account account,
+			    uint64_t pages);
+void dca__account_charge(struct heap *heap, struct account account,
+			 uint64_t pages);
+void dca__account_refund(struct heap *heap, struct account account,
+			 uint64_t pages);
 
 #endif

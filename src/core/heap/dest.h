@@ -6,42 +6,47 @@
 #include <libdca/stats.h>
 
 #include "../base/hash.h"
-#include "../base/list.h"
+#include "../base/table.h"
 
+/* It lives while a QP names it. The pool's lock guards it. */
 struct dest {
 	struct hash_node node;
 	uint8_t gid[DCA_GID_SIZE];
 	uint32_t index;
 	uint32_t qps;
 	uint64_t pages;
+	struct list refunded_node;
+
+	/* The waiting queue's own. */
 	struct list parked; /* waiters that this destination's cap holds back */
 	struct dca_qp *recalled; /* the one of them that is back in line */
 };
 
-struct dest_entry {
-	struct dest *dest;
-	uint32_t next_unused;
-};
-
 struct dests {
 	struct hash by_gid;
-	struct dest_entry *by_index;
-	uint32_t room;
-	uint32_t indexes; /* ever given out */
-	uint32_t first_unused; /* or DCA_NO_DEST */
+	struct table by_index;
+	/* Those with parked waiters and a refund that the queue has not seen. */
+	struct list refunded;
 };
-
-struct layout;
 
 void dca__dests_init(struct dests *dests);
 void dca__dests_free(struct dests *dests);
-void dca__dests_recall_all(struct dca_pool *pool);
-/*
- * Takes a reference for a QP of @layout, if such a QP can fit. No GID gives
- * NULL, which can be put too.
- */
-int dca__dest_get(const struct layout *layout, const uint8_t *gid,
-		  struct dest **dest);
-void dca__dest_put(struct dca_pool *pool, struct dest *dest);
+struct dest *dca__dest_find(const struct dests *dests, const uint8_t *gid);
+/* Takes a reference. No GID gives NULL, which can be put too. */
+int dca__dest_get(struct dests *dests, const uint8_t *gid, struct dest **dest);
+void dca__dest_put(struct dests *dests, struct dest *dest);
+/* NULL and all zeros name no destination. */
+bool dca__gid_is_set(const uint8_t *gid);
+
+static inline struct dest *dest_at(const struct dests *dests, uint32_t index)
+{
+	return table_record(&dests->by_index, struct dest, index);
+}
+
+static inline void dests_note_refund(struct dests *dests, struct dest *dest)
+{
+	if (!list_empty(&dest->parked))
+		list_move_tail(&dests->refunded, &dest->refunded_node);
+}
 
 #endif

@@ -1,12 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include <string.h>
 
-#include "../pool/pool.h"
-#include "extents.h"
+#include "heap.h"
 
 #define MIN_ROOM 4U
 
-int dca__extents_reserve(struct dca_pool *pool, struct extents *extents,
+int dca__extents_reserve(struct heap *heap, struct extents *extents,
 			 uint32_t more)
 {
 	struct extents larger = { .count = extents->count };
@@ -15,24 +14,24 @@ int dca__extents_reserve(struct dca_pool *pool, struct extents *extents,
 		return 0;
 	larger.room =
 		max_u32(MIN_ROOM, 1U << log2_round_up(larger.count + more));
-	larger.items = dca__record_get(&pool->records,
+	larger.items = dca__record_get(&heap->records,
 				       larger.room * sizeof(*larger.items));
 	if (!larger.items)
 		return -ENOMEM;
 	if (larger.count)
 		memcpy(larger.items, extents->items,
 		       larger.count * sizeof(*larger.items));
-	dca__extents_free(pool, extents);
+	dca__extents_free(heap, extents);
 	*extents = larger;
 	return 0;
 }
 
-int dca__extents_take(struct dca_pool *pool, struct extents *extents,
+int dca__extents_take(struct heap *heap, struct extents *extents,
 		      struct mem *mem, uint32_t first, uint32_t pages)
 {
 	struct extent *extent;
 
-	if (dca__extents_reserve(pool, extents, 1))
+	if (dca__extents_reserve(heap, extents, 1))
 		return -ENOMEM;
 	extent = &extents->items[extents->count];
 	*extent = dca__mem_take(mem, first, pages);
@@ -41,14 +40,14 @@ int dca__extents_take(struct dca_pool *pool, struct extents *extents,
 	return 0;
 }
 
-void dca__extents_free(struct dca_pool *pool, struct extents *extents)
+void dca__extents_free(struct heap *heap, struct extents *extents)
 {
-	dca__record_put(&pool->records, extents->items,
+	dca__record_put(&heap->records, extents->items,
 			extents->room * sizeof(*extents->items));
 	*extents = (struct extents){ 0 };
 }
 
-void dca__extents_undo(struct dca_pool *pool, struct extents *extents)
+void dca__extents_undo(struct heap *heap, struct extents *extents)
 {
 	for (uint32_t i = 0; i < extents->count; i++) {
 		struct extent *extent = &extents->items[i];
@@ -57,7 +56,7 @@ void dca__extents_undo(struct dca_pool *pool, struct extents *extents)
 			      mem_page_of(extent->mem, extent->addr),
 			      extent->pages);
 	}
-	dca__extents_free(pool, extents);
+	dca__extents_free(heap, extents);
 }
 
 const struct extent *dca__extents_find(const struct extents *extents,

@@ -12,15 +12,15 @@ struct extents {
 };
 
 /* Makes room for @more, so that appending them cannot fail. */
-int dca__extents_reserve(struct dca_pool *pool, struct extents *extents,
+int dca__extents_reserve(struct heap *heap, struct extents *extents,
 			 uint32_t more);
 /* Takes free pages of @mem, and appends them. */
-int dca__extents_take(struct dca_pool *pool, struct extents *extents,
+int dca__extents_take(struct heap *heap, struct extents *extents,
 		      struct mem *mem, uint32_t first, uint32_t pages);
 /* Frees the list alone. */
-void dca__extents_free(struct dca_pool *pool, struct extents *extents);
+void dca__extents_free(struct heap *heap, struct extents *extents);
 /* Frees the list, and its pages, which nobody has used. */
-void dca__extents_undo(struct dca_pool *pool, struct extents *extents);
+void dca__extents_undo(struct heap *heap, struct extents *extents);
 /* The extent that holds a page of the buffer. Needs no lock of its own. */
 const struct extent *dca__extents_find(const struct extents *extents,
 				       uint32_t page);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include <stdlib.h>
 
-#include "../pool/pool.h"
+#include "heap.h"
 
 void dca__mems_init(struct mems *mems)
 {
@@ -17,9 +17,9 @@ void dca__mems_free(struct mems *mems)
 	dca__hash_free(&mems->by_key);
 }
 
-void dca__mems_age(struct dca_pool *pool, uint64_t now_ns)
+void dca__mems_age(struct heap *heap, uint64_t now_ns)
 {
-	struct mems *mems = &pool->mems;
+	struct mems *mems = &heap->mems;
 
 	list_for_each_safe(node, &mems->emptied) {
 		container_of(node, struct mem, node)->empty_since_ns = now_ns;
@@ -28,7 +28,7 @@ void dca__mems_age(struct dca_pool *pool, uint64_t now_ns)
 	list_for_each_safe(node, &mems->idle) {
 		struct mem *mem = container_of(node, struct mem, node);
 
-		if (now_ns - mem->empty_since_ns < pool->config.idle_ns)
+		if (now_ns - mem->empty_since_ns < heap->device->config.idle_ns)
 			break;
 		list_remove(node);
 		mem->expired = true;
@@ -36,12 +36,12 @@ void dca__mems_age(struct dca_pool *pool, uint64_t now_ns)
 	}
 }
 
-struct mem *dca__mem_new(struct dca_pool *pool, uint32_t pages)
+struct mem *dca__mem_new(struct heap *heap, uint32_t pages)
 {
 	struct mem *mem;
 
-	if (dca__memtable_reserve(&pool->mems.live) ||
-	    dca__hash_reserve(&pool->mems.by_key))
+	if (dca__memtable_reserve(&heap->mems.live) ||
+	    dca__hash_reserve(&heap->mems.by_key))
 		return NULL;
 	mem = calloc(1, sizeof(*mem) + pages * sizeof(mem->page_refs[0]));
 	if (!mem)
@@ -51,10 +51,11 @@ struct mem *dca__mem_new(struct dca_pool *pool, uint32_t pages)
 		return NULL;
 	}
 
-	mem->desc.struct_size = sizeof(mem->desc);
-	mem->desc.length = (size_t)bytes_in(pages);
-	mem->desc.key = backend_new_key(pool->backend);
-	mem->pool = pool;
+	mem->region.desc.struct_size = sizeof(mem->region.desc);
+	mem->region.desc.length = (size_t)bytes_in(pages);
+	mem->region.desc.key = backend_new_key(heap->device->backend);
+	mem->region.device = heap->device;
+	mem->heap = heap;
 	list_init(&mem->node);
 	return mem;
 }
@@ -65,9 +66,9 @@ void dca__mem_free(struct mem *mem)
 	free(mem);
 }
 
-struct mem *dca__mem_find(struct dca_pool *pool, uint64_t key)
+struct mem *dca__mem_find(struct heap *heap, uint64_t key)
 {
-	struct hash_node *node = dca__hash_find(&pool->mems.by_key, &key);
+	struct hash_node *node = dca__hash_find(&heap->mems.by_key, &key);
 
 	return node ? container_of(node, struct mem, key_node) : NULL;
 }
@@ -78,7 +79,7 @@ void dca__mem_rank(struct mem *mem)
 	uint32_t size = rank_of_size(mem->map.pages);
 	bool empty = mem_is_empty(mem);
 	/* One unit serves one kind of lease; a larger mem, one at each end. */
-	bool roomy = mem->map.pages > mem->pool->config.unit_pages;
+	bool roomy = mem->map.pages > mem->heap->device->config.unit_pages;
 	struct ranks ranks = { {
 		[RANK_RUN] = run,
 		[RANK_RUN_IF_USED] = empty ? 0 : run,
@@ -89,13 +90,13 @@ void dca__mem_rank(struct mem *mem)
 	} };
 
 	if (mem->state == MEM_LIVE)
-		dca__memtable_rank(&mem->pool->mems.live, mem, &ranks);
+		dca__memtable_rank(&mem->heap->mems.live, mem, &ranks);
 }
 
 /* Every change to a mem lies between uncount() and count(). */
 static void uncount(struct mem *mem)
 {
-	struct mems *mems = &mem->pool->mems;
+	struct mems *mems = &mem->heap->mems;
 
 	if (mem->state != MEM_LIVE)
 		return;
@@ -110,7 +111,7 @@ static void uncount(struct mem *mem)
 
 static void count(struct mem *mem)
 {
-	struct mems *mems = &mem->pool->mems;
+	struct mems *mems = &mem->heap->mems;
 
 	if (mem->state != MEM_LIVE)
 		return;
@@ -125,11 +126,11 @@ static void count(struct mem *mem)
 
 void dca__mem_enlist(struct mem *mem)
 {
-	struct mems *mems = &mem->pool->mems;
+	struct mems *mems = &mem->heap->mems;
 
 	mem->state = MEM_LIVE;
 	mems->registered_pages += mem->map.pages;
-	mems->pages_by_backing[mem->backing] += mem->map.pages;
+	mems->pages_by_backing[mem->region.backing] += mem->map.pages;
 	mems->live_pages += mem->map.pages;
 	dca__memtable_add(&mems->live, mem);
 	count(mem);
@@ -137,7 +138,7 @@ void dca__mem_enlist(struct mem *mem)
 
 void dca__mem_withdraw(struct mem *mem)
 {
-	struct mems *mems = &mem->pool->mems;
+	struct mems *mems = &mem->heap->mems;
 
 	uncount(mem);
 	dca__memtable_remove(&mems->live, mem);
@@ -149,25 +150,25 @@ void dca__mem_withdraw(struct mem *mem)
 
 void dca__mem_delist(struct mem *mem)
 {
-	struct mems *mems = &mem->pool->mems;
+	struct mems *mems = &mem->heap->mems;
 
 	list_remove(&mem->node);
 	mems->stale_count--;
 	mems->registered_pages -= mem->map.pages;
-	mems->pages_by_backing[mem->backing] -= mem->map.pages;
+	mems->pages_by_backing[mem->region.backing] -= mem->map.pages;
 }
 
 struct extent dca__mem_take(struct mem *mem, uint32_t first, uint32_t pages)
 {
 	uncount(mem);
 	dca__pagemap_mark(&mem->map, first, pages, false);
-	mem->pool->mems.taken_pages += pages;
+	mem->heap->mems.taken_pages += pages;
 	count(mem);
 
 	return (struct extent){
-		.addr = (char *)mem->desc.addr + bytes_in(first),
+		.addr = mem_addr(mem, (size_t)bytes_in(first)),
 		/* A device may hand out pages before reg_mem has returned. */
-		.lkey = mem->state == MEM_PENDING ? 0 : mem->desc.lkey,
+		.lkey = mem->state == MEM_PENDING ? 0 : mem->region.desc.lkey,
 		.mem = mem,
 		.pages = pages,
 	};
@@ -177,6 +178,6 @@ void dca__mem_give(struct mem *mem, uint32_t first, uint32_t pages)
 {
 	uncount(mem);
 	dca__pagemap_mark(&mem->map, first, pages, true);
-	mem->pool->mems.taken_pages -= pages;
+	mem->heap->mems.taken_pages -= pages;
 	count(mem);
 }

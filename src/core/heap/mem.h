@@ -3,10 +3,8 @@
 #ifndef DCA_CORE_MEM_H
 #define DCA_CORE_MEM_H
 
-#include <libdca/backend.h>
-
 #include "../base/hash.h"
-#include "../base/list.h"
+#include "../device/mapping.h"
 #include "memtable.h"
 #include "pagemap.h"
 
@@ -17,17 +15,12 @@ enum mem_state {
 	MEM_ORPHAN, /* out of service, with no registration to undo */
 };
 
-enum mem_backing {
-	BACKING_SMALL,
-	BACKING_THP,
-	BACKING_HUGETLB,
-	BACKING_BACKEND,
-	BACKINGS
-};
+struct heap;
 
+/* The pool's lock guards all but @region, which a send reads without it. */
 struct mem {
-	struct dca_mem desc;
-	struct dca_pool *pool;
+	struct region region;
+	struct heap *heap;
 	struct pagemap map;
 	struct hash_node key_node;
 	struct list node; /* on the emptied, idle or stale list */
@@ -36,11 +29,14 @@ struct mem {
 	uint32_t slabs; /* of small leases */
 	uint32_t large_leases;
 	enum mem_state state;
-	enum mem_backing backing;
 	bool expired;
 	uint8_t page_refs[]; /* sparse slots on each page */
 };
 
+/*
+ * registered_pages = free_pages + taken_pages + the free pages of stale mems.
+ * An empty live mem is on @emptied, then on @idle, and then is expired.
+ */
 struct mems {
 	struct memtable live;
 	struct hash by_key; /* every mem, whatever its state */
@@ -71,10 +67,14 @@ static inline bool mem_is_empty(const struct mem *mem)
 	return mem->map.free_pages == mem->map.pages;
 }
 
+static inline char *mem_addr(const struct mem *mem, size_t offset)
+{
+	return (char *)mem->region.desc.addr + offset;
+}
+
 static inline uint32_t mem_page_of(const struct mem *mem, const char *addr)
 {
-	return (uint32_t)((size_t)(addr - (char *)mem->desc.addr) /
-			  DCA_PAGE_SIZE);
+	return (uint32_t)((size_t)(addr - mem_addr(mem, 0)) / DCA_PAGE_SIZE);
 }
 
 static inline uint32_t mems_count(const struct mems *mems)
@@ -85,12 +85,12 @@ static inline uint32_t mems_count(const struct mems *mems)
 void dca__mems_init(struct mems *mems);
 void dca__mems_free(struct mems *mems);
 /* Starts the idleness of emptied mems, and expires those idle long enough. */
-void dca__mems_age(struct dca_pool *pool, uint64_t now_ns);
+void dca__mems_age(struct heap *heap, uint64_t now_ns);
 
 /* An unmapped, pending mem. The next mem to be enlisted is sure of room. */
-struct mem *dca__mem_new(struct dca_pool *pool, uint32_t pages);
+struct mem *dca__mem_new(struct heap *heap, uint32_t pages);
 void dca__mem_free(struct mem *mem);
-struct mem *dca__mem_find(struct dca_pool *pool, uint64_t key);
+struct mem *dca__mem_find(struct heap *heap, uint64_t key);
 /* Pending to live, live to stale, and stale to gone but for its key. */
 void dca__mem_enlist(struct mem *mem);
 void dca__mem_withdraw(struct mem *mem);

@@ -24,6 +24,7 @@ struct ranks {
 	uint32_t of[RANKS];
 };
 
+/* Each node of @tree has, for each rank, the greater of its two children's. */
 struct memtable {
 	struct mem **slots; /* NULL where a mem has left */
 	struct ranks *tree; /* node 1 is the root; each leaf is a slot */

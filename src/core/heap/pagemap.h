@@ -13,6 +13,7 @@ struct runs {
 	uint32_t at_start, at_end, longest;
 };
 
+/* Each node of @tree is the runs of its two children joined. */
 struct pagemap {
 	uint64_t *words; /* a set bit is a free page */
 	struct runs *tree; /* node 1 is the root; each leaf covers a word */

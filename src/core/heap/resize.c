@@ -2,9 +2,7 @@
 #include <inttypes.h>
 
 #include "../base/poison.h"
-#include "../device/mapping.h"
-#include "../pool/pool.h"
-#include "../pool/worker.h"
+#include "heap.h"
 
 /* A passing refusal costs nothing; after these, ever more claims are skipped. */
 #define FREE_FAILURES 3U
@@ -12,80 +10,44 @@
 /* A caller that retries this seldom needs no holding back. */
 #define BACKOFF_NS (100 * NS_PER_MS)
 
-int dca__resize_begin(struct dca_pool *pool)
+int dca__resize_begin(struct heap *heap)
 {
-	dca__pool_check_device(pool);
-	while (pool->resizer.busy)
-		dca__pool_sleep(pool);
-	pool->resizer.busy = true;
-	return pool->lost ? -ENODEV : 0;
+	dca__device_check(heap->device);
+	dca__job_begin(heap->device, &heap->resizer.busy);
+	return heap->device->lost ? -ENODEV : 0;
 }
 
-void dca__resize_end(struct dca_pool *pool)
+void dca__resize_end(struct heap *heap)
 {
-	pool->resizer.busy = false;
-	pool_notify(pool);
+	dca__job_end(heap->device, &heap->resizer.busy);
 }
 
-static uint64_t room(const struct dca_pool *pool, uint32_t fewer_mems,
+static uint64_t room(const struct heap *heap, uint32_t fewer_mems,
 		     uint64_t fewer_pages)
 {
-	const struct pool_config *config = &pool->config;
+	const struct pool_config *config = &heap->device->config;
 
-	if (mems_count(&pool->mems) - fewer_mems >= config->max_mems)
+	if (mems_count(&heap->mems) - fewer_mems >= config->max_mems)
 		return 0;
-	return min_u64(config->cap_pages - pool->mems.registered_pages +
+	return min_u64(config->cap_pages - heap->mems.registered_pages +
 			       fewer_pages,
 		       config->largest_mem_pages);
 }
 
-uint64_t dca__pool_room(const struct dca_pool *pool)
+uint64_t dca__heap_room(const struct heap *heap)
 {
-	return room(pool, 0, 0);
+	return room(heap, 0, 0);
 }
 
-uint64_t dca__pool_room_if_emptied(const struct dca_pool *pool)
+uint64_t dca__heap_room_if_emptied(const struct heap *heap)
 {
-	return room(pool, pool->mems.empty_count, pool->mems.empty_pages);
+	return room(heap, heap->mems.empty_count, heap->mems.empty_pages);
 }
 
-bool dca__pool_grows_freely(const struct dca_pool *pool)
+bool dca__heap_grows_freely(const struct heap *heap)
 {
-	return !pool_defers_growth(pool) && !pool->resizer.failures &&
-	       dca__pool_room(pool);
-}
-
-int dca__pool_refuse_growth(struct dca_pool *pool)
-{
-	uint64_t *refusals = &pool->stats.refused_mems;
-
-	if (mems_count(&pool->mems) < pool->config.max_mems)
-		return refuse(&pool->stats.refused_cap);
-	/* Ever more seldom, since callers retry. */
-	if (is_power_of_two(*refusals + 1))
-		dca__log(pool, DCA_LOG_WARNING,
-			 "cannot grow past the limit of %" PRIu32
-			 " mems; use a larger unit",
-			 pool->config.max_mems);
-	return refuse(refusals);
-}
-
-void dca__pool_ask_maintain(struct dca_pool *pool)
-{
-	if (pool->resizer.maintain_asked)
-		return;
-	pool->resizer.maintain_asked = true;
-	if (pool->worker)
-		dca__worker_kick(pool->worker);
-	else
-		dca__wake(pool);
-}
-
-void dca__pool_watch_headroom(struct dca_pool *pool)
-{
-	if (2 * pool->mems.free_pages < pool->config.headroom_pages &&
-	    !pool->resizer.failures && dca__pool_room(pool))
-		dca__pool_ask_maintain(pool);
+	return !pool_flag(heap->device, DCA_POOL_DEFERRED_GROWTH) &&
+	       !heap->resizer.failures && dca__heap_room(heap);
 }
 
 static void start_backoff(struct resizer *resizer, uint64_t pages)
@@ -105,8 +67,10 @@ static void end_backoff(struct resizer *resizer)
 	resizer->failures = resizer->skips_left = 0;
 }
 
-static bool backs_off(struct resizer *resizer, uint64_t pages)
+bool dca__heap_backs_off(struct heap *heap, uint64_t pages)
 {
+	struct resizer *resizer = &heap->resizer;
+
 	if (!resizer->skips_left || pages < resizer->refused_pages ||
 	    monotonic_ns() - resizer->refused_at_ns > BACKOFF_NS)
 		return false;
@@ -114,58 +78,59 @@ static bool backs_off(struct resizer *resizer, uint64_t pages)
 	return true;
 }
 
-static int map_mem(struct dca_pool *pool, struct mem *mem)
+static int map_mem(struct heap *heap, struct mem *mem)
 {
 	int ret;
 
-	dca__pool_op_begin(pool);
-	ret = dca__mem_map(mem);
-	dca__pool_op_end(pool);
+	dca__op_begin(heap->device);
+	ret = dca__region_map(&mem->region);
+	dca__op_end(heap->device);
 	if (!ret)
 		return 0;
 
-	pool->stats.refused_map++;
-	dca__log(pool, DCA_LOG_WARNING, "cannot map %zu bytes: errno %ld",
-		 mem->desc.length, -(long)ret);
+	heap->device->stats.refused_map++;
+	device_log(heap->device, DCA_LOG_WARNING,
+		   "cannot map %zu bytes: errno %ld", mem->region.desc.length,
+		   -(long)ret);
 	if (ret == -ENODEV)
-		dca__pool_lose(pool);
+		dca__device_lose(heap->device);
 	return ret;
 }
 
-static int register_mem(struct dca_pool *pool, struct mem *mem)
+static int register_mem(struct heap *heap, struct mem *mem)
 {
-	struct dca_backend *backend = pool->backend;
+	struct dca_backend *backend = heap->device->backend;
 	uint64_t start_ns, took_ns;
 	int ret;
 
-	if (pool->lost)
+	if (heap->device->lost)
 		return -ENODEV;
-	dca__pool_op_begin(pool);
+	dca__op_begin(heap->device);
 	start_ns = monotonic_ns();
-	ret = backend->ops.reg_mem(backend->priv, &mem->desc);
+	ret = backend->ops.reg_mem(backend->priv, &mem->region.desc);
 	took_ns = monotonic_ns() - start_ns;
-	if (!ret && !backend_places_pages(backend))
-		poison(mem->desc.addr, mem->desc.length);
-	dca__pool_op_end(pool);
+	if (!ret && heap->owns_free_pages)
+		poison(mem->region.desc.addr, mem->region.desc.length);
+	dca__op_end(heap->device);
 
-	pool->stats.slowest_reg_ns =
-		max_u64(pool->stats.slowest_reg_ns, took_ns);
-	return ret ? dca__pool_op_failed(pool, "reg_mem", ret) : 0;
+	heap->device->stats.slowest_reg_ns =
+		max_u64(heap->device->stats.slowest_reg_ns, took_ns);
+	return ret ? dca__op_failed(heap->device, "reg_mem", ret) : 0;
 }
 
-static void discard_mem(struct dca_pool *pool, struct mem *mem)
+static void discard_mem(struct heap *heap, struct mem *mem)
 {
-	dca__hash_remove(&pool->mems.by_key, &mem->key_node);
-	dca__pool_op_begin(pool);
-	dca__mem_unmap(mem);
+	dca__hash_remove(&heap->mems.by_key, &mem->key_node);
+	dca__op_begin(heap->device);
+	dca__region_unmap(&mem->region);
 	dca__mem_free(mem);
-	dca__pool_op_end(pool);
+	dca__op_end(heap->device);
 }
 
-static void abandon_mem(struct dca_pool *pool, struct mem *mem)
+static void abandon_mem(struct heap *heap, struct mem *mem)
 {
 	if (mem_is_empty(mem)) {
-		discard_mem(pool, mem);
+		discard_mem(heap, mem);
 		return;
 	}
 	/* The device refused it, yet gave its pages to a QP. Keep it mapped. */
@@ -174,223 +139,82 @@ static void abandon_mem(struct dca_pool *pool, struct mem *mem)
 	mem->state = MEM_ORPHAN;
 }
 
-static int map_and_register(struct dca_pool *pool, struct mem *mem)
+static int map_and_register(struct heap *heap, struct mem *mem)
 {
-	int ret = map_mem(pool, mem);
+	int ret = map_mem(heap, mem);
 
 	if (ret) {
 		dca__mem_free(mem);
 		return ret;
 	}
 	/* A device may name the key as soon as it has the mem. */
-	dca__hash_add(&pool->mems.by_key, &mem->key_node, &mem->desc.key);
-	ret = register_mem(pool, mem);
+	dca__hash_add(&heap->mems.by_key, &mem->key_node,
+		      &mem->region.desc.key);
+	ret = register_mem(heap, mem);
 	if (ret)
-		abandon_mem(pool, mem);
+		abandon_mem(heap, mem);
 	return ret;
 }
 
-/* Gives false if a device that places pages has none to withdraw. */
-static bool release_an_empty_mem(struct dca_pool *pool)
+int dca__heap_add_mem(struct heap *heap, uint64_t pages)
 {
-	struct mem *mem = dca__memtable_newest(&pool->mems.live, RANK_EMPTY, 1);
+	struct dca_pool_stats *stats = &heap->device->stats;
+	struct mem *mem = dca__mem_new(heap, (uint32_t)pages);
 
-	if (backend_places_pages(pool->backend) &&
-	    dca__placer_withdraw(pool, 0, &mem) <= 0)
-		return false;
-	dca__pool_release_mem(pool, mem);
-	return true;
-}
-
-static int make_room(struct dca_pool *pool, uint64_t pages)
-{
-	while (dca__pool_room(pool) < pages && !pool->lost) {
-		if (dca__pool_room_if_emptied(pool) < pages ||
-		    !release_an_empty_mem(pool))
-			return dca__pool_refuse_growth(pool);
-	}
-	return pool->lost ? -ENODEV : 0;
-}
-
-int dca__pool_add_mem(struct dca_pool *pool, uint64_t pages)
-{
-	struct dca_pool_stats *stats = &pool->stats;
-	int ret = make_room(pool, pages);
-	struct mem *mem;
-
-	if (ret)
-		return ret;
-	mem = dca__mem_new(pool, (uint32_t)pages);
-	if (!mem || map_and_register(pool, mem)) {
-		start_backoff(&pool->resizer, pages);
-		return pool->lost ? -ENODEV : -ENOMEM;
+	CHECK(pages <= dca__heap_room(heap));
+	if (!mem || map_and_register(heap, mem)) {
+		start_backoff(&heap->resizer, pages);
+		return heap->device->lost ? -ENODEV : -ENOMEM;
 	}
 
 	dca__mem_enlist(mem);
-	end_backoff(&pool->resizer);
-	waiters_unblock(&pool->waiters);
+	end_backoff(&heap->resizer);
+	heap->has_more_room = true;
+	heap->resizer.mems_added++;
 	stats->growths++;
 	stats->peak_bytes = max_u64(stats->peak_bytes,
-				    bytes_in(pool->mems.registered_pages));
-	dca__log(pool, DCA_LOG_DEBUG, "registered mem %" PRIu64 " of %zu bytes",
-		 mem->desc.key, mem->desc.length);
+				    bytes_in(heap->mems.registered_pages));
+	device_log(heap->device, DCA_LOG_DEBUG,
+		   "registered mem %" PRIu64 " of %zu bytes",
+		   mem->region.desc.key, mem->region.desc.length);
 	return 0;
 }
 
-int dca__pool_grow_for(struct dca_pool *pool, uint64_t pages, uint64_t run)
+static int deregister_mem(struct heap *heap, struct mem *mem)
 {
-	struct resizer *resizer = &pool->resizer;
+	struct dca_backend *backend = heap->device->backend;
 	int ret;
 
-	if (pool_defers_growth(pool)) {
-		resizer->wanted_pages = max_u64(resizer->wanted_pages, pages);
-		resizer->wanted_run = max_u64(resizer->wanted_run, run);
-		dca__pool_ask_maintain(pool);
-		return refuse(&pool->stats.refused_deferred);
-	}
-	if (resizer->busy) {
-		dca__pool_sleep(pool);
-		return RETRY;
-	}
-	if (backs_off(resizer, pages)) {
-		pool->stats.refused_backoff++;
-		return -ENOMEM;
-	}
-
-	ret = dca__resize_begin(pool);
-	if (!ret)
-		ret = dca__pool_add_mem(pool, pages);
-	dca__resize_end(pool);
-	return ret ? ret : RETRY;
-}
-
-static int deregister_mem(struct dca_pool *pool, struct mem *mem)
-{
-	struct dca_backend *backend = pool->backend;
-	int ret;
-
-	if (pool->forked || mem->state == MEM_ORPHAN)
+	if (heap->device->forked || mem->state == MEM_ORPHAN)
 		return 0;
-	dca__pool_op_begin(pool);
-	unpoison(mem->desc.addr, mem->desc.length);
-	ret = backend->ops.dereg_mem(backend->priv, &mem->desc);
-	dca__pool_op_end(pool);
+	dca__op_begin(heap->device);
+	unpoison(mem->region.desc.addr, mem->region.desc.length);
+	ret = backend->ops.dereg_mem(backend->priv, &mem->region.desc);
+	dca__op_end(heap->device);
 	if (ret)
-		ret = dca__pool_op_failed(pool, "dereg_mem", ret);
+		ret = dca__op_failed(heap->device, "dereg_mem", ret);
 	/* A device that is gone touches no memory. */
-	return pool->lost ? 0 : ret;
+	return heap->device->lost ? 0 : ret;
 }
 
-int dca__pool_release_mem(struct dca_pool *pool, struct mem *mem)
+int dca__heap_release_mem(struct heap *heap, struct mem *mem)
 {
 	int ret;
 
 	if (mem->state == MEM_LIVE)
 		dca__mem_withdraw(mem);
-	ret = deregister_mem(pool, mem);
+	ret = deregister_mem(heap, mem);
 	if (ret)
 		return ret;
 
-	dca__log(pool, DCA_LOG_DEBUG, "released mem %" PRIu64 " of %zu bytes",
-		 mem->desc.key, mem->desc.length);
+	device_log(heap->device, DCA_LOG_DEBUG,
+		   "released mem %" PRIu64 " of %zu bytes",
+		   mem->region.desc.key, mem->region.desc.length);
 	dca__mem_delist(mem);
-	pool->stats.shrinks++;
-	end_backoff(&pool->resizer);
-	waiters_unblock(&pool->waiters);
-	dca__record_cache_free(&pool->records);
-	discard_mem(pool, mem);
+	heap->device->stats.shrinks++;
+	end_backoff(&heap->resizer);
+	heap->has_more_room = true;
+	dca__record_cache_free(&heap->records);
+	discard_mem(heap, mem);
 	return 0;
-}
-
-int dca__pool_fill_floor(struct dca_pool *pool)
-{
-	const struct pool_config *config = &pool->config;
-	int ret = 0;
-
-	while (!ret && pool->mems.registered_pages < config->floor_pages)
-		ret = dca__pool_add_mem(
-			pool, min_u64(config->floor_pages -
-					      pool->mems.registered_pages,
-				      config->largest_mem_pages));
-	return ret;
-}
-
-int dca__pool_shrink_step(struct dca_pool *pool, enum rank rank, uint64_t most,
-			  uint64_t reserved_size, uint64_t *key)
-{
-	struct mem *mem = dca__memtable_newest(&pool->mems.live, rank,
-					       rank_of_size(most));
-	int released = pool->mems.empty_count > 1 ? 2 : 1;
-	uint64_t its_key;
-	int ret;
-
-	if (!mem || bytes_in(pool_spare_pages(pool)) <= reserved_size)
-		return 0;
-	if (backend_places_pages(pool->backend)) {
-		released = dca__placer_withdraw(pool, reserved_size, &mem);
-		if (released <= 0)
-			return released;
-	}
-
-	its_key = mem->desc.key;
-	ret = dca__pool_release_mem(pool, mem);
-	if (pool->lost)
-		return -ENODEV;
-	if (ret)
-		return ret;
-	if (key)
-		*key = its_key;
-	return released;
-}
-
-int dca_pool_grow(struct dca_pool *pool, uint64_t size)
-{
-	uint64_t pages;
-	int ret;
-
-	if (!pool || !size)
-		return -EINVAL;
-	pages = round_up(pages_for(size), pool->config.unit_pages);
-	if (pages >
-	    min_u64(pool->config.cap_pages, pool->config.largest_mem_pages))
-		return -E2BIG;
-
-	pool_lock(pool);
-	ret = dca__resize_begin(pool);
-	if (!ret)
-		ret = pages > dca__pool_room(pool) ?
-			      dca__pool_refuse_growth(pool) :
-			      dca__pool_add_mem(pool, pages);
-	dca__resize_end(pool);
-	pool_unlock(pool);
-	return ret;
-}
-
-int dca_pool_shrink(struct dca_pool *pool, uint64_t reserved_size,
-		    uint64_t *key)
-{
-	int ret;
-
-	if (!pool)
-		return -EINVAL;
-
-	pool_lock(pool);
-	ret = dca__resize_begin(pool);
-	if (!ret) {
-		dca__pool_reclaim(pool, UINT64_MAX);
-		if (!pool->mems.empty_count &&
-		    pool->mems.live_pages > pool->config.floor_pages)
-			dca__caches_repack(pool);
-		ret = dca__pool_shrink_step(
-			pool, RANK_EMPTY,
-			sub_or_zero(pool->mems.live_pages,
-				    pool->config.floor_pages),
-			reserved_size, key);
-	}
-	/* A device names any mem it likes. If this fails, maintain retries. */
-	if (ret > 0)
-		dca__pool_fill_floor(pool);
-	dca__resize_end(pool);
-	pool_unlock(pool);
-	return ret;
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Growing and shrinking. One thread at a time resizes, between begin and end,
- * and drops the pool's lock for each backend op. So the cap needs no
+ * Registering and releasing mems. One thread at a time resizes, between begin
+ * and end, and drops the pool's lock for each backend op. So the cap needs no
  * reservations, and claims that need no growth are never held up.
  */
 #ifndef DCA_CORE_RESIZE_H
@@ -10,51 +10,36 @@
 #include "mem.h"
 
 struct resizer {
-	bool busy;
-	/* Back-off after refused registrations. */
+	bool busy; /* a thread is between begin and end */
+	/* Rises with each new mem, so that one who slept can tell. */
+	uint64_t mems_added;
+	/* Growths that the limit on mems stopped. */
+	uint64_t mem_limit_hits;
+	/* Back-off after registrations that were refused in a row. */
 	uint32_t failures;
 	uint32_t skips_left;
 	uint64_t refused_pages;
 	uint64_t refused_at_ns;
-	/* Deferred growth: the largest request refused, and the mem for it. */
-	uint64_t wanted_run;
-	uint64_t wanted_pages;
-	bool maintain_asked;
 };
 
 /* Waits for its turn. It must be ended even if it gives -ENODEV. */
-int dca__resize_begin(struct dca_pool *pool);
-void dca__resize_end(struct dca_pool *pool);
+int dca__resize_begin(struct heap *heap);
+void dca__resize_end(struct heap *heap);
 
 /* Pages that one more mem may have. */
-uint64_t dca__pool_room(const struct dca_pool *pool);
+uint64_t dca__heap_room(const struct heap *heap);
 /* The same, were every empty mem released first. */
-uint64_t dca__pool_room_if_emptied(const struct dca_pool *pool);
+uint64_t dca__heap_room_if_emptied(const struct heap *heap);
 /* Whether a claim may register a mem, and would probably succeed. */
-bool dca__pool_grows_freely(const struct dca_pool *pool);
-/* Counts a refusal for lack of room under the limit that caused it. */
-int dca__pool_refuse_growth(struct dca_pool *pool);
-void dca__pool_ask_maintain(struct dca_pool *pool);
-/* Asks for maintain once half of the headroom has gone. */
-void dca__pool_watch_headroom(struct dca_pool *pool);
-/*
- * Grows by @pages for a request of @run pages, unless growth is deferred or
- * backing off; or waits for the thread that is resizing. Gives RETRY or -errno.
- */
-int dca__pool_grow_for(struct dca_pool *pool, uint64_t pages, uint64_t run);
+bool dca__heap_grows_freely(const struct heap *heap);
+/* Whether to skip this try for a mem of @pages, after recent refusals. */
+bool dca__heap_backs_off(struct heap *heap, uint64_t pages);
 
 /* The rest is for the thread that is resizing. */
 
-/* Registers one mem, releasing empty ones first if there is no room. */
-int dca__pool_add_mem(struct dca_pool *pool, uint64_t pages);
+/* Registers one mem, for which there is room. */
+int dca__heap_add_mem(struct heap *heap, uint64_t pages);
 /* Deregisters and frees an empty mem, or leaves it stale. */
-int dca__pool_release_mem(struct dca_pool *pool, struct mem *mem);
-int dca__pool_fill_floor(struct dca_pool *pool);
-/*
- * Releases the newest mem of @rank that has at most @most pages; where the
- * device places pages, the one that it names. Returns as dca_pool_shrink().
- */
-int dca__pool_shrink_step(struct dca_pool *pool, enum rank rank, uint64_t most,
-			  uint64_t reserved_size, uint64_t *key);
+int dca__heap_release_mem(struct heap *heap, struct mem *mem);
 
 #endif

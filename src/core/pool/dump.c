@@ -3,7 +3,8 @@
 #include <stdlib.h>
 
 #include "../base/writer.h"
-#include "../qp/qp.h"
+#include "../qp/lending.h"
+#include "pool.h"
 #include "stats.h"
 
 #define WRITE_FIELD(writer, record, field) \
@@ -15,7 +16,7 @@ static void write_stats(struct writer *writer, const struct dca_pool *pool)
 
 	dca__write_record_begin(writer, "pool");
 	dca__write_string(writer, "name", pool->name);
-	dca__write_string(writer, "backend", pool->backend->name);
+	dca__write_string(writer, "backend", pool->device.backend->name);
 	WRITE_FIELD(writer, stats, unit_size);
 	WRITE_FIELD(writer, stats, idle_ns);
 	WRITE_FIELD(writer, stats, registered_bytes);
@@ -58,12 +59,12 @@ static void write_mem(struct writer *writer, const struct mem *mem)
 							"hugetlb", "backend" };
 
 	dca__write_record_begin(writer, NULL);
-	WRITE_FIELD(writer, mem->desc, key);
-	WRITE_FIELD(writer, mem->desc, length);
+	WRITE_FIELD(writer, mem->region.desc, key);
+	WRITE_FIELD(writer, mem->region.desc, length);
 	dca__write_number(writer, "free_bytes", bytes_in(mem->map.free_pages));
 	dca__write_string(writer, "state",
 			  mem->state == MEM_LIVE ? "live" : "stale");
-	dca__write_string(writer, "pages", backings[mem->backing]);
+	dca__write_string(writer, "pages", backings[mem->region.backing]);
 	dca__write_record_end(writer);
 }
 
@@ -120,14 +121,8 @@ static void write_qp(struct writer *writer, struct dca_qp *qp)
 static void write_qps(struct writer *writer, const struct qptable *table)
 {
 	dca__write_list_begin(writer, "qps");
-	for (uint32_t id = 0, left = table->count; left; id++) {
-		struct dca_qp *qp = qptable_at(table, id);
-
-		if (READ_ONCE(qp->path) != PATH_DEAD) {
-			write_qp(writer, qp);
-			left--;
-		}
-	}
+	table_for_each(id, &table->by_id)
+		write_qp(writer, qptable_at(table, id));
 	dca__write_list_end(writer);
 }
 
@@ -136,11 +131,9 @@ static void write_dests(struct writer *writer, const struct dests *dests)
 	char gid[INET6_ADDRSTRLEN];
 
 	dca__write_list_begin(writer, "dests");
-	for (uint32_t index = 0; index < dests->indexes; index++) {
-		const struct dest *dest = dests->by_index[index].dest;
+	table_for_each(index, &dests->by_index) {
+		const struct dest *dest = dest_at(dests, index);
 
-		if (!dest)
-			continue;
 		dca__write_record_begin(writer, NULL);
 		WRITE_FIELD(writer, *dest, index);
 		dca__write_string(writer, "gid",
@@ -174,34 +167,31 @@ static void write_line(struct writer *writer, const struct list *qps,
 
 static void write_waiters(struct writer *writer, const struct dca_pool *pool)
 {
-	const struct waiters *waiters = &pool->waiters;
+	const struct waiters *waiters = &pool->set.waiters;
 
 	dca__write_list_begin(writer, "waiters");
 	write_line(writer, &waiters->told, "told");
 	write_line(writer, &waiters->ready, "ready");
 	for (int kind = 0; kind < LINES; kind++)
 		write_line(writer, &waiters->lines[kind].qps, "queued");
-	for (uint32_t index = 0; index < pool->dests.indexes; index++) {
-		const struct dest *dest = pool->dests.by_index[index].dest;
-
-		if (dest)
-			write_line(writer, &dest->parked, "parked");
-	}
+	table_for_each(index, &pool->heap.dests.by_index)
+		write_line(writer, &dest_at(&pool->heap.dests, index)->parked,
+			   "parked");
 	dca__write_list_end(writer);
 }
 
 static void write_pool(struct writer *writer, struct dca_pool *pool)
 {
-	pool_lock(pool);
-	dca__pool_reclaim(pool, UINT64_MAX);
+	pool_enter(pool);
+	dca__reclaim(&pool->set, UINT64_MAX);
 	dca__write_begin(writer);
 	write_stats(writer, pool);
-	write_mems(writer, &pool->mems);
-	write_qps(writer, &pool->qps);
-	write_dests(writer, &pool->dests);
+	write_mems(writer, &pool->heap.mems);
+	write_qps(writer, &pool->set.qps);
+	write_dests(writer, &pool->heap.dests);
 	write_waiters(writer, pool);
 	dca__write_end(writer);
-	pool_unlock(pool);
+	pool_leave(pool);
 }
 
 int dca_pool_dump(struct dca_pool *pool, enum dca_dump_format format, FILE *out)

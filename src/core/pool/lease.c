@@ -1,214 +1,88 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include <stdlib.h>
-
-#include "../base/poison.h"
+/* The public calls on leases. */
+#include "../qp/supply.h"
 #include "pool.h"
 
-/* An id is a generation above an index into the table. */
-#define INDEX_BITS 24
-#define MAX_LEASES (1U << INDEX_BITS)
-#define NO_ENTRY UINT32_MAX
-
-struct lease_entry {
-	struct slab *slab;
-	char *addr;
-	uint32_t length;
-	uint32_t generation; /* 0 unless the lease is out */
-	/* A ring of the entries that share a buffer, or the unused chain. */
-	uint32_t next, prev;
+struct lease_request {
+	struct request request;
+	size_t length;
+	struct dca_lease *lease;
 };
 
-void dca__leases_init(struct leases *leases)
+static int place_lease(struct request *request, struct shortage *shortage)
 {
-	leases->first_unused = NO_ENTRY;
-	for (uint32_t i = 0; i < LEASE_CLASSES; i++)
-		list_init(&leases->classes[i].with_room);
-}
+	struct lease_request *own =
+		container_of(request, struct lease_request, request);
 
-void dca__leases_trim(struct dca_pool *pool)
-{
-	struct leases *leases = &pool->leases;
-
-	if (leases->count)
-		return;
-	free(leases->entries);
-	leases->entries = NULL;
-	leases->room = leases->touched = 0;
-	leases->first_unused = NO_ENTRY;
-}
-
-static int reserve_entry(struct leases *leases)
-{
-	uint32_t room = max_u32(2 * leases->room, 16);
-	struct lease_entry *entries;
-
-	if (leases->count < leases->room)
-		return 0;
-	if (room > MAX_LEASES)
-		return -ENOMEM;
-	entries = realloc(leases->entries, room * sizeof(*entries));
-	if (!entries)
-		return -ENOMEM;
-	leases->entries = entries;
-	leases->room = room;
-	return 0;
-}
-
-/* Gives the index of a reserved entry, which shares its buffer with none. */
-static uint32_t add_entry(struct leases *leases, struct lease_entry entry)
-{
-	uint32_t index = leases->first_unused;
-
-	if (index == NO_ENTRY)
-		index = leases->touched++;
-	else
-		leases->first_unused = leases->entries[index].next;
-	leases->generation = max_u32(leases->generation + 1, 1);
-	leases->count++;
-
-	entry.generation = leases->generation;
-	entry.next = entry.prev = index;
-	leases->entries[index] = entry;
-	return index;
-}
-
-static uint32_t index_of(const struct leases *leases, uint64_t id)
-{
-	uint32_t index = (uint32_t)id % MAX_LEASES;
-	uint64_t generation = id >> INDEX_BITS;
-
-	if (index >= leases->touched || !generation ||
-	    leases->entries[index].generation != generation)
-		return NO_ENTRY;
-	return index;
-}
-
-static struct dca_lease describe(const struct leases *leases, uint32_t index)
-{
-	const struct lease_entry *entry = &leases->entries[index];
-
-	return (struct dca_lease){
-		.addr = entry->addr,
-		.length = entry->length,
-		.id = (uint64_t)entry->generation << INDEX_BITS | index,
-		.lkey = dca__slab_mem(entry->slab)->desc.lkey,
-	};
-}
-
-static int try_get(struct dca_pool *pool, size_t length,
-		   struct dca_lease *lease)
-{
-	struct lease_entry entry = { .length = (uint32_t)length };
-	int ret = pool->lost ? -ENODEV : reserve_entry(&pool->leases);
-
-	if (!ret)
-		ret = dca__slab_take(pool, length, &entry.slab, &entry.addr);
-	if (ret)
-		return ret;
-	unpoison(entry.addr, length);
-	*lease = describe(&pool->leases, add_entry(&pool->leases, entry));
-	return 0;
+	return dca__lease_get(&request->set->store, own->length, own->lease,
+			      shortage);
 }
 
 int dca_lease_get(struct dca_pool *pool, size_t length, struct dca_lease *lease)
 {
+	struct lease_request own = { { .place = place_lease }, length, lease };
 	int ret;
 
 	if (!pool || !length || !lease)
 		return -EINVAL;
-	if (backend_places_pages(pool->backend))
+	if (!pool->set.placer->core_decides)
 		return -EOPNOTSUPP;
-	if (pages_for(length) > min_u64(dca__quota_limit(pool, false, false),
-					pool->config.largest_mem_pages))
+	if (pages_for(length) >
+	    min_u64(dca__account_limit(&pool->heap, false, false),
+		    pool->device.config.largest_mem_pages))
 		return -E2BIG;
 
-	pool_lock(pool);
-	do
-		ret = try_get(pool, length, lease);
-	while (ret == RETRY);
-	pool_unlock(pool);
+	own.request.set = &pool->set;
+	pool_enter(pool);
+	do {
+		own.request.pages =
+			dca__slab_pages_for(&pool->set.store, length);
+		ret = pool->device.lost ? -ENODEV : dca__supply(&own.request);
+	} while (ret == LOOK_AGAIN);
+	pool_leave(pool);
 	return ret;
-}
-
-static void remove_entry(struct leases *leases, uint32_t index)
-{
-	struct lease_entry *entry = &leases->entries[index];
-
-	if (entry->next == index)
-		dca__slab_give(entry->slab, entry->addr);
-	leases->entries[entry->prev].next = entry->next;
-	leases->entries[entry->next].prev = entry->prev;
-	entry->generation = 0;
-	entry->next = leases->first_unused;
-	leases->first_unused = index;
-	leases->count--;
 }
 
 int dca_lease_put(struct dca_pool *pool, uint64_t id)
 {
-	uint32_t index = 0;
+	int ret;
 
 	if (!pool)
 		return -EINVAL;
-
-	pool_lock(pool);
-	if (!pool->torn) {
-		index = index_of(&pool->leases, id);
-		if (index != NO_ENTRY)
-			remove_entry(&pool->leases, index);
-	}
-	pool_unlock(pool);
-	return index == NO_ENTRY ? -ESTALE : 0;
+	pool_enter(pool);
+	ret = pool->device.torn ? 0 : dca__lease_put(&pool->set.store, id);
+	pool_leave(pool);
+	return ret;
 }
 
 int dca_lease_find(struct dca_pool *pool, uint64_t id, struct dca_lease *lease)
 {
-	uint32_t index;
+	struct dca_mem mem;
+	int ret;
 
 	if (!pool || !lease)
 		return -EINVAL;
-
-	pool_lock(pool);
-	index = index_of(&pool->leases, id);
-	if (index != NO_ENTRY)
-		*lease = describe(&pool->leases, index);
-	pool_unlock(pool);
-	return index == NO_ENTRY ? -ESTALE : 0;
-}
-
-static int share(struct leases *leases, uint32_t original,
-		 struct dca_lease *lease, struct dca_mem *mem)
-{
-	int ret = original == NO_ENTRY ? -ESTALE : reserve_entry(leases);
-	struct lease_entry *entries = leases->entries;
-	uint32_t copy;
-
-	if (!ret && mem)
-		ret = dca_struct_write(
-			&dca__slab_mem(entries[original].slab)->desc,
-			sizeof(*mem), mem);
-	if (ret)
-		return ret;
-
-	copy = add_entry(leases, entries[original]);
-	entries[copy].prev = original;
-	entries[copy].next = entries[original].next;
-	entries[entries[copy].next].prev = copy;
-	entries[original].next = copy;
-	*lease = describe(leases, copy);
-	return 0;
+	pool_enter(pool);
+	ret = dca__lease_find(&pool->set.store.leases, id, lease, &mem);
+	pool_leave(pool);
+	return ret;
 }
 
 int dca_lease_share(struct dca_pool *pool, uint64_t id, struct dca_lease *lease,
 		    struct dca_mem *mem)
 {
+	struct dca_lease original;
+	struct dca_mem desc;
 	int ret;
 
 	if (!pool || !lease)
 		return -EINVAL;
-
-	pool_lock(pool);
-	ret = share(&pool->leases, index_of(&pool->leases, id), lease, mem);
-	pool_unlock(pool);
+	pool_enter(pool);
+	ret = dca__lease_find(&pool->set.store.leases, id, &original, &desc);
+	if (!ret && mem)
+		ret = dca_struct_write(&desc, sizeof(desc), mem);
+	if (!ret)
+		ret = dca__lease_share(&pool->set.store.leases, id, lease);
+	pool_leave(pool);
 	return ret;
 }

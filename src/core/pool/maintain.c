@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* All that happens because time has passed. */
+#include "../qp/growth.h"
+#include "../qp/lending.h"
 #include "pool.h"
 
 /* How soon what was refused is offered again. */
@@ -23,7 +25,7 @@ static void call_again(struct round *round, uint64_t at_ns)
 /* Pays for one registration or deregistration, if the budget allows. */
 static bool spend(struct round *round)
 {
-	if (round->pool->lost)
+	if (round->pool->device.lost)
 		return false;
 	if (!round->budget) {
 		call_again(round, time_after(round->now_ns, 0));
@@ -36,12 +38,13 @@ static bool spend(struct round *round)
 /* Often enough to notice an emptied mem well within idle_ns. */
 static uint64_t watch_period(const struct dca_pool *pool)
 {
-	return div_round_up(pool->config.idle_ns, 2);
+	return div_round_up(pool->device.config.idle_ns, 2);
 }
 
 static bool is_above_floor(const struct dca_pool *pool)
 {
-	return pool->mems.registered_pages > pool->config.floor_pages;
+	return pool->heap.mems.registered_pages >
+	       pool->device.config.floor_pages;
 }
 
 static void repack(struct round *round)
@@ -49,7 +52,7 @@ static void repack(struct round *round)
 	struct dca_pool *pool = round->pool;
 
 	if (round->now_ns >= pool->schedule.repack_ns &&
-	    dca__caches_repack(pool))
+	    dca__caches_repack(&pool->set))
 		pool->schedule.repack_ns =
 			time_after(round->now_ns, watch_period(pool));
 }
@@ -57,14 +60,14 @@ static void repack(struct round *round)
 /* Comes last, so that a mem that never goes cannot use up every budget. */
 static void retry_stale(struct round *round, uint32_t count)
 {
-	struct list *stale = &round->pool->mems.stale;
+	struct list *stale = &round->pool->heap.mems.stale;
 
 	for (; count && round->budget; count--) {
 		struct mem *mem = list_first(stale, struct mem, node);
 
 		list_move_tail(stale, &mem->node);
 		if (mem_is_empty(mem) && spend(round))
-			dca__pool_release_mem(round->pool, mem);
+			dca__heap_release_mem(&round->pool->heap, mem);
 	}
 }
 
@@ -75,7 +78,7 @@ static bool grow(struct round *round, uint64_t pages)
 	if (round->now_ns >= schedule->regrow_ns) {
 		if (!spend(round))
 			return false;
-		if (!dca__pool_add_mem(round->pool, pages))
+		if (!dca__grow(&round->pool->set, pages))
 			return true;
 		schedule->regrow_ns = time_after(round->now_ns, REGROW_NS);
 	}
@@ -86,21 +89,25 @@ static bool grow(struct round *round, uint64_t pages)
 /* Free pages to keep ready: the headroom, and what waiters cannot register. */
 static uint64_t pages_to_keep(const struct dca_pool *pool)
 {
-	return pool->config.headroom_pages +
-	       (pool_defers_growth(pool) ? pool->waiters.queued_pages : 0);
+	return pool->device.config.headroom_pages +
+	       (pool_flag(&pool->device, DCA_POOL_DEFERRED_GROWTH) ?
+			pool->set.waiters.queued_pages :
+			0);
 }
 
 static bool exceeds_reserve(const struct dca_pool *pool)
 {
-	return bytes_in(pool_spare_pages(pool)) > pool->config.reserved_size;
+	return bytes_in(heap_spare_pages(&pool->heap)) >
+	       pool->device.config.reserved_size;
 }
 
 /* The largest mem that can go without cutting into the floor or the headroom. */
 static uint64_t releasable_pages(const struct dca_pool *pool)
 {
-	return min_u64(
-		sub_or_zero(pool->mems.live_pages, pool->config.floor_pages),
-		sub_or_zero(pool_spare_pages(pool), pages_to_keep(pool)));
+	return min_u64(sub_or_zero(pool->heap.mems.live_pages,
+				   pool->device.config.floor_pages),
+		       sub_or_zero(heap_spare_pages(&pool->heap),
+				   pages_to_keep(pool)));
 }
 
 static void release_expired(struct round *round)
@@ -109,42 +116,43 @@ static void release_expired(struct round *round)
 
 	for (;;) {
 		uint64_t most = releasable_pages(pool);
+		uint32_t live = pool->heap.mems.live.count;
 		int released;
 
-		if (!memtable_has(&pool->mems.live, RANK_EXPIRED,
+		if (!memtable_has(&pool->heap.mems.live, RANK_EXPIRED,
 				  rank_of_size(most)) ||
 		    !exceeds_reserve(pool) || !spend(round))
 			return;
-		released = dca__pool_shrink_step(pool, RANK_EXPIRED, most,
-						 pool->config.reserved_size,
-						 NULL);
-		/* A local failure leaves that mem stale, so the next can be tried. */
-		if (released <= 0 && backend_places_pages(pool->backend))
+		released = dca__shrink(&pool->set, RANK_EXPIRED, most,
+				       pool->device.config.reserved_size, NULL);
+		/* A mem that would not deregister is stale now; try the next. */
+		if (released <= 0 && pool->heap.mems.live.count == live)
 			return;
 	}
 }
 
-/* An idle mem of which the floor needs half or less makes way for a smaller. */
+/* If an idle mem is at least twice what the floor needs, register a smaller
+ * one and release it. */
 static void trade_down(struct round *round)
 {
 	struct dca_pool *pool = round->pool;
 	struct mem *mem =
-		dca__memtable_newest(&pool->mems.live, RANK_EXPIRED, 1);
+		dca__memtable_newest(&pool->heap.mems.live, RANK_EXPIRED, 1);
 	uint64_t needed;
 
-	if (!mem || backend_places_pages(pool->backend) ||
-	    !exceeds_reserve(pool) ||
-	    pool_spare_pages(pool) < pages_to_keep(pool) + mem->map.pages)
+	if (!mem || !pool->set.placer->core_decides || !exceeds_reserve(pool) ||
+	    heap_spare_pages(&pool->heap) <
+		    pages_to_keep(pool) + mem->map.pages)
 		return;
-	needed = sub_or_zero(pool->config.floor_pages,
-			     pool->mems.live_pages - mem->map.pages);
+	needed = sub_or_zero(pool->device.config.floor_pages,
+			     pool->heap.mems.live_pages - mem->map.pages);
 	if (!needed || 2 * needed > mem->map.pages)
 		return;
 
 	/* Under a tight cap the old mem has to go first. */
-	if (needed > dca__pool_room(pool)) {
+	if (needed > dca__heap_room(&pool->heap)) {
 		if (spend(round))
-			dca__pool_release_mem(pool, mem);
+			dca__heap_release_mem(&pool->heap, mem);
 	} else if (grow(round, needed)) {
 		release_expired(round);
 	}
@@ -153,41 +161,41 @@ static void trade_down(struct round *round)
 static void grow_for_deferred(struct round *round)
 {
 	struct dca_pool *pool = round->pool;
-	struct resizer *resizer = &pool->resizer;
-	uint64_t pages = resizer->wanted_pages, run = resizer->wanted_run;
-	bool placed = backend_places_pages(pool->backend);
+	struct deferred_growth *deferred = &pool->set.deferred;
+	uint64_t pages = deferred->pages, run = deferred->run;
 
-	resizer->wanted_pages = resizer->wanted_run = 0;
-	if (!pages ||
-	    (!placed && memtable_has(&pool->mems.live, RANK_RUN, run)) ||
-	    pages > dca__pool_room_if_emptied(pool) || grow(round, pages))
+	deferred->pages = deferred->run = 0;
+	if (!pages || memtable_has(&pool->heap.mems.live, RANK_RUN, run) ||
+	    pages > dca__heap_room_if_emptied(&pool->heap) ||
+	    grow(round, pages))
 		return;
-	resizer->wanted_pages = max_u64(resizer->wanted_pages, pages);
-	resizer->wanted_run = max_u64(resizer->wanted_run, run);
+	deferred->pages = max_u64(deferred->pages, pages);
+	deferred->run = max_u64(deferred->run, run);
 }
 
 /* At the limit on mems, only a larger one in place of empty ones adds pages. */
 static uint64_t mem_that_adds(const struct dca_pool *pool, uint64_t pages)
 {
-	uint64_t room = dca__pool_room(pool), empty = pool->mems.empty_pages;
+	uint64_t room = dca__heap_room(&pool->heap),
+		 empty = pool->heap.mems.empty_pages;
 
 	if (room)
 		return min_u64(pages, room);
-	pages = min_u64(pages + empty, dca__pool_room_if_emptied(pool));
+	pages = min_u64(pages + empty, dca__heap_room_if_emptied(&pool->heap));
 	return pages > empty ? pages : 0;
 }
 
 static void grow_ahead(struct round *round)
 {
 	struct dca_pool *pool = round->pool;
-	const struct pool_config *config = &pool->config;
+	const struct pool_config *config = &pool->device.config;
 	uint64_t pages;
 
 	do {
 		pages = max_u64(sub_or_zero(config->floor_pages,
-					    pool->mems.registered_pages),
+					    pool->heap.mems.registered_pages),
 				sub_or_zero(pages_to_keep(pool),
-					    pool_spare_pages(pool)));
+					    heap_spare_pages(&pool->heap)));
 		pages = mem_that_adds(pool,
 				      round_up(pages, config->unit_pages));
 	} while (pages && grow(round, pages));
@@ -196,18 +204,18 @@ static void grow_ahead(struct round *round)
 static void plan_next(struct round *round)
 {
 	struct dca_pool *pool = round->pool;
-	struct mems *mems = &pool->mems;
+	struct mems *mems = &pool->heap.mems;
 
-	if (waiters_are_blocked(&pool->waiters))
+	if (waiters_are_blocked(&pool->set.waiters))
 		call_again(round, pool->schedule.retry_ns);
 	if (is_above_floor(pool) && !list_empty(&mems->idle))
 		call_again(round,
 			   time_after(list_first(&mems->idle, struct mem, node)
 					      ->empty_since_ns,
-				      pool->config.idle_ns));
-	if (mems->registered_pages != pool->config.floor_pages ||
-	    mems->stale_count || pool->waiters.queued ||
-	    dca__caches_census(pool).attached)
+				      pool->device.config.idle_ns));
+	if (mems->registered_pages != pool->device.config.floor_pages ||
+	    mems->stale_count || pool->set.waiters.queued ||
+	    dca__caches_census(&pool->set.store).attached)
 		call_again(round,
 			   time_after(round->now_ns, watch_period(pool)));
 }
@@ -216,26 +224,25 @@ static void maintain(struct round *round)
 {
 	struct dca_pool *pool = round->pool;
 
-	pool->resizer.maintain_asked = false;
+	pool->upkeep_asked = false;
 	if (round->now_ns >= pool->schedule.retry_ns) {
 		pool->schedule.retry_ns = time_after(round->now_ns, RETRY_NS);
-		pool->resizer.skips_left = 0;
-		waiters_unblock(&pool->waiters);
+		pool->heap.resizer.skips_left = 0;
+		waiters_unblock(&pool->set.waiters);
 	}
-	if (backend_places_pages(pool->backend))
-		call_again(round, dca__placer_detach_idle(pool, round->now_ns));
+	call_again(round, pool->set.placer->upkeep(&pool->set, round->now_ns));
 
-	if (!dca__resize_begin(pool)) {
-		uint32_t stale_before = pool->mems.stale_count;
+	if (!dca__resize_begin(&pool->heap)) {
+		uint32_t stale_before = pool->heap.mems.stale_count;
 
 		/* At the floor the caches hide nothing that could be acted on. */
 		if (is_above_floor(pool) || pages_to_keep(pool) ||
-		    pool->resizer.wanted_pages) {
-			dca__pool_reclaim(pool, UINT64_MAX);
+		    pool->set.deferred.pages) {
+			dca__reclaim(&pool->set, UINT64_MAX);
 			repack(round);
 		}
-		dca__mems_age(pool, round->now_ns);
-		dca__leases_trim(pool);
+		dca__mems_age(&pool->heap, round->now_ns);
+		dca__leases_trim(&pool->set.store);
 		grow_for_deferred(round);
 		release_expired(round);
 		trade_down(round);
@@ -243,7 +250,8 @@ static void maintain(struct round *round)
 		retry_stale(round, stale_before);
 		plan_next(round);
 	}
-	dca__resize_end(pool);
+	pool->set.deferred.refused = round->now_ns < pool->schedule.regrow_ns;
+	dca__resize_end(&pool->heap);
 }
 
 int dca_pool_maintain(struct dca_pool *pool, uint64_t now_ns, uint64_t *next_ns)
@@ -254,21 +262,19 @@ int dca_pool_maintain(struct dca_pool *pool, uint64_t now_ns, uint64_t *next_ns)
 	if (!pool)
 		return -EINVAL;
 
-	pool_lock(pool);
-	dca__pool_check_device(pool);
-	while (pool->maintaining)
-		dca__pool_sleep(pool);
-	if (!pool->lost) {
-		pool->maintaining = true;
+	pool_enter(pool);
+	dca__device_check(&pool->device);
+	dca__job_begin(&pool->device, &pool->maintaining);
+	if (!pool->device.lost) {
+
 		pool->schedule.now_ns = max_u64(pool->schedule.now_ns, now_ns);
 		round.now_ns = pool->schedule.now_ns;
-		round.budget = pool->config.maintain_budget;
+		round.budget = pool->device.config.maintain_budget;
 		maintain(&round);
-		pool->maintaining = false;
-		pool_notify(pool);
 	}
-	ret = pool->lost ? -ENODEV : 0;
-	pool_unlock(pool);
+	dca__job_end(&pool->device, &pool->maintaining);
+	ret = pool->device.lost ? -ENODEV : 0;
+	pool_leave(pool);
 
 	if (!ret && next_ns)
 		*next_ns = round.next_ns;

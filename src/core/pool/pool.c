@@ -2,9 +2,9 @@
 /* Creating and destroying a pool. */
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-#include "../cache/layout.h"
+#include "../qp/growth.h"
+#include "../qp/lending.h"
 #include "pool.h"
 #include "worker.h"
 
@@ -22,98 +22,79 @@ static struct dca_pool *new_pool(struct dca_backend *backend,
 	if (!pool)
 		return NULL;
 	memset(pool, 0, size);
-	pool->shards = dca__shards_new();
-	if (!pool->shards) {
+	if (dca__device_init(&pool->device, backend, attr, config)) {
 		free(pool);
 		return NULL;
 	}
-
 	memcpy(pool->name, name, name_size);
-	pool->config = *config;
-	pool->backend = backend;
-	pool->pid = getpid();
-	pool->threaded = !(config->flags & DCA_POOL_SINGLE_THREADED);
-	pool->hooks.log = attr->log;
-	pool->hooks.wake = attr->wake;
-	pool->hooks.context = attr->context;
-	pthread_mutex_init(&pool->lock, NULL);
-	pthread_cond_init(&pool->changed, NULL);
-	list_init(&pool->backend_node);
-	dca__hash_init(&pool->layouts, sizeof(struct layout_key));
-	dca__qptable_init(&pool->qps);
-	dca__mems_init(&pool->mems);
-	list_init(&pool->buffers.all);
-	list_init(&pool->caches.active);
-	dca__waiters_init(&pool->waiters);
-	dca__dests_init(&pool->dests);
-	dca__leases_init(&pool->leases);
-	dca__placer_init(&pool->placer);
+	dca__heap_init(&pool->heap, &pool->device);
+	dca__set_init(&pool->set, &pool->heap);
 	return pool;
+}
+
+static void leave_backend(struct dca_pool *pool)
+{
+	dca__backend_remove_pool(pool->device.backend,
+				 &pool->device.backend_node);
 }
 
 static void free_pool(struct dca_pool *pool)
 {
 	dca__worker_stop(pool);
-	dca__backend_remove_pool(pool);
-	dca__leases_trim(pool);
-	dca__dests_free(&pool->dests);
-	dca__mems_free(&pool->mems);
-	dca__qptable_free(&pool->qps);
-	dca__hash_free(&pool->layouts);
-	dca__caches_free(&pool->caches);
-	dca__record_cache_free(&pool->records);
-	dca__shards_free(pool->shards);
-	pthread_cond_destroy(&pool->changed);
-	pthread_mutex_destroy(&pool->lock);
+	leave_backend(pool);
+	dca__set_free(&pool->set);
+	dca__heap_free(&pool->heap);
+	dca__device_free(&pool->device);
 	free(pool);
 }
 
 /* Tries every mem, and gives the last failure. */
 static int release_all(struct dca_pool *pool)
 {
-	struct mems *mems = &pool->mems;
+	struct mems *mems = &pool->heap.mems;
 	int ret = 0;
 
-	dca__resize_begin(pool);
-	dca__pool_reclaim(pool, UINT64_MAX);
+	dca__resize_begin(&pool->heap);
+	dca__reclaim(&pool->set, UINT64_MAX);
 	while (mems->live.count)
 		dca__mem_withdraw(
 			dca__memtable_newest(&mems->live, RANK_EMPTY, 1));
 	list_for_each_safe(node, &mems->stale) {
-		int failure = dca__pool_release_mem(
-			pool, container_of(node, struct mem, node));
+		int failure = dca__heap_release_mem(
+			&pool->heap, container_of(node, struct mem, node));
 
 		ret = failure ? failure : ret;
 	}
-	dca__resize_end(pool);
+	dca__resize_end(&pool->heap);
 	return ret;
 }
 
 /* Nobody could retry, so a mem that stays registered is left mapped too. */
 static void unwind_floor(struct dca_pool *pool)
 {
-	pool_lock(pool);
+	pool_enter(pool);
 	if (release_all(pool)) {
-		list_for_each_safe(node, &pool->mems.stale)
+		list_for_each_safe(node, &pool->heap.mems.stale)
 			dca__mem_free(container_of(node, struct mem, node));
 	}
-	pool_unlock(pool);
+	pool_leave(pool);
 }
 
 static int start_pool(struct dca_pool *pool)
 {
-	int ret = dca__backend_add_pool(pool->backend, pool);
+	int ret = dca__backend_add_pool(pool->device.backend,
+					&pool->device.backend_node);
 
 	if (ret)
 		return ret;
-	pool_lock(pool);
-	ret = dca__resize_begin(pool);
+	pool_enter(pool);
+	ret = dca__resize_begin(&pool->heap);
 	if (!ret)
-		ret = dca__pool_fill_floor(pool);
-	dca__resize_end(pool);
-	pool_unlock(pool);
+		ret = dca__fill_floor(&pool->set);
+	dca__resize_end(&pool->heap);
+	pool_leave(pool);
 
-	if (!ret && pool->config.flags & DCA_POOL_WORKER)
+	if (!ret && pool->device.config.flags & DCA_POOL_WORKER)
 		ret = dca__worker_start(pool);
 	if (ret)
 		unwind_floor(pool);
@@ -153,19 +134,20 @@ int dca_pool_destroy(struct dca_pool *pool)
 	if (!pool)
 		return -EINVAL;
 
-	pool_lock(pool);
-	dca__pool_check_device(pool);
-	if (pool->torn) {
+	pool_enter(pool);
+	dca__device_check(&pool->device);
+	dca__pool_handle_loss(pool);
+	if (pool->device.torn) {
 		/* Its records cannot be walked; the child's exit frees them. */
-		pool_unlock_quietly(pool);
-		dca__backend_remove_pool(pool);
+		device_unlock(&pool->device);
+		leave_backend(pool);
 		return 0;
 	}
-	if (!pool->qps.count && !pool->leases.count)
+	if (!pool->set.qps.by_id.count && !pool->set.store.leases.count)
 		ret = release_all(pool);
 	/* The worker may run once more, and must not grow the pool again. */
-	pool->lost |= !ret;
-	pool_unlock(pool);
+	pool->device.lost |= !ret;
+	pool_leave(pool);
 
 	if (!ret)
 		free_pool(pool);
@@ -174,5 +156,5 @@ int dca_pool_destroy(struct dca_pool *pool)
 
 struct dca_backend *dca_pool_backend(const struct dca_pool *pool)
 {
-	return pool ? pool->backend : NULL;
+	return pool ? pool->device.backend : NULL;
 }

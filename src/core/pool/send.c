@@ -4,6 +4,7 @@
  * else is tried under the shard's lock, and only then under the pool's.
  */
 #include "../qp/ring.h"
+#include "pool.h"
 
 static always_inline void hand_out(struct dca_qp *qp, const struct cache *cache,
 				   uint32_t position, struct dca_slot taken,
@@ -60,44 +61,31 @@ static always_inline bool claim_one(struct dca_qp *qp, struct cache *cache,
 	return likely(path >= PATH_TRACKED) && claim_warm(qp, cache, slot);
 }
 
-static int claim_on_shard(struct dca_qp *qp, const struct claim *claim,
-			  bool contended)
+static int claim_on_fast_path(struct dca_qp *qp, void *claim)
 {
-	struct cache *cache = qp_cache(qp);
-	struct shard *shard = cache->shard;
-	int ret;
+	return dca__shard_claim(qp, claim);
+}
 
-	if (READ_ONCE(qp->path) == PATH_SLOW)
-		return RETRY;
-	if (shard && (contended || !enter_shard(qp, cache, shard))) {
-		/* The pool moves the QP to this thread's shard for next time. */
-		if (!shard_is_mine(shard) || !qp_lock_shard(qp, &shard))
-			return RETRY;
-	}
-	ret = dca__shard_claim(qp, claim);
-	shard_unlock(shard);
-	return ret;
+static int claim_on_slow_path(struct dca_qp *qp, void *claim)
+{
+	return dca__pool_claim(qp, claim);
 }
 
 static never_inline int claim_slowly(struct dca_qp *qp, enum dca_ring ring,
 				     uint32_t count, struct dca_slot *slots,
 				     uint32_t length, bool contended)
 {
+	struct qp_call call = { claim_on_fast_path, claim_on_slow_path };
 	struct claim claim = { ring, count, length, slots };
-	int ret;
 
 	if (!qp || !is_ring(ring) || (count && !slots))
 		return -EINVAL;
 	if (!count)
 		return 0;
-
-	ret = claim_on_shard(qp, &claim, contended);
-	if (ret != RETRY)
-		return ret;
-	dca__qp_enter(qp);
-	ret = dca__pool_claim(qp, &claim);
-	dca__qp_leave(qp);
-	return ret;
+	/* The slow path moves the QP to this thread's shard for next time. */
+	if (contended && !shard_is_mine(qp_cache(qp)->shard))
+		call.on_fast_path = NULL;
+	return dca__qp_call(qp_pool(qp), qp, &call, &claim);
 }
 
 static always_inline int claim(struct dca_qp *qp, enum dca_ring ring,
@@ -139,32 +127,51 @@ int dca_qp_claim_bytes(struct dca_qp *qp, enum dca_ring ring, uint32_t length,
 	return claim(qp, ring, 1, slot, max_u32(length, 1));
 }
 
-static int give_back(struct dca_qp *qp, enum dca_ring ring, uint32_t value,
-		     give_back_fn *on_shard, give_back_fn *on_pool)
+/* The arguments of a call on one ring. */
+struct ring_args {
+	enum dca_ring ring;
+	uint32_t value; /* a seq or a count */
+	struct dca_slot *slot;
+	uint32_t *length;
+};
+
+static int call_on_ring(struct dca_qp *qp,
+			int (*call)(struct dca_qp *qp, void *args),
+			struct ring_args args)
 {
-	struct shard *shard;
-	int ret = RETRY;
-
-	if (!qp || !is_ring(ring))
+	if (!qp || !is_ring(args.ring))
 		return -EINVAL;
+	return dca__qp_call(qp_pool(qp), qp, &(struct qp_call){ call, call },
+			    &args);
+}
 
-	if (READ_ONCE(qp->path) != PATH_SLOW && qp_lock_shard(qp, &shard)) {
-		ret = on_shard(qp, ring, value);
-		shard_unlock(shard);
-	}
-	if (ret == RETRY) {
-		dca__qp_enter(qp);
-		ret = on_pool(qp, ring, value);
-		dca__qp_leave(qp);
-	}
-	return ret;
+static int complete(struct dca_qp *qp, void *opaque)
+{
+	const struct ring_args *args = opaque;
+
+	return dca__ring_complete(qp, args->ring, args->value);
+}
+
+static int cancel(struct dca_qp *qp, void *opaque)
+{
+	const struct ring_args *args = opaque;
+
+	return dca__ring_cancel(qp, args->ring, args->value);
+}
+
+static int find(struct dca_qp *qp, void *opaque)
+{
+	const struct ring_args *args = opaque;
+
+	return dca__ring_find(qp, args->ring, args->value, args->slot,
+			      args->length);
 }
 
 static never_inline int complete_slowly(struct dca_qp *qp, enum dca_ring ring,
 					uint32_t seq)
 {
-	return give_back(qp, ring, seq, dca__shard_complete,
-			 dca__pool_complete);
+	return call_on_ring(qp, complete,
+			    (struct ring_args){ .ring = ring, .value = seq });
 }
 
 int dca_qp_complete(struct dca_qp *qp, enum dca_ring ring, uint32_t seq)
@@ -191,7 +198,17 @@ int dca_qp_complete(struct dca_qp *qp, enum dca_ring ring, uint32_t seq)
 
 int dca_qp_cancel(struct dca_qp *qp, enum dca_ring ring, uint32_t count)
 {
-	return give_back(qp, ring, count, dca__shard_cancel, dca__pool_cancel);
+	return call_on_ring(qp, cancel,
+			    (struct ring_args){ .ring = ring, .value = count });
+}
+
+int dca_qp_find_slot(struct dca_qp *qp, enum dca_ring ring, uint32_t seq,
+		     struct dca_slot *slot, uint32_t *length)
+{
+	return slot ? call_on_ring(qp, find,
+				   (struct ring_args){ ring, seq, slot,
+						       length }) :
+		      -EINVAL;
 }
 
 uint32_t dca_qp_last_seq(const struct dca_qp *qp, enum dca_ring ring)
@@ -209,5 +226,5 @@ bool dca_qp_should_signal(const struct dca_qp *qp)
 		return false;
 	cache = qp_cache(qp);
 	return 4 * cursor_claimed(&qp->send) >= 3 * cache->send.depth ||
-	       READ_ONCE(cache->pool->waiters.queued);
+	       READ_ONCE(set_of(cache->store)->waiters.queued);
 }

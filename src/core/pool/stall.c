@@ -2,7 +2,7 @@
 /* Finding QPs that an unsignaled send keeps attached. */
 #include <limits.h>
 
-#include "../qp/qp.h"
+#include "pool.h"
 
 /* Gives the owner, if it is due to be reported. */
 static struct dca_qp *sample(struct buffer *buffer, uint64_t now_ns)
@@ -22,7 +22,7 @@ static struct dca_qp *sample(struct buffer *buffer, uint64_t now_ns)
 		return NULL;
 	}
 	if (sub_or_zero(now_ns, buffer->stall.since_ns) <
-	    buffer->layout->pool->config.idle_ns)
+	    buffer->layout->store->device->config.idle_ns)
 		return NULL;
 	buffer->stall.since_ns = now_ns;
 	return qp;
@@ -36,8 +36,8 @@ int dca_pool_find_stalled(struct dca_pool *pool, uint64_t now_ns, uint32_t max,
 	if (!pool || !qps || !max || max > INT_MAX)
 		return -EINVAL;
 
-	pool_lock(pool);
-	list_for_each(node, &pool->buffers.all) {
+	pool_enter(pool);
+	list_for_each(node, &pool->set.store.buffers.all) {
 		struct buffer *buffer = container_of(node, struct buffer, node);
 		/* Only through a cache does a buffer change hands meanwhile. */
 		struct shard *shard = buffer->cache ? buffer->cache->shard :
@@ -51,10 +51,10 @@ int dca_pool_find_stalled(struct dca_pool *pool, uint64_t now_ns, uint32_t max,
 			qps[found++] = qp;
 		if (found == max) {
 			/* The next call goes on from here. */
-			list_move(node, &pool->buffers.all);
+			list_move(node, &pool->set.store.buffers.all);
 			break;
 		}
 	}
-	pool_unlock(pool);
+	pool_leave(pool);
 	return (int)found;
 }

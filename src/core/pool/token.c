@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Completion tokens. From the lowest bit: seq, ring, generation and QP id. */
 #include "../qp/ring.h"
+#include "pool.h"
 
 #define SEQ_BITS 21
 #define RING_BITS 2
@@ -43,50 +44,37 @@ static always_inline uint32_t seq_of(const struct cursor *cursor,
 	return retired + field(token - retired, 0, SEQ_BITS);
 }
 
-static int complete_token(struct dca_qp *qp, uint64_t token,
-			  uint64_t *user_data, give_back_fn *complete)
+struct token_args {
+	uint64_t token;
+	uint64_t *user_data;
+};
+
+static int complete_token(struct dca_qp *qp, void *opaque)
 {
-	enum dca_ring ring = field(token, RING_SHIFT, RING_BITS);
+	const struct token_args *args = opaque;
+	enum dca_ring ring = field(args->token, RING_SHIFT, RING_BITS);
 	int ret = -ESTALE;
 
-	if (is_current(qp, token))
-		ret = complete(qp, ring, seq_of(qp_cursor(qp, ring), token));
-	if (!ret && user_data)
-		*user_data = qp_user_data(qp);
+	if (is_current(qp, args->token))
+		ret = dca__ring_complete(
+			qp, ring, seq_of(qp_cursor(qp, ring), args->token));
+	if (!ret && args->user_data)
+		*args->user_data = qp_user_data(qp);
 	return ret;
 }
 
 static never_inline int complete_slowly(struct dca_pool *pool, uint64_t token,
 					uint64_t *user_data)
 {
-	struct shard *shard;
+	static const struct qp_call call = { complete_token, complete_token };
 	struct dca_qp *qp;
-	int ret = RETRY;
 
 	if (!pool || field(token, RING_SHIFT, RING_BITS) >= RINGS)
 		return -EINVAL;
-	qp = qptable_at(&pool->qps, field(token, ID_SHIFT, ID_BITS));
-	if (!qp)
-		return -ESTALE;
-
-	if (qp_lock_shard(qp, &shard)) {
-		if (READ_ONCE(qp->path) >= PATH_COLD)
-			ret = complete_token(qp, token, user_data,
-					     dca__shard_complete);
-		shard_unlock(shard);
-	}
-	if (ret != RETRY)
-		return ret;
-
-	pool_lock(pool);
-	ret = -ESTALE;
-	if (qp->cache) {
-		dca__qp_to_slow_path(qp);
-		ret = complete_token(qp, token, user_data, dca__pool_complete);
-		dca__qp_to_fast_path(qp);
-	}
-	pool_unlock(pool);
-	return ret;
+	qp = qptable_at(&pool->set.qps, field(token, ID_SHIFT, ID_BITS));
+	return qp ? dca__qp_call(pool, qp, &call,
+				 &(struct token_args){ token, user_data }) :
+		    -ESTALE;
 }
 
 int dca_pool_complete(struct dca_pool *pool, uint64_t token,
@@ -99,7 +87,8 @@ int dca_pool_complete(struct dca_pool *pool, uint64_t token,
 
 	if (likely(pool &&
 		   field(token, RING_SHIFT, RING_BITS) == DCA_RING_SEND))
-		qp = qptable_at(&pool->qps, field(token, ID_SHIFT, ID_BITS));
+		qp = qptable_at(&pool->set.qps,
+				field(token, ID_SHIFT, ID_BITS));
 	cache = qp ? qp_cache(qp) : NULL;
 	if (unlikely(!cache))
 		return complete_slowly(pool, token, user_data);

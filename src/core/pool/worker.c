@@ -39,7 +39,8 @@ static void *work(void *arg)
 {
 	struct dca_pool *pool = arg;
 	/* A claim outdates next_ns without telling anyone. */
-	uint64_t longest_ns = min_u64(pool->config.idle_ns, MAX_SLEEP_NS);
+	uint64_t longest_ns =
+		min_u64(pool->device.config.idle_ns, MAX_SLEEP_NS);
 	uint64_t now_ns, next_ns;
 
 	do {
@@ -103,7 +104,7 @@ void dca__worker_stop(struct dca_pool *pool)
 {
 	struct worker *worker = pool->worker;
 
-	if (!worker || pool->forked) {
+	if (!worker || pool->device.forked) {
 		free(worker);
 		return;
 	}

@@ -5,6 +5,7 @@
 
 #include "../base/util.h"
 
+struct dca_pool;
 struct worker;
 
 /* These two are called without the pool's lock. */

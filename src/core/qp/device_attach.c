@@ -3,28 +3,35 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "qp.h"
+#include "device_placer.h"
+#include "supply.h"
 
 #define MAX_GROWTHS 4U
 /* Other threads' growths are tried too, but not for ever. */
 #define MAX_ATTACHES 16U
 
-static int op_failed(struct dca_pool *pool, const char *op, int ret)
+/* One claim's tries. */
+struct attach_request {
+	struct request request;
+	uint32_t attaches;
+};
+
+static int op_failed(struct qp_set *set, const char *op, int ret)
 {
 	if (ret == -EAGAIN || ret == -EBUSY || ret == -EINTR) {
-		pool->stats.refused_backend++;
-		pool->stats.backend_error = ret;
+		set->device->stats.refused_backend++;
+		set->device->stats.backend_error = ret;
 		return -EAGAIN;
 	}
-	ret = dca__pool_op_failed(pool, op, ret);
+	ret = dca__op_failed(set->device, op, ret);
 	return ret == -ENOBUFS ? -ENOMEM : ret;
 }
 
 static int send_attach(struct dca_qp *qp, struct dca_attachment *answer)
 {
-	const struct layout *layout = qp_body(qp)->layout;
-	struct dca_pool *pool = layout->pool;
-	int ret = dca__pool_check_device(pool);
+	const struct layout *layout = qp_layout(qp);
+	struct qp_set *set = set_of(layout->store);
+	int ret = dca__device_check(set->device);
 
 	if (ret)
 		return ret;
@@ -38,80 +45,53 @@ static int send_attach(struct dca_qp *qp, struct dca_attachment *answer)
 			geometry->offset;
 	}
 
-	dca__pool_op_begin(pool);
-	ret = pool->backend->ops.attach(pool->backend->priv,
-					qp_placed(qp)->state, answer);
-	dca__pool_op_end(pool);
-	return ret ? op_failed(pool, "attach", ret) : 0;
+	dca__op_begin(set->device);
+	ret = set->device->backend->ops.attach(set->device->backend->priv,
+					       qp_placed(qp)->state, answer);
+	dca__op_end(set->device);
+	return ret ? op_failed(set, "attach", ret) : 0;
 }
 
-/* Pages for one more mem that may let a buffer fit, or 0. */
-static uint64_t useful_room(const struct dca_pool *pool, uint64_t pages)
+/* The buffer may have to be one run, so a new mem should hold all of it. */
+static void describe_shortage(const struct mems *mems, uint64_t pages,
+			      struct shortage *shortage)
 {
-	const struct mems *mems = &pool->mems;
-	uint64_t room = dca__pool_room(pool);
+	uint64_t free_if_emptied = mems->free_pages - mems->empty_pages;
 
-	if (room && room + mems->free_pages >= pages)
-		return room;
-	/* Empty mems can make way, unless the device is only slow to free. */
-	room = dca__pool_room_if_emptied(pool);
-	if (memtable_has(&mems->live, RANK_RUN, pages) ||
-	    room + mems->free_pages - mems->empty_pages < pages ||
-	    (room < pages && room <= mems->empty_pages))
-		return 0;
-	return room;
+	*shortage = (struct shortage){
+		.beside_empty_mems = { max_u64(sub_or_zero(pages,
+							   mems->free_pages),
+					       1),
+				       pages },
+		.instead_of_empty_mems = { max_u64(sub_or_zero(pages,
+							       free_if_emptied),
+						   min_u64(pages,
+							   mems->empty_pages +
+								   1)),
+					   pages },
+		/* What is free to the core may not be to the device yet. */
+		.run = UINT64_MAX,
+	};
+	/* With such a run, the device is only slow to free. */
+	if (memtable_has(&mems->live, RANK_RUN, pages))
+		shortage->instead_of_empty_mems.least = NO_MEM_HELPS;
 }
 
-/* The buffer may have to be one run, so the new mem can hold all of it. */
-static int grow(struct dca_pool *pool, uint64_t pages)
+/* The device is short. Gives NO_PLACE if growing again makes sense. */
+static int judge_shortage(struct attach_request *own, struct shortage *shortage)
 {
-	uint64_t room = useful_room(pool, pages);
-	uint64_t growths = pool->stats.growths;
-	int ret;
+	struct request *request = &own->request;
+	struct qp_set *set = request->set;
 
-	if (pool->placer.fruitless_growths >= MAX_GROWTHS) {
-		pool->stats.refused_backoff++;
+	if (set->device_placer.fruitless_growths >= MAX_GROWTHS) {
+		set->device->stats.refused_backoff++;
 		return -ENOMEM;
 	}
-	if (pool->resizer.busy && !pool_defers_growth(pool)) {
-		while (pool->resizer.busy)
-			dca__pool_sleep(pool);
-		return RETRY;
-	}
-	if (!room)
-		return dca__pool_refuse_growth(pool);
-
-	ret = dca__pool_grow_for(
-		pool, min_u64(round_up(pages, pool->config.unit_pages), room),
-		pages);
-	pool->placer.fruitless_growths += pool->stats.growths != growths;
-	return ret;
-}
-
-static int attach_or_grow(struct dca_qp *qp, struct dca_attachment *answer)
-{
-	const struct layout *layout = qp_body(qp)->layout;
-	struct dca_pool *pool = layout->pool;
-	uint32_t own_growths = 0;
-
-	for (uint32_t tries = 0; tries < MAX_ATTACHES; tries++) {
-		uint64_t growths = pool->stats.growths;
-		int ret = send_attach(qp, answer);
-
-		if (ret || answer->pages)
-			return ret;
-		if (pool->stats.growths != growths)
-			continue;
-		/* If other QPs could use the new mems, so can the next claim. */
-		if (own_growths == MAX_GROWTHS &&
-		    pool->placer.fruitless_growths < MAX_GROWTHS)
-			break;
-		own_growths += !pool->resizer.busy;
-		ret = grow(pool, layout->pages);
-		if (ret != RETRY)
-			return ret;
-	}
-	return refuse(&pool->stats.refused_turn);
+	/* If other QPs could use the new mems, so can the next claim. */
+	if (request->growths == MAX_GROWTHS || own->attaches == MAX_ATTACHES)
+		return refuse(&set->device->stats.refused_turn);
+	describe_shortage(&set->heap->mems, request->pages, shortage);
+	return NO_PLACE;
 }
 
 static bool run_is_free(const struct mem *mem, uint32_t first, uint32_t pages)
@@ -120,54 +100,56 @@ static bool run_is_free(const struct mem *mem, uint32_t first, uint32_t pages)
 }
 
 /* Gives the mem if the run can be true, and otherwise NULL. */
-static struct mem *check_run(struct dca_pool *pool,
-			     const struct dca_page_run *run, uint64_t most)
+static struct mem *check_run(struct qp_set *set, const struct dca_page_run *run,
+			     uint64_t most)
 {
-	struct mem *mem = dca__mem_find(pool, run->key);
+	struct mem *mem = dca__mem_find(set->heap, run->key);
 	uint32_t first = run->offset / DCA_PAGE_SIZE;
 
-	if (!mem || mem->state > MEM_LIVE || run->offset % DCA_PAGE_SIZE ||
-	    first >= mem->map.pages || !run->pages || run->pages > most ||
+	if (!mem || (mem->state != MEM_LIVE && mem->state != MEM_PENDING) ||
+	    run->offset % DCA_PAGE_SIZE || first >= mem->map.pages ||
+	    !run->pages || run->pages > most ||
 	    run->pages > mem->map.pages - first)
 		return NULL;
 	if (!run_is_free(mem, first, run->pages))
-		dca__placer_audit(pool, NULL);
+		dca__placer_audit(set, NULL);
 	return run_is_free(mem, first, run->pages) ? mem : NULL;
 }
 
 static int read_page_table(struct dca_qp *qp, struct extents *extents)
 {
-	const struct layout *layout = qp_body(qp)->layout;
-	struct dca_pool *pool = layout->pool;
+	const struct layout *layout = qp_layout(qp);
+	struct qp_set *set = set_of(layout->store);
 	struct dca_page_run run;
 	struct mem *mem;
 	int ret;
 
 	for (uint32_t page = 0; page < layout->pages; page += run.pages) {
-		if (pool->lost)
+		if (set->device->lost)
 			return -ENODEV;
 		run = (struct dca_page_run){ 0 };
-		dca__pool_op_begin(pool);
-		ret = pool->backend->ops.query(
-			pool->backend->priv, qp_placed(qp)->state, page, &run);
-		dca__pool_op_end(pool);
+		dca__op_begin(set->device);
+		ret = set->device->backend->ops.query(
+			set->device->backend->priv, qp_placed(qp)->state, page,
+			&run);
+		dca__op_end(set->device);
 		if (ret)
-			return op_failed(pool, "query", ret);
+			return op_failed(set, "query", ret);
 
-		mem = check_run(pool, &run, layout->pages - page);
+		mem = check_run(set, &run, layout->pages - page);
 		if (!mem) {
-			dca__log(pool, DCA_LOG_ERROR,
-				 "page %" PRIu32
-				 " of a buffer cannot start %" PRIu32
-				 " pages at byte %" PRIu32 " of mem %" PRIu64,
-				 page, run.pages, run.offset, run.key);
-			return dca__pool_op_failed(pool, "query", -EPROTO);
+			device_log(set->device, DCA_LOG_ERROR,
+				   "page %" PRIu32
+				   " of a buffer cannot start %" PRIu32
+				   " pages at byte %" PRIu32 " of mem %" PRIu64,
+				   page, run.pages, run.offset, run.key);
+			return dca__op_failed(set->device, "query", -EPROTO);
 		}
-		if (dca__extents_take(pool, extents, mem,
+		if (dca__extents_take(set->heap, extents, mem,
 				      run.offset / DCA_PAGE_SIZE, run.pages))
 			return -ENOMEM;
 	}
-	return pool->lost ? -ENODEV : 0;
+	return set->device->lost ? -ENODEV : 0;
 }
 
 static void scrub(const struct extents *extents)
@@ -177,81 +159,115 @@ static void scrub(const struct extents *extents)
 		       (size_t)bytes_in(extents->items[i].pages));
 }
 
-static int fill_buffer(struct dca_qp *qp, struct buffer *buffer)
+static int fill_buffer(struct dca_qp *qp, struct buffer *buffer,
+		       const struct dca_attachment *answer)
 {
 	struct placed *placed = qp_placed(qp);
-	struct dca_pool *pool = qp_pool(qp);
-	struct dca_attachment answer;
-	int ret = attach_or_grow(qp, &answer);
+	struct qp_set *set = qp_set(qp);
+	int ret;
 
-	if (ret)
-		return ret;
 	/* From here on the device holds pages, and is owed a detach. */
-	list_move_tail(&pool->placer.attached, &placed->node);
+	list_move_tail(&set->device_placer.attached, &placed->node);
 	placed->seen_drained = false;
-	placed->unscrubbed |= answer.is_new != 0;
-	pool->placer.fruitless_growths = 0;
+	placed->unscrubbed |= answer->is_new != 0;
+	set->device_placer.fruitless_growths = 0;
 
-	if (answer.pages != buffer->layout->pages) {
-		dca__log(pool, DCA_LOG_ERROR,
-			 "the device attached %" PRIu32 " pages, not %" PRIu64,
-			 answer.pages, buffer->layout->pages);
-		return dca__pool_op_failed(pool, "attach", -EPROTO);
+	if (answer->pages != buffer->layout->pages) {
+		device_log(set->device, DCA_LOG_ERROR,
+			   "the device attached %" PRIu32
+			   " pages, not %" PRIu64,
+			   answer->pages, buffer->layout->pages);
+		return dca__op_failed(set->device, "attach", -EPROTO);
 	}
 	ret = read_page_table(qp, &buffer->extents);
 	if (ret)
 		return ret;
 
-	if (placed->unscrubbed && pool->config.flags & DCA_POOL_SCRUB)
+	if (placed->unscrubbed && set->device->config.flags & DCA_POOL_SCRUB)
 		scrub(&buffer->extents);
 	placed->unscrubbed = false;
 	buffer->lingers = true;
-	buffer->watch = answer.watch;
-	buffer->watch_mask = answer.watch_mask;
+	buffer->watch = answer->watch;
+	buffer->watch_mask = answer->watch_mask;
 	return 0;
 }
 
-static int attach(struct dca_qp *qp)
+static int try_attach(struct attach_request *own, struct buffer *buffer,
+		      struct shortage *shortage)
 {
-	struct layout *layout = qp_body(qp)->layout;
-	struct dca_pool *pool = layout->pool;
-	struct buffer *buffer = dca__buffer_new(layout);
+	const struct resizer *resizer = &own->request.set->heap->resizer;
+	struct dca_attachment answer;
+	uint64_t mems_added;
+
+	/* A mem that came while the device was being asked may be enough. */
+	do {
+		int ret;
+
+		mems_added = resizer->mems_added;
+		own->attaches++;
+		ret = send_attach(own->request.qp, &answer);
+		if (ret)
+			return ret;
+		if (answer.pages)
+			return fill_buffer(own->request.qp, buffer, &answer);
+	} while (resizer->mems_added != mems_added &&
+		 own->attaches < MAX_ATTACHES);
+	return judge_shortage(own, shortage);
+}
+
+static int place(struct request *request, struct shortage *shortage)
+{
+	struct attach_request *own =
+		container_of(request, struct attach_request, request);
+	struct dca_qp *qp = request->qp;
+	struct heap *heap = request->set->heap;
+	struct buffer *buffer = dca__buffer_new(qp_layout(qp));
 	int ret;
 
 	if (!buffer)
 		return -ENOMEM;
-	dca__quota_charge(pool, qp_account(qp), layout->pages);
-	qp_placed(qp)->busy = true;
-	ret = fill_buffer(qp, buffer);
-	qp_placed(qp)->busy = false;
-	pool_notify(pool);
-
+	/* Charged first, as other claims are admitted during the ops. */
+	dca__account_charge(heap, qp_account(qp), request->pages);
+	ret = try_attach(own, buffer, shortage);
 	if (ret) {
-		dca__quota_refund(pool, qp_account(qp), layout->pages);
-		dca__extents_undo(pool, &buffer->extents);
+		dca__account_refund(heap, qp_account(qp), request->pages);
+		dca__extents_undo(heap, &buffer->extents);
 		dca__buffer_free(buffer);
-		return pool->lost ? -ENODEV : ret;
+		return heap->device->lost ? -ENODEV : ret;
 	}
 	dca__buffer_bind(buffer, qp);
-	dca__pool_watch_headroom(pool);
-	return RETRY;
+	qp->buffer = buffer;
+	return 0;
 }
 
-static uint64_t shortages(const struct dca_pool_stats *stats)
+/* Whether QPs that linger should be detached without waiting to be idle. */
+static bool lacks_pages(const struct request *request, int ret)
 {
-	return stats->refused_cap + stats->refused_mems + stats->refused_dest;
+	return ret == -ENOMEM || request->refusal == REFUSED_BY_CAP ||
+	       request->refusal == REFUSED_BY_MEM_LIMIT ||
+	       request->refusal == REFUSED_BY_DEST;
 }
 
 int dca__placed_attach(struct dca_qp *qp)
 {
-	const struct layout *layout = qp_body(qp)->layout;
-	struct dca_pool *pool = layout->pool;
-	uint64_t before = shortages(&pool->stats);
-	int ret = dca__quota_admit(pool, qp, layout->pages);
+	struct qp_set *set = qp_set(qp);
+	struct attach_request own = {
+		.request = { .place = place,
+			     .set = set,
+			     .qp = qp,
+			     .pages = qp_layout(qp)->pages },
+	};
+	int ret;
 
-	if (!ret)
-		ret = attach(qp);
-	if (ret == -ENOMEM || shortages(&pool->stats) != before)
-		pool->placer.pressed = true;
+	dca__job_begin(set->device, &qp_placed(qp)->busy);
+	do {
+		uint32_t growths = own.request.growths;
+
+		ret = dca__supply(&own.request);
+		set->device_placer.fruitless_growths +=
+			own.request.growths - growths;
+	} while (ret == LOOK_AGAIN);
+	dca__job_end(set->device, &qp_placed(qp)->busy);
+	set->device_placer.pressed |= lacks_pages(&own.request, ret);
 	return ret;
 }

@@ -2,15 +2,26 @@
 /* Getting pages and mems back from a device that places them. */
 #include <inttypes.h>
 
-#include "qp.h"
+#include "device_placer.h"
 
-/*
- * The device frees detached buffers a second after the latest detach. Batches
- * further apart than that let its timer fire.
- */
-#define BATCH_GAP_NS (1250 * NS_PER_MS)
+static uint64_t free_delay_ns(const struct qp_set *set)
+{
+	uint64_t delay_ns = set->device->backend->ops.free_delay_ns;
+
+	return delay_ns ? delay_ns : NS_PER_SEC;
+}
+
 /* How often QPs that hold pages are looked at. */
-#define SAMPLE_NS (250 * NS_PER_MS)
+static uint64_t sample_ns(const struct qp_set *set)
+{
+	return div_round_up(free_delay_ns(set), 4);
+}
+
+/* Each detach restarts the device's timer, so batches must let it fire. */
+static uint64_t batch_gap_ns(const struct qp_set *set)
+{
+	return time_after(free_delay_ns(set), sample_ns(set));
+}
 
 static uint32_t activity_of(const struct dca_qp *qp)
 {
@@ -22,8 +33,8 @@ static bool is_drained(const struct placed *placed)
 {
 	const struct dca_qp *qp = placed->qp;
 
-	return dca__placed_can_detach(placed) && !placed->busy &&
-	       !qp_claimed(qp) && !(qp->buffer && qp->buffer->held);
+	return dca__placed_can_detach(qp) && !placed->busy && !qp_claimed(qp) &&
+	       !(qp->buffer && qp->buffer->held);
 }
 
 /* Sends keep no time, so idleness is what two looks find unchanged. */
@@ -37,13 +48,13 @@ static bool is_idle(struct placed *placed, uint64_t now_ns)
 		placed->drained_since_ns = now_ns;
 	}
 	return now_ns - placed->drained_since_ns >=
-	       qp_pool(placed->qp)->config.idle_ns;
+	       qp_set(placed->qp)->device->config.idle_ns;
 }
 
-static void find_due(struct dca_pool *pool, uint64_t now_ns)
+static void find_due(struct qp_set *set, uint64_t now_ns)
 {
-	struct placer *placer = &pool->placer;
-	bool pressed = placer->pressed || pool->waiters.queued;
+	struct device_placer *placer = &set->device_placer;
+	bool pressed = placer->pressed || set->waiters.queued;
 	bool may_send = now_ns >= placer->next_batch_ns;
 
 	list_for_each_safe(node, &placer->attached) {
@@ -60,35 +71,35 @@ static void find_due(struct dca_pool *pool, uint64_t now_ns)
 }
 
 /* Returns whether the device was told. */
-static bool detach(struct dca_pool *pool, struct placed *placed)
+static bool detach(struct qp_set *set, struct placed *placed)
 {
 	struct dca_qp *qp = placed->qp;
-	uint32_t depth = qp_body(qp)->layout->rings[DCA_RING_SEND].depth;
+	uint32_t depth = qp_layout(qp)->rings[DCA_RING_SEND].depth;
 	uint32_t send_index = qp->send.head & (depth - 1);
 	int ret;
 
 	/* The lock was dropped for earlier QPs, and this one may have sent. */
 	if (!is_drained(placed) || activity_of(qp) != placed->activity ||
-	    dca__placed_dropped(qp) || dca__pool_check_device(pool))
+	    dca__placed_dropped(qp) || dca__device_check(set->device))
 		return false;
 
 	dca__qp_drop_buffer(qp);
 	dca__placed_op_begin(qp);
-	ret = pool->backend->ops.detach(pool->backend->priv, placed->state,
-					send_index);
+	ret = set->device->backend->ops.detach(set->device->backend->priv,
+					       placed->state, send_index);
 	dca__placed_op_end(qp);
 	if (ret)
-		dca__pool_op_failed(pool, "detach", ret);
+		dca__op_failed(set->device, "detach", ret);
 	else
 		list_remove(&placed->node);
 	return true;
 }
 
-uint64_t dca__placer_detach_idle(struct dca_pool *pool, uint64_t now_ns)
+uint64_t dca__placer_detach_idle(struct qp_set *set, uint64_t now_ns)
 {
-	struct placer *placer = &pool->placer;
+	struct device_placer *placer = &set->device_placer;
 
-	find_due(pool, now_ns);
+	find_due(set, now_ns);
 	while (!list_empty(&placer->due)) {
 		struct placed *placed =
 			list_first(&placer->due, struct placed, node);
@@ -96,45 +107,45 @@ uint64_t dca__placer_detach_idle(struct dca_pool *pool, uint64_t now_ns)
 
 		list_move_tail(&placer->attached, &placed->node);
 		dca__qp_to_slow_path(qp);
-		if (detach(pool, placed))
+		if (detach(set, placed))
 			placer->next_batch_ns =
-				time_after(now_ns, BATCH_GAP_NS);
+				time_after(now_ns, batch_gap_ns(set));
 		dca__qp_to_fast_path(qp);
 	}
 	if (list_empty(&placer->attached) && now_ns >= placer->next_batch_ns)
-		return UINT64_MAX;
-	return time_after(now_ns, SAMPLE_NS);
+		return NEVER;
+	return time_after(now_ns, sample_ns(set));
 }
 
-int dca__placer_withdraw(struct dca_pool *pool, uint64_t reserved_size,
+int dca__placer_withdraw(struct qp_set *set, uint64_t reserved_size,
 			 struct mem **mem)
 {
-	struct dca_backend *backend = pool->backend;
+	struct dca_backend *backend = set->device->backend;
 	uint64_t key = 0;
 	int ret;
 
-	dca__pool_op_begin(pool);
-	ret = backend->ops.shrink(backend->priv, &(*mem)->desc, reserved_size,
-				  &key);
-	dca__pool_op_end(pool);
+	dca__op_begin(set->device);
+	ret = backend->ops.shrink(backend->priv, &(*mem)->region.desc,
+				  reserved_size, &key);
+	dca__op_end(set->device);
 	if (ret < 0 || ret > 2)
-		return dca__pool_op_failed(pool, "shrink", ret);
+		return dca__op_failed(set->device, "shrink", ret);
 	if (!ret)
 		return 0;
 
-	*mem = dca__mem_find(pool, key);
+	*mem = dca__mem_find(set->heap, key);
 	if (*mem && (*mem)->state == MEM_LIVE) {
 		dca__mem_withdraw(*mem);
-		pool->placer.fruitless_growths = 0;
+		set->device_placer.fruitless_growths = 0;
 		if (!mem_is_empty(*mem))
-			dca__placer_audit(pool, NULL);
+			dca__placer_audit(set, NULL);
 		/* If not, it is stale until the QPs that use it let go. */
 		if (mem_is_empty(*mem))
 			return ret;
 	}
-	dca__log(pool, DCA_LOG_ERROR,
-		 "the device withdrew mem %" PRIu64
-		 ", which is unknown or in use",
-		 key);
-	return dca__pool_op_failed(pool, "shrink", -EPROTO);
+	device_log(set->device, DCA_LOG_ERROR,
+		   "the device withdrew mem %" PRIu64
+		   ", which is unknown or in use",
+		   key);
+	return dca__op_failed(set->device, "shrink", -EPROTO);
 }

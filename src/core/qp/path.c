@@ -19,10 +19,10 @@ static enum path best_path(const struct dca_qp *qp)
 	const struct qp_body *body = qp_body(qp);
 	const struct buffer *buffer = qp->buffer;
 	/* Its attach and drain touch neither its body nor a destination. */
-	bool plain = body->layout->cacheable && body->layout->send_only &&
+	bool plain = qp_layout(qp)->cacheable && qp_layout(qp)->send_only &&
 		     !body->dest;
 
-	if (body->layout->pool->lost || body->quiesced ||
+	if (qp_set(qp)->device->lost || body->quiesced ||
 	    body->wait_state != WAIT_NONE)
 		return PATH_SLOW;
 	if (!buffer)
@@ -63,33 +63,7 @@ void dca__qp_rehome(struct dca_qp *qp)
 
 	if (!qp->cache->shard || shard_is_mine(qp->cache->shard))
 		return;
-	cache = dca__cache_of_thread(qp_body(qp)->layout);
+	cache = dca__cache_of_thread(qp_layout(qp));
 	if (cache)
 		dca__qp_move(qp, cache);
-}
-
-struct dca_pool *dca__qp_enter(struct dca_qp *qp)
-{
-	struct dca_pool *pool = qp_pool(qp);
-
-	pool_lock(pool);
-	dca__qp_to_slow_path(qp);
-	return pool;
-}
-
-void dca__qp_leave(struct dca_qp *qp)
-{
-	dca__qp_to_fast_path(qp);
-	pool_unlock(qp_pool(qp));
-}
-
-void dca__qp_await_ops(struct dca_qp *qp)
-{
-	struct dca_pool *pool = qp_pool(qp);
-	struct placed *placed = qp_placed(qp);
-
-	while (placed && placed->busy && !pool->forked) {
-		dca__pool_sleep(pool);
-		dca__qp_to_slow_path(qp);
-	}
 }

@@ -2,32 +2,42 @@
 /* The life of a QP: create, quiesce, reset and destroy. */
 #include <stdlib.h>
 
+#include "device_placer.h"
 #include "ring.h"
 
-static int add_qp(struct dca_pool *pool, const struct dca_qp_attr *attr,
+static int get_dest(const struct layout *layout, const uint8_t *gid,
+		    struct dest **dest)
+{
+	int ret = dca__layout_check_fit(layout, dca__gid_is_set(gid));
+
+	return ret ? ret :
+		     dca__dest_get(&layout->store->heap->dests, gid, dest);
+}
+
+static int add_qp(struct qp_set *set, const struct dca_qp_attr *attr,
 		  struct dca_qp **qp)
 {
 	struct qp_body *body;
 	struct layout *layout;
 	struct cache *cache;
 	struct dest *dest;
-	int ret = dca__layout_get(pool, attr, &layout);
+	int ret = dca__layout_get(&set->store, attr, &layout);
 
 	if (ret)
 		return ret;
-	ret = dca__dest_get(layout, attr->dest_gid, &dest);
+	ret = get_dest(layout, attr->dest_gid, &dest);
 	if (ret)
 		goto err_put_layout;
-	ret = dca__qp_num_reserve(pool, attr->qp_num);
+	ret = dca__qp_num_reserve(set, attr->qp_num);
 	if (ret)
 		goto err_put_dest;
 	cache = dca__cache_of_thread(layout);
-	ret = cache ? dca__qptable_add(pool, qp) : -ENOMEM;
+	ret = cache ? dca__qptable_add(&set->qps, qp) : -ENOMEM;
 	if (ret)
 		goto err_release_num;
 
 	body = qp_body(*qp);
-	body->layout = layout;
+
 	body->dest = dest;
 	body->qp_num = attr->qp_num;
 	body->user_data = attr->user_data;
@@ -37,15 +47,15 @@ static int add_qp(struct dca_pool *pool, const struct dca_qp_attr *attr,
 	return 0;
 
 err_release_num:
-	dca__qp_num_release(pool, attr->qp_num);
+	dca__qp_num_release(set, attr->qp_num);
 err_put_dest:
-	dca__dest_put(pool, dest);
+	dca__dest_put(&set->heap->dests, dest);
 err_put_layout:
 	dca__layout_put(layout);
 	return ret;
 }
 
-int dca__qp_create(struct dca_pool *pool, const struct dca_qp_attr *attr,
+int dca__qp_create(struct qp_set *set, const struct dca_qp_attr *attr,
 		   struct placed *placed, struct dca_qp **qp)
 {
 	struct dca_qp *new;
@@ -54,123 +64,93 @@ int dca__qp_create(struct dca_pool *pool, const struct dca_qp_attr *attr,
 	if (attr->qp_num > DCA_MAX_QP_NUM)
 		return -EINVAL;
 
-	pool_lock(pool);
-	ret = pool->lost ? -ENODEV : add_qp(pool, attr, &new);
+	ret = set->device->lost ? -ENODEV : add_qp(set, attr, &new);
 	if (!ret) {
-		if (placed) {
+		qp_body(new)->placed = placed;
+		if (placed)
 			placed->qp = new;
-			qp_body(new)->placed = placed;
-		}
 		dca__qp_to_fast_path(new);
-		dca__qp_num_publish(pool, new);
+		dca__qp_num_publish(set, new);
 		*qp = new;
 	}
-	pool_unlock(pool);
+
 	return ret;
 }
 
-int dca_qp_create(struct dca_pool *pool, const struct dca_qp_attr *attr,
-		  struct dca_qp **qp)
-{
-	struct dca_qp_attr known;
-
-	if (!pool || !attr || !qp ||
-	    dca_struct_read(attr, sizeof(known), &known))
-		return -EINVAL;
-	if (backend_places_pages(pool->backend))
-		return -EOPNOTSUPP;
-	return dca__qp_create(pool, &known, NULL, qp);
-}
-
-void dca__qp_drop_buffer(struct dca_qp *qp)
-{
-	if (qp->buffer && qp->buffer->cache)
-		dca__cache_return(qp);
-	else if (qp->buffer)
-		dca__buffer_release(qp->buffer, qp_account(qp));
-	qp->buffer = NULL;
-}
-
-static void quiesce(struct dca_qp *qp)
+void dca__qp_quiesce(struct dca_qp *qp)
 {
 	struct qp_body *body = qp_body(qp);
 
-	dca__qp_await_ops(qp);
+	qp_set(qp)->placer->await_ops(qp);
 	if (body->quiesced)
 		return;
 	body->quiesced = true;
-	qp_pool(qp)->qps.quiesced++;
+	qp_set(qp)->qps.quiesced++;
 	dca__wait_end(qp);
-	if (qp_placed(qp))
-		dca__placed_stop(qp);
+	qp_set(qp)->placer->stop(qp);
 }
 
 /* Leaves the QP with nothing but its layout and its number. */
 static void strip(struct dca_qp *qp)
 {
 	struct qp_body *body = qp_body(qp);
-	struct dca_pool *pool = qp_pool(qp);
+	struct qp_set *set = qp_set(qp);
 
-	quiesce(qp);
+	dca__qp_quiesce(qp);
 	if (qp->buffer)
 		qp->buffer->held = false;
 	for (enum dca_ring ring = 0; ring < RINGS; ring++)
-		dca__pool_complete(qp, ring, qp_cursor(qp, ring)->head - 1);
+		dca__ring_complete(qp, ring, qp_cursor(qp, ring)->head - 1);
 	dca__qp_drop_buffer(qp);
-	dca__dest_put(pool, body->dest);
+	dca__dest_put(&set->heap->dests, body->dest);
 	body->dest = NULL;
 	body->quiesced = false;
-	pool->qps.quiesced--;
+	set->qps.quiesced--;
 	qp->generation++;
 }
 
-int dca_qp_quiesce(struct dca_qp *qp)
+void dca__qp_reset(struct dca_qp *qp)
 {
-	if (!qp)
-		return -EINVAL;
-	dca__qp_enter(qp);
-	quiesce(qp);
-	dca__qp_leave(qp);
-	return 0;
-}
-
-int dca_qp_reset(struct dca_qp *qp)
-{
-	if (!qp)
-		return -EINVAL;
-	dca__qp_enter(qp);
 	strip(qp);
-	if (qp_placed(qp))
-		dca__placed_restart(qp);
-	dca__qp_leave(qp);
-	return 0;
+	qp_set(qp)->placer->restart(qp);
 }
 
-static void remove_qp(struct dca_pool *pool, struct dca_qp *qp)
+void dca__qp_destroy(struct dca_qp *qp)
 {
-	struct layout *layout = qp_body(qp)->layout;
+	struct qp_set *set = qp_set(qp);
+	struct layout *layout = qp_layout(qp);
 
 	strip(qp);
 	free(qp_placed(qp));
-	dca__qp_num_release(pool, qp_body(qp)->qp_num);
-	dca__qptable_remove(pool, qp);
+	dca__qp_num_release(set, qp_body(qp)->qp_num);
+	dca__qp_move(qp, NULL);
+	dca__qptable_remove(&set->qps, qp);
 	dca__layout_put(layout);
 }
 
-int dca_qp_destroy(struct dca_qp *qp)
+int dca__qp_set_dest(struct dca_qp *qp, const uint8_t *gid)
 {
-	struct dca_pool *pool;
+	struct qp_body *body = qp_body(qp);
+	struct heap *heap = qp_set(qp)->heap;
+	struct dest *dest;
+	uint32_t pages;
+	int ret;
 
-	if (!qp)
-		return -EINVAL;
-	pool = dca__qp_enter(qp);
-	if (!pool->torn)
-		remove_qp(pool, qp);
-	pool_unlock(pool);
+	qp_set(qp)->placer->await_ops(qp);
+	if (body->wait_state != WAIT_NONE)
+		return -EBUSY;
+	ret = get_dest(qp_layout(qp), gid, &dest);
+	if (ret)
+		return ret;
+
+	pages = qp->buffer ? qp->buffer->pages : 0;
+	dca__account_refund(heap, qp_account(qp), pages);
+	dca__dest_put(&heap->dests, body->dest);
+	body->dest = dest;
+	dca__account_charge(heap, qp_account(qp), pages);
+	/* A wait for more than the new cap would never end. */
+	body->wanted_pages = (uint32_t)min_u64(
+		body->wanted_pages,
+		dca__account_limit(heap, qp_account(qp).control, dest));
 	return 0;
-}
-
-uint64_t dca_qp_user_data(const struct dca_qp *qp)
-{
-	return qp ? qp_user_data(qp) : 0;
 }

@@ -9,8 +9,7 @@
 #ifndef DCA_CORE_QP_H
 #define DCA_CORE_QP_H
 
-#include "../cache/layout.h"
-#include "../pool/pool.h"
+#include "set.h"
 
 enum path {
 	PATH_DEAD, /* no QP lives here */
@@ -37,17 +36,14 @@ struct dca_qp {
 	uint8_t path;
 	/* What a token needs, so that making one does not touch the body. */
 	uint32_t generation : GENERATION_BITS;
-	uint32_t block_info : 14;
+	uint32_t chunk : 14;
 };
 
 struct qp_body {
-	struct layout *layout;
 	struct dest *dest;
-	union {
-		uint64_t user_data;
-		struct placed *placed; /* which holds user_data instead */
-	};
-	struct list node; /* among the waiters, or the unused QPs */
+	uint64_t user_data;
+	struct placed *placed; /* NULL unless the device places its pages */
+	struct list node; /* among the waiters */
 	uint64_t waiting_since_ns;
 	struct cursor cursors[RINGS - 1];
 	uint32_t qp_num;
@@ -60,8 +56,8 @@ struct qp_body {
 #define QP_BLOCK_SIZE (128U << 10)
 
 struct qp_block {
-	struct dca_qp qps[QPS_PER_BLOCK];
-	struct qp_body bodies[QPS_PER_BLOCK];
+	struct dca_qp qps[CHUNK_RECORDS];
+	struct qp_body bodies[CHUNK_RECORDS];
 };
 
 static inline struct qp_block *block_of(const void *inside)
@@ -84,20 +80,16 @@ static inline struct dca_qp *qp_of_node(const struct list *node)
 
 static inline uint32_t qp_id(const struct dca_qp *qp)
 {
-	return qp->block_info * QPS_PER_BLOCK +
-	       (uint32_t)(qp - block_of(qp)->qps);
+	return qp->chunk * CHUNK_RECORDS + (uint32_t)(qp - block_of(qp)->qps);
 }
 
 /* The place of an id, where the QP may be dead; or NULL. Needs no lock. */
 static inline struct dca_qp *qptable_at(const struct qptable *table,
 					uint32_t id)
 {
-	uint32_t block_info = id / QPS_PER_BLOCK;
-
-	if (block_info >=
-	    __atomic_load_n(&table->block_info_count, __ATOMIC_ACQUIRE))
+	if (!table_covers(&table->by_id, id))
 		return NULL;
-	return &table->block_infos[block_info]->block->qps[id % QPS_PER_BLOCK];
+	return table_record(&table->by_id, struct dca_qp, id);
 }
 
 /* A holder of the pool's lock may move the QP at any time. */
@@ -106,32 +98,30 @@ static always_inline struct cache *qp_cache(const struct dca_qp *qp)
 	return __atomic_load_n(&qp->cache, __ATOMIC_ACQUIRE);
 }
 
-static inline struct dca_pool *qp_pool(const struct dca_qp *qp)
+static inline struct qp_set *qp_set(const struct dca_qp *qp)
 {
-	return qp_cache(qp)->pool;
+	return set_of(qp_cache(qp)->store);
 }
 
-/* NULL unless the device places the QP's pages. */
+static inline struct layout *qp_layout(const struct dca_qp *qp)
+{
+	return qp_cache(qp)->layout;
+}
+
 static inline struct placed *qp_placed(const struct dca_qp *qp)
 {
-	return backend_places_pages(qp_pool(qp)->backend) ?
-		       qp_body(qp)->placed :
-		       NULL;
+	return qp_body(qp)->placed;
 }
 
 static always_inline uint64_t qp_user_data(const struct dca_qp *qp)
 {
-	const struct placed *placed = qp_placed(qp);
-
-	return placed ? placed->user_data : qp_body(qp)->user_data;
+	return qp_body(qp)->user_data;
 }
 
 static inline struct account qp_account(const struct dca_qp *qp)
 {
-	const struct qp_body *body = qp_body(qp);
-
-	return (struct account){ body->dest,
-				 layout_is(body->layout, DCA_QP_CONTROL) };
+	return (struct account){ qp_body(qp)->dest,
+				 layout_is(qp_layout(qp), DCA_QP_CONTROL) };
 }
 
 /* A NULL QP stands for a lease. */
@@ -140,9 +130,18 @@ static inline struct account qp_or_lease_account(const struct dca_qp *qp)
 	return qp ? qp_account(qp) : (struct account){ 0 };
 }
 
+static inline bool qp_is_on_fast_path(const struct dca_qp *qp)
+{
+	uint8_t path = READ_ONCE(qp->path);
+
+	return path != PATH_DEAD && path != PATH_SLOW;
+}
+
 static inline bool qp_has_turn(const struct dca_qp *qp)
 {
-	return qp_body(qp)->wait_state >= WAIT_READY;
+	uint8_t state = qp_body(qp)->wait_state;
+
+	return state == WAIT_READY || state == WAIT_TOLD;
 }
 
 static inline bool qp_has_whole_buffer(const struct dca_qp *qp)
@@ -223,23 +222,23 @@ static inline bool qp_lock_shard(struct dca_qp *qp, struct shard **held)
 /* Must be repeated whenever the pool's lock has been dropped. */
 void dca__qp_to_slow_path(struct dca_qp *qp);
 void dca__qp_to_fast_path(struct dca_qp *qp);
-/* Moves a seized QP. Without memory for a better cache, it stays. */
+/* Moves a QP on the slow path. Without memory for a better cache, it stays. */
 void dca__qp_rehome(struct dca_qp *qp);
 void dca__qp_move(struct dca_qp *qp, struct cache *cache);
 
-/* These two bracket a call, taking and dropping the pool's lock. */
-struct dca_pool *dca__qp_enter(struct dca_qp *qp);
-void dca__qp_leave(struct dca_qp *qp);
+/* The rest is for a QP on the slow path. */
 
-/* The rest is for a seized QP. */
-
-/* Waits until no backend op runs on it. */
-void dca__qp_await_ops(struct dca_qp *qp);
+void dca__qp_quiesce(struct dca_qp *qp);
+void dca__qp_reset(struct dca_qp *qp);
+void dca__qp_destroy(struct dca_qp *qp);
+int dca__qp_set_dest(struct dca_qp *qp, const uint8_t *gid);
+int dca__qp_hold(struct dca_qp *qp);
+int dca__qp_end_hold(struct dca_qp *qp);
 /* Frees its buffer, if it has one. A sparse one has no slots left. */
 void dca__qp_drop_buffer(struct dca_qp *qp);
 
-/* Takes the pool's lock itself. @placed is NULL for a local QP. */
-int dca__qp_create(struct dca_pool *pool, const struct dca_qp_attr *attr,
+/* @placed is NULL unless the device places its pages. */
+int dca__qp_create(struct qp_set *set, const struct dca_qp_attr *attr,
 		   struct placed *placed, struct dca_qp **qp);
 
 #endif

@@ -15,9 +15,9 @@ struct qp_num_page {
 	uint32_t ids[NUMS_PER_PAGE]; /* plus one, so that 0 is no QP */
 };
 
-static struct shard *lock_of(const struct dca_pool *pool)
+static struct shard *lock_of(const struct qp_set *set)
 {
-	return pool->threaded ? &pool->shards->of_qp_nums : NULL;
+	return set->device->threaded ? &set->device->shards->of_qp_nums : NULL;
 }
 
 static struct qp_num_page *page_of(const struct qptable *table, uint32_t qp_num)
@@ -26,9 +26,9 @@ static struct qp_num_page *page_of(const struct qptable *table, uint32_t qp_num)
 				  NULL;
 }
 
-static struct qp_num_page *add_page(struct dca_pool *pool, uint32_t qp_num)
+static struct qp_num_page *add_page(struct qp_set *set, uint32_t qp_num)
 {
-	struct qp_num_page **pages = pool->qps.num_pages;
+	struct qp_num_page **pages = set->qps.num_pages;
 	struct qp_num_page *page;
 
 	if (!pages)
@@ -37,22 +37,22 @@ static struct qp_num_page *add_page(struct dca_pool *pool, uint32_t qp_num)
 		return NULL;
 	page = calloc(1, sizeof(*page));
 
-	shard_lock(lock_of(pool));
-	pool->qps.num_pages = pages;
+	shard_lock(lock_of(set));
+	set->qps.num_pages = pages;
 	pages[qp_num / NUMS_PER_PAGE] = page;
-	shard_unlock(lock_of(pool));
+	shard_unlock(lock_of(set));
 	return page;
 }
 
-int dca__qp_num_reserve(struct dca_pool *pool, uint32_t qp_num)
+int dca__qp_num_reserve(struct qp_set *set, uint32_t qp_num)
 {
 	struct qp_num_page *page;
 
 	if (!qp_num)
 		return 0;
-	page = page_of(&pool->qps, qp_num);
+	page = page_of(&set->qps, qp_num);
 	if (!page)
-		page = add_page(pool, qp_num);
+		page = add_page(set, qp_num);
 	if (!page)
 		return -ENOMEM;
 	if (page->ids[qp_num % NUMS_PER_PAGE])
@@ -61,55 +61,45 @@ int dca__qp_num_reserve(struct dca_pool *pool, uint32_t qp_num)
 	return 0;
 }
 
-void dca__qp_num_publish(struct dca_pool *pool, const struct dca_qp *qp)
+void dca__qp_num_publish(struct qp_set *set, const struct dca_qp *qp)
 {
 	const struct qp_body *body = qp_body(qp);
 
 	if (!body->qp_num)
 		return;
-	shard_lock(lock_of(pool));
-	page_of(&pool->qps, body->qp_num)->ids[body->qp_num % NUMS_PER_PAGE] =
+	shard_lock(lock_of(set));
+	page_of(&set->qps, body->qp_num)->ids[body->qp_num % NUMS_PER_PAGE] =
 		qp_id(qp) + 1;
-	shard_unlock(lock_of(pool));
+	shard_unlock(lock_of(set));
 }
 
-void dca__qp_num_release(struct dca_pool *pool, uint32_t qp_num)
+void dca__qp_num_release(struct qp_set *set, uint32_t qp_num)
 {
 	struct qp_num_page *page;
 
 	if (!qp_num)
 		return;
-	page = page_of(&pool->qps, qp_num);
+	page = page_of(&set->qps, qp_num);
 	CHECK(page->count);
 	page->count--;
 
-	shard_lock(lock_of(pool));
+	shard_lock(lock_of(set));
 	page->ids[qp_num % NUMS_PER_PAGE] = 0;
 	if (!page->count)
-		pool->qps.num_pages[qp_num / NUMS_PER_PAGE] = NULL;
-	shard_unlock(lock_of(pool));
+		set->qps.num_pages[qp_num / NUMS_PER_PAGE] = NULL;
+	shard_unlock(lock_of(set));
 	if (!page->count)
 		free(page);
 }
 
-int dca_pool_find_qp(struct dca_pool *pool, uint32_t qp_num, struct dca_qp **qp)
+struct dca_qp *dca__qp_num_find(struct qp_set *set, uint32_t qp_num)
 {
 	const struct qp_num_page *page;
 	uint32_t id;
 
-	if (!pool || !qp)
-		return -EINVAL;
-	if (qp_num > DCA_MAX_QP_NUM)
-		return -ENOENT;
-
-	while (!shard_lock(lock_of(pool)))
-		dca__pool_adopt(pool);
-	page = page_of(&pool->qps, qp_num);
+	shard_lock(lock_of(set));
+	page = page_of(&set->qps, qp_num);
 	id = page ? page->ids[qp_num % NUMS_PER_PAGE] : 0;
-	shard_unlock(lock_of(pool));
-
-	if (!id)
-		return -ENOENT;
-	*qp = qptable_at(&pool->qps, id - 1);
-	return 0;
+	shard_unlock(lock_of(set));
+	return id ? qptable_at(&set->qps, id - 1) : NULL;
 }

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "ring.h"
+#include "sparse.h"
 
 static void claim_whole(const struct buffer *buffer, struct cursor *cursor,
 			const struct claim *claim)
@@ -87,10 +88,10 @@ int dca__shard_claim(struct dca_qp *qp, const struct claim *claim)
 	int ret;
 
 	if (path < PATH_COLD)
-		return RETRY;
+		return NEEDS_SLOW_PATH;
 	buffer = path == PATH_COLD ? cache_top(qp->cache) : qp->buffer;
 	if (!buffer || (path == PATH_WATCHED && buffer_was_dropped(buffer)))
-		return RETRY;
+		return NEEDS_SLOW_PATH;
 
 	geometry = &buffer->layout->rings[claim->ring];
 	ret = check_claim(geometry, claim);
@@ -103,8 +104,8 @@ int dca__shard_claim(struct dca_qp *qp, const struct claim *claim)
 		warm_up(qp, qp->cache, buffer);
 		cursor->position = 0;
 	} else if (starts_a_lap(cursor, geometry, claim->count) &&
-		   READ_ONCE(buffer->layout->pool->waiters.queued)) {
-		return RETRY;
+		   READ_ONCE(set_of(buffer->layout->store)->waiters.queued)) {
+		return NEEDS_SLOW_PATH;
 	}
 	dca__ring_claim(qp, claim);
 	return 0;
@@ -128,7 +129,7 @@ static uint32_t give_back(struct dca_qp *qp, enum dca_ring ring, uint32_t count,
 		WRITE_ONCE(cursor->tail, seq + count);
 	} else {
 		cursor->position = position_of(
-			cursor, qp_body(qp)->layout->rings[ring].depth, seq);
+			cursor, qp_layout(qp)->rings[ring].depth, seq);
 		WRITE_ONCE(cursor->head, seq);
 	}
 	return seq;
@@ -145,7 +146,7 @@ static int give_back_on_shard(struct dca_qp *qp, enum dca_ring ring,
 	drains = count == cursor_claimed(qp_cursor(qp, ring));
 	if (drains && !warm && !buffer_outlasts_drain(qp->buffer) &&
 	    count == qp_claimed(qp))
-		return RETRY;
+		return NEEDS_SLOW_PATH;
 	give_back(qp, ring, count, end);
 	if (drains && warm)
 		cool_down(qp, qp->cache);
@@ -170,43 +171,30 @@ static int give_back_on_pool(struct dca_qp *qp, enum dca_ring ring,
 	return 0;
 }
 
-int dca__shard_complete(struct dca_qp *qp, enum dca_ring ring, uint32_t seq)
+static int give_back_slots(struct dca_qp *qp, enum dca_ring ring,
+			   uint32_t count, enum end end)
 {
-	int32_t count;
-
-	if (READ_ONCE(qp->path) < PATH_COLD)
-		return RETRY;
-	count = slots_up_to(qp_cursor(qp, ring), seq);
-	return count < 0 ?
-		       count :
-		       give_back_on_shard(qp, ring, (uint32_t)count, OLDEST);
+	return qp_is_on_fast_path(qp) ?
+		       give_back_on_shard(qp, ring, count, end) :
+		       give_back_on_pool(qp, ring, count, end);
 }
 
-int dca__pool_complete(struct dca_qp *qp, enum dca_ring ring, uint32_t seq)
+int dca__ring_complete(struct dca_qp *qp, enum dca_ring ring, uint32_t seq)
 {
 	int32_t count = slots_up_to(qp_cursor(qp, ring), seq);
 
 	return count < 0 ? count :
-			   give_back_on_pool(qp, ring, (uint32_t)count, OLDEST);
+			   give_back_slots(qp, ring, (uint32_t)count, OLDEST);
 }
 
-int dca__shard_cancel(struct dca_qp *qp, enum dca_ring ring, uint32_t count)
-{
-	if (READ_ONCE(qp->path) < PATH_COLD)
-		return RETRY;
-	if (count > cursor_claimed(qp_cursor(qp, ring)))
-		return -EINVAL;
-	return give_back_on_shard(qp, ring, count, NEWEST);
-}
-
-int dca__pool_cancel(struct dca_qp *qp, enum dca_ring ring, uint32_t count)
+int dca__ring_cancel(struct dca_qp *qp, enum dca_ring ring, uint32_t count)
 {
 	if (count > cursor_claimed(qp_cursor(qp, ring)))
 		return -EINVAL;
-	return give_back_on_pool(qp, ring, count, NEWEST);
+	return give_back_slots(qp, ring, count, NEWEST);
 }
 
-static int look_up(const struct dca_qp *qp, enum dca_ring ring, uint32_t seq,
+int dca__ring_find(const struct dca_qp *qp, enum dca_ring ring, uint32_t seq,
 		   struct dca_slot *slot, uint32_t *length)
 {
 	uint32_t found_length;
@@ -219,26 +207,4 @@ static int look_up(const struct dca_qp *qp, enum dca_ring ring, uint32_t seq,
 	if (length)
 		*length = found_length;
 	return 0;
-}
-
-int dca_qp_find_slot(struct dca_qp *qp, enum dca_ring ring, uint32_t seq,
-		     struct dca_slot *slot, uint32_t *length)
-{
-	struct shard *shard;
-	int ret = RETRY;
-
-	if (!qp || !is_ring(ring) || !slot)
-		return -EINVAL;
-
-	if (qp_lock_shard(qp, &shard)) {
-		if (READ_ONCE(qp->path) >= PATH_COLD)
-			ret = look_up(qp, ring, seq, slot, length);
-		shard_unlock(shard);
-	}
-	if (ret == RETRY) {
-		dca__qp_enter(qp);
-		ret = look_up(qp, ring, seq, slot, length);
-		dca__qp_leave(qp);
-	}
-	return ret;
 }

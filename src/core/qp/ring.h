@@ -11,6 +11,9 @@
 #include "../base/poison.h"
 #include "qp.h"
 
+/* A result beside 0 and -errno: nothing changed, as the pool's lock is needed. */
+#define NEEDS_SLOW_PATH 3
+
 /* As a length: all of the slot. */
 #define WHOLE_SLOT 0
 
@@ -80,25 +83,23 @@ static inline int check_claim(const struct ring_geometry *geometry,
 
 /* Hands out slots that are known to be free and backed. */
 void dca__ring_claim(struct dca_qp *qp, const struct claim *claim);
+int dca__ring_find(const struct dca_qp *qp, enum dca_ring ring, uint32_t seq,
+		   struct dca_slot *slot, uint32_t *length);
 /* Poisons @count claimed slots from @seq on. */
 void dca__ring_poison(struct dca_qp *qp, enum dca_ring ring, uint32_t seq,
 		      uint32_t count);
 
-/* Takes the seq of a completion, or the count of a cancellation. */
-typedef int give_back_fn(struct dca_qp *qp, enum dca_ring ring, uint32_t value);
-
 /*
- * With the shard's lock alone. These give RETRY, with nothing changed, if the
- * call has to go to the pool.
+ * With the shard's lock alone. These may give
+ * NEEDS_SLOW_PATH.
  */
 int dca__shard_claim(struct dca_qp *qp, const struct claim *claim);
-int dca__shard_complete(struct dca_qp *qp, enum dca_ring ring, uint32_t seq);
-int dca__shard_cancel(struct dca_qp *qp, enum dca_ring ring, uint32_t count);
 
-/* For a seized QP. The claim may drop the pool's lock. */
+/* For a QP on the slow path. The claim may drop the pool's lock. */
 int dca__pool_claim(struct dca_qp *qp, const struct claim *claim);
-int dca__pool_complete(struct dca_qp *qp, enum dca_ring ring, uint32_t seq);
-int dca__pool_cancel(struct dca_qp *qp, enum dca_ring ring, uint32_t count);
+/* For either path. */
+int dca__ring_complete(struct dca_qp *qp, enum dca_ring ring, uint32_t seq);
+int dca__ring_cancel(struct dca_qp *qp, enum dca_ring ring, uint32_t count);
 
 /* The path changes last, so that a forked child can trust it. */
 static always_inline void change_path(struct dca_qp *qp, enum path path)

@@ -6,7 +6,7 @@
 #ifndef DCA_CORE_WAIT_H
 #define DCA_CORE_WAIT_H
 
-#include "../base/list.h"
+#include "../base/util.h"
 
 enum wait_state {
 	WAIT_NONE,
@@ -55,18 +55,18 @@ static inline void waiters_unblock(struct waiters *waiters)
 	waiters->lines[LINE_BULK].blocked = false;
 }
 
-struct dest;
+struct qp_set;
 
 void dca__waiters_init(struct waiters *waiters);
-void dca__waiters_serve(struct dca_pool *pool);
-void dca__waiters_tell_all(struct dca_pool *pool);
+void dca__waiters_serve(struct qp_set *set);
+void dca__waiters_tell_all(struct qp_set *set);
 /* Whether a waiter is ahead of @qp, or of a lease if that is NULL. */
-bool dca__waiters_come_first(const struct dca_pool *pool,
-			     const struct dca_qp *qp);
-/* Lets the first QP parked at @dest try again. */
-void dca__waiters_recall(struct dca_pool *pool, struct dest *dest);
+bool dca__waiters_come_first(const struct qp_set *set, const struct dca_qp *qp);
+/* The next QP whose turn has come, or NULL. */
+struct dca_qp *dca__waiters_tell_next(struct waiters *waiters);
 
-/* The rest is for a seized QP. */
+/* The rest is for a QP on the slow path. */
+int dca__wait_begin(struct dca_qp *qp);
 void dca__wait_end(struct dca_qp *qp);
 /* A claim or attach that needed @pages has ended with @ret. */
 void dca__wait_note_result(struct dca_qp *qp, int ret, uint64_t pages);

@@ -3,7 +3,7 @@
 #ifndef DCA_CORE_LEASE_H
 #define DCA_CORE_LEASE_H
 
-#include "../base/list.h"
+#include "../heap/first_fit.h"
 
 /* Small leases come in powers of two from 64 bytes to 8 KiB. */
 #define MIN_LEASE_ORDER 6U
@@ -28,16 +28,29 @@ struct leases {
 	struct lease_class classes[LEASE_CLASSES];
 };
 
+struct store;
+
+/* May give NO_PLACE. */
+int dca__lease_get(struct store *store, size_t length, struct dca_lease *lease,
+		   struct shortage *shortage);
+int dca__lease_put(struct store *store, uint64_t id);
+int dca__lease_find(const struct leases *leases, uint64_t id,
+		    struct dca_lease *lease, struct dca_mem *mem);
+/* @id is of a lease that is out. */
+int dca__lease_share(struct leases *leases, uint64_t id,
+		     struct dca_lease *lease);
 void dca__leases_init(struct leases *leases);
 /* Frees the table, if no lease is out. */
-void dca__leases_trim(struct dca_pool *pool);
+void dca__leases_trim(struct store *store);
 /* Frees the idle slabs, and gives their pages. */
-uint64_t dca__leases_reclaim(struct dca_pool *pool);
+uint64_t dca__leases_reclaim(struct store *store);
 
-/* Finds a place for @length bytes. May give RETRY. */
-int dca__slab_take(struct dca_pool *pool, size_t length, struct slab **slab,
-		   char **addr);
-void dca__slab_give(struct slab *slab, char *addr);
+/* Pages that a lease of @length bytes would take from the heap now. */
+uint64_t dca__slab_pages_for(struct store *store, size_t length);
+/* Finds a place for @length bytes. May give NO_PLACE. */
+int dca__slab_take(struct store *store, size_t length, struct slab **slab,
+		   char **addr, struct shortage *shortage);
+void dca__slab_give(struct store *store, struct slab *slab, char *addr);
 struct mem *dca__slab_mem(const struct slab *slab);
 
 #endif

@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
+#include "sparse.h"
 #include "../base/poison.h"
-#include "../pool/pool.h"
-#include "../qp/host_placer.h"
-#include "../qp/qp.h"
+#include "host_placer.h"
 
 #define SLOT_ALIGNMENT 64U
 #define MIN_QUEUE_SIZE 4U
@@ -28,26 +27,20 @@ static struct sparse_slot *queue_slot(const struct slot_queue *queue,
 	return &queue->slots[seq & (queue->size - 1)];
 }
 
-static void free_queue(struct dca_pool *pool, struct slot_queue *queue)
-{
-	dca__record_put(&pool->records, queue->slots,
-			queue->size * sizeof(*queue->slots));
-}
-
-static int resize_queue(struct dca_pool *pool, struct slot_queue *queue,
+static int resize_queue(struct qp_set *set, struct slot_queue *queue,
 			const struct cursor *cursor, uint32_t least)
 {
 	struct slot_queue resized = {
 		.size = max_u32(MIN_QUEUE_SIZE, 1U << log2_round_up(least)),
 	};
 
-	resized.slots = dca__record_get(&pool->records,
+	resized.slots = dca__record_get(&set->heap->records,
 					resized.size * sizeof(*resized.slots));
 	if (!resized.slots)
 		return -ENOMEM;
 	for (uint32_t seq = cursor->tail; seq != cursor->head; seq++)
 		*queue_slot(&resized, seq) = *queue_slot(queue, seq);
-	free_queue(pool, queue);
+	slot_queue_free(set->heap, queue);
 	*queue = resized;
 	return 0;
 }
@@ -56,8 +49,8 @@ static struct demand demand_of_slots(uint32_t count, uint32_t length)
 {
 	uint32_t per_page = DCA_PAGE_SIZE / padded(length);
 
-	return per_page ? demand_of_blocks(1, div_round_up(count, per_page)) :
-			  demand_of_blocks(pages_for(length), count);
+	return per_page ? demand_of_runs(1, div_round_up(count, per_page)) :
+			  demand_of_runs(pages_for(length), count);
 }
 
 uint64_t dca__sparse_pages(uint32_t count, uint32_t length)
@@ -93,7 +86,7 @@ static void fill(struct batch *batch, struct mem *mem, uint32_t offset,
 
 		*slot = (struct sparse_slot){ mem, offset, batch->length };
 		mem->page_refs[last_page(slot)]++;
-		unpoison((char *)mem->desc.addr + offset, batch->length);
+		unpoison((char *)mem->region.desc.addr + offset, batch->length);
 		offset += size;
 		room -= size;
 	}
@@ -127,7 +120,7 @@ static void fill_all(struct batch *batch, const struct extents *extents)
 static int back(struct dca_qp *qp, struct buffer *buffer, enum dca_ring ring,
 		uint32_t count, uint32_t length)
 {
-	struct dca_pool *pool = qp_pool(qp);
+	struct qp_set *set = qp_set(qp);
 	const struct cursor *cursor = qp_cursor(qp, ring);
 	struct sparse *sparse = &buffer->sparse;
 	struct slot_queue *queue = &sparse->queues[ring];
@@ -139,16 +132,16 @@ static int back(struct dca_qp *qp, struct buffer *buffer, enum dca_ring ring,
 
 	/* The pages come last, as they are the one step that may grow. */
 	if (claimed > queue->size)
-		ret = resize_queue(pool, queue, cursor, claimed);
+		ret = resize_queue(set, queue, cursor, claimed);
 	if (!ret && demand.pages)
-		ret = dca__local_take(pool, qp, &demand, &extents);
+		ret = dca__host_take(qp, &demand, &extents);
 	if (ret)
 		return ret;
 
 	fill_all(&(struct batch){ sparse, queue, cursor->head, count, length },
 		 &extents);
 	buffer->pages += (uint32_t)demand.pages;
-	dca__extents_free(pool, &extents);
+	dca__extents_free(set->heap, &extents);
 	return 0;
 }
 
@@ -161,16 +154,18 @@ int dca__sparse_back(struct dca_qp *qp, enum dca_ring ring, uint32_t count,
 	if (buffer)
 		return back(qp, buffer, ring, count, length);
 
-	buffer = dca__buffer_new(qp_body(qp)->layout);
+	buffer = dca__buffer_new(qp_layout(qp));
 	if (!buffer)
 		return -ENOMEM;
 	buffer->is_sparse = true;
 	ret = back(qp, buffer, ring, count, length);
-	if (ret)
+	if (ret) {
 		dca__buffer_free(buffer);
-	else
-		dca__buffer_bind(buffer, qp);
-	return ret;
+		return ret;
+	}
+	dca__buffer_bind(buffer, qp);
+	qp->buffer = buffer;
+	return 0;
 }
 
 static void free_slot(struct dca_qp *qp, const struct sparse_slot *slot)
@@ -180,7 +175,7 @@ static void free_slot(struct dca_qp *qp, const struct sparse_slot *slot)
 	uint32_t first = slot->offset / DCA_PAGE_SIZE, last = last_page(slot);
 	uint32_t pages = last - first;
 
-	poison((char *)mem->desc.addr + slot->offset, slot->length);
+	poison((char *)mem->region.desc.addr + slot->offset, slot->length);
 	CHECK(mem->page_refs[last]);
 	if (!--mem->page_refs[last]) {
 		pages++;
@@ -189,9 +184,9 @@ static void free_slot(struct dca_qp *qp, const struct sparse_slot *slot)
 			sparse->open_mem = NULL;
 	}
 	if (pages)
-		dca__pages_give(qp_account(qp), mem,
-				(char *)mem->desc.addr + bytes_in(first),
-				pages);
+		dca__heap_give(qp_account(qp), mem,
+			       (char *)mem->region.desc.addr + bytes_in(first),
+			       pages);
 	qp->buffer->pages -= pages;
 }
 
@@ -206,7 +201,7 @@ void dca__sparse_retire(struct dca_qp *qp, enum dca_ring ring, uint32_t seq,
 		free_slot(qp, queue_slot(queue, seq + i));
 	/* If this fails, the queue only stays larger than it need be. */
 	if (claimed && queue->size > 8 * claimed)
-		resize_queue(qp_pool(qp), queue, cursor, 2 * claimed);
+		resize_queue(qp_set(qp), queue, cursor, 2 * claimed);
 }
 
 uint32_t dca__sparse_slot(const struct sparse *sparse, enum dca_ring ring,
@@ -216,15 +211,9 @@ uint32_t dca__sparse_slot(const struct sparse *sparse, enum dca_ring ring,
 		queue_slot(&sparse->queues[ring], seq);
 
 	*slot = (struct dca_slot){
-		.addr = (char *)found->mem->desc.addr + found->offset,
-		.lkey = found->mem->desc.lkey,
+		.addr = (char *)found->mem->region.desc.addr + found->offset,
+		.lkey = found->mem->region.desc.lkey,
 		.seq = seq,
 	};
 	return found->length;
-}
-
-void dca__sparse_free(struct dca_pool *pool, struct sparse *sparse)
-{
-	for (int ring = 0; ring < RINGS; ring++)
-		free_queue(pool, &sparse->queues[ring]);
 }

@@ -1,0 +1,63 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The public calls that grow and shrink a pool at once. */
+#include "../qp/growth.h"
+#include "../qp/lending.h"
+#include "pool.h"
+
+int dca_pool_grow(struct dca_pool *pool, uint64_t size)
+{
+	const struct pool_config *config;
+	uint64_t pages;
+	int ret;
+
+	if (!pool || !size)
+		return -EINVAL;
+	config = &pool->device.config;
+	pages = round_up(pages_for(size), config->unit_pages);
+	if (pages > min_u64(config->cap_pages, config->largest_mem_pages))
+		return -E2BIG;
+
+	pool_enter(pool);
+	ret = dca__resize_begin(&pool->heap);
+	if (!ret)
+		ret = pages > dca__heap_room(&pool->heap) ?
+			      dca__refuse_growth(&pool->set) :
+			      dca__heap_add_mem(&pool->heap, pages);
+	dca__resize_end(&pool->heap);
+	pool_leave(pool);
+	return ret;
+}
+
+static int shrink(struct qp_set *set, uint64_t reserved_size, uint64_t *key)
+{
+	const struct mems *mems = &set->heap->mems;
+	uint64_t floor_pages = set->device->config.floor_pages;
+	int ret;
+
+	dca__reclaim(set, UINT64_MAX);
+	if (!mems->empty_count && mems->live_pages > floor_pages)
+		dca__caches_repack(set);
+	ret = dca__shrink(set, RANK_EMPTY,
+			  sub_or_zero(mems->live_pages, floor_pages),
+			  reserved_size, key);
+	/* A device names any mem it likes. If this fails, maintain retries. */
+	if (ret > 0)
+		dca__fill_floor(set);
+	return ret;
+}
+
+int dca_pool_shrink(struct dca_pool *pool, uint64_t reserved_size,
+		    uint64_t *key)
+{
+	int ret;
+
+	if (!pool)
+		return -EINVAL;
+	pool_enter(pool);
+	ret = dca__resize_begin(&pool->heap);
+	if (!ret)
+		ret = shrink(&pool->set, reserved_size, key);
+	dca__resize_end(&pool->heap);
+	pool_leave(pool);
+	return ret;
+}

@@ -1,0 +1,119 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include <inttypes.h>
+
+#include "growth.h"
+
+static uint64_t size_within(const struct pool_config *config, struct need need,
+			    uint64_t room)
+{
+	return need.least > room ?
+		       0 :
+		       min_u64(round_up(need.best, config->unit_pages), room);
+}
+
+uint64_t dca__growth_for(const struct qp_set *set,
+			 const struct shortage *shortage)
+{
+	const struct pool_config *config = &set->device->config;
+	uint64_t pages = size_within(config, shortage->beside_empty_mems,
+				     dca__heap_room(set->heap));
+
+	/* Empty mems that are too small can make way for one larger. */
+	return pages ? pages :
+		       size_within(config, shortage->instead_of_empty_mems,
+				   dca__heap_room_if_emptied(set->heap));
+}
+
+int dca__refuse_growth(struct qp_set *set)
+{
+	struct device *device = set->device;
+
+	if (!heap_is_at_mem_limit(set->heap))
+		return refuse(&device->stats.refused_cap);
+	/* Ever more seldom, since callers retry. */
+	if (is_power_of_two(++set->heap->resizer.mem_limit_hits))
+		device_log(device, DCA_LOG_WARNING,
+			   "cannot grow past the limit of %" PRIu32
+			   " mems; use a larger unit",
+			   device->config.max_mems);
+	return refuse(&device->stats.refused_mems);
+}
+
+void dca__defer_growth(struct qp_set *set, uint64_t pages, uint64_t run)
+{
+	set->deferred.pages = max_u64(set->deferred.pages, pages);
+	set->deferred.run = max_u64(set->deferred.run, run);
+	set->device->upkeep_wanted = true;
+}
+
+void dca__watch_headroom(struct qp_set *set)
+{
+	const struct heap *heap = set->heap;
+
+	if (2 * heap->mems.free_pages < set->device->config.headroom_pages &&
+	    !heap->resizer.failures && dca__heap_room(heap))
+		set->device->upkeep_wanted = true;
+}
+
+/* Gives false if a device that places pages has none to withdraw. */
+static bool release_an_empty_mem(struct qp_set *set)
+{
+	struct mem *mem =
+		dca__memtable_newest(&set->heap->mems.live, RANK_EMPTY, 1);
+
+	if (set->placer->withdraw(set, 0, &mem) <= 0)
+		return false;
+	dca__heap_release_mem(set->heap, mem);
+	return true;
+}
+
+int dca__grow(struct qp_set *set, uint64_t pages)
+{
+	struct heap *heap = set->heap;
+
+	while (dca__heap_room(heap) < pages && !set->device->lost) {
+		if (dca__heap_room_if_emptied(heap) < pages ||
+		    !release_an_empty_mem(set))
+			return dca__refuse_growth(set);
+	}
+	return set->device->lost ? -ENODEV : dca__heap_add_mem(heap, pages);
+}
+
+int dca__fill_floor(struct qp_set *set)
+{
+	const struct pool_config *config = &set->device->config;
+	const struct mems *mems = &set->heap->mems;
+	int ret = 0;
+
+	while (!ret && mems->registered_pages < config->floor_pages)
+		ret = dca__grow(set, min_u64(config->floor_pages -
+						     mems->registered_pages,
+					     config->largest_mem_pages));
+	return ret;
+}
+
+int dca__shrink(struct qp_set *set, enum rank rank, uint64_t most,
+		uint64_t reserved_size, uint64_t *key)
+{
+	struct heap *heap = set->heap;
+	struct mem *mem = dca__memtable_newest(&heap->mems.live, rank,
+					       rank_of_size(most));
+	uint64_t its_key;
+	int released, ret;
+
+	if (!mem || bytes_in(heap_spare_pages(heap)) <= reserved_size)
+		return 0;
+	released = set->placer->withdraw(set, reserved_size, &mem);
+	if (released <= 0)
+		return released;
+
+	its_key = mem->region.desc.key;
+	ret = dca__heap_release_mem(heap, mem);
+	if (set->device->lost)
+		return -ENODEV;
+	if (ret)
+		return ret;
+	if (key)
+		*key = its_key;
+	return released;
+}

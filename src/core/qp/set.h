@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* A pool's QPs, with all that they draw on. */
+#ifndef DCA_CORE_SET_H
+#define DCA_CORE_SET_H
+
+#include "../cache/store.h"
+#include "placer.h"
+#include "qptable.h"
+#include "wait.h"
+
+/* The growth that claims have asked for, where they may not register. */
+struct deferred_growth {
+	uint64_t pages; /* of the largest mem wanted, or 0 */
+	uint64_t run; /* a free run this long makes it needless */
+	/* Maintain's last try was refused, and it has planned the next. */
+	bool refused;
+};
+
+/* The pool's lock guards all of it, but see struct dca_qp and struct qptable. */
+struct qp_set {
+	struct store store;
+	struct device *device;
+	struct heap *heap;
+	const struct placer *placer;
+	struct qptable qps;
+	struct waiters waiters;
+	struct deferred_growth deferred;
+	struct device_placer device_placer;
+};
+
+void dca__set_init(struct qp_set *set, struct heap *heap);
+void dca__set_free(struct qp_set *set);
+/* Sends every claim to the slow path, and tells every waiter. */
+void dca__set_lose(struct qp_set *set);
+
+static inline struct qp_set *set_of(const struct store *store)
+{
+	return container_of(store, struct qp_set, store);
+}
+
+#endif
