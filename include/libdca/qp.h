@@ -20,6 +20,8 @@
 #define DCA_QP_SPARSE (1U << 1)
 /** May use the control reserve, waits first, and has no destination cap. */
 #define DCA_QP_CONTROL (1U << 2)
+/** Completions come in any order, and each retires only the slot it names. */
+#define DCA_QP_UNORDERED (1U << 3)
 
 /** Values of dca_ring. */
 #define DCA_RING_COUNT 3

@@ -51,6 +51,12 @@ struct dca_pool_stats {
 	uint64_t slowest_reg_ns; /**< The longest registration. */
 	int32_t backend_error; /**< Its last failure, negative; or 0. */
 	uint32_t device_lost; /**< 1 once the device is gone. */
+	/** The most bytes ever attached, leased or cached for reuse at once. */
+	uint64_t peak_used_bytes;
+	/** How long an empty mem stays: @c idle_ns, or up to 8 times that. */
+	uint64_t linger_ns;
+	/** Mems that serve nothing new, so that they can be released. */
+	uint64_t emptying_mems;
 };
 
 #define DCA_QP_STATE_ATTACHED (1U << 0) /**< It holds memory. */
@@ -65,12 +71,14 @@ struct dca_pool_stats {
 struct dca_qp_info {
 	uint64_t struct_size; /**< sizeof(struct dca_qp_info). */
 	uint64_t buffer_size; /**< Bytes in the whole buffer. */
-	uint64_t attached_bytes; /**< Bytes that it holds now. */
+	uint64_t attached_bytes; /**< Bytes that it holds, as whole pages. */
 	uint64_t base_addr; /**< Of an attached DCA_QP_DIRECT buffer; or 0. */
 	uint32_t claimed[DCA_RING_COUNT]; /**< Slots claimed, by dca_ring. */
 	uint32_t state; /**< DCA_QP_STATE_ATTACHED and the like. */
 	uint32_t qp_num; /**< As created. */
 	uint32_t dest_index; /**< dca_dest_info::index, or DCA_NO_DEST. */
+	/** What it holds, exactly: sparse QPs share pages with one another. */
+	uint64_t charged_bytes;
 };
 
 /** @brief One destination. */

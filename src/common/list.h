@@ -67,6 +67,13 @@ static inline void list_remove(struct list *node)
 	list_init(node);
 }
 
+/* Moves every node of @from to @head, which is empty. */
+static inline void list_splice(struct list *head, struct list *from)
+{
+	list_add_tail(from, head);
+	list_remove(from);
+}
+
 static inline void list_move(struct list *head, struct list *node)
 {
 	list_remove(node);

@@ -103,7 +103,7 @@ TEST(a_batch_that_cannot_be_backed_is_undone)
 	claim(new_qp(.send = { 4, PAGE }), 1);
 	qp = new_sparse_qp(64, 5000);
 	post(qp, 100, DCA_MOCK_POST_SIGNALED);
-	expect_refusal_changes_nothing(qp, 8, -EAGAIN);
+	expect_refusal_changes_nothing(qp, 9, -EAGAIN);
 	post(qp, 100, DCA_MOCK_POST_SIGNALED);
 	expect_eq(info(qp).attached_bytes, PAGE);
 

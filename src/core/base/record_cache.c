@@ -45,11 +45,15 @@ void dca__record_put(struct record_cache *records, void *block, size_t size)
 	poison(spare + 1, ((size_t)1 << order) - sizeof(*spare));
 }
 
-void dca__record_cache_free(struct record_cache *records)
+bool dca__record_cache_trim(struct record_cache *records, uint64_t most)
 {
 	for (unsigned int order = 0; order < ARRAY_SIZE(records->by_order);
 	     order++) {
-		while (records->by_order[order])
+		while (records->by_order[order]) {
+			if (!most--)
+				return true;
 			free(pop(records, order));
+		}
 	}
+	return false;
 }

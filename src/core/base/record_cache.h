@@ -16,6 +16,7 @@ struct record_cache {
 void *dca__record_get(struct record_cache *records, size_t size);
 /* @size is as it was asked for. @block may be NULL. */
 void dca__record_put(struct record_cache *records, void *block, size_t size);
-void dca__record_cache_free(struct record_cache *records);
+/* Frees up to @most, and says whether it stopped short of them all. */
+bool dca__record_cache_trim(struct record_cache *records, uint64_t most);
 
 #endif

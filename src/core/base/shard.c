@@ -1,54 +1,108 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include <sched.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "pages.h"
 #include "shard.h"
+
+/* Kernel ABI that libc leaves to the kernel's own headers. */
+#define MEMBARRIER_PRIVATE_EXPEDITED (1 << 3)
+#define MEMBARRIER_REGISTER_PRIVATE_EXPEDITED (1 << 4)
+
+/* How long a polling owner has to answer, before its core is interrupted. */
+#define ANSWER_NS 5000
+/* An owner that takes the lock this often in a row gets its gate back. */
+#define STREAK_TO_REOPEN 1024U
 
 #define SPINS 1000U
 #define YIELDS 100U
 #define NAP_NS 50000
 
-static_assert(sizeof(struct shards) == DCA_PAGE_SIZE, "found by masking");
+#define MAPPED_SIZE ((1 + SHARDS) * sizeof(struct shard))
 
-struct shards *dca__shards_new(void)
+static bool membarrier(int command)
 {
-	struct shards *shards = dca__map_aligned(sizeof(*shards), 1);
+	return !syscall(SYS_membarrier, command, 0U, 0);
+}
 
-	if (!shards)
-		return NULL;
+static void start(struct shards *shards, struct shard *shard, uintptr_t owner)
+{
+	*shard = (struct shard){
+		.intact = true, .unlocked = 1, .owner = owner, .shards = shards
+	};
+	if (!shards->threaded)
+		shard->gate = GATE_OPEN_TO_ALL;
+	else if (READ_ONCE(shards->has_membarrier))
+		shard->gate = owner;
+}
+
+int dca__shards_init(struct shards *shards, bool threaded)
+{
+	*shards = (struct shards){ .all = dca__map(MAPPED_SIZE, 0),
+				   .threaded = threaded };
+	if (!shards->all)
+		return -ENOMEM;
 	/* Where this is unknown, a child is still caught before each op. */
-	madvise(shards, sizeof(*shards), MADV_WIPEONFORK);
-	dca__shards_reset(shards);
-	return shards;
+	madvise(shards->all, MAPPED_SIZE, MADV_WIPEONFORK);
+	shards->has_membarrier =
+		threaded && membarrier(MEMBARRIER_REGISTER_PRIVATE_EXPEDITED);
+	start(shards, shards_spare(shards), 0);
+	return 0;
 }
 
 void dca__shards_free(struct shards *shards)
 {
-	munmap(shards, sizeof(*shards));
+	munmap(shards->all, MAPPED_SIZE);
 }
 
-void dca__shards_reset(struct shards *shards)
+uint32_t dca__shards_find(const struct shards *shards)
 {
-	for (int i = 0; i < SHARDS; i++)
-		shard_unlock(&shards->of_threads[i]);
-	shard_unlock(&shards->of_qp_nums);
-	shards->intact = true;
+	uint32_t count = __atomic_load_n(&shards->count, __ATOMIC_ACQUIRE);
+	uintptr_t self = this_thread();
+
+	for (uint32_t number = 0; number < count; number++) {
+		if (shards->owners[number] == self || !shards->threaded)
+			return number;
+	}
+	return count == SHARDS ? thread_hash(16) % SHARDS : SHARDS;
 }
 
 uint32_t dca__shards_assign(struct shards *shards)
 {
-	uintptr_t self = (uintptr_t)pthread_self();
-	uint32_t index;
+	uint32_t number = dca__shards_find(shards);
 
-	for (index = 0; index < min_u32(shards->assigned, SHARDS); index++) {
-		if (shards->of_threads[index].thread == self)
-			return index;
+	if (number < SHARDS)
+		return number;
+	number = shards->count;
+	if (number)
+		WRITE_ONCE(shards->used_by_several, true);
+	shards->owners[number] = this_thread();
+	start(shards, shard_at(shards, number), this_thread());
+	__atomic_store_n(&shards->count, number + 1, __ATOMIC_RELEASE);
+	return number;
+}
+
+void dca__shards_close(struct shards *shards)
+{
+	for (uint32_t number = 0; number < shards->count; number++) {
+		struct shard *shard = shard_at(shards, number);
+
+		dca__shard_lock(shard);
+		WRITE_ONCE(shard->gate, GATE_SHUT);
+		shard->closed = true;
+		shard_unlock(shard);
 	}
-	/* Once all are taken, the oldest has most likely lost its thread. */
-	index = shards->assigned++ % SHARDS;
-	WRITE_ONCE(shards->of_threads[index].thread, self);
-	return index;
+}
+
+void dca__shards_revive(struct shards *shards)
+{
+	for (uint32_t i = 0; i <= shards->count; i++) {
+		start(shards, &shards->all[i], 0);
+		shards->all[i].gate = GATE_SHUT;
+		shards->all[i].closed = true;
+	}
 }
 
 static void relax(void)
@@ -60,23 +114,98 @@ static void relax(void)
 #endif
 }
 
-bool dca__shard_spin(struct shard *shard)
+static void nap(long ns)
 {
-	size_t offset = (uintptr_t)shard % sizeof(struct shards);
-	const struct shards *shards = (void *)((char *)shard - offset);
+	nanosleep(&(struct timespec){ .tv_nsec = ns }, NULL);
+}
+
+static void back_off(uint32_t *tries)
+{
+	/* Yielding does not let a holder of lower priority run. */
+	if (*tries == SPINS + YIELDS)
+		nap(NAP_NS);
+	else if ((*tries)++ >= SPINS)
+		sched_yield();
+	else
+		relax();
+}
+
+static bool owner_answers(const struct shard *shard)
+{
+	uint64_t deadline_ns = monotonic_ns() + ANSWER_NS;
+
+	while (!__atomic_load_n(&shard->owner_knows, __ATOMIC_ACQUIRE)) {
+		if (monotonic_ns() > deadline_ns)
+			return false;
+		relax();
+	}
+	return true;
+}
+
+static never_inline void shut_gate(struct shard *shard)
+{
 	uint32_t tries = 0;
 
-	if (!shards->intact)
-		return false;
-	while (!READ_ONCE(shard->unlocked) || !shard_trylock(shard)) {
-		/* Yielding does not let an owner of lower priority run. */
-		if (tries == SPINS + YIELDS)
-			nanosleep(&(struct timespec){ .tv_nsec = NAP_NS },
-				  NULL);
-		else if (tries++ >= SPINS)
-			sched_yield();
-		else
-			relax();
+	WRITE_ONCE(shard->shards->used_by_several, true);
+	__atomic_store_n(&shard->gate, GATE_SHUT, __ATOMIC_SEQ_CST);
+	if (owner_answers(shard))
+		return;
+	/*
+	 * After this, either the owner sees the gate shut or we see it inside.
+	 * A seccomp filter that came later may refuse it. Then no gate opens
+	 * again, and two scheduler ticks drain the owner's stores instead.
+	 */
+	if (!membarrier(MEMBARRIER_PRIVATE_EXPEDITED)) {
+		uint64_t until_ns = monotonic_ns() + 20 * NS_PER_MS;
+
+		WRITE_ONCE(shard->shards->has_membarrier, false);
+		while (monotonic_ns() < until_ns)
+			nap(NS_PER_MS);
 	}
+	while (__atomic_load_n(&shard->inside, __ATOMIC_ACQUIRE))
+		back_off(&tries);
+}
+
+static void note_owner(struct shard *shard)
+{
+	if (++shard->owner_streak < STREAK_TO_REOPEN || shard->closed ||
+	    !READ_ONCE(shard->shards->has_membarrier))
+		return;
+	shard->owner_streak = 0;
+	WRITE_ONCE(shard->owner_knows, false);
+	WRITE_ONCE(shard->gate, shard->owner);
+}
+
+static void note_guest(struct shard *shard)
+{
+	uintptr_t gate = READ_ONCE(shard->gate);
+
+	if (gate != GATE_SHUT && gate != GATE_OPEN_TO_ALL)
+		shut_gate(shard);
+	else if (unlikely(!READ_ONCE(shard->shards->used_by_several)) &&
+		 shard->owner && shard->shards->threaded)
+		WRITE_ONCE(shard->shards->used_by_several, true);
+	shard->owner_streak = 0;
+}
+
+bool dca__shard_lock(struct shard *shard)
+{
+	bool mine = shard->owner == this_thread();
+	uint32_t tries = 0;
+
+	if (unlikely(!shard->intact))
+		return false;
+	if (mine && !READ_ONCE(shard->owner_knows) &&
+	    READ_ONCE(shard->gate) == GATE_SHUT)
+		__atomic_store_n(&shard->owner_knows, true, __ATOMIC_RELEASE);
+	while (!__atomic_exchange_n(&shard->unlocked, 0, __ATOMIC_ACQUIRE)) {
+		while (!READ_ONCE(shard->unlocked))
+			back_off(&tries);
+	}
+	if (mine)
+		note_owner(shard);
+	else
+		note_guest(shard);
+	shard->entered_by_lock = true;
 	return true;
 }

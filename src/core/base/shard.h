@@ -1,63 +1,146 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Shards: the spin locks under which QPs send. Each thread comes to have its
- * own, so threads that work on separate QPs share no cache line.
+ * Shards: the locks under which QPs send and leases are got and put.
+ *
+ * Each sending thread has a shard of its own, and enters it through a *gate*,
+ * with plain loads and stores. Any other thread takes the shard's spin lock and
+ * shuts the gate. It then waits for the owner to say that it has seen this, or
+ * forces the issue with membarrier(). From then on the owner takes the lock
+ * too, until it has been alone for a while. tests/proof/shard.pml is a model of
+ * this protocol: change the two together.
  */
 #ifndef DCA_CORE_SHARD_H
 #define DCA_CORE_SHARD_H
 
-#include <pthread.h>
-
 #include "util.h"
 
-#define SHARDS 30
+/* Threads after these share the shards of earlier ones. */
+#define SHARDS 128U
 /* Processors fetch lines in pairs. */
 #define SHARD_SIZE (2 * CACHE_LINE)
 
+/* Values of shard::gate, beside this_thread() of the owner. */
+#define GATE_SHUT ((uintptr_t)0)
+#define GATE_OPEN_TO_ALL ((uintptr_t)1) /* in a single-threaded pool */
+
+/* The kernel zeroes it in a forked child, which leaves it shut and locked. */
 struct shard {
-	/* 0 is locked, so that a wiped shard sends a child to the slow path. */
-	_Alignas(SHARD_SIZE) uint32_t unlocked;
-	uintptr_t thread;
+	/* Changed under the spin lock, and only ever opened to @owner. */
+	_Alignas(SHARD_SIZE) uintptr_t gate;
+	bool inside; /* the owner came through the gate; it alone writes this */
+	bool owner_knows; /* that the gate is shut; likewise */
+	bool intact; /* false in a forked child */
+	uint32_t unlocked;
+
+	/* The rest is guarded by the shard itself. */
+	bool entered_by_lock;
+	bool closed; /* for good: every call must go to the pool */
+	uint32_t owner_streak; /* times in a row that the owner took the lock */
+
+	/* Constant. */
+	uintptr_t owner;
+	struct shards *shards;
 };
 
-/* One page, which the kernel wipes in a forked child. */
+/* The pool's lock guards it, but @owners up to @count, and the flags, are read without. */
 struct shards {
-	struct shard of_threads[SHARDS];
-	struct shard of_qp_nums;
-	_Alignas(SHARD_SIZE) bool intact;
-	uint32_t assigned;
+	struct shard *all; /* the first has no owner: see shards_spare() */
+	uint32_t count; /* of those that have an owner */
+	bool threaded;
+	bool has_membarrier;
+	bool used_by_several; /* threads, so a fork may have caught one */
+	uintptr_t owners[SHARDS];
 };
 
-struct shards *dca__shards_new(void);
+int dca__shards_init(struct shards *shards, bool threaded);
 void dca__shards_free(struct shards *shards);
-void dca__shards_reset(struct shards *shards);
-/* Gives the calling thread's index. Needs the pool's lock. */
+/* Gives the number of the calling thread's shard, which never changes. */
 uint32_t dca__shards_assign(struct shards *shards);
-bool dca__shard_spin(struct shard *shard);
+/* The same with no lock, or SHARDS if it has none yet. */
+uint32_t dca__shards_find(const struct shards *shards);
+/* Closes them all. On return no thread is left in one. */
+void dca__shards_close(struct shards *shards);
+/* In a forked child: makes them all usable again, and closed. */
+void dca__shards_revive(struct shards *shards);
+bool dca__shard_lock(struct shard *shard);
 
-static inline bool shard_is_mine(const struct shard *shard)
+static inline struct shard *shard_at(const struct shards *shards,
+				     uint32_t number)
 {
-	return READ_ONCE(shard->thread) == (uintptr_t)pthread_self();
+	return &shards->all[1 + number];
 }
 
-static always_inline bool shard_trylock(struct shard *shard)
+/* In a forked child: whether another thread may have been in one of them. */
+static inline bool shards_may_be_torn(const struct shards *shards)
 {
-	return __atomic_exchange_n(&shard->unlocked, 0, __ATOMIC_ACQUIRE);
+	return shards->used_by_several || (shards->threaded && shards->count &&
+					   shards->owners[0] != this_thread());
+}
+
+/* A plain spin lock, for what belongs to no thread. */
+static inline struct shard *shards_spare(const struct shards *shards)
+{
+	return shards->all;
+}
+
+static always_inline bool shard_is_open_to_all(const struct shard *shard)
+{
+	return word_is(&shard->gate, GATE_OPEN_TO_ALL);
+}
+
+static always_inline void gate_leave(struct shard *shard)
+{
+	__atomic_store_n(&shard->inside, false, __ATOMIC_RELEASE);
+}
+
+/* Enters if this thread owns the shard and its gate is open. */
+static always_inline bool gate_enter(struct shard *shard)
+{
+	uintptr_t self = this_thread();
+
+	if (unlikely(!word_is(&shard->gate, self)))
+		return false;
+	WRITE_ONCE(shard->inside, true);
+	/* A thread that shuts the gate supplies the processor's barrier. */
+	__atomic_signal_fence(__ATOMIC_SEQ_CST);
+	if (likely(word_is(&shard->gate, self))) {
+		__atomic_signal_fence(__ATOMIC_SEQ_CST);
+		return true;
+	}
+	gate_leave(shard);
+	return false;
 }
 
 /*
- * A single-threaded pool's shards are NULL. This fails only in a forked child
- * that has not yet taken the pool's lock.
+ * Enters by whichever way is open. It fails only in a forked child that has not
+ * yet taken the pool's lock. A thread is in at most one shard at a time.
  */
-static inline bool shard_lock(struct shard *shard)
+static always_inline bool shard_lock(struct shard *shard)
 {
-	return !shard || shard_trylock(shard) || dca__shard_spin(shard);
+	return gate_enter(shard) || shard_is_open_to_all(shard) ||
+	       dca__shard_lock(shard);
 }
 
 static always_inline void shard_unlock(struct shard *shard)
 {
-	if (shard)
-		__atomic_store_n(&shard->unlocked, 1, __ATOMIC_RELEASE);
+	if (likely(!shard->entered_by_lock)) {
+		gate_leave(shard);
+		return;
+	}
+	shard->entered_by_lock = false;
+	__atomic_store_n(&shard->unlocked, 1, __ATOMIC_RELEASE);
+}
+
+/* For one who is in it: whether it has another thread for an owner. */
+static inline bool shard_is_anothers(const struct shard *shard)
+{
+	return shard->entered_by_lock && shard->owner != this_thread();
+}
+
+/* Spreads threads over 2^@bits places. */
+static always_inline uint32_t thread_hash(unsigned int bits)
+{
+	return (uint32_t)(this_thread() >> 12) * 0x9e3779b1U >> (32 - bits);
 }
 
 #endif

@@ -123,6 +123,11 @@ static int add_chunk(struct table *table)
 	return 0;
 }
 
+int dca__table_prepare(struct table *table)
+{
+	return table->chunk_count ? 0 : add_chunk(table);
+}
+
 /* The lowest, so that the later chunks are the ones to empty. */
 static struct table_chunk *first_open_chunk(struct table *table)
 {

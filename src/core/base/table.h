@@ -47,6 +47,8 @@ void dca__table_free(struct table *table);
  * -E2BIG if the table is full, or -ENOMEM.
  */
 int dca__table_add(struct table *table, uint32_t *index);
+/* Maps its first chunk ahead of need. */
+int dca__table_prepare(struct table *table);
 void dca__table_remove(struct table *table, uint32_t index);
 /* Gives back the pages of one empty chunk, and says whether there was one. */
 bool dca__table_trim(struct table *table);

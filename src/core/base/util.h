@@ -113,6 +113,24 @@ static inline uint64_t bytes_in(uint64_t pages)
 	return pages * DCA_PAGE_SIZE;
 }
 
+/* A uintptr_t, or a pointer read as one. */
+typedef uintptr_t __attribute__((__may_alias__)) any_word;
+
+/* READ_ONCE(*word) == value. On x86 that is one instruction, which compilers miss. */
+static always_inline bool word_is(const void *word, uintptr_t value)
+{
+#if defined(__x86_64__) && defined(__GCC_ASM_FLAG_OUTPUTS__)
+	bool equal;
+
+	__asm__ volatile("cmpq %2, %1"
+			 : "=@ccz"(equal)
+			 : "m"(*(const any_word *)word), "er"(value));
+	return equal;
+#else
+	return READ_ONCE(*(const any_word *)word) == value;
+#endif
+}
+
 /* Tells live threads apart. A new thread may get the value of a dead one. */
 static always_inline uintptr_t this_thread(void)
 {

@@ -1,50 +1,157 @@
 // SPDX-License-Identifier: BSD-2-Clause
+#include <string.h>
+
 #include "store.h"
+
+const struct table_kind dca__buffer_table = {
+	.record_size = sizeof(struct buffer),
+	.max_records = 1U << 30,
+};
+
+static size_t retired_size(const struct layout *layout)
+{
+	uint64_t positions = 0;
+
+	for (int ring = 0; ring < RINGS; ring++)
+		positions += layout->rings[ring].depth;
+	return (size_t)div_round_up(positions, 64) * sizeof(uint64_t);
+}
 
 struct buffer *dca__buffer_new(struct layout *layout)
 {
-	struct buffer *buffer =
-		dca__record_get(&layout->store->heap->records, sizeof(*buffer));
+	struct store *store = layout->store;
+	struct buffer *buffer;
+	uint32_t index;
 
-	if (buffer)
-		*buffer = (struct buffer){ .layout = layout };
+	if (dca__table_add(&store->buffers, &index))
+		return NULL;
+	buffer = store_buffer(store, index);
+	*buffer = (struct buffer){ .index = index, .layout = layout };
+	if (!layout_is(layout, DCA_QP_UNORDERED))
+		return buffer;
+
+	buffer->retired =
+		dca__record_get(&store->heap->records, retired_size(layout));
+	if (!buffer->retired) {
+		dca__buffer_free(buffer);
+		return NULL;
+	}
+	memset(buffer->retired, 0, retired_size(layout));
 	return buffer;
 }
 
 void dca__buffer_free(struct buffer *buffer)
 {
-	struct store *store = buffer->layout->store;
+	const struct layout *layout = buffer->layout;
+	struct store *store = layout->store;
 
-	for (int ring = 0; ring < RINGS; ring++)
-		slot_queue_free(store->heap, &buffer->sparse.queues[ring]);
+	for (uint32_t i = 0; i < buffer->extents.count; i++)
+		dca__heap_give(layout_account(layout),
+			       &buffer->extents.items[i]);
 	dca__extents_free(store->heap, &buffer->extents);
-	dca__record_put(&store->heap->records, buffer, sizeof(*buffer));
+	if (buffer->retired)
+		dca__record_put(&store->heap->records, buffer->retired,
+				retired_size(layout));
+	dca__table_remove(&store->buffers, buffer->index);
 }
 
-void dca__buffer_bind(struct buffer *buffer, struct dca_qp *qp)
+void dca__buffer_undo(struct buffer *buffer)
 {
-	struct buffers *buffers = &buffer->layout->store->buffers;
+	struct heap *heap = buffer->layout->store->heap;
 
-	if (!buffer->is_sparse) {
-		buffer->addr = buffer->extents.items[0].addr;
-		buffer->lkey = buffer->extents.items[0].lkey;
-		buffer->pages = (uint32_t)buffer->layout->pages;
-	}
-	buffer->owner = qp;
-	list_add_tail(&buffers->all, &buffer->node);
-	buffers->count++;
-}
-
-void dca__buffer_release(struct buffer *buffer, struct account account)
-{
-	for (uint32_t i = 0; i < buffer->extents.count; i++) {
-		struct extent *extent = &buffer->extents.items[i];
-
-		dca__heap_give(account, extent->mem, extent->addr,
-			       extent->pages);
-	}
-	dca__cache_leave(buffer);
-	list_remove(&buffer->node);
-	buffer->layout->store->buffers.count--;
+	heap->undoing = true;
 	dca__buffer_free(buffer);
+	heap->undoing = false;
+}
+
+void dca__buffer_watch(struct buffer *buffer, const uint32_t *word,
+		       uint32_t mask)
+{
+	static const uint32_t always = IN_SERVICE;
+
+	buffer->watch = word ? word : &always;
+	buffer->watch_mask = word ? mask : IN_SERVICE;
+}
+
+void dca__buffer_finish(struct buffer *buffer)
+{
+	struct heap *heap = buffer->layout->store->heap;
+	struct extents *extents = &buffer->extents;
+	struct extent first = extents->items[0];
+	const uint32_t *service = &first.mem->service;
+
+	/* No one word speaks for several mems, but one speaks for all. */
+	for (uint32_t i = 1; i < extents->count; i++) {
+		if (extents->items[i].mem != first.mem)
+			service = &heap->mems.service;
+	}
+	if (extents->count == 1) {
+		dca__extents_free(heap, extents);
+		buffer->only = first;
+		*extents =
+			(struct extents){ .items = &buffer->only, .count = 1 };
+	}
+	buffer->addr = first.addr;
+	buffer->lkey = first.lkey;
+	dca__buffer_watch(buffer, service, IN_SERVICE);
+	if (buffer->layout->rings[DCA_RING_SEND].depth)
+		dca__buffer_aim(buffer, 0);
+}
+
+int dca__buffer_take(struct layout *layout, struct buffer **buffer,
+		     struct shortage *shortage)
+{
+	struct demand demand =
+		demand_of_run(layout->pages, USE_RINGS, layout_account(layout));
+	struct buffer *new = dca__buffer_new(layout);
+	int ret;
+
+	if (!new)
+		return -ENOMEM;
+	for (int ring = 0; ring < RINGS && !layout_is(layout, DCA_QP_DIRECT);
+	     ring++)
+		demand.parts[ring] = layout->rings[ring].runs;
+	ret = dca__heap_take(layout->store->heap, &demand, &new->extents,
+			     shortage);
+	if (ret) {
+		dca__buffer_free(new);
+		return ret;
+	}
+	dca__buffer_finish(new);
+	*buffer = new;
+	return 0;
+}
+
+bool dca__buffer_is_in_emptying_mem(const struct buffer *buffer)
+{
+	if (buffer_watch_holds(buffer))
+		return false;
+	for (uint32_t i = 0; i < buffer->extents.count; i++) {
+		if (mem_is_emptying(buffer->extents.items[i].mem))
+			return true;
+	}
+	return false;
+}
+
+void dca__buffer_aim(struct buffer *buffer, uint32_t position)
+{
+	const struct ring_geometry *ring =
+		&buffer->layout->rings[DCA_RING_SEND];
+	uint32_t offset = slot_offset(ring, position),
+		 page = offset / DCA_PAGE_SIZE;
+	const struct extent *extent = dca__extents_find(&buffer->extents, page);
+	/* A gap at the end of each page ends the stretch there. */
+	uint32_t start = (ring->gap ? page : extent->start) * DCA_PAGE_SIZE;
+	uint32_t end = start + (ring->gap ? 1 : extent->pages) * DCA_PAGE_SIZE;
+	uint32_t first = position - (offset - start) / ring->stride;
+
+	buffer->stretch = (struct stretch){
+		.origin = (uintptr_t)extent->addr +
+			  (offset - extent->start * DCA_PAGE_SIZE) -
+			  (uintptr_t)position * ring->stride,
+		.lkey = extent->lkey,
+		.first = first,
+		.count = min_u32((end - start) / ring->stride,
+				 ring->depth - first),
+	};
 }

@@ -1,62 +1,88 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A buffer is what an attached QP has: its pages, and how to find them. */
+/* A buffer is all the rings of an attached QP: its pages, and how to find them. */
 #ifndef DCA_CORE_BUFFER_H
 #define DCA_CORE_BUFFER_H
 
-#include "../heap/account.h"
-#include "../heap/extents.h"
 #include "layout.h"
-#include "sparse.h"
 
+/* Slots of the send ring that lie end to end, so that a claim only multiplies. */
+struct stretch {
+	uintptr_t origin; /* where slot 0 would be, if it reached back so far */
+	uint32_t lkey;
+	uint32_t first;
+	uint32_t count;
+};
+
+/* Whatever guards its QP guards it, or the bin that it lies in. */
 struct buffer {
 	/* All that a send touches, in one line. */
-	struct dca_qp *owner; /* the last one, while it is cached */
+	_Alignas(CACHE_LINE) struct dca_qp
+		*owner; /* the last; read with no lock, as a hint */
 	char *addr; /* of the first extent */
-	uint32_t lkey;
-	uint32_t pages;
-	struct extents extents;
-
-	struct layout *layout;
-	struct cache *cache; /* of which it is a member, or NULL */
-	const uint32_t *watch; /* as in struct dca_attachment */
+	/*
+	 * Unless this word has a bit of @watch_mask, a send leaves the fastest
+	 * path. It is the device's word if it shares one (see struct
+	 * dca_attachment), and otherwise tells of an emptying mem.
+	 */
+	const uint32_t *watch;
 	uint32_t watch_mask;
-	bool is_sparse;
+	uint32_t lkey; /* of the first extent */
+	struct stretch stretch;
 	bool held; /* by dca_qp_attach() */
 	bool lingers; /* the device places it, so draining does not free it */
 	bool yielding; /* its owner has had a lap while others wait */
-	struct list node;
-	struct list cache_node;
-	struct {
-		const struct dca_qp *owner;
-		uint64_t since_ns;
-		uint32_t tail;
-	} stall;
-	struct sparse sparse;
+	uint32_t index;
+
+	struct layout *layout;
+	struct extents extents;
+	struct extent only; /* what @extents points to, if there is one */
+	/*
+	 * The buffer that its QP is moving out of, or NULL. A ring's slots
+	 * before @first_seq lie in that one, at the same positions.
+	 */
+	struct buffer *older;
+	uint32_t first_seq[RINGS];
+	uint32_t move_tried; /* in this round of packing, and it failed */
+	/* For DCA_QP_UNORDERED: a bit for each position that retired early. */
+	uint64_t *retired;
 };
 
-struct buffers {
-	struct list all;
-	uint64_t count;
-};
+extern const struct table_kind dca__buffer_table;
 
 static inline bool buffer_outlasts_drain(const struct buffer *buffer)
 {
 	return buffer->held || buffer->lingers;
 }
 
-static inline bool buffer_was_dropped(const struct buffer *buffer)
+static always_inline bool buffer_watch_holds(const struct buffer *buffer)
 {
-	return buffer->watch &&
-	       !(__atomic_load_n(buffer->watch, __ATOMIC_ACQUIRE) &
-		 buffer->watch_mask);
+	return __atomic_load_n(buffer->watch, __ATOMIC_ACQUIRE) &
+	       buffer->watch_mask;
 }
 
-/* A buffer that has no pages and no owner, and its undoing. */
+static inline bool buffer_was_dropped(const struct buffer *buffer)
+{
+	return buffer->lingers && !buffer_watch_holds(buffer);
+}
+
+/* These two need no more than what guards the buffer. */
+bool dca__buffer_is_in_emptying_mem(const struct buffer *buffer);
+/* Points @stretch at the slots around @position. */
+void dca__buffer_aim(struct buffer *buffer, uint32_t position);
+
+/* A buffer that has no pages, or NULL. */
 struct buffer *dca__buffer_new(struct layout *layout);
+/* Makes it ready for use, once its extents are taken and charged. */
+void dca__buffer_finish(struct buffer *buffer);
+/* Has it watch a device's word. NULL is a word that always holds. */
+void dca__buffer_watch(struct buffer *buffer, const uint32_t *word,
+		       uint32_t mask);
+/* A buffer with pages from the heap. Gives 0, NO_PLACE or -ENOMEM. */
+int dca__buffer_take(struct layout *layout, struct buffer **buffer,
+		     struct shortage *shortage);
+/* Frees it, with the pages that it has. */
 void dca__buffer_free(struct buffer *buffer);
-/* Gives a new buffer, with its extents, to a seized QP. */
-void dca__buffer_bind(struct buffer *buffer, struct dca_qp *qp);
-/* Frees a bound buffer and its pages. It is stacked in no cache. */
-void dca__buffer_release(struct buffer *buffer, struct account account);
+/* The same for one that has never been used. */
+void dca__buffer_undo(struct buffer *buffer);
 
 #endif

@@ -1,174 +1,158 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include <stdlib.h>
-#include <string.h>
 
 #include "store.h"
 
-#define MIN_ROOM 8U
-/* Buffers freed for each taking of the shard's lock. */
-#define RECLAIM_BATCH 32U
+/* Where no cap says less, a sparse ring should not hold more unsignaled. */
+#define MAX_SIGNAL_BYTES (4U << 20)
 
-static size_t stack_size(uint32_t room)
+void dca__caches_init(struct caches *caches)
 {
-	return room * sizeof(struct buffer *);
-}
-
-int dca__cache_resize(struct cache *cache, uint32_t room)
-{
-	struct record_cache *records = &cache->store->heap->records;
-	struct buffer **stack = dca__record_get(records, stack_size(room));
-	struct buffer **old = cache->stack;
-	uint32_t count;
-
-	if (!stack)
-		return -ENOMEM;
-	shard_lock(cache->shard);
-	count = old ? cache_stacked(cache) : 0;
-	stack[0] = NULL;
-	if (count)
-		memcpy(stack + 1, old + 1, stack_size(count));
-	cache->stack = stack;
-	WRITE_ONCE(cache->top, stack + 1 + count);
-	shard_unlock(cache->shard);
-
-	dca__record_put(records, old, stack_size(cache->room));
-	cache->room = room;
-	return 0;
-}
-
-static struct cache *new_cache(struct store *store, uint32_t shard)
-{
-	struct cache *cache =
-		aligned_alloc(_Alignof(struct cache), sizeof(*cache));
-
-	if (!cache)
-		return NULL;
-	*cache = (struct cache){
-		.shard = store->device->threaded ?
-				 &store->device->shards->of_threads[shard] :
-				 NULL,
-		.store = store,
-	};
-	list_init(&cache->members);
-	list_init(&cache->node);
-	if (!dca__cache_resize(cache, MIN_ROOM))
-		return cache;
-	free(cache);
-	return NULL;
-}
-
-struct cache *dca__cache_of_thread(struct layout *layout)
-{
-	struct store *store = layout->store;
-	uint32_t shard = store->device->threaded ?
-				 dca__shards_assign(store->device->shards) :
-				 0;
-	struct cache *cache = store->caches.retired[shard];
-
-	if (layout->caches[shard])
-		return layout->caches[shard];
-	if (cache)
-		store->caches.retired[shard] = cache->next_retired;
-	else
-		cache = new_cache(store, shard);
-	if (cache) {
-		cache->layout = layout;
-		cache->send = layout->rings[DCA_RING_SEND];
+	caches->shut.shard = &caches->shut_shard;
+	for (size_t i = 0; i < ARRAY_SIZE(caches->lease_hints); i++)
+		caches->lease_hints[i] = &caches->shut;
+	for (uint32_t number = 0; number < CLASS_BINS; number++) {
+		caches->class_bins[BLOCK_SLOT][number] = &caches->shut;
+		caches->class_bins[BLOCK_LEASE][number] = &caches->shut;
 	}
-	layout->caches[shard] = cache;
-	return cache;
 }
 
-void dca__caches_free(struct caches *caches)
+static void free_class_bins(struct store *store, struct class_bins *bins)
 {
+	if (bins == &store->caches.shut)
+		return;
+	for (uint32_t class = 0; class < CLASSES; class ++)
+		dca__bin_free(store, &bins->of[class]);
+	free(bins);
+}
+
+void dca__caches_free(struct store *store)
+{
+	struct caches *caches = &store->caches;
+
+	for (uint32_t number = 0; number < CLASS_BINS; number++) {
+		free_class_bins(store, caches->class_bins[BLOCK_SLOT][number]);
+		free_class_bins(store, caches->class_bins[BLOCK_LEASE][number]);
+	}
 	for (uint32_t shard = 0; shard < SHARDS; shard++) {
 		while (caches->retired[shard]) {
 			struct cache *cache = caches->retired[shard];
 
-			caches->retired[shard] = cache->next_retired;
-			dca__record_put(&cache->store->heap->records,
-					cache->stack, stack_size(cache->room));
+			caches->retired[shard] = cache->next;
 			free(cache);
 		}
 	}
 }
 
-/* Gives how many buffers it took off the stack. */
-uint32_t dca__cache_unstack(struct cache *cache, uint32_t most,
-			    struct buffer **buffers)
+struct class_bins *dca__class_bins_of_thread(struct store *store,
+					     enum block_kind kind,
+					     enum account account)
 {
-	uint32_t count;
+	uint32_t shard = dca__shards_assign(&store->device->shards);
+	uint32_t number = class_bins_number(shard, account);
+	struct class_bins **place = &store->caches.class_bins[kind][number];
+	struct class_bins *bins;
 
-	shard_lock(cache->shard);
-	for (count = 0; count < most && cache_top(cache); count++) {
-		buffers[count] = cache_top(cache);
-		cache_pop(cache);
+	if (*place != &store->caches.shut)
+		return *place;
+	bins = aligned_alloc(SHARD_SIZE,
+			     (size_t)round_up(sizeof(*bins), SHARD_SIZE));
+	if (!bins)
+		return NULL;
+	bins->shard = shard_at(&store->device->shards, shard);
+	bins->number = number;
+	bins->attached_qps = 0;
+	for (uint32_t class = 0; class <= NO_CLASS; class ++) {
+		dca__bin_init(&bins->of[class], bins->shard,
+			      kind == BLOCK_SLOT ? BIN_OF_SLOTS : BIN_OF_LEASES,
+			      account,
+			      class == NO_CLASS ? 0 : class_size(class));
+		bins->of[class].holder = (uint16_t)number;
 	}
-	shard_unlock(cache->shard);
-	return count;
+	__atomic_store_n(place, bins, __ATOMIC_RELEASE);
+	return bins;
 }
 
-void dca__cache_leave(struct buffer *buffer)
+static struct cache *take_cache(struct store *store, uint32_t shard)
 {
-	struct cache *cache = buffer->cache;
+	struct cache *cache = store->caches.retired[shard];
 
-	if (!cache)
-		return;
-	buffer->cache = NULL;
-	list_remove(&buffer->cache_node);
-	CHECK(cache->member_count);
-	if (!--cache->member_count)
-		list_remove(&cache->node);
-}
-
-struct census dca__caches_census(const struct store *store)
-{
-	struct census census = { .attached = store->buffers.count };
-
-	list_for_each(node, &store->caches.active) {
-		struct cache *cache = container_of(node, struct cache, node);
-		uint32_t count = cache_stacked(cache);
-
-		census.attached -= count;
-		census.cached_pages += count * cache->layout->pages;
+	if (cache) {
+		store->caches.retired[shard] = cache->next;
+		return cache;
 	}
-	return census;
+	cache = aligned_alloc(_Alignof(struct cache), sizeof(*cache));
+	if (cache)
+		*cache = (struct cache){
+			.shard = shard_at(&store->device->shards, shard),
+			.store = store,
+			.shard_number = shard,
+		};
+	return cache;
 }
 
-void dca__cache_release(struct buffer *buffer)
+static void dedicate(struct cache *cache, struct layout *layout)
 {
-	bool control = layout_is(buffer->layout, DCA_QP_CONTROL);
+	const struct heap *heap = cache->store->heap;
+	const struct ring_geometry *send = &layout->rings[DCA_RING_SEND];
+	enum account account = layout_account(layout);
+	/* A sparse QP has a whole buffer only while it is held. */
+	bool cached = !layout_is(layout, DCA_QP_SPARSE);
 
-	dca__buffer_release(buffer, (struct account){ .control = control });
+	cache->layout = layout;
+	cache->send = (struct dca_ring_attr){ send->depth, send->slot_size };
+	cache->longest_inline = min_u32(send->slot_size, MAX_CLASS_SIZE);
+	cache->stride = send->stride;
+	cache->unordered = layout_is(layout, DCA_QP_UNORDERED);
+	cache->dest_cap =
+		account == ACCOUNT_CONTROL ?
+			DEST_NO_CAP :
+			min_u64(bytes_in(heap->device->config.dest_pages),
+				DEST_NO_CAP);
+	cache->signal_bytes =
+		min_u64(bytes_in(dca__account_limit(heap, account, true)) / 4,
+			MAX_SIGNAL_BYTES);
+	dca__bin_init(&cache->buffers, cache->shard, BIN_OF_BUFFERS, account,
+		      cached ? (uint32_t)bytes_in(layout->pages) : 0);
+	cache->next = layout->caches;
+	layout->caches = cache;
 }
 
-/* Gives the pages freed. */
-uint64_t dca__cache_reclaim(struct cache *cache, uint64_t pages)
+struct cache *dca__cache_of_thread(struct layout *layout)
 {
-	struct buffer *batch[RECLAIM_BATCH];
-	uint64_t each = cache->layout->pages, freed = 0;
-	uint32_t count = RECLAIM_BATCH;
+	struct store *store = layout->store;
+	uint32_t shard = dca__shards_assign(&store->device->shards);
+	struct class_bins *slots = NULL;
+	struct cache *cache;
 
-	while (freed < pages && count == RECLAIM_BATCH) {
-		count = dca__cache_unstack(
-			cache,
-			(uint32_t)min_u64(div_round_up(pages - freed, each),
-					  RECLAIM_BATCH),
-			batch);
-		for (uint32_t i = 0; i < count; i++)
-			dca__cache_release(batch[i]);
-		freed += count * each;
+	for (cache = layout->caches; cache; cache = cache->next) {
+		if (cache->shard_number == shard)
+			return cache;
 	}
-	return freed;
+	if (layout_is(layout, DCA_QP_SPARSE)) {
+		slots = dca__class_bins_of_thread(store, BLOCK_SLOT,
+						  layout_account(layout));
+		if (!slots)
+			return NULL;
+	}
+	cache = take_cache(store, shard);
+	if (cache) {
+		cache->slots = slots;
+		dedicate(cache, layout);
+	}
+	return cache;
 }
 
-void dca__cache_retire(struct layout *layout, uint32_t shard)
+void dca__caches_retire(struct layout *layout)
 {
-	struct cache *cache = layout->caches[shard];
+	struct store *store = layout->store;
 
-	if (!cache)
-		return;
-	dca__cache_reclaim(cache, UINT64_MAX);
-	cache->next_retired = layout->store->caches.retired[shard];
-	layout->store->caches.retired[shard] = cache;
+	while (layout->caches) {
+		struct cache *cache = layout->caches;
+
+		layout->caches = cache->next;
+		dca__bin_free(store, &cache->buffers);
+		cache->next = store->caches.retired[cache->shard_number];
+		store->caches.retired[cache->shard_number] = cache;
+	}
 }

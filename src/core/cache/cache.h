@@ -1,83 +1,86 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/*
- * Caches, through which whole buffers pass from QP to QP.
- *
- * There is one for each layout and shard, and it is the cache of those QPs. A
- * buffer that is a member goes back on its stack at a drain, pages and all,
- * under the shard's lock alone. Those pages still count as free: whoever needs
- * them reclaims them.
- */
+/* A shard's bins: those for blocks, and the one for each layout of QP. */
 #ifndef DCA_CORE_CACHE_H
 #define DCA_CORE_CACHE_H
 
-#include "buffer.h"
+#include "bin.h"
+#include "layout.h"
 
-struct cache {
-	/* All that a send touches, in one line. */
-	_Alignas(SHARD_SIZE) struct buffer **top; /* just past the top one */
+/* One shard's bins for one kind of block and one account. Never freed. */
+struct class_bins {
 	struct shard *shard;
+	uint32_t
+		number; /* in caches::class_bins, and the holder of its leases */
+	/* Sparse QPs that attached here, less those that drained. See @shard. */
+	uint32_t attached_qps;
+	struct bin of[CLASSES + 1]; /* that of NO_CLASS never opens */
+};
+
+/* Where a sparse QP was last searched, so that the next search is short. */
+struct finger {
+	const struct dca_qp *qp; /* NULL if there is none */
+	struct block *block;
+	enum dca_ring ring;
+	uint32_t seq;
+};
+
+/*
+ * What one shard's QPs of one layout share. A token may lead here at any time,
+ * so it is never freed, and @shard and @store never change. The shard guards
+ * @finger; the rest is constant while it has QPs.
+ */
+struct cache {
+	/* All that a plain send touches, in one line. */
+	_Alignas(SHARD_SIZE) struct shard *shard;
+	struct dca_ring_attr send;
+	uint32_t stride; /* of the send ring */
+	uint32_t longest_inline; /* sparse send slot that a bin can serve */
+	struct class_bins *slots; /* NULL unless the layout is sparse */
+	uint64_t dest_cap; /* in bytes */
+	struct bin buffers;
+
 	struct store *store;
-	struct ring_geometry send;
-
-	struct buffer **stack; /* NULL, then room for every member */
-	uint32_t room;
-	uint32_t member_count;
-	struct list members; /* stacked or lent */
-	struct list node; /* active while it has members */
 	struct layout *layout;
-	struct cache *next_retired;
+	struct cache *next; /* of the same layout, or retired like it */
+	uint64_t
+		signal_bytes; /* a sparse ring that holds so many should signal */
+	uint32_t shard_number;
+	bool unordered;
+	struct finger finger;
 };
 
+#define THREAD_HINT_BITS 8
+/* Numbers under ACCOUNTS are of no shard. They lead to bins that stay shut. */
+#define CLASS_BINS ((1 + SHARDS) * ACCOUNTS)
+
+/* The pool's lock guards it. The two arrays of bins are also read without. */
 struct caches {
-	struct list active;
-	/* Never freed nor moved to another shard, as a token may lead there. */
+	/* A guess at each thread's bins for bulk leases, by thread_hash(). */
+	struct class_bins *lease_hints[1 << THREAD_HINT_BITS];
+	struct class_bins *class_bins[BLOCK_KINDS][CLASS_BINS];
 	struct cache *retired[SHARDS];
+	struct class_bins shut;
+	struct shard shut_shard;
 };
 
-struct census {
-	uint64_t attached; /* buffers that have an owner */
-	uint64_t cached_pages;
-};
-
-/* These three need the shard's lock, and not the pool's. */
-static always_inline struct buffer *cache_top(const struct cache *cache)
-{
-	return cache->top[-1];
-}
-
-static always_inline void cache_pop(struct cache *cache)
-{
-	WRITE_ONCE(cache->top, cache->top - 1);
-}
-
-static always_inline void cache_push(struct cache *cache, struct buffer *buffer)
-{
-	struct buffer **top = cache->top;
-
-	*top = buffer;
-	WRITE_ONCE(cache->top, top + 1);
-}
-
-/* The cache for the calling thread's QPs of a layout, or NULL without memory. */
+void dca__caches_init(struct caches *caches);
+void dca__caches_free(struct store *store);
+/* These two give the calling thread's, or NULL without memory. */
+struct class_bins *dca__class_bins_of_thread(struct store *store,
+					     enum block_kind kind,
+					     enum account account);
 struct cache *dca__cache_of_thread(struct layout *layout);
-void dca__cache_retire(struct layout *layout, uint32_t shard);
-void dca__caches_free(struct caches *caches);
+/* Ends the caches of a layout that has no QP left. */
+void dca__caches_retire(struct layout *layout);
 
-static inline uint32_t cache_stacked(const struct cache *cache)
+static inline uint32_t class_bins_number(uint32_t shard, enum account account)
 {
-	return (uint32_t)(READ_ONCE(cache->top) - cache->stack - 1);
+	return (1 + shard) * ACCOUNTS + account;
 }
 
-int dca__cache_resize(struct cache *cache, uint32_t room);
-/* Gives how many buffers it took off the stack. */
-uint32_t dca__cache_unstack(struct cache *cache, uint32_t most,
-			    struct buffer **buffers);
-/* Frees a member that has no owner and is not stacked. */
-void dca__cache_release(struct buffer *buffer);
-/* Frees about @pages of stacked buffers, and gives the pages freed. */
-uint64_t dca__cache_reclaim(struct cache *cache, uint64_t pages);
-/* For a buffer that is not stacked. Harmless if it is no member. */
-void dca__cache_leave(struct buffer *buffer);
-struct census dca__caches_census(const struct store *store);
+static inline enum account account_of_bins(uint32_t number)
+{
+	return (enum account)(number % ACCOUNTS);
+}
 
 #endif

@@ -3,7 +3,8 @@
 
 #include "store.h"
 
-#define KNOWN_FLAGS (DCA_QP_DIRECT | DCA_QP_SPARSE | DCA_QP_CONTROL)
+#define KNOWN_FLAGS \
+	(DCA_QP_DIRECT | DCA_QP_SPARSE | DCA_QP_CONTROL | DCA_QP_UNORDERED)
 
 static int check_key(const struct layout_key *key)
 {
@@ -35,15 +36,14 @@ static struct ring_geometry lay_out_ring(struct dca_ring_attr attr)
 	if (per_page > 1) {
 		ring.stride = attr.slot_size;
 		ring.gap = DCA_PAGE_SIZE % attr.slot_size;
-		ring.blocks_per_slot =
+		ring.runs_per_slot =
 			(uint32_t)div_round_up(UINT64_C(1) << 32, per_page);
-		ring.blocks.pages_each = 1;
-		ring.blocks.count =
-			(uint32_t)div_round_up(attr.depth, per_page);
+		ring.runs.pages_each = 1;
+		ring.runs.count = (uint32_t)div_round_up(attr.depth, per_page);
 	} else {
-		ring.blocks.pages_each = (uint32_t)pages_for(attr.slot_size);
-		ring.blocks.count = attr.depth;
-		ring.stride = ring.blocks.pages_each * DCA_PAGE_SIZE;
+		ring.runs.pages_each = (uint32_t)pages_for(attr.slot_size);
+		ring.runs.count = attr.depth;
+		ring.stride = ring.runs.pages_each * DCA_PAGE_SIZE;
 	}
 	return ring;
 }
@@ -59,7 +59,7 @@ static void lay_out(struct layout *layout)
 		*ring = lay_out_ring(layout->key.rings[i]);
 		ring->offset = (uint32_t)bytes_in(layout->pages);
 		layout->pages +=
-			(uint64_t)ring->blocks.pages_each * ring->blocks.count;
+			(uint64_t)ring->runs.pages_each * ring->runs.count;
 		layout->send_only = i == DCA_RING_SEND;
 	}
 }
@@ -84,9 +84,6 @@ static struct layout *find_or_add(struct store *store,
 		return NULL;
 	layout->store = store;
 	layout->key = *key;
-	layout->cacheable = !(key->flags & DCA_QP_SPARSE) &&
-			    !pool_flag(store->device, DCA_POOL_SCRUB) &&
-			    store->heap->owns_free_pages;
 	lay_out(layout);
 	dca__hash_add(&store->layouts, &layout->node, &layout->key);
 	return layout;
@@ -116,8 +113,7 @@ void dca__layout_put(struct layout *layout)
 	CHECK(layout->qps);
 	if (--layout->qps)
 		return;
-	for (uint32_t shard = 0; shard < SHARDS; shard++)
-		dca__cache_retire(layout, shard);
+	dca__caches_retire(layout);
 	dca__hash_remove(&layout->store->layouts, &layout->node);
 	free(layout);
 }
@@ -125,15 +121,15 @@ void dca__layout_put(struct layout *layout)
 int dca__layout_check_fit(const struct layout *layout, bool has_dest)
 {
 	const struct store *store = layout->store;
-	uint64_t limit = dca__account_limit(
-		store->heap, layout_is(layout, DCA_QP_CONTROL), has_dest);
+	uint64_t limit = dca__account_limit(store->heap, layout_account(layout),
+					    has_dest);
 	uint64_t least = layout->pages;
 
 	if (layout_is(layout, DCA_QP_SPARSE)) {
 		least = 0;
 		for (int ring = 0; ring < RINGS; ring++)
 			least = max_u64(least,
-					layout->rings[ring].blocks.pages_each);
+					layout->rings[ring].runs.pages_each);
 		limit = min_u64(limit, store->device->config.largest_mem_pages);
 	} else {
 		limit = min_u64(limit, pages_for(DCA_MAX_BUFFER_SIZE));

@@ -10,49 +10,56 @@
 
 #define RINGS DCA_RING_COUNT
 
+struct store;
+
 struct layout_key {
 	struct dca_ring_attr rings[RINGS];
 	uint32_t flags;
 };
 
-/* A block is what must be contiguous: a page of small slots, or a large one. */
-
 struct ring_geometry {
 	uint32_t depth;
 	uint32_t slot_size;
 	uint32_t offset; /* of the ring in the buffer */
-	uint32_t stride; /* from slot to slot within a block */
-	uint32_t gap; /* unused bytes that end each block */
-	uint32_t blocks_per_slot; /* as a fraction of 2^32, rounded up */
-	struct page_runs blocks;
+	uint32_t stride; /* from slot to slot within a run */
+	uint32_t gap; /* unused bytes that end each run */
+	uint32_t runs_per_slot; /* as a fraction of 2^32, rounded up */
+	/* What must be contiguous: a page of small slots, or one large slot. */
+	struct page_runs runs;
 };
 
+/* The pool's lock guards @qps, @node and @caches. The rest is constant. */
 struct layout {
 	struct ring_geometry rings[RINGS];
 	struct store *store;
 	uint64_t pages; /* in the whole buffer */
 	uint32_t qps;
 	bool send_only;
-	bool cacheable;
 
 	struct layout_key key;
 	struct hash_node node;
-	struct cache *caches[SHARDS];
+	struct cache *caches; /* one for each shard that has had such a QP */
 };
 
 /* Exact, because depth times slots per page is at most 2^32. */
 static always_inline uint32_t slot_offset(const struct ring_geometry *ring,
 					  uint32_t position)
 {
-	uint32_t block =
-		(uint32_t)((uint64_t)position * ring->blocks_per_slot >> 32);
+	uint32_t run =
+		(uint32_t)((uint64_t)position * ring->runs_per_slot >> 32);
 
-	return ring->offset + position * ring->stride + block * ring->gap;
+	return ring->offset + position * ring->stride + run * ring->gap;
 }
 
 static inline bool layout_is(const struct layout *layout, uint32_t flag)
 {
 	return layout->key.flags & flag;
+}
+
+static inline enum account layout_account(const struct layout *layout)
+{
+	return layout_is(layout, DCA_QP_CONTROL) ? ACCOUNT_CONTROL :
+						   ACCOUNT_BULK;
 }
 
 /* Checks the rings and flags of @attr, and takes a reference. */

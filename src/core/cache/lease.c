@@ -1,162 +1,94 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include <stdlib.h>
+#include "lease.h"
 
-#include "../base/poison.h"
-#include "store.h"
-
-/* An id is a generation above an index into the table. */
-#define INDEX_BITS 24
-#define MAX_LEASES (1U << INDEX_BITS)
-#define NO_ENTRY UINT32_MAX
-
-struct lease_entry {
-	struct slab *slab;
-	char *addr;
-	uint32_t length;
-	uint32_t generation; /* 0 unless the lease is out */
-	/* A ring of the entries that share a buffer, or the unused chain. */
-	uint32_t next, prev;
-};
-
-void dca__leases_init(struct leases *leases)
+/* The shard that guards a record, entered; or NULL if the pool's lock does. */
+static struct shard *enter(struct store *store, const struct block *block)
 {
-	leases->first_unused = NO_ENTRY;
-	for (uint32_t i = 0; i < LEASE_CLASSES; i++)
-		list_init(&leases->classes[i].with_room);
+	struct class_bins *bins = lease_bins(store, block_holder(block));
+
+	if (bins == &store->caches.shut)
+		return NULL;
+	shard_lock(bins->shard);
+	return bins->shard;
 }
 
-void dca__leases_trim(struct store *store)
+static void leave(struct shard *shard)
 {
-	struct leases *leases = &store->leases;
-
-	if (leases->count)
-		return;
-	free(leases->entries);
-	leases->entries = NULL;
-	leases->room = leases->touched = 0;
-	leases->first_unused = NO_ENTRY;
+	if (shard)
+		shard_unlock(shard);
 }
 
-static int reserve_entry(struct leases *leases)
+void dca__lease_begin(struct block *block, struct class_bins *bins,
+		      uint32_t length, struct dca_lease *lease)
 {
-	uint32_t room = max_u32(2 * leases->room, 16);
-	struct lease_entry *entries;
-
-	if (leases->count < leases->room)
-		return 0;
-	if (room > MAX_LEASES)
-		return -ENOMEM;
-	entries = realloc(leases->entries, room * sizeof(*entries));
-	if (!entries)
-		return -ENOMEM;
-	leases->entries = entries;
-	leases->room = room;
-	return 0;
+	lease_begin(block, length, lease);
+	shard_lock(bins->shard);
+	block_set_tag(block, bins->number, block_class(block));
+	shard_unlock(bins->shard);
 }
 
-/* Gives the index of a reserved entry, which shares its buffer with none. */
-static uint32_t add_entry(struct leases *leases, struct lease_entry entry)
+/* Puts a lease that is out under the pool's lock alone. NULL if it is not out. */
+static struct block *seize(struct store *store, uint64_t id)
 {
-	uint32_t index = leases->first_unused;
+	struct block *block = lease_record(store, id);
+	struct shard *shard = block ? enter(store, block) : NULL;
+	bool is_out = block && lease_has_id(block, id);
 
-	if (index == NO_ENTRY)
-		index = leases->touched++;
-	else
-		leases->first_unused = leases->entries[index].next;
-	leases->generation = max_u32(leases->generation + 1, 1);
-	leases->count++;
-
-	entry.generation = leases->generation;
-	entry.next = entry.prev = index;
-	leases->entries[index] = entry;
-	return index;
-}
-
-static uint32_t index_of(const struct leases *leases, uint64_t id)
-{
-	uint32_t index = (uint32_t)id % MAX_LEASES;
-	uint64_t generation = id >> INDEX_BITS;
-
-	if (index >= leases->touched || !generation ||
-	    leases->entries[index].generation != generation)
-		return NO_ENTRY;
-	return index;
-}
-
-static struct dca_lease describe(const struct leases *leases, uint32_t index)
-{
-	const struct lease_entry *entry = &leases->entries[index];
-
-	return (struct dca_lease){
-		.addr = entry->addr,
-		.length = entry->length,
-		.id = (uint64_t)entry->generation << INDEX_BITS | index,
-		.lkey = dca__slab_mem(entry->slab)->region.desc.lkey,
-	};
+	if (is_out)
+		block_set_tag(block, account_of_bins(block_holder(block)),
+			      block_class(block));
+	leave(shard);
+	return is_out ? block : NULL;
 }
 
 int dca__lease_put(struct store *store, uint64_t id)
 {
-	struct leases *leases = &store->leases;
-	uint32_t index = index_of(leases, id);
-	struct lease_entry *entry;
+	struct block *block = lease_record(store, id);
+	uint32_t holder = block ? block_holder(block) : 0;
+	struct class_bins *bins = lease_bins(store, holder);
 
-	if (index == NO_ENTRY)
+	if (!seize(store, id))
 		return -ESTALE;
-	entry = &leases->entries[index];
-	if (entry->next == index)
-		dca__slab_give(store, entry->slab, entry->addr);
-	leases->entries[entry->prev].next = entry->next;
-	leases->entries[entry->next].prev = entry->prev;
-	entry->generation = 0;
-	entry->next = leases->first_unused;
-	leases->first_unused = index;
-	leases->count--;
+	if (!block_is_alone(lease_table(store), block)) {
+		block->stamp++;
+		dca__block_forget(&store->slabs, block);
+		return 0;
+	}
+	lease_end(block);
+	if (bins == &store->caches.shut || mem_is_emptying(block->mem))
+		dca__block_free(&store->slabs, BLOCK_LEASE,
+				account_of_bins(holder), block);
+	else
+		dca__bin_give(store, &bins->of[block_class(block)], block);
 	return 0;
 }
 
-int dca__lease_get(struct store *store, size_t length, struct dca_lease *lease,
-		   struct shortage *shortage)
+int dca__lease_share(struct store *store, uint64_t id, struct dca_lease *lease,
+		     struct dca_mem *mem)
 {
-	struct lease_entry entry = { .length = (uint32_t)length };
-	int ret = reserve_entry(&store->leases);
+	struct block *block = seize(store, id), *copy;
 
-	if (!ret)
-		ret = dca__slab_take(store, length, &entry.slab, &entry.addr,
-				     shortage);
-	if (ret)
-		return ret;
-	unpoison(entry.addr, length);
-	*lease = describe(&store->leases, add_entry(&store->leases, entry));
-	return 0;
-}
-
-int dca__lease_find(const struct leases *leases, uint64_t id,
-		    struct dca_lease *lease, struct dca_mem *mem)
-{
-	uint32_t index = index_of(leases, id);
-
-	if (index == NO_ENTRY)
+	if (!block)
 		return -ESTALE;
-	*lease = describe(leases, index);
-	*mem = dca__slab_mem(leases->entries[index].slab)->region.desc;
+	if (dca__block_copy(&store->slabs, block, &copy))
+		return -ENOMEM;
+	block_set_tag(copy, block_holder(block), block_class(block));
+	lease_begin(copy, block->length, lease);
+	block_link(lease_table(store), block->prev, copy);
+	*mem = block->mem->region.desc;
 	return 0;
 }
 
-int dca__lease_share(struct leases *leases, uint64_t id,
+bool dca__lease_read(struct store *store, const struct block *block,
 		     struct dca_lease *lease)
 {
-	uint32_t original = index_of(leases, id), copy;
-	struct lease_entry *entries;
+	struct shard *shard = enter(store, block);
+	bool is_out = block->stamp & 1;
 
-	if (reserve_entry(leases))
-		return -ENOMEM;
-	entries = leases->entries;
-	copy = add_entry(leases, entries[original]);
-	entries[copy].prev = original;
-	entries[copy].next = entries[original].next;
-	entries[entries[copy].next].prev = copy;
-	entries[original].next = copy;
-	*lease = describe(leases, copy);
-	return 0;
+	if (is_out)
+		lease_describe(block,
+			       block_at(lease_table(store), block->prev)->next,
+			       lease);
+	leave(shard);
+	return is_out;
 }

@@ -1,56 +1,93 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Leases: a table of ids, over slabs of small buffers and runs of large ones. */
+/*
+ * Leases: blocks that are named by an id.
+ *
+ * An id is the block's stamp above its index. The stamp rises at each get and
+ * each put, so it is odd while the lease is out, and an old id does not match.
+ *
+ * The block's holder is the number of the bins that it came from and returns
+ * to, and their shard guards it. If the number is of no shard, the pool's lock
+ * does. It takes both locks to change the number.
+ */
 #ifndef DCA_CORE_LEASE_H
 #define DCA_CORE_LEASE_H
 
-#include "../heap/first_fit.h"
+#include "../base/poison.h"
+#include "store.h"
 
-/* Small leases come in powers of two from 64 bytes to 8 KiB. */
-#define MIN_LEASE_ORDER 6U
-#define MAX_SMALL_ORDER 13U
-/* Larger ones take whole pages. A class slabs one doubling, up to 2 GiB. */
-#define LEASE_CLASSES (31U - MIN_LEASE_ORDER + 1)
+#define LEASE_INDEX_BITS 24
 
-struct lease_class {
-	struct list with_room;
-	struct slab *idle; /* kept, so that a lone get and put are cheap */
-};
+static always_inline const struct table *lease_table(const struct store *store)
+{
+	return &store->slabs.blocks[BLOCK_LEASE];
+}
 
-struct leases {
-	struct lease_entry *entries;
-	uint32_t room;
-	uint32_t touched; /* entries from here on are unused too */
-	uint32_t first_unused;
-	uint32_t generation;
-	uint32_t count;
-	uint64_t pages; /* in slabs that hold a lease */
-	uint64_t idle_pages;
-	struct lease_class classes[LEASE_CLASSES];
-};
+/* The record that an id leads to, whatever is in it; or NULL. Needs no lock. */
+static always_inline struct block *lease_record(const struct store *store,
+						uint64_t id)
+{
+	uint32_t index = (uint32_t)(id & low_bits(LEASE_INDEX_BITS));
 
-struct store;
+	return table_covers(lease_table(store), index) ?
+		       block_at(lease_table(store), index) :
+		       NULL;
+}
 
-/* May give NO_PLACE. */
-int dca__lease_get(struct store *store, size_t length, struct dca_lease *lease,
-		   struct shortage *shortage);
+/* Needs no lock, but must be asked again once in their shard. */
+static always_inline struct class_bins *lease_bins(const struct store *store,
+						   uint32_t holder)
+{
+	return __atomic_load_n(&store->caches.class_bins[BLOCK_LEASE][holder],
+			       __ATOMIC_ACQUIRE);
+}
+
+/* The next four need what guards the block. */
+
+static always_inline bool lease_has_id(const struct block *block, uint64_t id)
+{
+	return block->stamp == id >> LEASE_INDEX_BITS && block->stamp & 1;
+}
+
+static always_inline void lease_describe(const struct block *block,
+					 uint32_t index,
+					 struct dca_lease *lease)
+{
+	const struct dca_mem *mem = &block->mem->region.desc;
+
+	lease->addr = (char *)mem->addr + block->offset;
+	lease->length = block->length;
+	lease->id = (uint64_t)block->stamp << LEASE_INDEX_BITS | index;
+	lease->lkey = mem->lkey;
+	lease->reserved = 0;
+}
+
+/* Makes a lease of a block that is alone. */
+static always_inline void lease_begin(struct block *block, uint32_t length,
+				      struct dca_lease *lease)
+{
+	block->stamp++;
+	block->length = length;
+	lease_describe(block, block->next, lease);
+	unpoison(block_addr(block), length);
+}
+
+static always_inline void lease_end(struct block *block)
+{
+	block->stamp++;
+	poison(block_addr(block), block->length);
+}
+
+/* The rest needs the pool's lock. */
+
+/* Makes a lease of a block that is alone. It belongs to @bins from now on. */
+void dca__lease_begin(struct block *block, struct class_bins *bins,
+		      uint32_t length, struct dca_lease *lease);
+/* These two give -ESTALE if no such lease is out. */
 int dca__lease_put(struct store *store, uint64_t id);
-int dca__lease_find(const struct leases *leases, uint64_t id,
-		    struct dca_lease *lease, struct dca_mem *mem);
-/* @id is of a lease that is out. */
-int dca__lease_share(struct leases *leases, uint64_t id,
+int dca__lease_share(struct store *store, uint64_t id, struct dca_lease *lease,
+		     struct dca_mem *mem);
+/* Describes the lease in a record, and says whether one is out. */
+bool dca__lease_read(struct store *store, const struct block *block,
 		     struct dca_lease *lease);
-void dca__leases_init(struct leases *leases);
-/* Frees the table, if no lease is out. */
-void dca__leases_trim(struct store *store);
-/* Frees the idle slabs, and gives their pages. */
-uint64_t dca__leases_reclaim(struct store *store);
-
-/* Pages that a lease of @length bytes would take from the heap now. */
-uint64_t dca__slab_pages_for(struct store *store, size_t length);
-/* Finds a place for @length bytes. May give NO_PLACE. */
-int dca__slab_take(struct store *store, size_t length, struct slab **slab,
-		   char **addr, struct shortage *shortage);
-void dca__slab_give(struct store *store, struct slab *slab, char *addr);
-struct mem *dca__slab_mem(const struct slab *slab);
 
 #endif

@@ -1,20 +1,55 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The store: all memory that has left the heap, in use or waiting to be. */
+/* The store: all memory that has left the heap, whether in use or in a bin. */
 #ifndef DCA_CORE_STORE_H
 #define DCA_CORE_STORE_H
 
 #include "buffer.h"
 #include "cache.h"
-#include "lease.h"
+#include "slab.h"
 
-/* The pool's lock guards all of it, but see struct cache. */
+/* Records that long work deals with between two chances for other threads. */
+#define SLICE 1024U
+
+/* The pool's lock guards it, but for what its parts say. */
 struct store {
+	struct slabs slabs;
+	struct caches caches;
 	struct device *device;
 	struct heap *heap;
 	struct hash layouts;
-	struct buffers buffers;
-	struct caches caches;
-	struct leases leases;
+	struct table buffers;
+	struct bins bins;
+	/* Rises each time that mems are chosen to empty. Read without the lock. */
+	uint32_t packing_round;
 };
+
+/* What lies in bins. */
+struct census {
+	uint64_t buffers;
+	uint64_t blocks[BLOCK_KINDS];
+	uint64_t bytes;
+};
+
+void dca__store_init(struct store *store, struct heap *heap);
+void dca__store_free(struct store *store);
+/* Maps the first records of each kind, so that the first send maps nothing. */
+int dca__store_prepare(struct store *store);
+/* Takes no shard's lock, so it disturbs nobody. */
+struct census dca__store_census(const struct store *store);
+/* The pages of each kind of block that hold only cached ones, or buffers. */
+void dca__store_cached_pages(struct store *store, uint64_t pages[BLOCK_KINDS]);
+/* Frees about @pages from bins. Gives false if they were all empty. */
+bool dca__store_reclaim(struct store *store, uint64_t pages);
+/* Empties and closes up to @bins of them, a slice at most. Gives how many. */
+uint32_t dca__store_flush_some(struct store *store, uint32_t bins);
+void dca__store_flush(struct store *store);
+/* Gives some unused records back to the system. False if none are left. */
+bool dca__store_trim(struct store *store);
+
+static inline struct buffer *store_buffer(const struct store *store,
+					  uint32_t index)
+{
+	return table_record(&store->buffers, struct buffer, index);
+}
 
 #endif

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Calling the backend, and what ends that: a lost device, or a fork. */
+
 #include <unistd.h>
 
 #include "device.h"
@@ -11,14 +12,14 @@ int dca__device_init(struct device *device, struct dca_backend *backend,
 	*device = (struct device){
 		.config = *config,
 		.backend = backend,
-		.shards = dca__shards_new(),
+
 		.pid = getpid(),
 		.threaded = !(config->flags & DCA_POOL_SINGLE_THREADED),
 		.hooks = { .log = attr->log,
 			   .wake = attr->wake,
 			   .context = attr->context },
 	};
-	if (!device->shards)
+	if (dca__shards_init(&device->shards, device->threaded))
 		return -ENOMEM;
 	pthread_mutex_init(&device->lock, NULL);
 	pthread_cond_init(&device->changed, NULL);
@@ -28,9 +29,30 @@ int dca__device_init(struct device *device, struct dca_backend *backend,
 
 void dca__device_free(struct device *device)
 {
-	dca__shards_free(device->shards);
+	dca__shards_free(&device->shards);
 	pthread_cond_destroy(&device->changed);
 	pthread_mutex_destroy(&device->lock);
+}
+
+void dca__device_contend(struct device *device)
+{
+	__atomic_add_fetch(&device->contenders, 1, __ATOMIC_RELAXED);
+	pthread_mutex_lock(&device->lock);
+	__atomic_sub_fetch(&device->contenders, 1, __ATOMIC_RELAXED);
+	WRITE_ONCE(device->contenders_served, device->contenders_served + 1);
+}
+
+void dca__device_yield(struct device *device)
+{
+	uint32_t served = device->contenders_served;
+
+	if (!READ_ONCE(device->contenders) || device->forked)
+		return;
+	/* A mutex is not fair: taken again at once, it would stay ours. */
+	dca__op_begin(device);
+	while (READ_ONCE(device->contenders_served) == served)
+		nanosleep(&(struct timespec){ .tv_nsec = 1000 }, NULL);
+	dca__op_end(device);
 }
 
 static void notify(struct device *device)
@@ -105,10 +127,11 @@ static void disown(struct device *device, bool was_locked)
 {
 	device->forked = device->lost = true;
 	device->torn |= was_locked || device->ops_running ||
-			device->jobs_running;
+			device->jobs_running ||
+			shards_may_be_torn(&device->shards);
 	device->hooks = (struct hooks){ 0 };
 	pthread_cond_init(&device->changed, NULL);
-	dca__shards_reset(device->shards);
+	dca__shards_revive(&device->shards);
 }
 
 void dca__device_adopt(struct device *device)

@@ -20,7 +20,7 @@ struct device {
 	/* Set at creation, or while a forked child has one thread. No lock. */
 	struct pool_config config;
 	struct dca_backend *backend;
-	struct shards *shards;
+
 	pid_t pid;
 	bool threaded;
 	bool forked; /* this is a child's copy, and so is lost too */
@@ -28,6 +28,9 @@ struct device {
 
 	_Alignas(SHARD_SIZE) pthread_mutex_t lock;
 	pthread_cond_t changed; /* an op or a job has ended */
+	struct shards shards;
+	/* Threads that are waiting for the lock, and that have got it so. Atomic. */
+	uint32_t contenders, contenders_served;
 	uint32_t ops_running;
 	uint32_t jobs_running;
 	/* No op may start, but for deregistration. Never cleared. */
@@ -71,10 +74,14 @@ void dca__device_sleep(struct device *device);
 
 #define device_log(device, ...) dca__log(&(device)->hooks, __VA_ARGS__)
 
+void dca__device_contend(struct device *device);
+/* Between two slices of long work: lets a thread that waits have the lock. */
+void dca__device_yield(struct device *device);
+
 static inline void device_lock(struct device *device)
 {
-	if (device->threaded)
-		pthread_mutex_lock(&device->lock);
+	if (device->threaded && pthread_mutex_trylock(&device->lock))
+		dca__device_contend(device);
 }
 
 static inline void device_unlock(struct device *device)

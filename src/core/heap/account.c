@@ -1,61 +1,43 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "heap.h"
 
-uint64_t dca__account_limit(const struct heap *heap, bool control,
+uint64_t dca__account_limit(const struct heap *heap, enum account account,
 			    bool has_dest)
 {
 	const struct pool_config *config = &heap->device->config;
 	uint64_t limit = config->cap_pages;
 
-	if (!control)
+	if (account == ACCOUNT_BULK)
 		limit -= config->control_pages;
-	if (!control && has_dest)
+	if (account == ACCOUNT_BULK && has_dest)
 		limit = min_u64(limit, config->dest_pages);
 	return min_u64(limit, config->machine_pages);
 }
 
-bool dca__account_fits_pool(const struct heap *heap, struct account account,
-			    uint64_t pages)
+uint64_t dca__account_room(const struct heap *heap, enum account account)
 {
+	const struct pool_config *config = &heap->device->config;
 	uint64_t stale = heap->mems.registered_pages - heap->mems.live_pages;
 	/* A mem that is being released will soon be room again. */
-	uint64_t cap = heap->device->config.cap_pages -
-		       (heap->resizer.busy ? 0 : stale);
+	uint64_t cap = config->cap_pages - (heap->resizer.busy ? 0 : stale);
+	uint64_t room = sub_or_zero(cap, heap_charged_pages(heap));
 
-	return heap->charges.pages + pages <= cap &&
-	       (account.control ||
-		heap->charges.bulk_pages + heap->device->config.control_pages +
-				pages <=
-			cap);
+	if (account == ACCOUNT_CONTROL)
+		return room;
+	return min_u64(room, sub_or_zero(cap, heap->charges[ACCOUNT_BULK] +
+						      config->control_pages));
 }
 
-bool dca__account_fits_dest(const struct heap *heap, struct account account,
-			    uint64_t pages)
-{
-	return !account.dest || account.control || !pages ||
-	       account.dest->pages + pages <= heap->device->config.dest_pages;
-}
-
-void dca__account_charge(struct heap *heap, struct account account,
+void dca__account_charge(struct heap *heap, enum account account,
 			 uint64_t pages)
 {
-	heap->charges.pages += pages;
-	if (!account.control)
-		heap->charges.bulk_pages += pages;
-	if (account.dest)
-		account.dest->pages += pages;
+	heap->charges[account] += pages;
 }
 
-void dca__account_refund(struct heap *heap, struct account account,
+void dca__account_refund(struct heap *heap, enum account account,
 			 uint64_t pages)
 {
-	CHECK(heap->charges.pages >= pages);
-	heap->charges.pages -= pages;
-	if (!account.control)
-		heap->charges.bulk_pages -= pages;
-	if (account.dest) {
-		CHECK(account.dest->pages >= pages);
-		account.dest->pages -= pages;
-		dests_note_refund(&heap->dests, account.dest);
-	}
+	CHECK(heap->charges[account] >= pages);
+	heap->charges[account] -= pages;
+	heap->has_more_room = true;
 }

@@ -13,7 +13,6 @@ void dca__dests_init(struct dests *dests)
 {
 	dca__hash_init(&dests->by_gid, DCA_GID_SIZE);
 	dca__table_init(&dests->by_index, &dest_table);
-	list_init(&dests->refunded);
 }
 
 void dca__dests_free(struct dests *dests)
@@ -47,7 +46,7 @@ static struct dest *add(struct dests *dests, const uint8_t *gid)
 	dest = dest_at(dests, index);
 	*dest = (struct dest){ .index = index };
 	memcpy(dest->gid, gid, DCA_GID_SIZE);
-	list_init(&dest->refunded_node);
+	list_init(&dest->parked_node);
 	list_init(&dest->parked);
 	dca__hash_add(&dests->by_gid, &dest->node, dest->gid);
 	return dest;
@@ -74,8 +73,40 @@ void dca__dest_put(struct dests *dests, struct dest *dest)
 	CHECK(dest->qps);
 	if (--dest->qps)
 		return;
-	CHECK(!dest->pages && list_empty(&dest->parked));
-	list_remove(&dest->refunded_node);
+	CHECK(!dest->charge && !dest->waiters);
 	dca__hash_remove(&dests->by_gid, &dest->node);
 	dca__table_remove(&dests->by_index, dest->index);
+}
+
+void dca__dest_join(struct dest *dest, struct shard *shard)
+{
+	struct shard *old = dest ? dest->shard : NULL;
+
+	if (dest && dest->qps == 1) {
+		dest->shard = shard;
+	} else if (old && old != shard) {
+		shard_lock(old);
+		dest->shard = NULL;
+		shard_unlock(old);
+	}
+}
+
+bool dca__dest_add(struct dest *dest, uint64_t amount, uint64_t cap)
+{
+	uint64_t old;
+	bool fits;
+
+	if (!dest)
+		return true;
+	if (dest->shard)
+		shard_lock(dest->shard);
+	old = READ_ONCE(dest->charge);
+	do
+		fits = ((old + amount) & ~DEST_HAS_WAITERS) <= cap;
+	while (fits && !__atomic_compare_exchange_n(
+			       &dest->charge, &old, old + amount, true,
+			       __ATOMIC_RELAXED, __ATOMIC_RELAXED));
+	if (dest->shard)
+		shard_unlock(dest->shard);
+	return fits;
 }

@@ -6,35 +6,54 @@
 #include <libdca/stats.h>
 
 #include "../base/hash.h"
+#include "../base/shard.h"
 #include "../base/table.h"
 
-/* It lives while a QP names it. The pool's lock guards it. */
+/* In dest::charge: some of its QPs wait, so every change needs the pool's lock. */
+#define DEST_HAS_WAITERS (UINT64_C(1) << 63)
+/* A cap that no charge reaches, and that the bit above still exceeds. */
+#define DEST_NO_CAP (DEST_HAS_WAITERS - 1)
+
+/* It lives while a QP names it. The pool's lock guards all but @charge. */
 struct dest {
+	/*
+	 * The bytes that its QPs hold. While they are all on one shard, that
+	 * guards it; otherwise @shard is NULL and it changes atomically.
+	 */
+	_Alignas(8) uint64_t charge;
+	struct shard *shard;
+
 	struct hash_node node;
 	uint8_t gid[DCA_GID_SIZE];
 	uint32_t index;
 	uint32_t qps;
-	uint64_t pages;
-	struct list refunded_node;
 
-	/* The waiting queue's own. */
-	struct list parked; /* waiters that this destination's cap holds back */
-	struct dca_qp *recalled; /* the one of them that is back in line */
+	/* The waiting queue's own: see queue.h. */
+	struct list parked; /* waiters that its cap holds back, by rank */
+	struct list parked_node; /* listed while there are any */
+	struct waiter *recalled; /* the one of them that is back in line */
+	uint64_t first_rank,
+		first_since_ns; /* as upkeep saw the first of them */
+	uint32_t waiters;
+	bool has_parked; /* also read without the lock */
+	bool lets_pass; /* the first has held the others back long enough */
 };
 
 struct dests {
 	struct hash by_gid;
 	struct table by_index;
-	/* Those with parked waiters and a refund that the queue has not seen. */
-	struct list refunded;
 };
 
 void dca__dests_init(struct dests *dests);
 void dca__dests_free(struct dests *dests);
 struct dest *dca__dest_find(const struct dests *dests, const uint8_t *gid);
-/* Takes a reference. No GID gives NULL, which can be put too. */
+/* Takes a reference. No GID gives NULL, which the calls below all accept. */
 int dca__dest_get(struct dests *dests, const uint8_t *gid, struct dest **dest);
 void dca__dest_put(struct dests *dests, struct dest *dest);
+/* One of its QPs, which is on the slow path, will send on @shard. */
+void dca__dest_join(struct dest *dest, struct shard *shard);
+/* Adds to @charge, with wrapping, unless the bytes would then be over @cap. */
+bool dca__dest_add(struct dest *dest, uint64_t amount, uint64_t cap);
 /* NULL and all zeros name no destination. */
 bool dca__gid_is_set(const uint8_t *gid);
 
@@ -43,10 +62,33 @@ static inline struct dest *dest_at(const struct dests *dests, uint32_t index)
 	return table_record(&dests->by_index, struct dest, index);
 }
 
-static inline void dests_note_refund(struct dests *dests, struct dest *dest)
+static inline uint64_t dest_bytes(const struct dest *dest)
 {
-	if (!list_empty(&dest->parked))
-		list_move_tail(&dests->refunded, &dest->refunded_node);
+	return READ_ONCE(dest->charge) & ~DEST_HAS_WAITERS;
+}
+
+/*
+ * The same, in the shard of one of its QPs and without the pool's lock. It also
+ * fails if the destination has waiters.
+ */
+static always_inline bool dest_try_add(struct dest *dest, uint64_t amount,
+				       uint64_t cap)
+{
+	uint64_t old = READ_ONCE(dest->charge);
+
+	if (likely(dest->shard)) {
+		if (unlikely(old + amount > cap))
+			return false;
+		WRITE_ONCE(dest->charge, old + amount);
+		return true;
+	}
+	while (old + amount <= cap) {
+		if (__atomic_compare_exchange_n(
+			    &dest->charge, &old, old + amount, true,
+			    __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+			return true;
+	}
+	return false;
 }
 
 #endif

@@ -27,14 +27,15 @@ int dca__extents_reserve(struct heap *heap, struct extents *extents,
 }
 
 int dca__extents_take(struct heap *heap, struct extents *extents,
-		      struct mem *mem, uint32_t first, uint32_t pages)
+		      struct mem *mem, uint32_t first, uint32_t pages,
+		      enum use use)
 {
 	struct extent *extent;
 
 	if (dca__extents_reserve(heap, extents, 1))
 		return -ENOMEM;
 	extent = &extents->items[extents->count];
-	*extent = dca__mem_take(mem, first, pages);
+	*extent = dca__mem_take(mem, first, pages, use);
 	if (extents->count++)
 		extent->start = extent[-1].start + extent[-1].pages;
 	return 0;
@@ -42,20 +43,16 @@ int dca__extents_take(struct heap *heap, struct extents *extents,
 
 void dca__extents_free(struct heap *heap, struct extents *extents)
 {
-	dca__record_put(&heap->records, extents->items,
-			extents->room * sizeof(*extents->items));
+	if (extents->room)
+		dca__record_put(&heap->records, extents->items,
+				extents->room * sizeof(*extents->items));
 	*extents = (struct extents){ 0 };
 }
 
 void dca__extents_undo(struct heap *heap, struct extents *extents)
 {
-	for (uint32_t i = 0; i < extents->count; i++) {
-		struct extent *extent = &extents->items[i];
-
-		dca__mem_give(extent->mem,
-			      mem_page_of(extent->mem, extent->addr),
-			      extent->pages);
-	}
+	for (uint32_t i = 0; i < extents->count; i++)
+		dca__mem_give(&extents->items[i]);
 	dca__extents_free(heap, extents);
 }
 

@@ -5,6 +5,7 @@
 
 #include "mem.h"
 
+/* @room is 0 if @items is not the list's own to free. */
 struct extents {
 	struct extent *items;
 	uint32_t count;
@@ -16,7 +17,8 @@ int dca__extents_reserve(struct heap *heap, struct extents *extents,
 			 uint32_t more);
 /* Takes free pages of @mem, and appends them. */
 int dca__extents_take(struct heap *heap, struct extents *extents,
-		      struct mem *mem, uint32_t first, uint32_t pages);
+		      struct mem *mem, uint32_t first, uint32_t pages,
+		      enum use use);
 /* Frees the list alone. */
 void dca__extents_free(struct heap *heap, struct extents *extents);
 /* Frees the list, and its pages, which nobody has used. */

@@ -18,7 +18,8 @@ struct page_runs {
 struct demand {
 	struct page_runs parts[DCA_RING_COUNT];
 	uint64_t pages; /* in all parts */
-	enum rank rank; /* RANK_RUN, or that of the mems preferred */
+	enum use use;
+	enum account account;
 };
 
 /* The size of a mem that would end a shortage. */
@@ -35,6 +36,10 @@ struct shortage {
 	struct need instead_of_empty_mems;
 	/* A free run of so many pages would end it too. */
 	uint64_t run;
+	/* What the new mem will be cut into, or 1 if any page is of use. */
+	uint32_t pages_each;
+	/* The account has no room, so no mem would help. */
+	bool over_cap;
 	/* There is a place after all, should growth be refused. */
 	bool has_fallback;
 };
@@ -42,17 +47,20 @@ struct shortage {
 /* A result beside 0 and -errno: there is no place, and a shortage says why. */
 #define NO_PLACE 2
 
-static inline struct demand demand_of_runs(uint64_t pages_each, uint64_t count)
+static inline struct demand demand_of_run(uint64_t pages, enum use use,
+					  enum account account)
 {
-	return (struct demand){
-		.parts = { { (uint32_t)pages_each, (uint32_t)count } },
-		.pages = pages_each * count,
-		.rank = RANK_RUN,
-	};
+	return (struct demand){ .parts = { { (uint32_t)pages, 1 } },
+				.pages = pages,
+				.use = use,
+				.account = account };
 }
 
-/* Takes all of a demand or nothing. Gives 0, NO_PLACE or -ENOMEM. */
+/* Takes and charges all of a demand, or nothing. Gives 0, NO_PLACE or -ENOMEM. */
 int dca__heap_take(struct heap *heap, const struct demand *demand,
 		   struct extents *extents, struct shortage *shortage);
+/* The same for a demand of one run, which needs no list. */
+int dca__heap_take_run(struct heap *heap, const struct demand *demand,
+		       struct extent *extent, struct shortage *shortage);
 
 #endif

@@ -4,9 +4,19 @@
 #include "../base/poison.h"
 #include "heap.h"
 
+#define MOST_PAGES_SCRUBBED_LOCKED 32U
+
+/* It lies in the run itself, which the CPU can touch if it can scrub it. */
+struct dirty_run {
+	struct list node;
+	struct extent extent;
+	enum account account;
+};
+
 void dca__heap_init(struct heap *heap, struct device *device)
 {
 	heap->device = device;
+	list_init(&heap->dirty);
 	dca__mems_init(&heap->mems);
 	dca__dests_init(&heap->dests);
 }
@@ -15,13 +25,13 @@ void dca__heap_free(struct heap *heap)
 {
 	dca__dests_free(&heap->dests);
 	dca__mems_free(&heap->mems);
-	dca__record_cache_free(&heap->records);
+	dca__record_cache_trim(&heap->records, UINT64_MAX);
 }
 
 void dca__heap_retire(const struct heap *heap, char *addr, size_t length)
 {
 	/* A forked child does not have the memory. */
-	if (!heap->owns_free_pages || heap->device->forked)
+	if (!heap->owns_free_pages || heap->device->forked || heap->undoing)
 		return;
 	if (pool_flag(heap->device, DCA_POOL_SCRUB)) {
 		unpoison(addr, length);
@@ -30,13 +40,42 @@ void dca__heap_retire(const struct heap *heap, char *addr, size_t length)
 	poison(addr, length);
 }
 
-void dca__heap_give(struct account account, struct mem *mem, char *addr,
-		    uint32_t pages)
+static void give(enum account account, const struct extent *extent)
 {
-	struct heap *heap = mem->heap;
+	dca__mem_give(extent);
+	dca__account_refund(extent->mem->heap, account, extent->pages);
+}
 
-	dca__heap_retire(heap, addr, (size_t)bytes_in(pages));
-	dca__mem_give(mem, mem_page_of(mem, addr), pages);
-	dca__account_refund(heap, account, pages);
-	heap->has_more_room = true;
+void dca__heap_give(enum account account, const struct extent *extent)
+{
+	struct heap *heap = extent->mem->heap;
+
+	if (pool_flag(heap->device, DCA_POOL_SCRUB) && heap->owns_free_pages &&
+	    !heap->device->forked && !heap->undoing &&
+	    extent->pages > MOST_PAGES_SCRUBBED_LOCKED) {
+		struct dirty_run *run = (void *)extent->addr;
+
+		unpoison(run, sizeof(*run));
+		*run = (struct dirty_run){ .extent = *extent,
+					   .account = account };
+		list_add_tail(&heap->dirty, &run->node);
+		return;
+	}
+	dca__heap_retire(heap, extent->addr, (size_t)bytes_in(extent->pages));
+	give(account, extent);
+}
+
+void dca__heap_scrub(struct heap *heap)
+{
+	while (!list_empty(&heap->dirty)) {
+		struct dirty_run run =
+			*list_first(&heap->dirty, struct dirty_run, node);
+
+		list_remove(heap->dirty.next);
+		dca__op_begin(heap->device);
+		dca__heap_retire(heap, run.extent.addr,
+				 (size_t)bytes_in(run.extent.pages));
+		dca__op_end(heap->device);
+		give(run.account, &run.extent);
+	}
 }

@@ -19,7 +19,9 @@ struct heap {
 	struct device *device;
 	struct mems mems;
 	struct resizer resizer;
-	struct charges charges;
+	uint64_t charges[ACCOUNTS]; /* in pages */
+	/* Freed runs that are too long to scrub under the lock. */
+	struct list dirty;
 	struct dests dests;
 	struct record_cache records;
 	/*
@@ -29,15 +31,31 @@ struct heap {
 	bool owns_free_pages;
 	/* Pages or room have come free. The waiting queue clears it. */
 	bool has_more_room;
+	/* What is being freed was only held for a waiter, and is still clean. */
+	bool undoing;
 };
 
 void dca__heap_init(struct heap *heap, struct device *device);
 void dca__heap_free(struct heap *heap);
 /* Frees pages that have been used, and refunds them. */
-void dca__heap_give(struct account account, struct mem *mem, char *addr,
-		    uint32_t pages);
-/* Scrubs and poisons memory that is leaving its owner. */
+void dca__heap_give(enum account account, const struct extent *extent);
+/* Scrubs and frees the dirty runs, dropping the pool's lock for each. */
+void dca__heap_scrub(struct heap *heap);
+/* Scrubs and poisons a little memory that is leaving its owner. */
 void dca__heap_retire(const struct heap *heap, char *addr, size_t length);
+
+static inline uint64_t heap_charged_pages(const struct heap *heap)
+{
+	return heap->charges[ACCOUNT_BULK] + heap->charges[ACCOUNT_CONTROL];
+}
+
+static inline void heap_note_peak(struct heap *heap)
+{
+	struct dca_pool_stats *stats = &heap->device->stats;
+
+	stats->peak_used_bytes = max_u64(stats->peak_used_bytes,
+					 bytes_in(heap->mems.taken_pages));
+}
 
 static inline bool heap_is_at_mem_limit(const struct heap *heap)
 {
@@ -48,7 +66,8 @@ static inline bool heap_is_at_mem_limit(const struct heap *heap)
 static inline uint64_t heap_spare_pages(const struct heap *heap)
 {
 	return min_u64(heap->mems.free_pages,
-		       sub_or_zero(heap->mems.live_pages, heap->charges.pages));
+		       sub_or_zero(heap->mems.live_pages,
+				   heap_charged_pages(heap)));
 }
 
 #endif

@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
+#include <search.h>
 #include <stdlib.h>
 
 #include "heap.h"
 
 void dca__mems_init(struct mems *mems)
 {
+	mems->service = IN_SERVICE;
 	dca__hash_init(&mems->by_key, sizeof(uint64_t));
 	list_init(&mems->emptied);
 	list_init(&mems->idle);
@@ -17,23 +19,61 @@ void dca__mems_free(struct mems *mems)
 	dca__hash_free(&mems->by_key);
 }
 
-void dca__mems_age(struct heap *heap, uint64_t now_ns)
+static bool suits(const struct mem *mem, enum use use)
 {
-	struct mems *mems = &heap->mems;
+	const uint32_t *pages = mem->pages_by_use;
+	uint32_t others = mem->map.pages - mem->map.free_pages - pages[use];
 
+	if (mem->general || !others)
+		return true;
+	/* In a mem of several units, each kind of lease keeps to one end. */
+	return use != USE_RINGS && !pages[USE_RINGS] &&
+	       mem->map.pages > mem->heap->device->config.unit_pages;
+}
+
+static void rank(struct mem *mem)
+{
+	uint32_t longest = pagemap_longest(&mem->map);
+	uint32_t run = mem_is_emptying(mem) ? 0 : longest;
+	uint32_t size = rank_of_size(mem->map.pages);
+	bool empty = mem_is_empty(mem);
+	struct ranks ranks = { {
+		[RANK_RUN] = run,
+		[RANK_RUN_IF_USED] = empty ? 0 : run,
+		[RANK_EMPTYING] = mem_is_emptying(mem) ? longest + 1 : 0,
+		[RANK_SPECIAL] = !mem->general && !mem->replaced,
+		[RANK_EMPTY] = empty ? size : 0,
+		[RANK_EXPIRED] = mem->expired ? size : 0,
+		[RANK_EXPIRED_PAGES] = mem->expired ? mem->map.pages : 0,
+	} };
+
+	for (enum use use = 0; use < USES; use++)
+		ranks.of[rank_for(use)] = suits(mem, use) ? run : 0;
+	if (mem->state == MEM_LIVE)
+		dca__memtable_rank(&mem->heap->mems.live, mem, &ranks);
+}
+
+bool dca__mems_age(struct mems *mems, uint64_t now_ns, uint64_t linger_ns,
+		   uint32_t most)
+{
 	list_for_each_safe(node, &mems->emptied) {
+		if (!most--)
+			return false;
 		container_of(node, struct mem, node)->empty_since_ns = now_ns;
 		list_move_tail(&mems->idle, node);
 	}
 	list_for_each_safe(node, &mems->idle) {
 		struct mem *mem = container_of(node, struct mem, node);
 
-		if (now_ns - mem->empty_since_ns < heap->device->config.idle_ns)
+		if (now_ns - mem->empty_since_ns < linger_ns)
 			break;
+		if (!most--)
+			return false;
 		list_remove(node);
 		mem->expired = true;
-		dca__mem_rank(mem);
+		rank(mem);
 	}
+	return true;
 }
 
 struct mem *dca__mem_new(struct heap *heap, uint32_t pages)
@@ -43,7 +83,7 @@ struct mem *dca__mem_new(struct heap *heap, uint32_t pages)
 	if (dca__memtable_reserve(&heap->mems.live) ||
 	    dca__hash_reserve(&heap->mems.by_key))
 		return NULL;
-	mem = calloc(1, sizeof(*mem) + pages * sizeof(mem->page_refs[0]));
+	mem = calloc(1, sizeof(*mem) + pages * sizeof(mem->page_users[0]));
 	if (!mem)
 		return NULL;
 	if (dca__pagemap_init(&mem->map, pages)) {
@@ -56,7 +96,9 @@ struct mem *dca__mem_new(struct heap *heap, uint32_t pages)
 	mem->region.desc.key = backend_new_key(heap->device->backend);
 	mem->region.device = heap->device;
 	mem->heap = heap;
+	mem->service = IN_SERVICE;
 	list_init(&mem->node);
+	list_init(&mem->parked_slabs);
 	return mem;
 }
 
@@ -66,31 +108,49 @@ void dca__mem_free(struct mem *mem)
 	free(mem);
 }
 
+/* Ranges that overlap are equal, so a single byte finds its mem. */
+static int compare_ranges(const void *left, const void *right)
+{
+	const struct dca_mem *a = left, *b = right;
+	uintptr_t a_start = (uintptr_t)a->addr, b_start = (uintptr_t)b->addr;
+
+	if (a_start < b_start)
+		return b_start - a_start < a->length ? 0 : -1;
+	return a_start - b_start >= b->length;
+}
+
+int dca__mem_publish(struct mem *mem)
+{
+	struct mems *mems = &mem->heap->mems;
+
+	if (!tsearch(&mem->region.desc, &mems->by_address, compare_ranges))
+		return -ENOMEM;
+	dca__hash_add(&mems->by_key, &mem->key_node, &mem->region.desc.key);
+	return 0;
+}
+
+void dca__mem_unpublish(struct mem *mem)
+{
+	struct mems *mems = &mem->heap->mems;
+
+	tdelete(&mem->region.desc, &mems->by_address, compare_ranges);
+	dca__hash_remove(&mems->by_key, &mem->key_node);
+}
+
+struct mem *dca__mem_at(struct heap *heap, const void *addr)
+{
+	struct dca_mem byte = { .addr = (void *)addr, .length = 1 };
+	struct dca_mem **found =
+		tfind(&byte, &heap->mems.by_address, compare_ranges);
+
+	return found ? container_of(*found, struct mem, region.desc) : NULL;
+}
+
 struct mem *dca__mem_find(struct heap *heap, uint64_t key)
 {
 	struct hash_node *node = dca__hash_find(&heap->mems.by_key, &key);
 
 	return node ? container_of(node, struct mem, key_node) : NULL;
-}
-
-void dca__mem_rank(struct mem *mem)
-{
-	uint32_t run = pagemap_longest(&mem->map);
-	uint32_t size = rank_of_size(mem->map.pages);
-	bool empty = mem_is_empty(mem);
-	/* One unit serves one kind of lease; a larger mem, one at each end. */
-	bool roomy = mem->map.pages > mem->heap->device->config.unit_pages;
-	struct ranks ranks = { {
-		[RANK_RUN] = run,
-		[RANK_RUN_IF_USED] = empty ? 0 : run,
-		[RANK_RUN_FOR_SLAB] = roomy || !mem->large_leases ? run : 0,
-		[RANK_RUN_FOR_LARGE] = roomy || !mem->slabs ? run : 0,
-		[RANK_EMPTY] = empty ? size : 0,
-		[RANK_EXPIRED] = mem->expired ? size : 0,
-	} };
-
-	if (mem->state == MEM_LIVE)
-		dca__memtable_rank(&mem->heap->mems.live, mem, &ranks);
 }
 
 /* Every change to a mem lies between uncount() and count(). */
@@ -121,7 +181,53 @@ static void count(struct mem *mem)
 		mems->empty_pages += mem->map.pages;
 		list_add_tail(&mems->emptied, &mem->node);
 	}
-	dca__mem_rank(mem);
+	rank(mem);
+}
+
+static void set_general(struct mem *mem, bool general)
+{
+	struct mems *mems = &mem->heap->mems;
+
+	if (mem->general)
+		mems->general_pages -= mem->map.pages;
+	mem->general = general;
+	if (mem->general)
+		mems->general_pages += mem->map.pages;
+	rank(mem);
+}
+
+/* The oldest mems are general: at least one, and all that the floor keeps. */
+static void choose_general(struct heap *heap)
+{
+	struct mems *mems = &heap->mems;
+
+	while (mems->general_pages <
+		       max_u64(heap->device->config.floor_pages, 1) &&
+	       memtable_has(&mems->live, RANK_SPECIAL, 1))
+		set_general(dca__memtable_oldest(&mems->live, RANK_SPECIAL, 1),
+			    true);
+}
+
+void dca__mem_set_emptying(struct mem *mem, bool emptying)
+{
+	struct mems *mems = &mem->heap->mems;
+
+	if (emptying == mem_is_emptying(mem))
+		return;
+	mems->emptying_count += emptying ? 1 : -1U;
+	WRITE_ONCE(mem->service, emptying ? 0 : IN_SERVICE);
+	WRITE_ONCE(mems->service, mems->emptying_count ? 0 : IN_SERVICE);
+	mem->replaced = false;
+	mem->oversized_looks = 0;
+	rank(mem);
+}
+
+void dca__mem_replace(struct mem *mem)
+{
+	dca__mem_set_emptying(mem, true);
+	mem->replaced = true;
+	set_general(mem, false);
+	choose_general(mem->heap);
 }
 
 void dca__mem_enlist(struct mem *mem)
@@ -134,18 +240,22 @@ void dca__mem_enlist(struct mem *mem)
 	mems->live_pages += mem->map.pages;
 	dca__memtable_add(&mems->live, mem);
 	count(mem);
+	choose_general(mem->heap);
 }
 
 void dca__mem_withdraw(struct mem *mem)
 {
 	struct mems *mems = &mem->heap->mems;
 
+	dca__mem_set_emptying(mem, false);
+	set_general(mem, false);
 	uncount(mem);
 	dca__memtable_remove(&mems->live, mem);
 	mems->live_pages -= mem->map.pages;
 	mem->state = MEM_STALE;
 	mems->stale_count++;
 	list_add_tail(&mems->stale, &mem->node);
+	choose_general(mem->heap);
 }
 
 void dca__mem_delist(struct mem *mem)
@@ -158,11 +268,18 @@ void dca__mem_delist(struct mem *mem)
 	mems->pages_by_backing[mem->region.backing] -= mem->map.pages;
 }
 
-struct extent dca__mem_take(struct mem *mem, uint32_t first, uint32_t pages)
+struct extent dca__mem_take(struct mem *mem, uint32_t first, uint32_t pages,
+			    enum use use)
 {
+	struct mems *mems = &mem->heap->mems;
+
 	uncount(mem);
 	dca__pagemap_mark(&mem->map, first, pages, false);
-	mem->heap->mems.taken_pages += pages;
+	mem->pages_by_use[use] += pages;
+	mem->peak_pages =
+		max_u32(mem->peak_pages, mem->map.pages - mem->map.free_pages);
+	mems->pages_by_use[use] += pages;
+	mems->taken_pages += pages;
 	count(mem);
 
 	return (struct extent){
@@ -171,13 +288,49 @@ struct extent dca__mem_take(struct mem *mem, uint32_t first, uint32_t pages)
 		.lkey = mem->state == MEM_PENDING ? 0 : mem->region.desc.lkey,
 		.mem = mem,
 		.pages = pages,
+		.use = use,
 	};
 }
 
-void dca__mem_give(struct mem *mem, uint32_t first, uint32_t pages)
+void dca__mem_give(const struct extent *extent)
 {
+	struct mem *mem = extent->mem;
+	struct mems *mems = &mem->heap->mems;
+
+	CHECK(mem->pages_by_use[extent->use] >= extent->pages);
 	uncount(mem);
-	dca__pagemap_mark(&mem->map, first, pages, true);
-	mem->heap->mems.taken_pages -= pages;
+	dca__pagemap_mark(&mem->map, mem_page_of(mem, extent->addr),
+			  extent->pages, true);
+	mem->pages_by_use[extent->use] -= extent->pages;
+	mems->pages_by_use[extent->use] -= extent->pages;
+	mems->taken_pages -= extent->pages;
 	count(mem);
+}
+
+void dca__mems_check(const struct mems *mems)
+{
+	uint64_t live = 0, free = 0, empty = 0, general = 0, emptying = 0;
+
+	for (uint32_t slot = 0; slot < mems->live.end; slot++) {
+		const struct mem *mem = mems->live.slots[slot];
+		uint32_t taken = 0;
+
+		if (!mem)
+			continue;
+		for (enum use use = 0; use < USES; use++)
+			taken += mem->pages_by_use[use];
+		CHECK(mem->slot == slot && mem->state == MEM_LIVE);
+		CHECK(taken + mem->map.free_pages == mem->map.pages);
+		CHECK(mem->unused_bytes <= bytes_in(taken));
+		CHECK(!mem->expired || !taken);
+		CHECK(mem_is_emptying(mem) || list_empty(&mem->parked_slabs));
+		live += mem->map.pages;
+		free += mem->map.free_pages;
+		empty += taken ? 0 : mem->map.pages;
+		general += mem->general ? mem->map.pages : 0;
+		emptying += mem_is_emptying(mem);
+	}
+	CHECK(live == mems->live_pages && free == mems->free_pages);
+	CHECK(empty == mems->empty_pages && general == mems->general_pages);
+	CHECK(emptying == mems->emptying_count);
 }

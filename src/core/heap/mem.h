@@ -15,22 +15,49 @@ enum mem_state {
 	MEM_ORPHAN, /* out of service, with no registration to undo */
 };
 
+/*
+ * What pages are for. A lease may stay out for ever, so it must not land among
+ * a burst's rings; nor a small one among large ones, whose runs it would split.
+ */
+enum use {
+	USE_RINGS,
+	USE_SMALL_LEASES,
+	USE_LARGE_LEASES,
+	USES
+};
+
+/* The value of a word that says whether memory may be handed out again. */
+#define IN_SERVICE UINT32_MAX
+
 struct heap;
 
-/* The pool's lock guards all but @region, which a send reads without it. */
+/*
+ * The pool's lock guards it. A send reads @region and @service without.
+ * The pages of @pages_by_use and map.free_pages add up to map.pages.
+ */
 struct mem {
+	/* IN_SERVICE, or 0 while it is emptying: it then serves nothing new. */
+	uint32_t service;
+	uint32_t slot; /* in the memtable */
 	struct region region;
+
 	struct heap *heap;
 	struct pagemap map;
 	struct hash_node key_node;
 	struct list node; /* on the emptied, idle or stale list */
 	uint64_t empty_since_ns;
-	uint32_t slot; /* in the memtable */
-	uint32_t slabs; /* of small leases */
-	uint32_t large_leases;
+	uint32_t pages_by_use[USES];
+	uint32_t peak_pages; /* taken at once, since packing last looked */
+	uint32_t oversized_looks; /* in a row, at which it was far too large */
 	enum mem_state state;
-	bool expired;
-	uint8_t page_refs[]; /* sparse slots on each page */
+	bool expired; /* empty for long enough to be released */
+	bool general; /* the oldest or the floor's, which serve every use */
+	bool replaced; /* by a smaller one, so it stays emptying */
+
+	/* The cache layer's own: see slab.h. */
+	uint32_t unused_bytes; /* in its slabs */
+	struct list parked_slabs;
+	uint32_t page_users[];
 };
 
 /*
@@ -38,8 +65,12 @@ struct mem {
  * An empty live mem is on @emptied, then on @idle, and then is expired.
  */
 struct mems {
+	/* IN_SERVICE unless some mem is emptying. Read without the lock. */
+	uint32_t service;
+	uint32_t emptying_count;
 	struct memtable live;
-	struct hash by_key; /* every mem, whatever its state */
+	struct hash by_key; /* every mem that is mapped, whatever its state */
+	void *by_address; /* the same, in a tsearch() tree */
 	struct list emptied; /* since maintain last looked */
 	struct list idle; /* seen empty, longest first */
 	struct list stale;
@@ -47,9 +78,11 @@ struct mems {
 	uint32_t empty_count;
 	uint64_t registered_pages; /* live and stale */
 	uint64_t live_pages;
+	uint64_t general_pages;
 	uint64_t free_pages; /* in live mems */
 	uint64_t empty_pages; /* in empty live mems */
 	uint64_t taken_pages;
+	uint64_t pages_by_use[USES];
 	uint64_t pages_by_backing[BACKINGS];
 };
 
@@ -60,6 +93,7 @@ struct extent {
 	uint32_t start; /* pages that come before it in its buffer */
 	struct mem *mem;
 	uint32_t pages;
+	enum use use;
 };
 
 static inline bool mem_is_empty(const struct mem *mem)
@@ -67,7 +101,12 @@ static inline bool mem_is_empty(const struct mem *mem)
 	return mem->map.free_pages == mem->map.pages;
 }
 
-static inline char *mem_addr(const struct mem *mem, size_t offset)
+static always_inline bool mem_is_emptying(const struct mem *mem)
+{
+	return !READ_ONCE(mem->service);
+}
+
+static always_inline char *mem_addr(const struct mem *mem, size_t offset)
 {
 	return (char *)mem->region.desc.addr + offset;
 }
@@ -82,23 +121,43 @@ static inline uint32_t mems_count(const struct mems *mems)
 	return mems->live.count + mems->stale_count;
 }
 
+/* The rank of the mems that suit a use. */
+static inline enum rank rank_for(enum use use)
+{
+	return use == USE_RINGS	       ? RANK_RUN_FOR_RINGS :
+	       use == USE_SMALL_LEASES ? RANK_RUN_FOR_SMALL_LEASES :
+					 RANK_RUN_FOR_LARGE_LEASES;
+}
+
 void dca__mems_init(struct mems *mems);
 void dca__mems_free(struct mems *mems);
-/* Starts the idleness of emptied mems, and expires those idle long enough. */
-void dca__mems_age(struct heap *heap, uint64_t now_ns);
+/*
+ * Starts the idleness of emptied mems, and expires those idle for @linger_ns.
+ * Gives false if it stopped after @most of them.
+ */
+bool dca__mems_age(struct mems *mems, uint64_t now_ns, uint64_t linger_ns,
+		   uint32_t most);
 
 /* An unmapped, pending mem. The next mem to be enlisted is sure of room. */
 struct mem *dca__mem_new(struct heap *heap, uint32_t pages);
 void dca__mem_free(struct mem *mem);
+/* Lets a mapped mem be found, by its key and by its addresses; and no longer. */
+int dca__mem_publish(struct mem *mem);
+void dca__mem_unpublish(struct mem *mem);
 struct mem *dca__mem_find(struct heap *heap, uint64_t key);
+struct mem *dca__mem_at(struct heap *heap, const void *addr);
 /* Pending to live, live to stale, and stale to gone but for its key. */
 void dca__mem_enlist(struct mem *mem);
 void dca__mem_withdraw(struct mem *mem);
 void dca__mem_delist(struct mem *mem);
 
-struct extent dca__mem_take(struct mem *mem, uint32_t first, uint32_t pages);
-void dca__mem_give(struct mem *mem, uint32_t first, uint32_t pages);
-/* Call it after changing mem->slabs or mem->large_leases. */
-void dca__mem_rank(struct mem *mem);
+struct extent dca__mem_take(struct mem *mem, uint32_t first, uint32_t pages,
+			    enum use use);
+void dca__mem_give(const struct extent *extent);
+void dca__mem_set_emptying(struct mem *mem, bool emptying);
+/* Has a mem empty whatever packing finds, until its pages are needed. */
+void dca__mem_replace(struct mem *mem);
+/* With checks on, aborts unless the counts equal a recount. */
+void dca__mems_check(const struct mems *mems);
 
 #endif

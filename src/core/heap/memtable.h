@@ -11,12 +11,16 @@
 struct mem;
 
 enum rank {
-	RANK_RUN, /* the longest free run */
+	RANK_RUN, /* the longest free run, unless the mem is emptying */
 	RANK_RUN_IF_USED, /* the same, but 0 for an empty mem */
-	RANK_RUN_FOR_SLAB, /* the same, in a mem that suits small leases */
-	RANK_RUN_FOR_LARGE, /* the same, in one that suits large leases */
+	RANK_RUN_FOR_RINGS, /* as RANK_RUN, in a mem that suits that use */
+	RANK_RUN_FOR_SMALL_LEASES,
+	RANK_RUN_FOR_LARGE_LEASES,
+	RANK_EMPTYING, /* for an emptying mem, one more than its longest run */
+	RANK_SPECIAL, /* 1 for a mem that could become general, and is not */
 	RANK_EMPTY, /* rank_of_size() of an empty mem */
-	RANK_EXPIRED, /* the same, once it has been empty for idle_ns */
+	RANK_EXPIRED, /* the same, once it has been empty for long enough */
+	RANK_EXPIRED_PAGES, /* the pages of such a mem */
 	RANKS
 };
 
@@ -39,10 +43,16 @@ static inline uint32_t rank_of_size(uint64_t pages)
 	return UINT32_MAX - (uint32_t)min_u64(pages, UINT32_MAX - 1);
 }
 
+static inline uint32_t memtable_best(const struct memtable *table,
+				     enum rank rank)
+{
+	return table->count ? table->tree[1].of[rank] : 0;
+}
+
 static inline bool memtable_has(const struct memtable *table, enum rank rank,
 				uint64_t least)
 {
-	return table->count && table->tree[1].of[rank] >= least;
+	return memtable_best(table, rank) >= least && table->count;
 }
 
 void dca__memtable_free(struct memtable *table);

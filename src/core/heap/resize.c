@@ -65,6 +65,7 @@ static void start_backoff(struct resizer *resizer, uint64_t pages)
 static void end_backoff(struct resizer *resizer)
 {
 	resizer->failures = resizer->skips_left = 0;
+	resizer->lasting_error = 0;
 }
 
 bool dca__heap_backs_off(struct heap *heap, uint64_t pages)
@@ -115,16 +116,25 @@ static int register_mem(struct heap *heap, struct mem *mem)
 
 	heap->device->stats.slowest_reg_ns =
 		max_u64(heap->device->stats.slowest_reg_ns, took_ns);
+	/* These say that the request is wrong, not that something is short. */
+	if (ret == -EINVAL || ret == -EOPNOTSUPP || ret == -ENOSYS)
+		heap->resizer.lasting_error = ret;
 	return ret ? dca__op_failed(heap->device, "reg_mem", ret) : 0;
 }
 
-static void discard_mem(struct heap *heap, struct mem *mem)
+static void unmap_mem(struct heap *heap, struct mem *mem)
 {
-	dca__hash_remove(&heap->mems.by_key, &mem->key_node);
+
 	dca__op_begin(heap->device);
 	dca__region_unmap(&mem->region);
 	dca__mem_free(mem);
 	dca__op_end(heap->device);
+}
+
+static void discard_mem(struct heap *heap, struct mem *mem)
+{
+	dca__mem_unpublish(mem);
+	unmap_mem(heap, mem);
 }
 
 static void abandon_mem(struct heap *heap, struct mem *mem)
@@ -148,8 +158,10 @@ static int map_and_register(struct heap *heap, struct mem *mem)
 		return ret;
 	}
 	/* A device may name the key as soon as it has the mem. */
-	dca__hash_add(&heap->mems.by_key, &mem->key_node,
-		      &mem->region.desc.key);
+	if (dca__mem_publish(mem)) {
+		unmap_mem(heap, mem);
+		return -ENOMEM;
+	}
 	ret = register_mem(heap, mem);
 	if (ret)
 		abandon_mem(heap, mem);
@@ -162,8 +174,10 @@ int dca__heap_add_mem(struct heap *heap, uint64_t pages)
 	struct mem *mem = dca__mem_new(heap, (uint32_t)pages);
 
 	CHECK(pages <= dca__heap_room(heap));
+	heap->resizer.lasting_error = 0;
 	if (!mem || map_and_register(heap, mem)) {
 		start_backoff(&heap->resizer, pages);
+		heap->has_more_room |= heap->resizer.lasting_error != 0;
 		return heap->device->lost ? -ENODEV : -ENOMEM;
 	}
 
@@ -214,7 +228,7 @@ int dca__heap_release_mem(struct heap *heap, struct mem *mem)
 	heap->device->stats.shrinks++;
 	end_backoff(&heap->resizer);
 	heap->has_more_room = true;
-	dca__record_cache_free(&heap->records);
+
 	discard_mem(heap, mem);
 	return 0;
 }

@@ -20,6 +20,8 @@ struct resizer {
 	uint32_t skips_left;
 	uint64_t refused_pages;
 	uint64_t refused_at_ns;
+	/* The last refusal, if no amount of waiting will mend it; or 0. */
+	int lasting_error;
 };
 
 /* Waits for its turn. It must be ended even if it gives -ENODEV. */
@@ -34,6 +36,13 @@ uint64_t dca__heap_room_if_emptied(const struct heap *heap);
 bool dca__heap_grows_freely(const struct heap *heap);
 /* Whether to skip this try for a mem of @pages, after recent refusals. */
 bool dca__heap_backs_off(struct heap *heap, uint64_t pages);
+
+/* The error with which a mem of @pages is sure to be refused, or 0. */
+static inline int resizer_lasting_error(const struct resizer *resizer,
+					uint64_t pages)
+{
+	return pages >= resizer->refused_pages ? resizer->lasting_error : 0;
+}
 
 /* The rest is for the thread that is resizing. */
 

@@ -2,14 +2,11 @@
 /* Structs that carry their own size, so that they can grow. */
 #include <string.h>
 
-#include <libdca/backend.h>
-
-#include "../base/util.h"
+#include "pool.h"
 
 #define MAX_STRUCT_SIZE 4096
 
-/* Returns the struct's own size, or 0 if that is impossible. */
-static size_t size_of(const void *sized)
+size_t dca__struct_size(const void *sized)
 {
 	uint64_t size;
 
@@ -30,7 +27,7 @@ static void resize(const void *from, size_t from_size, void *to, size_t to_size)
 
 int dca_struct_read(const void *from, size_t size, void *to)
 {
-	size_t given = from ? size_of(from) : size;
+	size_t given = from ? dca__struct_size(from) : size;
 
 	if (!to || !given || size < sizeof(uint64_t))
 		return -EINVAL;
@@ -44,7 +41,7 @@ int dca_struct_read(const void *from, size_t size, void *to)
 
 int dca_struct_write(const void *from, size_t size, void *to)
 {
-	size_t given = to ? size_of(to) : 0;
+	size_t given = to ? dca__struct_size(to) : 0;
 
 	if (!from || !given)
 		return -EINVAL;

@@ -86,7 +86,7 @@ int dca_backend_set_lost(struct dca_backend *backend)
 		dca__pool_handle_loss(pool);
 		while (pool->device.ops_running)
 			dca__device_sleep(&pool->device);
-		pool_leave(pool);
+		dca__pool_leave(pool);
 	}
 
 	pthread_mutex_lock(&backend->lock);

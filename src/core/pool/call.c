@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Entering and leaving the pool for a public call. */
-#include "../qp/ring.h"
-#include "pool.h"
+#include "call.h"
+#include "../qp/turns.h"
 #include "worker.h"
 
 void dca__pool_handle_loss(struct dca_pool *pool)
@@ -29,9 +29,13 @@ void dca__pool_leave(struct dca_pool *pool)
 	struct device *device = &pool->device;
 	struct hooks due;
 
-	dca__pool_handle_loss(pool);
-	if (pool->set.waiters.queued && !device->torn)
-		dca__waiters_serve(&pool->set);
+	if (!device->torn) {
+		if (!list_empty(&pool->heap.dirty))
+			dca__heap_scrub(&pool->heap);
+		dca__pool_handle_loss(pool);
+		if (turns_are_due(&pool->set))
+			dca__turns_give(&pool->set);
+	}
 	if (device->upkeep_wanted)
 		ask_for_upkeep(pool);
 	if (!hooks_are_due(&device->hooks)) {
@@ -55,31 +59,22 @@ struct dca_pool *dca__qp_enter(struct dca_qp *qp)
 void dca__qp_leave(struct dca_qp *qp)
 {
 	dca__qp_to_fast_path(qp);
-	pool_leave(qp_pool(qp));
+	dca__pool_leave(qp_pool(qp));
 }
 
-int dca__qp_call(struct dca_pool *pool, struct dca_qp *qp,
-		 const struct qp_call *call, void *args)
+int dca__call_on_slow_path(struct dca_pool *pool, struct dca_qp *qp,
+			   qp_call_fn *call, void *args)
 {
-	int ret = NEEDS_SLOW_PATH;
-	struct shard *shard;
-
-	if (call->on_fast_path && READ_ONCE(qp->path) != PATH_SLOW &&
-	    qp_lock_shard(qp, &shard)) {
-		if (qp_is_on_fast_path(qp))
-			ret = call->on_fast_path(qp, args);
-		shard_unlock(shard);
-	}
-	if (ret != NEEDS_SLOW_PATH)
-		return ret;
+	int ret = -ESTALE;
 
 	pool_enter(pool);
-	ret = -ESTALE;
-	if (qp->cache) {
+	if (pool->device.torn) {
+		ret = -ENODEV;
+	} else if (qp->cache) {
 		dca__qp_to_slow_path(qp);
-		ret = call->on_slow_path(qp, args);
+		ret = call(qp, args);
 		dca__qp_to_fast_path(qp);
 	}
-	pool_leave(pool);
+	dca__pool_leave(pool);
 	return ret;
 }

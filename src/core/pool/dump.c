@@ -1,18 +1,52 @@
 // SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Dumps. The pool's lock is held only to copy one record, so a dump of any size
+ * holds nobody up, and each record is as it was at its own moment.
+ */
 #include <arpa/inet.h>
 #include <stdlib.h>
 
 #include "../base/writer.h"
-#include "../qp/lending.h"
-#include "pool.h"
+#include "../cache/lease.h"
 #include "stats.h"
 
 #define WRITE_FIELD(writer, record, field) \
 	dca__write_number(writer, #field, (record).field)
 
-static void write_stats(struct writer *writer, const struct dca_pool *pool)
+struct mem_copy {
+	uint64_t key, length, free_bytes;
+	const char *state, *pages;
+	bool emptying;
+};
+
+struct qp_name {
+	uint64_t user_data;
+	uint32_t id, qp_num;
+};
+
+struct waiter_copy {
+	struct qp_name name;
+	uint64_t rank, wanted_bytes;
+	uint64_t lease_id; /* 0 for a QP */
+	uint32_t place; /* of its state in the list; 0 if it does not wait */
+	const char *state;
+};
+
+/* The waiters are found with the QPs and leases, and written later, in order. */
+struct dump {
+	struct dca_pool *pool;
+	struct writer writer;
+	struct waiter_copy *waiters;
+	size_t waiter_count, waiter_room;
+};
+
+static void write_stats(struct writer *writer, struct dca_pool *pool)
 {
-	struct dca_pool_stats stats = dca__pool_stats(pool);
+	struct dca_pool_stats stats;
+
+	pool_enter(pool);
+	stats = dca__pool_stats(pool);
+	dca__pool_leave(pool);
 
 	dca__write_record_begin(writer, "pool");
 	dca__write_string(writer, "name", pool->name);
@@ -49,43 +83,131 @@ static void write_stats(struct writer *writer, const struct dca_pool *pool)
 	WRITE_FIELD(writer, stats, longest_wait_ns);
 	WRITE_FIELD(writer, stats, slowest_reg_ns);
 	WRITE_FIELD(writer, stats, device_lost);
+	WRITE_FIELD(writer, stats, peak_used_bytes);
+	WRITE_FIELD(writer, stats, linger_ns);
+	WRITE_FIELD(writer, stats, emptying_mems);
 	dca__write_signed(writer, "backend_error", stats.backend_error);
 	dca__write_record_end(writer);
 }
 
-static void write_mem(struct writer *writer, const struct mem *mem)
+static struct mem_copy copy_mem(const struct mem *mem)
 {
-	static const char *const backings[BACKINGS] = { "small", "thp",
-							"hugetlb", "backend" };
+	static const char *const backings[BACKINGS] = {
+		[BACKING_SMALL] = "small",
+		[BACKING_THP] = "thp",
+		[BACKING_HUGETLB] = "hugetlb",
+		[BACKING_BACKEND] = "backend",
+	};
 
-	dca__write_record_begin(writer, NULL);
-	WRITE_FIELD(writer, mem->region.desc, key);
-	WRITE_FIELD(writer, mem->region.desc, length);
-	dca__write_number(writer, "free_bytes", bytes_in(mem->map.free_pages));
-	dca__write_string(writer, "state",
-			  mem->state == MEM_LIVE ? "live" : "stale");
-	dca__write_string(writer, "pages", backings[mem->region.backing]);
-	dca__write_record_end(writer);
+	return (struct mem_copy){
+		.key = mem->region.desc.key,
+		.length = mem->region.desc.length,
+		.free_bytes = bytes_in(mem->map.free_pages),
+		.state = mem->state == MEM_LIVE ? "live" : "stale",
+		.pages = backings[mem->region.backing],
+		.emptying = mem_is_emptying(mem),
+	};
 }
 
-static void write_mems(struct writer *writer, const struct mems *mems)
+/* Mems are few, and are copied all at once. */
+static struct mem_copy *copy_mems(const struct mems *mems, size_t *count)
 {
-	dca__write_list_begin(writer, "mems");
+	struct mem_copy *copies =
+		malloc((mems_count(mems) + 1) * sizeof(*copies));
+
+	*count = 0;
+	if (!copies)
+		return NULL;
 	for (uint32_t slot = 0; slot < mems->live.end; slot++) {
 		if (mems->live.slots[slot])
-			write_mem(writer, mems->live.slots[slot]);
+			copies[(*count)++] = copy_mem(mems->live.slots[slot]);
 	}
 	list_for_each(node, &mems->stale)
-		write_mem(writer, container_of(node, struct mem, node));
-	dca__write_list_end(writer);
+		copies[(*count)++] =
+			copy_mem(container_of(node, struct mem, node));
+	return copies;
 }
 
-static void begin_qp(struct writer *writer, const struct dca_qp *qp)
+static void write_mems(struct writer *writer, struct dca_pool *pool)
 {
-	dca__write_record_begin(writer, NULL);
-	dca__write_number(writer, "id", qp_id(qp));
-	WRITE_FIELD(writer, *qp_body(qp), qp_num);
-	dca__write_number(writer, "user_data", qp_user_data(qp));
+	struct mem_copy *copies;
+	size_t count;
+
+	pool_enter(pool);
+	copies = copy_mems(&pool->heap.mems, &count);
+	dca__pool_leave(pool);
+	writer->failed |= !copies;
+
+	dca__write_list_begin(writer, "mems");
+	for (size_t i = 0; i < count; i++) {
+		dca__write_record_begin(writer, NULL);
+		WRITE_FIELD(writer, copies[i], key);
+		WRITE_FIELD(writer, copies[i], length);
+		WRITE_FIELD(writer, copies[i], free_bytes);
+		dca__write_string(writer, "state", copies[i].state);
+		dca__write_string(writer, "pages", copies[i].pages);
+		WRITE_FIELD(writer, copies[i], emptying);
+		dca__write_record_end(writer);
+	}
+	dca__write_list_end(writer);
+	free(copies);
+}
+
+static struct waiter_copy copy_waiter(const struct qp_set *set,
+				      const struct waiter *waiter)
+{
+	static const struct waiter_copy by_state[WAIT_LAPSED + 1] = {
+		[WAIT_TOLD] = { .place = 1, .state = "told" },
+		[WAIT_READY] = { .place = 2, .state = "ready" },
+		[WAIT_ASIDE] = { .place = 3, .state = "aside" },
+		[WAIT_IN_LINE] = { .place = 4, .state = "queued" },
+		[WAIT_PARKED] = { .place = 5, .state = "parked" },
+	};
+	struct waiter_copy copy = by_state[waiter->state];
+
+	if (copy.place) {
+		copy.place =
+			2 * copy.place + (waiter->account != ACCOUNT_CONTROL);
+		copy.rank = waiter->rank;
+		copy.wanted_bytes = dca__waiter_bytes(set, waiter);
+	}
+	return copy;
+}
+
+static void keep_waiter(struct dump *dump, const struct waiter_copy *waiter)
+{
+	if (!waiter->place)
+		return;
+	if (dump->waiter_count == dump->waiter_room) {
+		size_t room = 2 * dump->waiter_room + 16;
+		struct waiter_copy *larger =
+			realloc(dump->waiters, room * sizeof(*larger));
+
+		dump->writer.failed |= !larger;
+		if (!larger)
+			return;
+		dump->waiters = larger;
+		dump->waiter_room = room;
+	}
+	dump->waiters[dump->waiter_count++] = *waiter;
+}
+
+/* Takes the pool's lock and finds the next record. If there is none, drops it. */
+static bool enter_at_next(struct dca_pool *pool, const struct table *table,
+			  uint32_t *index)
+{
+	pool_enter(pool);
+	if (!pool->device.torn && dca__table_seek(table, index))
+		return true;
+	dca__pool_leave(pool);
+	return false;
+}
+
+static void write_name(struct writer *writer, const struct qp_name *name)
+{
+	WRITE_FIELD(writer, *name, id);
+	WRITE_FIELD(writer, *name, qp_num);
+	WRITE_FIELD(writer, *name, user_data);
 }
 
 static const char *state_name(uint32_t state)
@@ -99,118 +221,149 @@ static const char *state_name(uint32_t state)
 	return state & DCA_QP_STATE_ATTACHED ? "attached" : "idle";
 }
 
-static void write_qp(struct writer *writer, struct dca_qp *qp)
+static void write_qps(struct dump *dump)
 {
-	struct dca_qp_info info;
+	struct writer *writer = &dump->writer;
+	struct qp_set *set = &dump->pool->set;
 
-	dca__qp_to_slow_path(qp);
-	info = dca__qp_info(qp);
-	dca__qp_to_fast_path(qp);
-
-	begin_qp(writer, qp);
-	dca__write_string(writer, "state", state_name(info.state));
-	WRITE_FIELD(writer, info, attached_bytes);
-	dca__write_number(writer, "send", info.claimed[DCA_RING_SEND]);
-	dca__write_number(writer, "sge", info.claimed[DCA_RING_SGE]);
-	dca__write_number(writer, "recv", info.claimed[DCA_RING_RECV]);
-	if (info.dest_index != DCA_NO_DEST)
-		WRITE_FIELD(writer, info, dest_index);
-	dca__write_record_end(writer);
-}
-
-static void write_qps(struct writer *writer, const struct qptable *table)
-{
 	dca__write_list_begin(writer, "qps");
-	table_for_each(id, &table->by_id)
-		write_qp(writer, qptable_at(table, id));
+	for (uint32_t id = 0; enter_at_next(dump->pool, &set->qps.by_id, &id);
+	     id++) {
+		const struct dca_qp *qp = qptable_at(&set->qps, id);
+		struct dca_qp_info info = dca__qp_info(qp);
+		struct waiter_copy waiter = copy_waiter(set, qp_waiter(qp));
+
+		waiter.name =
+			(struct qp_name){ qp_user_data(qp), id, info.qp_num };
+		dca__pool_leave(dump->pool);
+
+		keep_waiter(dump, &waiter);
+		dca__write_record_begin(writer, NULL);
+		write_name(writer, &waiter.name);
+		dca__write_string(writer, "state", state_name(info.state));
+		WRITE_FIELD(writer, info, attached_bytes);
+		dca__write_number(writer, "send", info.claimed[DCA_RING_SEND]);
+		dca__write_number(writer, "sge", info.claimed[DCA_RING_SGE]);
+		dca__write_number(writer, "recv", info.claimed[DCA_RING_RECV]);
+		if (info.dest_index != DCA_NO_DEST)
+			WRITE_FIELD(writer, info, dest_index);
+		dca__write_record_end(writer);
+	}
 	dca__write_list_end(writer);
 }
 
-static void write_dests(struct writer *writer, const struct dests *dests)
+static void write_leases(struct dump *dump)
 {
+	struct writer *writer = &dump->writer;
+	struct store *store = &dump->pool->set.store;
+
+	dca__write_list_begin(writer, "leases");
+	for (uint32_t index = 0;
+	     enter_at_next(dump->pool, lease_table(store), &index); index++) {
+		const struct block *block = block_at(lease_table(store), index);
+		struct dca_lease lease;
+		bool is_out = dca__lease_read(store, block, &lease);
+		uint64_t mem_key = is_out ? block->mem->region.desc.key : 0;
+
+		dca__pool_leave(dump->pool);
+		if (!is_out)
+			continue;
+		dca__write_record_begin(writer, NULL);
+		WRITE_FIELD(writer, lease, id);
+		WRITE_FIELD(writer, lease, length);
+		dca__write_number(writer, "mem_key", mem_key);
+		dca__write_record_end(writer);
+	}
+	dca__write_list_end(writer);
+}
+
+static void write_dests(struct writer *writer, struct dca_pool *pool)
+{
+	const struct dests *dests = &pool->heap.dests;
 	char gid[INET6_ADDRSTRLEN];
 
 	dca__write_list_begin(writer, "dests");
-	table_for_each(index, &dests->by_index) {
+	for (uint32_t index = 0; enter_at_next(pool, &dests->by_index, &index);
+	     index++) {
 		const struct dest *dest = dest_at(dests, index);
+		uint64_t bytes = dest_bytes(dest), qps = dest->qps;
+
+		inet_ntop(AF_INET6, dest->gid, gid, sizeof(gid));
+		dca__pool_leave(pool);
 
 		dca__write_record_begin(writer, NULL);
-		WRITE_FIELD(writer, *dest, index);
-		dca__write_string(writer, "gid",
-				  inet_ntop(AF_INET6, dest->gid, gid,
-					    sizeof(gid)));
-		WRITE_FIELD(writer, *dest, qps);
-		dca__write_number(writer, "attached_bytes",
-				  bytes_in(dest->pages));
+		dca__write_number(writer, "index", index);
+		dca__write_string(writer, "gid", gid);
+		dca__write_number(writer, "qps", qps);
+		dca__write_number(writer, "attached_bytes", bytes);
 		dca__write_record_end(writer);
 	}
 	dca__write_list_end(writer);
 }
 
-static void write_line(struct writer *writer, const struct list *qps,
-		       const char *state)
+static int compare_waiters(const void *left, const void *right)
 {
+	const struct waiter_copy *a = left, *b = right;
+
+	if (a->place != b->place)
+		return a->place < b->place ? -1 : 1;
+	return (a->rank > b->rank) - (a->rank < b->rank);
+}
+
+static void write_waiters(struct dump *dump)
+{
+	struct writer *writer = &dump->writer;
 	uint64_t now_ns = monotonic_ns();
 
-	list_for_each(node, qps) {
-		const struct dca_qp *qp = qp_of_node(node);
+	if (dump->waiter_count)
+		qsort(dump->waiters, dump->waiter_count, sizeof(*dump->waiters),
+		      compare_waiters);
+	dca__write_list_begin(writer, "waiters");
+	for (size_t i = 0; i < dump->waiter_count; i++) {
+		const struct waiter_copy *waiter = &dump->waiters[i];
 
-		begin_qp(writer, qp);
-		dca__write_string(writer, "state", state);
-		dca__write_number(writer, "wanted_bytes",
-				  bytes_in(qp_body(qp)->wanted_pages));
+		dca__write_record_begin(writer, NULL);
+		write_name(writer, &waiter->name);
+		dca__write_string(writer, "state", waiter->state);
+		WRITE_FIELD(writer, *waiter, wanted_bytes);
 		dca__write_number(writer, "waited_ns",
-				  now_ns - qp_body(qp)->waiting_since_ns);
+				  sub_or_zero(now_ns, waiter->rank));
 		dca__write_record_end(writer);
 	}
-}
-
-static void write_waiters(struct writer *writer, const struct dca_pool *pool)
-{
-	const struct waiters *waiters = &pool->set.waiters;
-
-	dca__write_list_begin(writer, "waiters");
-	write_line(writer, &waiters->told, "told");
-	write_line(writer, &waiters->ready, "ready");
-	for (int kind = 0; kind < LINES; kind++)
-		write_line(writer, &waiters->lines[kind].qps, "queued");
-	table_for_each(index, &pool->heap.dests.by_index)
-		write_line(writer, &dest_at(&pool->heap.dests, index)->parked,
-			   "parked");
 	dca__write_list_end(writer);
 }
 
-static void write_pool(struct writer *writer, struct dca_pool *pool)
+static void write_pool(struct dump *dump)
 {
-	pool_enter(pool);
-	dca__reclaim(&pool->set, UINT64_MAX);
-	dca__write_begin(writer);
-	write_stats(writer, pool);
-	write_mems(writer, &pool->heap.mems);
-	write_qps(writer, &pool->set.qps);
-	write_dests(writer, &pool->heap.dests);
-	write_waiters(writer, pool);
-	dca__write_end(writer);
-	pool_leave(pool);
+	dca__write_begin(&dump->writer);
+	write_stats(&dump->writer, dump->pool);
+	write_mems(&dump->writer, dump->pool);
+	write_qps(dump);
+	write_dests(&dump->writer, dump->pool);
+	write_leases(dump);
+	write_waiters(dump);
+	dca__write_end(&dump->writer);
+	free(dump->waiters);
 }
 
 int dca_pool_dump(struct dca_pool *pool, enum dca_dump_format format, FILE *out)
 {
-	struct writer writer = { .json = format == DCA_DUMP_JSON };
+	struct dump dump = { .pool = pool,
+			     .writer.json = format == DCA_DUMP_JSON };
 	char *text = NULL;
 	size_t length = 0;
 	int ret = 0;
 
-	if (!pool || !out || (!writer.json && format != DCA_DUMP_TEXT))
+	if (!pool || !out || (!dump.writer.json && format != DCA_DUMP_TEXT))
 		return -EINVAL;
 
-	/* The caller's stream may block, or call back into the program. */
-	writer.out = open_memstream(&text, &length);
-	if (!writer.out)
+	/* Built whole first, so that nothing is written if memory runs out. */
+	dump.writer.out = open_memstream(&text, &length);
+	if (!dump.writer.out)
 		return -ENOMEM;
-	write_pool(&writer, pool);
+	write_pool(&dump);
 
-	if (fclose(writer.out) || writer.failed || !text)
+	if (fclose(dump.writer.out) || dump.writer.failed || !text)
 		ret = -ENOMEM;
 	else if (fwrite(text, 1, length, out) != length || fflush(out))
 		ret = -EIO;

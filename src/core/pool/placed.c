@@ -27,7 +27,7 @@ int dca_placed_qp_create(struct dca_pool *pool, const struct dca_qp_attr *attr,
 	    dca_struct_read(attr, sizeof(known), &known))
 		return -EINVAL;
 	if (pool->set.placer->core_decides ||
-	    known.flags & (DCA_QP_DIRECT | DCA_QP_SPARSE))
+	    known.flags & (DCA_QP_DIRECT | DCA_QP_SPARSE | DCA_QP_UNORDERED))
 		return -EOPNOTSUPP;
 	if (!ring_is_placeable(known.send) || !ring_is_placeable(known.sge) ||
 	    !ring_is_placeable(known.recv))
@@ -37,13 +37,14 @@ int dca_placed_qp_create(struct dca_pool *pool, const struct dca_qp_attr *attr,
 	if (!placed)
 		return -ENOMEM;
 
+	placed->head.user_data = known.user_data;
 	list_init(&placed->node);
 	if (state_size)
 		memcpy(placed->state, state, state_size);
 
 	pool_enter(pool);
 	ret = dca__qp_create(&pool->set, &known, placed, qp);
-	pool_leave(pool);
+	dca__pool_leave(pool);
 	if (ret)
 		free(placed);
 	return ret;

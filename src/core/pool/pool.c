@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "../qp/growth.h"
-#include "../qp/lending.h"
 #include "pool.h"
+#include "stats.h"
 #include "worker.h"
 
 static struct dca_pool *new_pool(struct dca_backend *backend,
@@ -55,7 +55,7 @@ static int release_all(struct dca_pool *pool)
 	int ret = 0;
 
 	dca__resize_begin(&pool->heap);
-	dca__reclaim(&pool->set, UINT64_MAX);
+	dca__store_flush(&pool->set.store);
 	while (mems->live.count)
 		dca__mem_withdraw(
 			dca__memtable_newest(&mems->live, RANK_EMPTY, 1));
@@ -74,10 +74,14 @@ static void unwind_floor(struct dca_pool *pool)
 {
 	pool_enter(pool);
 	if (release_all(pool)) {
-		list_for_each_safe(node, &pool->heap.mems.stale)
-			dca__mem_free(container_of(node, struct mem, node));
+		list_for_each_safe(node, &pool->heap.mems.stale) {
+			struct mem *mem = container_of(node, struct mem, node);
+
+			dca__mem_unpublish(mem);
+			dca__mem_free(mem);
+		}
 	}
-	pool_leave(pool);
+	dca__pool_leave(pool);
 }
 
 static int start_pool(struct dca_pool *pool)
@@ -89,10 +93,13 @@ static int start_pool(struct dca_pool *pool)
 		return ret;
 	pool_enter(pool);
 	ret = dca__resize_begin(&pool->heap);
+	/* A floor is there to spare the first message every system call. */
+	if (!ret && pool->device.config.floor_pages)
+		ret = dca__store_prepare(&pool->set.store);
 	if (!ret)
 		ret = dca__fill_floor(&pool->set);
 	dca__resize_end(&pool->heap);
-	pool_leave(pool);
+	dca__pool_leave(pool);
 
 	if (!ret && pool->device.config.flags & DCA_POOL_WORKER)
 		ret = dca__worker_start(pool);
@@ -143,11 +150,11 @@ int dca_pool_destroy(struct dca_pool *pool)
 		leave_backend(pool);
 		return 0;
 	}
-	if (!pool->set.qps.by_id.count && !pool->set.store.leases.count)
+	if (!pool->set.qps.by_id.count && !dca__leases_out(pool))
 		ret = release_all(pool);
 	/* The worker may run once more, and must not grow the pool again. */
 	pool->device.lost |= !ret;
-	pool_leave(pool);
+	dca__pool_leave(pool);
 
 	if (!ret)
 		free_pool(pool);

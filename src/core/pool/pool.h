@@ -6,14 +6,8 @@
 #include <libdca/dca.h>
 
 #include "../qp/qp.h"
-
-/* Times on the caller's clock, which only dca_pool_maintain() reads. */
-struct schedule {
-	uint64_t now_ns;
-	uint64_t retry_ns;
-	uint64_t repack_ns;
-	uint64_t regrow_ns;
-};
+#include "schedule.h"
+#include "stall.h"
 
 /* device::lock guards all of it but @worker and @name, which are constant. */
 struct dca_pool {
@@ -21,6 +15,7 @@ struct dca_pool {
 	struct heap heap;
 	struct device device;
 	struct schedule schedule;
+	struct stall_search stall_search;
 	struct worker *worker;
 	bool maintaining;
 	bool upkeep_asked; /* and maintain has not run since */
@@ -28,21 +23,12 @@ struct dca_pool {
 	char name[];
 };
 
-/*
- * One call on a QP, in its two forms. The first runs under the lock of the QP's
- * shard, and may give NEEDS_SLOW_PATH. The second runs under the pool's.
- */
-struct qp_call {
-	int (*on_fast_path)(struct dca_qp *qp, void *args);
-	int (*on_slow_path)(struct dca_qp *qp, void *args);
-};
-
-/* Takes the locks itself. Gives -ESTALE if the QP is dead. */
-int dca__qp_call(struct dca_pool *pool, struct dca_qp *qp,
-		 const struct qp_call *call, void *args);
-/* These two bracket a call on the slow path, as pool_enter() and pool_leave() do. */
+/* These two bracket a call on the slow path, taking and dropping the lock. */
 struct dca_pool *dca__qp_enter(struct dca_qp *qp);
 void dca__qp_leave(struct dca_qp *qp);
+
+/* The struct_size of a caller's struct, or 0 if that is impossible. */
+size_t dca__struct_size(const void *sized);
 
 /* Acts on a lost device, once. */
 void dca__pool_handle_loss(struct dca_pool *pool);
@@ -57,7 +43,7 @@ static inline struct dca_pool *qp_pool(const struct dca_qp *qp)
 /* The first call in a forked child takes the pool over. Needs no lock. */
 static inline void pool_notice_fork(struct dca_pool *pool)
 {
-	if (unlikely(!pool->device.shards->intact))
+	if (unlikely(!shards_spare(&pool->device.shards)->intact))
 		dca__device_adopt(&pool->device);
 }
 
@@ -65,17 +51,6 @@ static inline void pool_enter(struct dca_pool *pool)
 {
 	pool_notice_fork(pool);
 	device_lock(&pool->device);
-}
-
-static inline void pool_leave(struct dca_pool *pool)
-{
-	const struct device *device = &pool->device;
-
-	if (unlikely(pool->set.waiters.queued || device->lost ||
-		     device->upkeep_wanted || hooks_are_due(&device->hooks)))
-		dca__pool_leave(pool);
-	else
-		device_unlock(&pool->device);
 }
 
 #endif

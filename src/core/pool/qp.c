@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The public calls on the life of a QP. */
+#include "../qp/ring.h"
 #include "pool.h"
 
 int dca_qp_create(struct dca_pool *pool, const struct dca_qp_attr *attr,
@@ -15,7 +16,7 @@ int dca_qp_create(struct dca_pool *pool, const struct dca_qp_attr *attr,
 		return -EOPNOTSUPP;
 	pool_enter(pool);
 	ret = dca__qp_create(&pool->set, &known, NULL, qp);
-	pool_leave(pool);
+	dca__pool_leave(pool);
 	return ret;
 }
 
@@ -28,7 +29,7 @@ int dca_qp_destroy(struct dca_qp *qp)
 	pool = dca__qp_enter(qp);
 	if (!pool->device.torn)
 		dca__qp_destroy(qp);
-	pool_leave(pool);
+	dca__pool_leave(pool);
 	return 0;
 }
 

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The public calls that grow and shrink a pool at once. */
 #include "../qp/growth.h"
-#include "../qp/lending.h"
 #include "pool.h"
 
 int dca_pool_grow(struct dca_pool *pool, uint64_t size)
@@ -24,19 +23,26 @@ int dca_pool_grow(struct dca_pool *pool, uint64_t size)
 			      dca__refuse_growth(&pool->set) :
 			      dca__heap_add_mem(&pool->heap, pages);
 	dca__resize_end(&pool->heap);
-	pool_leave(pool);
+	dca__pool_leave(pool);
 	return ret;
 }
 
-static int shrink(struct qp_set *set, uint64_t reserved_size, uint64_t *key)
+static int shrink(struct dca_pool *pool, uint64_t reserved_size, uint64_t *key)
 {
+	struct qp_set *set = &pool->set;
 	const struct mems *mems = &set->heap->mems;
 	uint64_t floor_pages = set->device->config.floor_pages;
 	int ret;
 
-	dca__reclaim(set, UINT64_MAX);
-	if (!mems->empty_count && mems->live_pages > floor_pages)
-		dca__caches_repack(set);
+	/* What senders cache again meanwhile is not waited for. */
+	for (uint32_t bins = set->store.bins.count; bins;
+	     dca__device_yield(set->device))
+		bins -= dca__store_flush_some(&set->store, bins);
+	/* A program that never calls maintain should see its traffic pack too. */
+	if (!mems->empty_count && mems->live_pages > floor_pages &&
+	    set->placer->core_decides &&
+	    dca__pack_some(&set->store, &pool->schedule.packing, 0))
+		pool->schedule.packing = (struct packing){ 0 };
 	ret = dca__shrink(set, RANK_EMPTY,
 			  sub_or_zero(mems->live_pages, floor_pages),
 			  reserved_size, key);
@@ -56,8 +62,8 @@ int dca_pool_shrink(struct dca_pool *pool, uint64_t reserved_size,
 	pool_enter(pool);
 	ret = dca__resize_begin(&pool->heap);
 	if (!ret)
-		ret = shrink(&pool->set, reserved_size, key);
+		ret = shrink(pool, reserved_size, key);
 	dca__resize_end(&pool->heap);
-	pool_leave(pool);
+	dca__pool_leave(pool);
 	return ret;
 }

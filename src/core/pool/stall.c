@@ -2,59 +2,117 @@
 /* Finding QPs that an unsignaled send keeps attached. */
 #include <limits.h>
 
-#include "pool.h"
+#include "stall.h"
+#include "stats.h"
 
-/* Gives the owner, if it is due to be reported. */
-static struct dca_qp *sample(struct buffer *buffer, uint64_t now_ns)
+/* While others wait for its memory, a quiet QP is reported after this long. */
+#define PRESSED_NS (4 * NS_PER_MS)
+
+/* A QP has 32 bits for the time, so the unit is as coarse as idle_ns requires. */
+static unsigned int time_shift(const struct dca_pool *pool)
 {
-	struct dca_qp *qp = buffer->owner;
+	return (unsigned int)sub_or_zero(
+		log2_round_up(pool->device.config.idle_ns), 24);
+}
 
-	if (!buffer_is_lent(buffer) || !cursor_claimed(&qp->send) ||
-	    qp_body(qp)->quiesced) {
-		buffer->stall.owner = NULL;
-		return NULL;
+/* Whether the QP is due to be reported. It enters no shard, so nobody is held up. */
+static bool sample(const struct dca_pool *pool, struct dca_qp *qp,
+		   uint64_t now_ns)
+{
+	uint64_t patience_ns = pool->device.config.idle_ns;
+	uint32_t now = (uint32_t)(now_ns >> time_shift(pool)), tail;
+	struct qp_body *body;
+
+	if (!qp || !qp->cache || !cursor_claimed(&qp->send) ||
+	    qp_body(qp)->quiesced)
+		return false;
+	body = qp_body(qp);
+	tail = READ_ONCE(qp->send.tail);
+	/* The clock may also have stepped back. */
+	if (body->stall_tail != tail ||
+	    (int32_t)(now - body->stall_since) < 0) {
+		body->stall_tail = tail;
+		body->stall_since = now;
+		body->stall_reported = false;
+		return false;
 	}
-	if (buffer->stall.owner != qp ||
-	    buffer->stall.tail != READ_ONCE(qp->send.tail)) {
-		buffer->stall.owner = qp;
-		buffer->stall.tail = READ_ONCE(qp->send.tail);
-		buffer->stall.since_ns = now_ns;
-		return NULL;
+	if (!body->stall_reported && dca__others_need_its_memory(qp))
+		patience_ns = min_u64(patience_ns, PRESSED_NS);
+	if (now - body->stall_since <
+	    max_u64(patience_ns >> time_shift(pool), 1))
+		return false;
+	body->stall_since = now;
+	body->stall_reported = true;
+	return true;
+}
+
+/*
+ * Moves on to the next buffer or slot that has a record, and gives the QP that
+ * had it last, or NULL. Gives false after the last.
+ */
+static bool next_holder(const struct dca_pool *pool,
+			struct stall_search *search, struct dca_qp **qp)
+{
+	const struct store *store = &pool->set.store;
+	const struct table *slots = &store->slabs.blocks[BLOCK_SLOT];
+
+	if (!search->in_slots &&
+	    dca__table_seek(&store->buffers, &search->index)) {
+		*qp = READ_ONCE(store_buffer(store, search->index++)->owner);
+		return true;
 	}
-	if (sub_or_zero(now_ns, buffer->stall.since_ns) <
-	    buffer->layout->store->device->config.idle_ns)
-		return NULL;
-	buffer->stall.since_ns = now_ns;
-	return qp;
+	if (!search->in_slots)
+		*search = (struct stall_search){ .in_slots = true };
+	if (!dca__table_seek(slots, &search->index))
+		return false;
+	*qp = qptable_at(&pool->set.qps,
+			 block_holder(block_at(slots, search->index++)));
+	return true;
+}
+
+uint32_t dca__find_stalled(struct dca_pool *pool, struct stall_search *search,
+			   uint64_t now_ns, uint32_t max, struct dca_qp **qps)
+{
+	uint32_t found = 0;
+	struct dca_qp *qp;
+
+	for (uint32_t work = 0; found < max && work < SLICE; work++) {
+		if (!next_holder(pool, search, &qp)) {
+			*search = (struct stall_search){ 0 };
+			break;
+		}
+		if (sample(pool, qp, now_ns))
+			qps[found++] = qp;
+	}
+	return found;
 }
 
 int dca_pool_find_stalled(struct dca_pool *pool, uint64_t now_ns, uint32_t max,
 			  struct dca_qp **qps)
 {
+	struct stall_search search;
 	uint32_t found = 0;
+	bool resumed;
 
 	if (!pool || !qps || !max || max > INT_MAX)
 		return -EINVAL;
 
 	pool_enter(pool);
-	list_for_each(node, &pool->set.store.buffers.all) {
-		struct buffer *buffer = container_of(node, struct buffer, node);
-		/* Only through a cache does a buffer change hands meanwhile. */
-		struct shard *shard = buffer->cache ? buffer->cache->shard :
-						      NULL;
-		struct dca_qp *qp;
-
-		shard_lock(shard);
-		qp = sample(buffer, now_ns);
-		shard_unlock(shard);
-		if (qp)
-			qps[found++] = qp;
-		if (found == max) {
-			/* The next call goes on from here. */
-			list_move(node, &pool->set.store.buffers.all);
+	search = pool->stall_search;
+	resumed = search_is_under_way(&search);
+	while (found < max && !pool->device.torn &&
+	       (search_is_under_way(&search) || dca__attached_qps(pool))) {
+		found += dca__find_stalled(pool, &search, now_ns, max - found,
+					   qps + found);
+		if (search_is_under_way(&search))
+			dca__device_yield(&pool->device);
+		else if (resumed)
+			resumed = false;
+		else
 			break;
-		}
 	}
-	pool_leave(pool);
+	/* If @qps is full, the next call goes on from here. */
+	pool->stall_search = search;
+	dca__pool_leave(pool);
 	return (int)found;
 }

@@ -1,35 +1,94 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "stats.h"
-#include "pool.h"
+#include "../cache/lease.h"
+#include "../qp/ring.h"
 
-struct dca_pool_stats dca__pool_stats(const struct dca_pool *pool)
+uint64_t dca__attached_qps(const struct dca_pool *pool)
+{
+	const struct qp_set *set = &pool->set;
+	const struct store *store = &set->store;
+	uint32_t sparse = set->sparse_attached;
+
+	for (uint32_t number = 0;
+	     number < class_bins_number(pool->device.shards.count, 0); number++)
+		sparse +=
+			READ_ONCE(store->caches.class_bins[BLOCK_SLOT][number]
+					  ->attached_qps);
+	return sparse +
+	       sub_or_zero(store->buffers.count,
+			   dca__store_census(store).buffers + set->moving_qps +
+				   set->queue.held_buffers +
+				   set->device_placer.attaching);
+}
+
+uint64_t dca__leases_out(const struct dca_pool *pool)
+{
+	const struct store *store = &pool->set.store;
+
+	return lease_table(store)->count -
+	       dca__store_census(store).blocks[BLOCK_LEASE];
+}
+
+/* Memory that is set aside for a QP's turn is still free, to one who looks. */
+static uint64_t pages_held_in(struct qp_set *set, const struct list *turns)
+{
+	const struct table *table = &set->store.slabs.blocks[BLOCK_SLOT];
+	uint64_t pages = 0;
+
+	list_for_each(node, turns) {
+		const struct waiter *waiter =
+			container_of(node, struct waiter, node);
+
+		if (waiter->hold != HOLD_MEMORY || waiter->is_lease)
+			continue;
+		for (uint32_t i = 0, index = waiter->held; i < waiter->count;
+		     i++) {
+			pages += dca__block_count_cached(
+				&set->store.slabs, block_at(table, index));
+			index = block_at(table, index)->next;
+		}
+	}
+	return pages;
+}
+
+struct dca_pool_stats dca__pool_stats(struct dca_pool *pool)
 {
 	const struct mems *mems = &pool->heap.mems;
-	struct census census = dca__caches_census(&pool->set.store);
-	uint64_t cached =
-		census.cached_pages + pool->set.store.leases.idle_pages;
+	struct qp_set *set = &pool->set;
 	struct dca_pool_stats stats = pool->device.stats;
+	uint64_t cached[BLOCK_KINDS];
+
+	dca__store_cached_pages(&set->store, cached);
+	cached[BLOCK_SLOT] += set->queue.held_buffer_pages +
+			      pages_held_in(set, &set->queue.ready) +
+			      pages_held_in(set, &set->queue.told) +
+			      pages_held_in(set, &set->queue.told_earlier);
 
 	stats.unit_size = bytes_in(pool->device.config.unit_pages);
 	stats.idle_ns = pool->device.config.idle_ns;
+	stats.linger_ns = linger_ns(&pool->schedule, stats.idle_ns);
 	stats.registered_bytes = bytes_in(mems->registered_pages);
-	stats.attached_bytes = bytes_in(mems->taken_pages - cached -
-					pool->set.store.leases.pages);
-	stats.leased_bytes = bytes_in(pool->set.store.leases.pages);
-	stats.free_bytes = bytes_in(mems->free_pages + cached);
+	stats.attached_bytes =
+		bytes_in(mems->pages_by_use[USE_RINGS] - cached[BLOCK_SLOT]);
+	stats.leased_bytes =
+		bytes_in(mems->taken_pages - mems->pages_by_use[USE_RINGS] -
+			 cached[BLOCK_LEASE]);
+	stats.free_bytes = bytes_in(mems->free_pages + cached[BLOCK_SLOT] +
+				    cached[BLOCK_LEASE]);
 	stats.stale_bytes = bytes_in(sub_or_zero(
 		mems->registered_pages, mems->free_pages + mems->taken_pages));
 	stats.hugetlb_bytes = bytes_in(mems->pages_by_backing[BACKING_HUGETLB]);
 	stats.thp_bytes = bytes_in(mems->pages_by_backing[BACKING_THP]);
 	stats.mems = mems_count(mems);
 	stats.stale_mems = mems->stale_count;
-	stats.qps = pool->set.qps.by_id.count;
-	stats.idle_qps = pool->set.qps.by_id.count - census.attached;
-	stats.attached_qps = census.attached;
-	stats.waiting_qps = pool->set.waiters.queued + pool->set.waiters.turns;
-	stats.quiesced_qps = pool->set.qps.quiesced;
+	stats.emptying_mems = mems->emptying_count;
+	stats.qps = set->qps.by_id.count;
+	stats.attached_qps = min_u64(dca__attached_qps(pool), stats.qps);
+	stats.idle_qps = stats.qps - stats.attached_qps;
+	stats.waiting_qps = set->queue.queued + set->queue.turns;
+	stats.quiesced_qps = set->qps.quiesced;
 	stats.dests = pool->heap.dests.by_gid.count;
-	stats.leases = pool->set.store.leases.count;
+	stats.leases = dca__leases_out(pool);
 	stats.device_lost = pool->device.lost;
 	return stats;
 }
@@ -37,28 +96,33 @@ struct dca_pool_stats dca__pool_stats(const struct dca_pool *pool)
 struct dca_qp_info dca__qp_info(const struct dca_qp *qp)
 {
 	const struct qp_body *body = qp_body(qp);
-	const struct buffer *buffer = qp->buffer;
+	const struct layout *layout = qp_layout(qp);
+	const struct buffer *buffer;
 	struct dca_qp_info info = {
-		.buffer_size = bytes_in(qp_layout(qp)->pages),
+		.buffer_size = bytes_in(layout->pages),
 		.qp_num = body->qp_num,
-		.dest_index = body->dest ? body->dest->index : DCA_NO_DEST,
+		.dest_index = qp_annex(qp)->dest ? qp_annex(qp)->dest->index :
+						   DCA_NO_DEST,
 	};
 
-	for (enum dca_ring ring = 0; ring < RINGS; ring++)
-		info.claimed[ring] = cursor_claimed(qp_cursor(qp, ring));
-	if (body->wait_state != WAIT_NONE)
+	if (waiter_waits(&body->waiter))
 		info.state |= DCA_QP_STATE_WAITING;
 	if (body->quiesced)
 		info.state |= DCA_QP_STATE_QUIESCED;
-	if (!buffer)
-		return info;
 
-	info.state |= DCA_QP_STATE_ATTACHED;
-	if (buffer->held)
+	shard_lock(qp->cache->shard);
+	for (enum dca_ring ring = 0; ring < RINGS; ring++)
+		info.claimed[ring] = dca__ring_claimed(qp, ring);
+	info.charged_bytes = dca__qp_bytes(qp);
+	info.attached_bytes = bytes_in(pages_for(info.charged_bytes));
+	buffer = qp_buffer(qp);
+	if (info.attached_bytes)
+		info.state |= DCA_QP_STATE_ATTACHED;
+	if (buffer && buffer->held)
 		info.state |= DCA_QP_STATE_HELD;
-	info.attached_bytes = bytes_in(buffer->pages);
-	if (layout_is(qp_layout(qp), DCA_QP_DIRECT))
+	if (buffer && layout_is(layout, DCA_QP_DIRECT))
 		info.base_addr = (uintptr_t)buffer->addr;
+	shard_unlock(qp->cache->shard);
 	return info;
 }
 
@@ -70,7 +134,7 @@ int dca_pool_query(struct dca_pool *pool, struct dca_pool_stats *stats)
 		return -EINVAL;
 	pool_enter(pool);
 	found = dca__pool_stats(pool);
-	pool_leave(pool);
+	dca__pool_leave(pool);
 	return dca_struct_write(&found, sizeof(found), stats);
 }
 
@@ -80,9 +144,9 @@ int dca_qp_query(struct dca_qp *qp, struct dca_qp_info *info)
 
 	if (!qp)
 		return -EINVAL;
-	dca__qp_enter(qp);
+	pool_enter(qp_pool(qp));
 	found = dca__qp_info(qp);
-	dca__qp_leave(qp);
+	dca__pool_leave(qp_pool(qp));
 	return dca_struct_write(&found, sizeof(found), info);
 }
 
@@ -98,10 +162,10 @@ int dca_pool_query_dest(struct dca_pool *pool, const uint8_t *gid,
 	pool_enter(pool);
 	dest = dca__dest_find(&pool->heap.dests, gid);
 	if (dest) {
-		found.attached_bytes = bytes_in(dest->pages);
+		found.attached_bytes = dest_bytes(dest);
 		found.qps = dest->qps;
 		found.index = dest->index;
 	}
-	pool_leave(pool);
+	dca__pool_leave(pool);
 	return dest ? dca_struct_write(&found, sizeof(found), info) : -ENOENT;
 }

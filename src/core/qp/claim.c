@@ -1,95 +1,144 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Claims that need the pool, and holds. */
 #include "ring.h"
-#include "sparse.h"
 #include "supply.h"
+#include "turns.h"
+
+/* What a claim would wait for: see struct waiter. */
+struct want {
+	uint32_t count, length;
+};
 
 static int check_usable(struct dca_qp *qp)
 {
-	qp_set(qp)->placer->await_ops(qp);
-	if (qp_set(qp)->device->lost)
+	struct qp_set *set = qp_set(qp);
+
+	set->placer->await_ops(qp);
+	if (set->device->lost)
 		return -ENODEV;
-	if (qp_body(qp)->quiesced || qp_set(qp)->placer->was_dropped(qp))
-		return -EPIPE;
-	return 0;
+	return qp_body(qp)->quiesced || set->placer->was_dropped(qp) ? -EPIPE :
+								       0;
+}
+
+static bool can_ever_fit(const struct request *request)
+{
+	return request->pages <= dca__account_limit(request->set->heap,
+						    request->account, false) &&
+	       (!request->dest || request->bytes <= request->dest_cap);
 }
 
 static int attach_whole(struct dca_qp *qp)
 {
-	return qp->buffer ? 0 : qp_set(qp)->placer->attach(qp);
-}
+	struct request request;
+	int ret;
 
-static uint64_t limit_of(const struct dca_qp *qp)
-{
-	struct account account = qp_account(qp);
-
-	return dca__account_limit(qp_set(qp)->heap, account.control,
-				  account.dest);
-}
-
-/* Sets @pages to what it would wait for, once that is known. */
-static int try_claim(struct dca_qp *qp, const struct claim *claim,
-		     uint64_t *pages)
-{
-	const struct layout *layout = qp_layout(qp);
-	const struct ring_geometry *geometry = &layout->rings[claim->ring];
-	const struct cursor *cursor = qp_cursor(qp, claim->ring);
-	uint32_t length = claim->length ? claim->length : geometry->slot_size;
-	int ret = check_usable(qp);
-	bool sparse, lapped;
-
+	if (qp->buffer)
+		return 0;
+	dca__request_of_qp(&request, qp, 0, 0);
+	ret = request.set->placer->attach(&request);
 	if (ret)
 		return ret;
-	sparse = layout_is(layout, DCA_QP_SPARSE) && !qp_has_whole_buffer(qp);
-	*pages = sparse ? dca__sparse_pages(claim->count, length) :
-			  layout->pages;
-	if (sparse && *pages > limit_of(qp))
-		return -E2BIG;
-	if (cursor_claimed(cursor) + claim->count > geometry->depth)
-		return -ENOSPC;
-	if (claim->ring == DCA_RING_SEND && dca__wait_must_yield(qp))
-		return refuse(&layout->store->device->stats.refused_turn);
-
-	ret = sparse ? dca__sparse_back(qp, claim->ring, claim->count, length) :
-		       attach_whole(qp);
-	if (ret)
-		return ret;
-
-	lapped = starts_a_lap(cursor, geometry, claim->count);
-	dca__ring_claim(qp, claim);
-	if (lapped && claim->ring == DCA_RING_SEND && !qp_has_turn(qp))
-		dca__wait_note_lap(qp);
+	dca__qp_bind(qp, request.buffer);
+	for (enum dca_ring ring = 0; !request.buffer->lingers && ring < RINGS;
+	     ring++)
+		qp_cursor(qp, ring)->position = 0;
 	return 0;
 }
 
-int dca__pool_claim(struct dca_qp *qp, const struct claim *claim)
+static bool others_come_first(const struct dca_qp *qp)
 {
-	int ret = check_claim(&qp_layout(qp)->rings[claim->ring], claim);
-	uint64_t pages = 0;
+	return !waiter_has_turn(qp_waiter(qp)) &&
+	       dca__waiters_come_first(&qp_set(qp)->queue, qp_waiter(qp),
+				       layout_account(qp_layout(qp)),
+				       qp_annex(qp)->dest);
+}
+
+/* Yielding is of use only if it can end in the buffer being freed. */
+static bool must_yield(struct dca_qp *qp)
+{
+	struct buffer *buffer = qp->buffer;
+
+	buffer->yielding = buffer->yielding && !buffer->held &&
+			   !layout_is(buffer->layout, DCA_QP_CONTROL) &&
+			   !cursor_claimed(qp_cursor(qp, DCA_RING_RECV)) &&
+			   qp_set(qp)->placer->frees_drained(qp) &&
+			   others_come_first(qp);
+	return buffer->yielding;
+}
+
+static int claim_in_buffer(struct dca_qp *qp, const struct claim *claim)
+{
+	const struct ring_geometry *geometry =
+		&qp_layout(qp)->rings[claim->ring];
+	bool sends = claim->ring == DCA_RING_SEND;
+	int ret;
+
+	if (qp->buffer && sends && must_yield(qp))
+		return refuse(&qp_set(qp)->device->stats.refused_turn);
+	if (qp->buffer && dca__qp_wants_to_move(qp))
+		dca__qp_start_move(qp);
+	ret = attach_whole(qp);
+	if (ret)
+		return ret;
+
+	if (sends &&
+	    starts_a_lap(qp_cursor(qp, claim->ring), geometry, claim->count))
+		qp->buffer->yielding = others_come_first(qp);
+	dca__ring_claim(qp, claim);
+	return 0;
+}
+
+static int claim_blocks(struct dca_qp *qp, const struct claim *claim,
+			struct request *request)
+{
+	int ret = dca__supply(request);
 
 	if (ret)
 		return ret;
-	dca__qp_rehome(qp);
-	do {
-		ret = try_claim(qp, claim, &pages);
-		dca__qp_to_slow_path(qp);
-	} while (ret == LOOK_AGAIN);
-	dca__wait_note_result(qp, ret, pages);
-	return ret;
+	dca__sparse_claim(qp, claim, request->last_block);
+	dca__bin_refill(&request->set->store, request->bin, &request->order);
+	return 0;
 }
 
-static int try_hold(struct dca_qp *qp)
+static int try_claim(struct dca_qp *qp, const struct claim *claim,
+		     struct want *want)
 {
 	const struct layout *layout = qp_layout(qp);
 	int ret = check_usable(qp);
-	struct buffer *buffer;
+	struct request request;
 
 	if (ret)
 		return ret;
-	if (layout->pages >
-	    min_u64(limit_of(qp), pages_for(DCA_MAX_BUFFER_SIZE)))
+	*want = (struct want){ 0 };
+	if (qp_is_sparse_now(qp)) {
+		*want = (struct want){ claim->count,
+				       claim_length(layout, claim) };
+		dca__request_of_qp(&request, qp, want->count, want->length);
+		if (!can_ever_fit(&request))
+			return -E2BIG;
+	}
+	if (cursor_claimed(qp_cursor(qp, claim->ring)) + claim->count >
+	    layout->rings[claim->ring].depth)
+		return -ENOSPC;
+	return want->count ? claim_blocks(qp, claim, &request) :
+			     claim_in_buffer(qp, claim);
+}
+
+static int try_hold(struct dca_qp *qp, const struct claim *claim,
+		    struct want *want)
+{
+	int ret = check_usable(qp);
+	struct request request;
+	struct buffer *buffer;
+
+	(void)claim;
+	(void)want;
+	if (ret)
+		return ret;
+	dca__request_of_qp(&request, qp, 0, 0);
+	if (!can_ever_fit(&request) || request.bytes > DCA_MAX_BUFFER_SIZE)
 		return -E2BIG;
-	if (qp->buffer && qp->buffer->is_sparse)
+	if (qp_is_sparse_now(qp) && qp_claimed(qp))
 		return -EBUSY;
 	ret = attach_whole(qp);
 	if (ret)
@@ -98,24 +147,82 @@ static int try_hold(struct dca_qp *qp)
 	buffer = qp->buffer;
 	buffer->held = true;
 	buffer->yielding = false;
-	dca__cache_leave(buffer);
 	for (uint32_t i = 0; i < buffer->extents.count; i++)
 		unpoison(buffer->extents.items[i].addr,
 			 (size_t)bytes_in(buffer->extents.items[i].pages));
 	return 0;
 }
 
-int dca__qp_hold(struct dca_qp *qp)
+static bool wants_the_same(const struct waiter *waiter, struct want want)
 {
+	return waiter->count == want.count &&
+	       (!want.count || waiter->length == want.length);
+}
+
+/* A refused QP remembers what it wanted. If it had a turn, it is back in line. */
+static void note_refusal(struct dca_qp *qp, struct want want, bool had_turn)
+{
+	struct waiter *waiter = qp_waiter(qp);
+	struct qp_set *set = qp_set(qp);
+	bool lapsed = waiter->state == WAIT_LAPSED, same;
+
+	if (waiter_waits(waiter) && !had_turn)
+		return;
+	dca__wait_end(set, waiter);
+	same = wants_the_same(waiter, want);
+	waiter->count = want.count & 0x1fffff;
+	waiter->length = want.length;
+	if (!(had_turn || lapsed) || set->device->lost || qp_body(qp)->quiesced)
+		return;
+
+	dca__queue_move(set, waiter, WAIT_IN_LINE);
+	/* What failed with all that was held for it would only fail again. */
+	if (same && !lapsed) {
+		set->queue.stuck = waiter;
+		set->heap->has_more_room = false;
+	}
+}
+
+static int attempt(struct dca_qp *qp, const struct claim *claim,
+		   int (*try)(struct dca_qp *qp, const struct claim *claim,
+			      struct want *want))
+{
+	struct waiter *waiter = qp_waiter(qp);
+	struct want want = { 0 };
+	bool had_turn = false;
 	int ret;
 
+	/* While the lock is dropped, a turn may come and the QP may change path. */
 	do {
-		ret = try_hold(qp);
+		had_turn |= waiter_has_turn(waiter);
+		dca__turn_open(qp_set(qp), waiter);
+		ret = try(qp, claim, &want);
 		dca__qp_to_slow_path(qp);
 	} while (ret == LOOK_AGAIN);
-	dca__wait_note_result(qp, ret, qp_layout(qp)->pages);
 
+	if (ret == -EAGAIN || ret == -ENOMEM)
+		note_refusal(qp, want, had_turn);
+	else if (!ret || had_turn || waiter->state == WAIT_LAPSED)
+		dca__wait_end(qp_set(qp), waiter);
 	return ret;
+}
+
+int dca__claim(struct dca_qp *qp, const struct claim *claim)
+{
+	int ret = check_claim(&qp_layout(qp)->rings[claim->ring], claim);
+
+	if (ret) {
+		if (waiter_has_turn(qp_waiter(qp)))
+			dca__wait_end(qp_set(qp), qp_waiter(qp));
+		return ret;
+	}
+	dca__qp_follow_thread(qp);
+	return attempt(qp, claim, try_claim);
+}
+
+int dca__qp_hold(struct dca_qp *qp)
+{
+	return attempt(qp, NULL, try_hold);
 }
 
 int dca__qp_end_hold(struct dca_qp *qp)

@@ -71,6 +71,7 @@ static void describe_shortage(const struct mems *mems, uint64_t pages,
 					   pages },
 		/* What is free to the core may not be to the device yet. */
 		.run = UINT64_MAX,
+		.pages_each = 1,
 	};
 	/* With such a run, the device is only slow to free. */
 	if (memtable_has(&mems->live, RANK_RUN, pages))
@@ -146,7 +147,8 @@ static int read_page_table(struct dca_qp *qp, struct extents *extents)
 			return dca__op_failed(set->device, "query", -EPROTO);
 		}
 		if (dca__extents_take(set->heap, extents, mem,
-				      run.offset / DCA_PAGE_SIZE, run.pages))
+				      run.offset / DCA_PAGE_SIZE, run.pages,
+				      USE_RINGS))
 			return -ENOMEM;
 	}
 	return set->device->lost ? -ENODEV : 0;
@@ -186,13 +188,45 @@ static int fill_buffer(struct dca_qp *qp, struct buffer *buffer,
 	if (placed->unscrubbed && set->device->config.flags & DCA_POOL_SCRUB)
 		scrub(&buffer->extents);
 	placed->unscrubbed = false;
+	dca__buffer_finish(buffer);
+	dca__buffer_watch(buffer, answer->watch, answer->watch_mask);
 	buffer->lingers = true;
-	buffer->watch = answer->watch;
-	buffer->watch_mask = answer->watch_mask;
 	return 0;
 }
 
-static int try_attach(struct attach_request *own, struct buffer *buffer,
+static bool is_over_cap(const struct request *request,
+			struct shortage *shortage)
+{
+	*shortage = (struct shortage){ .pages_each = 1, .over_cap = true };
+	return request->pages >
+	       dca__account_room(request->set->heap, request->account);
+}
+
+int dca__placed_reserve(struct request *request, struct shortage *shortage)
+{
+	struct heap *heap = request->set->heap;
+
+	if (is_over_cap(request, shortage))
+		return NO_PLACE;
+	if (request->pages > heap_spare_pages(heap)) {
+		describe_shortage(&heap->mems, request->pages, shortage);
+		return NO_PLACE;
+	}
+	dca__account_charge(heap, request->account, request->pages);
+	return 0;
+}
+
+/* Without growth, free pages may be all that stands behind a waiter's turn. */
+static bool robs_a_turn(const struct request *request)
+{
+	const struct qp_set *set = request->set;
+
+	return set->queue.turns && !waiter_has_turn(qp_waiter(request->qp)) &&
+	       !dca__heap_grows_freely(set->heap) &&
+	       request->pages > heap_spare_pages(set->heap);
+}
+
+static int ask_device(struct attach_request *own, struct buffer *buffer,
 		      struct shortage *shortage)
 {
 	const struct resizer *resizer = &own->request.set->heap->resizer;
@@ -221,22 +255,29 @@ static int place(struct request *request, struct shortage *shortage)
 		container_of(request, struct attach_request, request);
 	struct dca_qp *qp = request->qp;
 	struct heap *heap = request->set->heap;
-	struct buffer *buffer = dca__buffer_new(qp_layout(qp));
+	struct buffer *buffer;
 	int ret;
 
+	if (is_over_cap(request, shortage))
+		return NO_PLACE;
+	if (robs_a_turn(request))
+		return refuse(&heap->device->stats.refused_turn);
+	buffer = dca__buffer_new(qp_layout(qp));
 	if (!buffer)
 		return -ENOMEM;
 	/* Charged first, as other claims are admitted during the ops. */
-	dca__account_charge(heap, qp_account(qp), request->pages);
-	ret = try_attach(own, buffer, shortage);
+	dca__account_charge(heap, request->account, request->pages);
+	request->set->device_placer.attaching++;
+	ret = ask_device(own, buffer, shortage);
+	request->set->device_placer.attaching--;
 	if (ret) {
-		dca__account_refund(heap, qp_account(qp), request->pages);
+		dca__account_refund(heap, request->account, request->pages);
 		dca__extents_undo(heap, &buffer->extents);
 		dca__buffer_free(buffer);
 		return heap->device->lost ? -ENODEV : ret;
 	}
-	dca__buffer_bind(buffer, qp);
-	qp->buffer = buffer;
+	heap_note_peak(heap);
+	request->buffer = buffer;
 	return 0;
 }
 
@@ -248,16 +289,14 @@ static bool lacks_pages(const struct request *request, int ret)
 	       request->refusal == REFUSED_BY_DEST;
 }
 
-int dca__placed_attach(struct dca_qp *qp)
+int dca__placed_attach(struct request *request)
 {
-	struct qp_set *set = qp_set(qp);
-	struct attach_request own = {
-		.request = { .place = place,
-			     .set = set,
-			     .qp = qp,
-			     .pages = qp_layout(qp)->pages },
-	};
+	struct attach_request own = { .request = *request };
+	struct qp_set *set = request->set;
+	struct dca_qp *qp = request->qp;
 	int ret;
+
+	own.request.place = place;
 
 	dca__job_begin(set->device, &qp_placed(qp)->busy);
 	do {
@@ -269,5 +308,6 @@ int dca__placed_attach(struct dca_qp *qp)
 	} while (ret == LOOK_AGAIN);
 	dca__job_end(set->device, &qp_placed(qp)->busy);
 	set->device_placer.pressed |= lacks_pages(&own.request, ret);
+	request->buffer = own.request.buffer;
 	return ret;
 }

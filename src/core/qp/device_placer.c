@@ -56,11 +56,11 @@ bool dca__placed_dropped(struct dca_qp *qp)
 
 void dca__placer_audit(struct qp_set *set, const struct dca_qp *except)
 {
-	list_for_each_safe(node, &set->store.buffers.all) {
-		struct buffer *buffer = container_of(node, struct buffer, node);
+	table_for_each(index, &set->store.buffers) {
+		struct buffer *buffer = store_buffer(&set->store, index);
 		struct dca_qp *qp = buffer->owner;
 
-		if (qp != except && buffer_was_dropped(buffer)) {
+		if (qp && qp != except && buffer_was_dropped(buffer)) {
 			dca__qp_to_slow_path(qp);
 			dca__placed_dropped(qp);
 		}
@@ -95,14 +95,22 @@ static void restart(struct dca_qp *qp)
 	qp_placed(qp)->dropped = false;
 }
 
+static void lose(struct qp_set *set)
+{
+	table_for_each(index, &set->store.buffers)
+		dca__buffer_watch(store_buffer(&set->store, index), NULL, 0);
+}
+
 const struct placer dca__device_placer = {
 	.init = init,
 	.await_ops = await_ops,
 	.was_dropped = dca__placed_dropped,
 	.attach = dca__placed_attach,
+	.reserve = dca__placed_reserve,
 	.frees_drained = dca__placed_can_detach,
 	.stop = stop,
 	.restart = restart,
+	.lose = lose,
 	.upkeep = dca__placer_detach_idle,
 	.withdraw = dca__placer_withdraw,
 };

@@ -9,10 +9,11 @@
 #ifndef DCA_CORE_DEVICE_PLACER_H
 #define DCA_CORE_DEVICE_PLACER_H
 
-#include "qp.h"
+#include "holding.h"
 
 /* The pool's lock guards it; while @busy, that thread alone uses @state. */
 struct placed {
+	struct placed_head head;
 	struct dca_qp *qp;
 	struct list node; /* listed from an attach until a detach or stop */
 	uint64_t drained_since_ns;
@@ -29,7 +30,8 @@ struct placed {
 void dca__placer_audit(struct qp_set *set, const struct dca_qp *except);
 
 /* These are the ops of struct placer that have files of their own. */
-int dca__placed_attach(struct dca_qp *qp);
+int dca__placed_attach(struct request *request);
+int dca__placed_reserve(struct request *request, struct shortage *shortage);
 uint64_t dca__placer_detach_idle(struct qp_set *set, uint64_t now_ns);
 int dca__placer_withdraw(struct qp_set *set, uint64_t reserved_size,
 			 struct mem **mem);

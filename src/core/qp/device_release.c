@@ -54,7 +54,7 @@ static bool is_idle(struct placed *placed, uint64_t now_ns)
 static void find_due(struct qp_set *set, uint64_t now_ns)
 {
 	struct device_placer *placer = &set->device_placer;
-	bool pressed = placer->pressed || set->waiters.queued;
+	bool pressed = placer->pressed || set->queue.queued;
 	bool may_send = now_ns >= placer->next_batch_ns;
 
 	list_for_each_safe(node, &placer->attached) {

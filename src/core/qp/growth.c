@@ -11,6 +11,30 @@ static uint64_t size_within(const struct pool_config *config, struct need need,
 		       min_u64(round_up(need.best, config->unit_pages), room);
 }
 
+/* No mem is made more than this many times its least size, to waste less. */
+#define MAX_STRETCH 8U
+
+/*
+ * A mem that is cut into runs of @each has a remainder. Once the pool is large
+ * enough to afford it, add units until that is under an eighth.
+ */
+static uint64_t size_with_little_waste(const struct heap *heap, uint64_t pages,
+				       uint64_t each)
+{
+	uint64_t most =
+		min_u64(min_u64(dca__heap_room(heap), heap->mems.live_pages),
+			MAX_STRETCH * pages);
+	uint64_t unit = heap->device->config.unit_pages, best = pages;
+	uint64_t step = round_up(div_round_up(pages, 4), unit);
+
+	for (uint64_t size = pages + step;
+	     size <= most && best % each > best / 8; size += step) {
+		if (size % each * best < best % each * size)
+			best = size;
+	}
+	return best;
+}
+
 uint64_t dca__growth_for(const struct qp_set *set,
 			 const struct shortage *shortage)
 {
@@ -18,10 +42,14 @@ uint64_t dca__growth_for(const struct qp_set *set,
 	uint64_t pages = size_within(config, shortage->beside_empty_mems,
 				     dca__heap_room(set->heap));
 
+	if (shortage->over_cap)
+		return 0;
+	if (pages)
+		return size_with_little_waste(set->heap, pages,
+					      shortage->pages_each);
 	/* Empty mems that are too small can make way for one larger. */
-	return pages ? pages :
-		       size_within(config, shortage->instead_of_empty_mems,
-				   dca__heap_room_if_emptied(set->heap));
+	return size_within(config, shortage->instead_of_empty_mems,
+			   dca__heap_room_if_emptied(set->heap));
 }
 
 int dca__refuse_growth(struct qp_set *set)
@@ -43,7 +71,8 @@ void dca__defer_growth(struct qp_set *set, uint64_t pages, uint64_t run)
 {
 	set->deferred.pages = max_u64(set->deferred.pages, pages);
 	set->deferred.run = max_u64(set->deferred.run, run);
-	set->device->upkeep_wanted = true;
+	/* After a refusal, maintain plans its own next try. */
+	set->device->upkeep_wanted |= !set->deferred.refused;
 }
 
 void dca__watch_headroom(struct qp_set *set)

@@ -1,79 +1,13 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "host_placer.h"
-#include "lending.h"
+/* The host placer, for backends that leave placement to the core. */
+#include "supply.h"
 
-struct demand_request {
-	struct request request;
-	const struct demand *demand;
-	struct extents *extents;
-};
-
-static int place(struct request *request, struct shortage *shortage)
+static int reserve(struct request *request, struct shortage *shortage)
 {
-	struct demand_request *own =
-		container_of(request, struct demand_request, request);
-	struct heap *heap = request->set->heap;
-	int ret = dca__heap_take(heap, own->demand, own->extents, shortage);
-
-	if (!ret)
-		dca__account_charge(heap, qp_account(request->qp),
-				    request->pages);
-	return ret;
-}
-
-int dca__host_take(struct dca_qp *qp, const struct demand *demand,
-		   struct extents *extents)
-{
-	struct demand_request own = {
-		.request = { .place = place,
-			     .set = qp_set(qp),
-			     .qp = qp,
-			     .pages = demand->pages },
-		.demand = demand,
-		.extents = extents,
-	};
-
-	return dca__supply(&own.request);
-}
-
-static struct demand demand_of_layout(const struct layout *layout)
-{
-	struct demand demand = { .pages = layout->pages };
-
-	if (layout_is(layout, DCA_QP_DIRECT))
-		return demand_of_runs(layout->pages, 1);
-	for (int ring = 0; ring < RINGS; ring++)
-		demand.parts[ring] = layout->rings[ring].blocks;
-	return demand;
-}
-
-static int take_buffer(struct dca_qp *qp)
-{
-	struct layout *layout = qp_layout(qp);
-	struct demand demand = demand_of_layout(layout);
-	struct buffer *buffer = dca__buffer_new(layout);
-	int ret;
-
-	if (!buffer)
-		return -ENOMEM;
-	ret = dca__host_take(qp, &demand, &buffer->extents);
-	if (ret) {
-		dca__buffer_free(buffer);
-		return ret;
-	}
-	dca__buffer_bind(buffer, qp);
-	qp->buffer = buffer;
-	dca__cache_join(qp);
-	return 0;
-}
-
-static int attach(struct dca_qp *qp)
-{
-	int ret = dca__cache_lend(qp) ? 0 : take_buffer(qp);
-
-	for (enum dca_ring ring = 0; !ret && ring < RINGS; ring++)
-		qp_cursor(qp, ring)->position = 0;
-	return ret;
+	request->buffer = dca__bin_take(request->bin);
+	return request->buffer ? 0 :
+				 dca__buffer_take(qp_layout(request->qp),
+						  &request->buffer, shortage);
 }
 
 static void init(struct qp_set *set)
@@ -99,6 +33,11 @@ static bool frees_drained(const struct dca_qp *qp)
 	return true;
 }
 
+static void lose(struct qp_set *set)
+{
+	(void)set;
+}
+
 static uint64_t upkeep(struct qp_set *set, uint64_t now_ns)
 {
 	(void)set;
@@ -118,10 +57,12 @@ const struct placer dca__host_placer = {
 	.init = init,
 	.await_ops = ignore,
 	.was_dropped = was_dropped,
-	.attach = attach,
+	.attach = dca__supply,
+	.reserve = reserve,
 	.frees_drained = frees_drained,
 	.stop = ignore,
 	.restart = ignore,
+	.lose = lose,
 	.upkeep = upkeep,
 	.withdraw = withdraw,
 	.core_decides = true,

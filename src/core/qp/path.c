@@ -4,41 +4,56 @@
 
 void dca__qp_to_slow_path(struct dca_qp *qp)
 {
-	/* Only a holder of the pool's lock takes a QP out of this path. */
+	struct cache *cache = qp->cache;
+
+	/* Only a holder of the pool's lock takes a QP off the slow path. */
 	if (READ_ONCE(qp->path) == PATH_SLOW)
 		return;
-	shard_lock(qp->cache->shard);
-	if (qp->path == PATH_COLD)
-		qp->buffer = NULL;
+	shard_lock(cache->shard);
+	qp->buffer = qp_buffer(qp);
+	if (cache->finger.qp == qp)
+		cache->finger.qp = NULL;
 	WRITE_ONCE(qp->path, PATH_SLOW);
-	shard_unlock(qp->cache->shard);
+	shard_unlock(cache->shard);
 }
 
-static enum path best_path(const struct dca_qp *qp)
+static uint32_t best_path(const struct dca_qp *qp)
 {
+	const struct layout *layout = qp_layout(qp);
 	const struct qp_body *body = qp_body(qp);
 	const struct buffer *buffer = qp->buffer;
-	/* Its attach and drain touch neither its body nor a destination. */
-	bool plain = qp_layout(qp)->cacheable && qp_layout(qp)->send_only &&
-		     !body->dest;
+	uint32_t path = PATH_FAST;
 
-	if (qp_set(qp)->device->lost || body->quiesced ||
-	    body->wait_state != WAIT_NONE)
+	if (layout->store->device->lost || body->quiesced ||
+	    body->waiter.state != WAIT_NONE)
 		return PATH_SLOW;
-	if (!buffer)
-		return plain ? PATH_COLD : PATH_SLOW;
-	if (buffer->is_sparse || buffer->yielding)
+	if (buffer ? buffer->yielding || buffer->older : body->is_placed)
 		return PATH_SLOW;
-	if (buffer->watch)
-		return PATH_WATCHED;
-	return plain && buffer->cache ? PATH_WARM : PATH_TRACKED;
+
+	if (buffer)
+		path |= PATH_ATTACHED |
+			(buffer_outlasts_drain(buffer) ? PATH_KEPT : 0);
+	else if (layout_is(layout, DCA_QP_SPARSE))
+		path |= PATH_SPARSE;
+	if (qp_annex(qp)->dest)
+		path |= PATH_DEST;
+	if (!layout->send_only)
+		path |= PATH_RINGS;
+	if (layout_is(layout, DCA_QP_UNORDERED) ||
+	    !layout->rings[DCA_RING_SEND].depth)
+		path |= PATH_UNUSUAL;
+	return path;
 }
 
 void dca__qp_to_fast_path(struct dca_qp *qp)
 {
-	enum path path = best_path(qp);
+	uint32_t path = best_path(qp);
 
 	CHECK(qp->path == PATH_SLOW);
+	CHECK(!qp->buffer || qp_claimed(qp) ||
+	      buffer_outlasts_drain(qp->buffer));
+	CHECK(qp->buffer || !qp_claimed(qp) || qp->cache->slots ||
+	      qp_body(qp)->is_placed);
 	if (path == PATH_SLOW)
 		return;
 	shard_lock(qp->cache->shard);
@@ -48,22 +63,26 @@ void dca__qp_to_fast_path(struct dca_qp *qp)
 
 void dca__qp_move(struct dca_qp *qp, struct cache *cache)
 {
-	struct shard *from = qp->cache ? qp->cache->shard : NULL;
+	struct cache *from = qp->cache;
 
-	if (qp->buffer)
-		dca__cache_leave(qp->buffer);
-	shard_lock(from);
+	if (from)
+		shard_lock(from->shard);
 	__atomic_store_n(&qp->cache, cache, __ATOMIC_RELEASE);
-	shard_unlock(from);
+	if (from)
+		shard_unlock(from->shard);
+	if (cache)
+		dca__dest_join(qp_annex(qp)->dest, cache->shard);
 }
 
-void dca__qp_rehome(struct dca_qp *qp)
+void dca__qp_follow_thread(struct dca_qp *qp)
 {
 	struct cache *cache;
 
-	if (!qp->cache->shard || shard_is_mine(qp->cache->shard))
+	qp_body(qp)->guest_claims = 0;
+	if (!qp_set(qp)->device->threaded ||
+	    qp->cache->shard->owner == this_thread())
 		return;
 	cache = dca__cache_of_thread(qp_layout(qp));
-	if (cache)
+	if (cache && cache != qp->cache)
 		dca__qp_move(qp, cache);
 }

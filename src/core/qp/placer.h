@@ -10,6 +10,8 @@
 #include "../heap/mem.h"
 
 struct qp_set;
+struct request;
+struct shortage;
 
 /* Each QP is on the slow path. Those marked may drop the pool's lock. */
 struct placer {
@@ -18,14 +20,21 @@ struct placer {
 	void (*await_ops)(struct dca_qp *qp);
 	/* Whether the QP's buffer was taken from it since its last reset. */
 	bool (*was_dropped)(struct dca_qp *qp);
-	/* Gives the QP a whole buffer, or LOOK_AGAIN. Drops the lock. */
-	int (*attach)(struct dca_qp *qp);
+	/* Supplies a request for a whole buffer, as dca__supply(). Drops the lock. */
+	int (*attach)(struct request *request);
+	/*
+	 * The request::place that sets a buffer aside for a turn. If it cannot
+	 * name the pages, it charges them and gives no buffer.
+	 */
+	int (*reserve)(struct request *request, struct shortage *shortage);
 	/* Whether the buffer would be freed if the QP stayed drained. */
 	bool (*frees_drained)(const struct dca_qp *qp);
 	/* The QP is being quiesced. Drops the lock. */
 	void (*stop)(struct dca_qp *qp);
 	/* The QP has been reset. */
 	void (*restart)(struct dca_qp *qp);
+	/* The device is gone, and so is any word that it shared. */
+	void (*lose)(struct qp_set *set);
 	/* Lets time pass, and gives when to call again. Drops the lock. */
 	uint64_t (*upkeep)(struct qp_set *set, uint64_t now_ns);
 	/*
@@ -49,6 +58,7 @@ struct device_placer {
 	struct list attached; /* QPs that the device may hold pages for */
 	struct list due; /* for the batch of detaches that is under way */
 	uint64_t next_batch_ns;
+	uint32_t attaching; /* buffers that have a record, and no QP yet */
 	uint32_t fruitless_growths; /* since an attach or a shrink succeeded */
 	bool pressed; /* a claim has been refused for lack of pages */
 };

@@ -4,6 +4,7 @@
 
 #include "device_placer.h"
 #include "ring.h"
+#include "turns.h"
 
 static int get_dest(const struct layout *layout, const uint8_t *gid,
 		    struct dest **dest)
@@ -12,6 +13,12 @@ static int get_dest(const struct layout *layout, const uint8_t *gid,
 
 	return ret ? ret :
 		     dca__dest_get(&layout->store->heap->dests, gid, dest);
+}
+
+/* What a QP waits for if it has not been refused anything that could fit. */
+static void want_least(struct waiter *waiter, const struct layout *layout)
+{
+	waiter->count = waiter->length = layout_is(layout, DCA_QP_SPARSE);
 }
 
 static int add_qp(struct qp_set *set, const struct dca_qp_attr *attr,
@@ -38,11 +45,11 @@ static int add_qp(struct qp_set *set, const struct dca_qp_attr *attr,
 
 	body = qp_body(*qp);
 
-	body->dest = dest;
+	qp_annex(*qp)->dest = dest;
 	body->qp_num = attr->qp_num;
 	body->user_data = attr->user_data;
-	body->wanted_pages =
-		layout_is(layout, DCA_QP_SPARSE) ? 1 : (uint32_t)layout->pages;
+	body->waiter.account = layout_account(layout) & 1U;
+	want_least(&body->waiter, layout);
 	dca__qp_move(*qp, cache);
 	return 0;
 
@@ -66,9 +73,11 @@ int dca__qp_create(struct qp_set *set, const struct dca_qp_attr *attr,
 
 	ret = set->device->lost ? -ENODEV : add_qp(set, attr, &new);
 	if (!ret) {
-		qp_body(new)->placed = placed;
-		if (placed)
+		if (placed) {
 			placed->qp = new;
+			qp_body(new)->placed = placed;
+			qp_body(new)->is_placed = true;
+		}
 		dca__qp_to_fast_path(new);
 		dca__qp_num_publish(set, new);
 		*qp = new;
@@ -86,7 +95,7 @@ void dca__qp_quiesce(struct dca_qp *qp)
 		return;
 	body->quiesced = true;
 	qp_set(qp)->qps.quiesced++;
-	dca__wait_end(qp);
+	dca__wait_end(qp_set(qp), &body->waiter);
 	qp_set(qp)->placer->stop(qp);
 }
 
@@ -99,11 +108,10 @@ static void strip(struct dca_qp *qp)
 	dca__qp_quiesce(qp);
 	if (qp->buffer)
 		qp->buffer->held = false;
-	for (enum dca_ring ring = 0; ring < RINGS; ring++)
-		dca__ring_complete(qp, ring, qp_cursor(qp, ring)->head - 1);
+	dca__rings_clear(qp);
 	dca__qp_drop_buffer(qp);
-	dca__dest_put(&set->heap->dests, body->dest);
-	body->dest = NULL;
+	dca__dest_put(&set->heap->dests, qp_annex(qp)->dest);
+	qp_annex(qp)->dest = NULL;
 	body->quiesced = false;
 	set->qps.quiesced--;
 	qp->generation++;
@@ -131,26 +139,26 @@ void dca__qp_destroy(struct dca_qp *qp)
 int dca__qp_set_dest(struct dca_qp *qp, const uint8_t *gid)
 {
 	struct qp_body *body = qp_body(qp);
-	struct heap *heap = qp_set(qp)->heap;
+	struct qp_set *set = qp_set(qp);
 	struct dest *dest;
-	uint32_t pages;
+	uint64_t bytes;
 	int ret;
 
-	qp_set(qp)->placer->await_ops(qp);
-	if (body->wait_state != WAIT_NONE)
+	set->placer->await_ops(qp);
+	if (waiter_waits(&body->waiter))
 		return -EBUSY;
 	ret = get_dest(qp_layout(qp), gid, &dest);
 	if (ret)
 		return ret;
 
-	pages = qp->buffer ? qp->buffer->pages : 0;
-	dca__account_refund(heap, qp_account(qp), pages);
-	dca__dest_put(&heap->dests, body->dest);
-	body->dest = dest;
-	dca__account_charge(heap, qp_account(qp), pages);
+	bytes = dca__qp_bytes(qp);
+	dca__dest_refund(set, qp_annex(qp)->dest, bytes);
+	dca__dest_put(&set->heap->dests, qp_annex(qp)->dest);
+	__atomic_store_n(&qp_annex(qp)->dest, dest, __ATOMIC_RELEASE);
+	dca__dest_join(dest, qp->cache->shard);
+	dca__dest_add(dest, bytes, UINT64_MAX);
 	/* A wait for more than the new cap would never end. */
-	body->wanted_pages = (uint32_t)min_u64(
-		body->wanted_pages,
-		dca__account_limit(heap, qp_account(qp).control, dest));
+	if (dest && dca__waiter_bytes(set, &body->waiter) > qp->cache->dest_cap)
+		want_least(&body->waiter, qp_layout(qp));
 	return 0;
 }

@@ -1,91 +1,134 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A QP: 32 bytes that a send touches, and a body that it does not.
+ * A QP, in three parts: 32 bytes that every send touches, 32 more that a send
+ * with a destination or several rings does, and a body for the slow path.
  *
- * The path says how far a call must go. In PATH_SLOW the pool's lock guards the
- * QP, and otherwise its shard's does. A holder of the pool's lock *seizes* the
- * QP into that path, works on it, and *settles* it into the best path again.
+ * Its path says how far a call must go. On the slow path the pool's lock guards
+ * the QP, and on a fast path its shard's does. A holder of the pool's lock moves
+ * the QP to the slow path, works on it, and moves it back if it can.
  */
 #ifndef DCA_CORE_QP_H
 #define DCA_CORE_QP_H
 
 #include "set.h"
 
-enum path {
-	PATH_DEAD, /* no QP lives here */
-	PATH_SLOW,
-	PATH_COLD, /* drained; a claim takes a buffer from its cache */
-	PATH_WATCHED, /* as tracked, but the device may drop the buffer */
-	PATH_TRACKED, /* attached; only freeing the buffer needs the pool */
-	PATH_WARM, /* attached; draining returns the buffer to its cache */
-};
+/* dca_qp::path is one of these two, or PATH_FAST with any of the bits after it. */
+#define PATH_DEAD 0U /* no QP lives here */
+#define PATH_SLOW 1U
+#define PATH_FAST 2U
+#define PATH_ATTACHED 4U /* it has a whole buffer */
+#define PATH_KEPT 8U /* which stays when it drains */
+#define PATH_SPARSE 16U /* each slot has a block */
+#define PATH_DEST 32U /* it has a destination */
+#define PATH_RINGS 64U /* it has rings beside the send ring */
+#define PATH_UNUSUAL 128U /* it is unordered or has no send ring */
 
+/* The two states of a plain QP. */
+#define PATH_COLD PATH_FAST
+#define PATH_WARM (PATH_FAST | PATH_ATTACHED)
+
+/* tail <= head <= tail + depth, with wrapping. Both are read with no lock. */
 struct cursor {
 	uint32_t head; /* seq of the next claim */
 	uint32_t tail; /* seq of the oldest claimed slot */
-	uint32_t
-		position; /* of the head's slot; the depth at the end of a lap */
+	union {
+		/* In a whole buffer: of the head's slot, or the depth after a lap. */
+		uint32_t position;
+		/* Otherwise, while slots are claimed: the newest one's block. */
+		uint32_t newest;
+	};
 };
 
 #define GENERATION_BITS 9
 
 struct dca_qp {
-	struct cache *cache; /* of its layout and shard; NULL if it is dead */
-	struct buffer *buffer; /* left over, in PATH_COLD */
+	/* Of its layout and shard; NULL if it is dead. It takes both locks to change. */
+	_Alignas(32) struct cache *cache;
+	/* NULL if there is none; but on a fast path, stale without PATH_ATTACHED. */
+	struct buffer *buffer;
 	struct cursor send;
 	uint8_t path;
 	/* What a token needs, so that making one does not touch the body. */
 	uint32_t generation : GENERATION_BITS;
-	uint32_t chunk : 14;
+	uint32_t : 1;
+	uint32_t chunk : 14; /* the high bits of its id */
 };
 
-struct qp_body {
-	struct dest *dest;
-	uint64_t user_data;
-	struct placed *placed; /* NULL unless the device places its pages */
-	struct list node; /* among the waiters */
-	uint64_t waiting_since_ns;
+/* Guarded as the QP is. To change @dest takes the slow path. */
+struct qp_annex {
+	_Alignas(32) struct dest *dest;
 	struct cursor cursors[RINGS - 1];
-	uint32_t qp_num;
-	uint32_t wanted_pages; /* as last refused; during a turn, as held */
-	uint8_t wait_state;
-	bool quiesced;
 };
 
-/* Aligned to its size, so that either half of a QP leads to the other. */
-#define QP_BLOCK_SIZE (128U << 10)
+/* It takes the pool's lock and the slow path to change it, but as marked. */
+struct qp_body {
+	union {
+		uint64_t user_data;
+		struct placed *placed; /* if @is_placed; it holds user_data */
+	};
 
-struct qp_block {
+	struct waiter waiter;
+	uint32_t qp_num;
+	/* As dca_pool_find_stalled() last saw it. The pool's lock is enough. */
+	uint32_t stall_tail, stall_since;
+	bool stall_reported;
+	uint8_t guest_claims; /* from another thread; guarded as the QP is */
+	bool quiesced;
+	bool is_placed;
+};
+
+/* The first member of struct placed, which only the device placer knows. */
+struct placed_head {
+	uint64_t user_data;
+};
+
+/* Aligned to its size, so that any part of a QP leads to the others. */
+#define QP_CHUNK_SIZE (128U << 10)
+
+struct qp_chunk {
 	struct dca_qp qps[CHUNK_RECORDS];
+	struct qp_annex annexes[CHUNK_RECORDS];
 	struct qp_body bodies[CHUNK_RECORDS];
 };
 
-static inline struct qp_block *block_of(const void *inside)
+static always_inline struct qp_chunk *chunk_of(const void *inside)
 {
-	return (struct qp_block *)((char *)inside -
-				   (uintptr_t)inside % QP_BLOCK_SIZE);
+	return (struct qp_chunk *)((char *)inside -
+				   (uintptr_t)inside % QP_CHUNK_SIZE);
 }
 
-static inline struct qp_body *qp_body(const struct dca_qp *qp)
+static always_inline size_t place_in_chunk(const struct dca_qp *qp)
 {
-	return &block_of(qp)->bodies[qp - block_of(qp)->qps];
+	return (uintptr_t)qp % QP_CHUNK_SIZE / sizeof(*qp) % CHUNK_RECORDS;
 }
 
-static inline struct dca_qp *qp_of_node(const struct list *node)
+static always_inline struct qp_annex *qp_annex(const struct dca_qp *qp)
 {
-	const struct qp_body *body = container_of(node, struct qp_body, node);
-
-	return &block_of(body)->qps[body - block_of(body)->bodies];
+	return (struct qp_annex *)((char *)qp +
+				   offsetof(struct qp_chunk, annexes));
 }
 
-static inline uint32_t qp_id(const struct dca_qp *qp)
+static always_inline struct qp_body *qp_body(const struct dca_qp *qp)
 {
-	return qp->chunk * CHUNK_RECORDS + (uint32_t)(qp - block_of(qp)->qps);
+	return &chunk_of(qp)->bodies[place_in_chunk(qp)];
+}
+
+static inline struct dca_qp *qp_of_waiter(const struct waiter *waiter)
+{
+	const struct qp_body *body =
+		container_of(waiter, struct qp_body, waiter);
+
+	return &chunk_of(body)->qps[body - chunk_of(body)->bodies];
+}
+
+static always_inline uint32_t qp_id(const struct dca_qp *qp)
+{
+	return qp->chunk * CHUNK_RECORDS + (uint32_t)place_in_chunk(qp);
 }
 
 /* The place of an id, where the QP may be dead; or NULL. Needs no lock. */
-static inline struct dca_qp *qptable_at(const struct qptable *table,
-					uint32_t id)
+static always_inline struct dca_qp *qptable_at(const struct qptable *table,
+					       uint32_t id)
 {
 	if (!table_covers(&table->by_id, id))
 		return NULL;
@@ -108,137 +151,109 @@ static inline struct layout *qp_layout(const struct dca_qp *qp)
 	return qp_cache(qp)->layout;
 }
 
+static inline struct waiter *qp_waiter(const struct dca_qp *qp)
+{
+	return &qp_body(qp)->waiter;
+}
+
+/* NULL unless the device places the QP's pages. */
 static inline struct placed *qp_placed(const struct dca_qp *qp)
 {
-	return qp_body(qp)->placed;
+	return qp_body(qp)->is_placed ? qp_body(qp)->placed : NULL;
 }
 
 static always_inline uint64_t qp_user_data(const struct dca_qp *qp)
 {
-	return qp_body(qp)->user_data;
+	const struct qp_body *body = qp_body(qp);
+
+	return unlikely(body->is_placed) ?
+		       ((struct placed_head *)(void *)body->placed)->user_data :
+		       body->user_data;
 }
 
-static inline struct account qp_account(const struct dca_qp *qp)
+static always_inline bool qp_is_on_fast_path(const struct dca_qp *qp)
 {
-	return (struct account){ qp_body(qp)->dest,
-				 layout_is(qp_layout(qp), DCA_QP_CONTROL) };
+	return READ_ONCE(qp->path) & PATH_FAST;
 }
 
-/* A NULL QP stands for a lease. */
-static inline struct account qp_or_lease_account(const struct dca_qp *qp)
+/* Its whole buffer, or NULL, on either path. */
+static always_inline struct buffer *qp_buffer(const struct dca_qp *qp)
 {
-	return qp ? qp_account(qp) : (struct account){ 0 };
+	return (qp->path & (PATH_FAST | PATH_ATTACHED)) == PATH_FAST ?
+		       NULL :
+		       qp->buffer;
 }
 
-static inline bool qp_is_on_fast_path(const struct dca_qp *qp)
+/* Whether its slots are blocks. A sparse QP that is held has a whole buffer. */
+static always_inline bool qp_is_sparse_now(const struct dca_qp *qp)
 {
-	uint8_t path = READ_ONCE(qp->path);
-
-	return path != PATH_DEAD && path != PATH_SLOW;
+	return qp->cache->slots && !qp_buffer(qp);
 }
 
-static inline bool qp_has_turn(const struct dca_qp *qp)
-{
-	uint8_t state = qp_body(qp)->wait_state;
-
-	return state == WAIT_READY || state == WAIT_TOLD;
-}
-
-static inline bool qp_has_whole_buffer(const struct dca_qp *qp)
-{
-	return qp->buffer && !qp->buffer->is_sparse;
-}
-
-/*
- * Needs the lock of the buffer's cache too, if it has one. The last owner of a
- * stacked buffer may have another by now, or be dead.
- */
-static inline bool buffer_is_lent(const struct buffer *buffer)
-{
-	const struct dca_qp *qp = buffer->owner;
-
-	return !buffer->cache ||
-	       (qp->cache == buffer->cache && qp->path != PATH_COLD &&
-		qp->buffer == buffer);
-}
-
-static inline bool is_ring(enum dca_ring ring)
+static always_inline bool is_ring(enum dca_ring ring)
 {
 	return (unsigned int)ring < RINGS;
 }
 
-static inline struct cursor *qp_cursor(const struct dca_qp *qp,
-				       enum dca_ring ring)
+static always_inline struct cursor *qp_cursor(const struct dca_qp *qp,
+					      enum dca_ring ring)
 {
 	return ring == DCA_RING_SEND ? (struct cursor *)&qp->send :
-				       &qp_body(qp)->cursors[ring - 1];
+				       &qp_annex(qp)->cursors[ring - 1];
 }
 
-static inline uint32_t cursor_claimed(const struct cursor *cursor)
+/* On an unordered QP this counts what retired early, behind a slot that has not. */
+static always_inline uint32_t cursor_claimed(const struct cursor *cursor)
 {
 	return READ_ONCE(cursor->head) - READ_ONCE(cursor->tail);
 }
 
-/* On all rings. */
-static inline uint32_t qp_claimed(const struct dca_qp *qp)
+static always_inline uint32_t annex_claimed(const struct qp_annex *annex)
 {
-	uint32_t claimed = 0;
-
-	for (enum dca_ring ring = 0; ring < RINGS; ring++)
-		claimed += cursor_claimed(qp_cursor(qp, ring));
-	return claimed;
+	return cursor_claimed(&annex->cursors[0]) +
+	       cursor_claimed(&annex->cursors[1]);
 }
 
-/* One try for the lock of a QP that was at @cache a moment ago. */
-static always_inline bool enter_shard(struct dca_qp *qp, struct cache *cache,
-				      struct shard *shard)
+/* On all rings. */
+static always_inline uint32_t qp_claimed(const struct dca_qp *qp)
 {
-	if (unlikely(!shard_trylock(shard)))
-		return false;
-	if (likely(qp_cache(qp) == cache))
-		return true;
-	shard_unlock(shard);
-	return false;
+	return cursor_claimed(&qp->send) + annex_claimed(qp_annex(qp));
 }
 
 /*
- * Takes the lock of the QP's shard, wherever the QP moves meanwhile. Fails for
- * a dead QP, and as shard_lock() does.
+ * Enters the QP's shard, wherever the QP moves meanwhile, and gives its cache.
+ * Gives NULL for a dead QP, and as shard_lock() fails.
  */
-static inline bool qp_lock_shard(struct dca_qp *qp, struct shard **held)
+static always_inline struct cache *qp_lock_shard(const struct dca_qp *qp)
 {
 	for (;;) {
-		const struct cache *cache = qp_cache(qp);
+		struct cache *cache = qp_cache(qp);
 
-		if (!cache || !shard_lock(cache->shard))
-			return false;
-		*held = cache->shard;
-		if (cache == qp_cache(qp))
-			return true;
-		shard_unlock(*held);
+		if (unlikely(!cache || !shard_lock(cache->shard)))
+			return NULL;
+		if (likely(word_is(&qp->cache, (uintptr_t)cache)))
+			return cache;
+		shard_unlock(cache->shard);
 	}
 }
 
 /* Must be repeated whenever the pool's lock has been dropped. */
 void dca__qp_to_slow_path(struct dca_qp *qp);
+/* Leaves it on the slow path if it has to be there. */
 void dca__qp_to_fast_path(struct dca_qp *qp);
-/* Moves a QP on the slow path. Without memory for a better cache, it stays. */
-void dca__qp_rehome(struct dca_qp *qp);
-void dca__qp_move(struct dca_qp *qp, struct cache *cache);
-
-/* The rest is for a QP on the slow path. */
-
-void dca__qp_quiesce(struct dca_qp *qp);
-void dca__qp_reset(struct dca_qp *qp);
-void dca__qp_destroy(struct dca_qp *qp);
-int dca__qp_set_dest(struct dca_qp *qp, const uint8_t *gid);
-int dca__qp_hold(struct dca_qp *qp);
-int dca__qp_end_hold(struct dca_qp *qp);
-/* Frees its buffer, if it has one. A sparse one has no slots left. */
-void dca__qp_drop_buffer(struct dca_qp *qp);
 
 /* @placed is NULL unless the device places its pages. */
 int dca__qp_create(struct qp_set *set, const struct dca_qp_attr *attr,
 		   struct placed *placed, struct dca_qp **qp);
+
+/* The rest is for a QP on the slow path. */
+
+void dca__qp_move(struct dca_qp *qp, struct cache *cache);
+/* Moves it to the calling thread's shard. Without memory for that, it stays. */
+void dca__qp_follow_thread(struct dca_qp *qp);
+void dca__qp_quiesce(struct dca_qp *qp);
+void dca__qp_reset(struct dca_qp *qp);
+void dca__qp_destroy(struct dca_qp *qp);
+int dca__qp_set_dest(struct dca_qp *qp, const uint8_t *gid);
 
 #endif

@@ -17,7 +17,7 @@ struct qp_num_page {
 
 static struct shard *lock_of(const struct qp_set *set)
 {
-	return set->device->threaded ? &set->device->shards->of_qp_nums : NULL;
+	return shards_spare(&set->device->shards);
 }
 
 static struct qp_num_page *page_of(const struct qptable *table, uint32_t qp_num)

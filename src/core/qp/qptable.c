@@ -3,10 +3,13 @@
 
 #include "qp.h"
 
-static_assert(sizeof(struct qp_block) <= QP_BLOCK_SIZE, "found by masking");
+static_assert(sizeof(struct qp_chunk) <= QP_CHUNK_SIZE, "found by masking");
+
+static_assert(sizeof(struct qp_annex) == sizeof(struct dca_qp),
+	      "found by adding");
 
 static const struct table_kind qp_table = {
-	.record_size = QP_BLOCK_SIZE / CHUNK_RECORDS,
+	.record_size = QP_CHUNK_SIZE / CHUNK_RECORDS,
 	.max_records = DCA_MAX_QPS,
 	/* The generation of each place, which old tokens must not match. */
 	.notes_size = CHUNK_RECORDS * sizeof(uint16_t),
@@ -40,8 +43,11 @@ int dca__qptable_add(struct qptable *table, struct dca_qp **qp)
 	if (ret)
 		return ret;
 	new = qptable_at(table, id);
+	*qp_annex(new) = (struct qp_annex){ 0 };
 	*qp_body(new) = (struct qp_body){ 0 };
-	list_init(&qp_body(new)->node);
+	list_init(&qp_waiter(new)->node);
+	/* No stall has been seen, as the tail starts elsewhere. */
+	qp_body(new)->stall_tail = UINT32_MAX;
 	new->buffer = NULL;
 	new->send = (struct cursor){ 0 };
 	new->generation = *generation_of(table, id) &

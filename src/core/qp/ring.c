@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "ring.h"
-#include "sparse.h"
 
 static void claim_whole(const struct buffer *buffer, struct cursor *cursor,
 			const struct claim *claim)
@@ -32,83 +31,119 @@ static void claim_whole(const struct buffer *buffer, struct cursor *cursor,
 
 void dca__ring_claim(struct dca_qp *qp, const struct claim *claim)
 {
-	const struct buffer *buffer = qp->buffer;
+	struct buffer *buffer = qp->buffer;
 	const struct ring_geometry *geometry =
 		&buffer->layout->rings[claim->ring];
 	struct cursor *cursor = qp_cursor(qp, claim->ring);
 
-	if (buffer->is_sparse) {
-		for (uint32_t i = 0; i < claim->count; i++)
-			dca__sparse_slot(&buffer->sparse, claim->ring,
-					 cursor->head + i, &claim->slots[i]);
-	} else {
-		claim_whole(buffer, cursor, claim);
-	}
+	claim_whole(buffer, cursor, claim);
 	if (starts_a_lap(cursor, geometry, claim->count))
 		cursor->position -= geometry->depth;
 	cursor->position += claim->count;
 	WRITE_ONCE(cursor->head, cursor->head + claim->count);
+
+	if (claim->ring == DCA_RING_SEND &&
+	    cursor->position < geometry->depth &&
+	    cursor->position - buffer->stretch.first >= buffer->stretch.count)
+		dca__buffer_aim(buffer, cursor->position);
 }
 
-/* Gives the slot's length. */
-static uint32_t find_slot(const struct dca_qp *qp, enum dca_ring ring,
-			  uint32_t seq, struct dca_slot *slot)
+int dca__ring_try_claim(struct dca_qp *qp, const struct claim *claim)
+{
+	struct cache *cache = qp->cache;
+	const struct ring_geometry *geometry =
+		&cache->layout->rings[claim->ring];
+	const struct cursor *cursor = qp_cursor(qp, claim->ring);
+	int ret = check_claim(geometry, claim);
+	uint32_t path = qp->path;
+
+	if (ret)
+		return ret;
+	if (path & PATH_ATTACHED && !buffer_watch_holds(qp->buffer) &&
+	    (qp->buffer->lingers || dca__qp_wants_to_move(qp)))
+		return NEEDS_SLOW_PATH;
+	if (cursor_claimed(cursor) + claim->count > geometry->depth)
+		return -ENOSPC;
+	if (path & PATH_SPARSE)
+		return dca__sparse_try_claim(qp, claim);
+
+	if (!(path & PATH_ATTACHED)) {
+		if (!try_attach(qp, cache, path))
+			return NEEDS_SLOW_PATH;
+		qp->send.position = 0;
+	} else if (starts_a_lap(cursor, geometry, claim->count) &&
+		   READ_ONCE(set_of(cache->store)->queue.queued)) {
+		/* It may have to yield. */
+		return NEEDS_SLOW_PATH;
+	}
+	dca__ring_claim(qp, claim);
+	return 0;
+}
+
+/* Of a slot that is at most a lap behind the head. */
+static uint32_t position_of(const struct dca_qp *qp, enum dca_ring ring,
+			    uint32_t seq)
+{
+	const struct cursor *cursor = qp_cursor(qp, ring);
+	uint32_t behind = cursor->head - seq;
+
+	return cursor->position - behind +
+	       (behind > cursor->position ? qp_layout(qp)->rings[ring].depth :
+					    0);
+}
+
+static struct dca_slot find_in_buffer(const struct dca_qp *qp,
+				      enum dca_ring ring, uint32_t seq)
 {
 	const struct buffer *buffer = qp->buffer;
-	const struct ring_geometry *geometry = &buffer->layout->rings[ring];
 
-	if (buffer->is_sparse)
-		return dca__sparse_slot(&buffer->sparse, ring, seq, slot);
-	*slot = slot_at(buffer, geometry,
-			position_of(qp_cursor(qp, ring), geometry->depth, seq),
-			seq);
-	return geometry->slot_size;
+	if (buffer->older && (int32_t)(seq - buffer->first_seq[ring]) < 0)
+		buffer = buffer->older;
+	return slot_at(buffer, &buffer->layout->rings[ring],
+		       position_of(qp, ring, seq), seq);
 }
 
 void dca__ring_poison(struct dca_qp *qp, enum dca_ring ring, uint32_t seq,
 		      uint32_t count)
 {
-	struct dca_slot slot;
-
-	if (!POISONING || !qp->buffer || buffer_outlasts_drain(qp->buffer))
+	if (!POISONING || !qp->buffer || buffer_outlasts_drain(qp->buffer) ||
+	    qp_set(qp)->device->forked)
 		return;
-	for (uint32_t i = 0; i < count; i++) {
-		uint32_t length = find_slot(qp, ring, seq + i, &slot);
-
-		poison(slot.addr, length);
-	}
+	for (uint32_t i = 0; i < count; i++)
+		poison(find_in_buffer(qp, ring, seq + i).addr,
+		       qp_layout(qp)->rings[ring].slot_size);
 }
 
-int dca__shard_claim(struct dca_qp *qp, const struct claim *claim)
+/* The word of buffer::retired that has a slot's bit, which it gives in @bit. */
+static uint64_t *retired_word(const struct dca_qp *qp, enum dca_ring ring,
+			      uint32_t seq, uint64_t *bit)
 {
-	uint8_t path = READ_ONCE(qp->path);
-	struct cursor *cursor = qp_cursor(qp, claim->ring);
-	const struct ring_geometry *geometry;
-	struct buffer *buffer;
-	int ret;
+	uint32_t number = position_of(qp, ring, seq);
 
-	if (path < PATH_COLD)
-		return NEEDS_SLOW_PATH;
-	buffer = path == PATH_COLD ? cache_top(qp->cache) : qp->buffer;
-	if (!buffer || (path == PATH_WATCHED && buffer_was_dropped(buffer)))
-		return NEEDS_SLOW_PATH;
+	for (enum dca_ring earlier = 0; earlier < ring; earlier++)
+		number += qp_layout(qp)->rings[earlier].depth;
+	*bit = UINT64_C(1) << number % 64;
+	return &qp->buffer->retired[number / 64];
+}
 
-	geometry = &buffer->layout->rings[claim->ring];
-	ret = check_claim(geometry, claim);
-	if (ret)
-		return ret;
-	if (cursor_claimed(cursor) + claim->count > geometry->depth)
-		return -ENOSPC;
+/* For a seq that lies within the cursor. */
+static bool retired_early(struct dca_qp *qp, enum dca_ring ring, uint32_t seq)
+{
+	uint64_t bit;
 
-	if (path == PATH_COLD) {
-		warm_up(qp, qp->cache, buffer);
-		cursor->position = 0;
-	} else if (starts_a_lap(cursor, geometry, claim->count) &&
-		   READ_ONCE(set_of(buffer->layout->store)->waiters.queued)) {
-		return NEEDS_SLOW_PATH;
-	}
-	dca__ring_claim(qp, claim);
-	return 0;
+	if (!qp->cache->unordered)
+		return false;
+	if (qp_is_sparse_now(qp))
+		return !dca__sparse_find(qp, ring, seq);
+	return *retired_word(qp, ring, seq, &bit) & bit;
+}
+
+static void mark_retired(struct dca_qp *qp, enum dca_ring ring, uint32_t seq,
+			 bool retired)
+{
+	uint64_t bit, *word = retired_word(qp, ring, seq, &bit);
+
+	*word = retired ? *word | bit : *word & ~bit;
 }
 
 /* Which slots a completion or a cancellation gives back. */
@@ -117,94 +152,167 @@ enum end {
 	NEWEST
 };
 
-/* Gives the seq of the first. */
-static uint32_t give_back(struct dca_qp *qp, enum dca_ring ring, uint32_t count,
-			  enum end end)
+static void move_cursor(struct dca_qp *qp, enum dca_ring ring, uint32_t count,
+			enum end end)
 {
 	struct cursor *cursor = qp_cursor(qp, ring);
 	uint32_t seq = end == OLDEST ? cursor->tail : cursor->head - count;
 
 	dca__ring_poison(qp, ring, seq, count);
-	if (end == OLDEST) {
-		WRITE_ONCE(cursor->tail, seq + count);
-	} else {
-		cursor->position = position_of(
-			cursor, qp_layout(qp)->rings[ring].depth, seq);
+	if (end == NEWEST) {
+		cursor->position = position_of(qp, ring, seq);
 		WRITE_ONCE(cursor->head, seq);
+		return;
 	}
-	return seq;
+	for (uint32_t i = 0; qp->cache->unordered && i < count; i++)
+		mark_retired(qp, ring, seq + i, false);
+	WRITE_ONCE(cursor->tail, seq + count);
 }
 
-static int give_back_on_shard(struct dca_qp *qp, enum dca_ring ring,
-			      uint32_t count, enum end end)
+static int give_back(struct dca_qp *qp, enum dca_ring ring, uint32_t count,
+		     enum end end)
 {
-	bool warm = qp->path == PATH_WARM;
+	/* A device takes its pages back before the flush completions come. */
+	struct buffer *buffer = qp_buffer(qp);
 	bool drains;
 
 	if (!count)
 		return 0;
-	drains = count == cursor_claimed(qp_cursor(qp, ring));
-	if (drains && !warm && !buffer_outlasts_drain(qp->buffer) &&
-	    count == qp_claimed(qp))
-		return NEEDS_SLOW_PATH;
-	give_back(qp, ring, count, end);
-	if (drains && warm)
-		cool_down(qp, qp->cache);
-	return 0;
-}
+	if (qp_is_sparse_now(qp))
+		return end == OLDEST ? dca__sparse_complete(qp, ring, count) :
+				       dca__sparse_cancel(qp, ring, count);
 
-static int give_back_on_pool(struct dca_qp *qp, enum dca_ring ring,
-			     uint32_t count, enum end end)
-{
-	uint32_t seq;
-
-	if (!count)
+	drains = buffer && !buffer_outlasts_drain(buffer) &&
+		 count == qp_claimed(qp);
+	if (qp_is_on_fast_path(qp)) {
+		if (drains && (dca__buffer_is_in_emptying_mem(buffer) ||
+			       !try_detach(qp, qp->cache, qp->path)))
+			return NEEDS_SLOW_PATH;
+		move_cursor(qp, ring, count, end);
 		return 0;
-	seq = give_back(qp, ring, count, end);
-	/* A device takes its pages back before the flush completions come. */
-	if (!qp->buffer)
-		return 0;
-	if (qp->buffer->is_sparse)
-		dca__sparse_retire(qp, ring, seq, count);
-	if (!qp_claimed(qp) && !buffer_outlasts_drain(qp->buffer))
+	}
+	move_cursor(qp, ring, count, end);
+	if (buffer && buffer->older)
+		dca__qp_finish_move(qp);
+	if (drains)
 		dca__qp_drop_buffer(qp);
 	return 0;
 }
 
-static int give_back_slots(struct dca_qp *qp, enum dca_ring ring,
-			   uint32_t count, enum end end)
+static bool is_within(const struct cursor *cursor, uint32_t seq)
 {
-	return qp_is_on_fast_path(qp) ?
-		       give_back_on_shard(qp, ring, count, end) :
-		       give_back_on_pool(qp, ring, count, end);
+	return seq - cursor->tail < cursor_claimed(cursor);
+}
+
+static int complete_unordered(struct dca_qp *qp, enum dca_ring ring,
+			      uint32_t seq)
+{
+	const struct cursor *cursor = qp_cursor(qp, ring);
+	uint32_t count = 1;
+
+	if (!is_within(cursor, seq))
+		return -ESTALE;
+	if (qp_is_sparse_now(qp)) {
+		struct block *block = dca__sparse_find(qp, ring, seq);
+
+		return block ? dca__sparse_retire(qp, ring, block) : -ESTALE;
+	}
+	if (retired_early(qp, ring, seq))
+		return -ESTALE;
+	if (seq != cursor->tail) {
+		dca__ring_poison(qp, ring, seq, 1);
+		mark_retired(qp, ring, seq, true);
+		return 0;
+	}
+	while (is_within(cursor, seq + count) &&
+	       retired_early(qp, ring, seq + count))
+		count++;
+	return give_back(qp, ring, count, OLDEST);
 }
 
 int dca__ring_complete(struct dca_qp *qp, enum dca_ring ring, uint32_t seq)
 {
-	int32_t count = slots_up_to(qp_cursor(qp, ring), seq);
+	const struct cursor *cursor = qp_cursor(qp, ring);
+	uint32_t count = seq + 1 - cursor->tail;
 
-	return count < 0 ? count :
-			   give_back_slots(qp, ring, (uint32_t)count, OLDEST);
+	if (qp->cache->unordered)
+		return complete_unordered(qp, ring, seq);
+	return count > cursor_claimed(cursor) ?
+		       -ESTALE :
+		       give_back(qp, ring, count, OLDEST);
 }
 
 int dca__ring_cancel(struct dca_qp *qp, enum dca_ring ring, uint32_t count)
 {
-	if (count > cursor_claimed(qp_cursor(qp, ring)))
+	const struct cursor *cursor = qp_cursor(qp, ring);
+
+	if (count > cursor_claimed(cursor))
 		return -EINVAL;
-	return give_back_slots(qp, ring, count, NEWEST);
+	for (uint32_t i = 1; qp->cache->unordered && i <= count; i++) {
+		if (retired_early(qp, ring, cursor->head - i))
+			return -EINVAL;
+	}
+	return give_back(qp, ring, count, NEWEST);
 }
 
-int dca__ring_find(const struct dca_qp *qp, enum dca_ring ring, uint32_t seq,
+void dca__rings_clear(struct dca_qp *qp)
+{
+	for (enum dca_ring ring = 0; ring < RINGS; ring++)
+		give_back(qp, ring, cursor_claimed(qp_cursor(qp, ring)),
+			  OLDEST);
+}
+
+int dca__ring_find(struct dca_qp *qp, enum dca_ring ring, uint32_t seq,
 		   struct dca_slot *slot, uint32_t *length)
 {
+	const struct buffer *buffer = qp_buffer(qp);
 	uint32_t found_length;
 
-	if (slots_up_to(qp_cursor(qp, ring), seq) <= 0)
+	if (!is_within(qp_cursor(qp, ring), seq) ||
+	    retired_early(qp, ring, seq))
 		return -ESTALE;
-	if (!qp->buffer || buffer_was_dropped(qp->buffer))
+	if (qp_is_sparse_now(qp)) {
+		const struct block *block = dca__sparse_find(qp, ring, seq);
+
+		*slot = slot_of_block(block, seq);
+		found_length = block->length;
+	} else if (buffer && !buffer_was_dropped(buffer)) {
+		*slot = find_in_buffer(qp, ring, seq);
+		found_length = buffer->layout->rings[ring].slot_size;
+	} else {
 		return -EPIPE;
-	found_length = find_slot(qp, ring, seq, slot);
+	}
 	if (length)
 		*length = found_length;
 	return 0;
+}
+
+uint32_t dca__ring_claimed(const struct dca_qp *qp, enum dca_ring ring)
+{
+	const struct cursor *cursor = qp_cursor(qp, ring);
+	uint32_t claimed = cursor_claimed(cursor);
+	uint64_t bit;
+
+	if (qp_is_sparse_now(qp)) {
+		dca__sparse_bytes(qp, ring, &claimed);
+	} else if (qp->cache->unordered) {
+		for (uint32_t seq = cursor->tail; seq != cursor->head; seq++)
+			claimed -= (*retired_word(qp, ring, seq, &bit) & bit) !=
+				   0;
+	}
+	return claimed;
+}
+
+uint64_t dca__qp_bytes(const struct dca_qp *qp)
+{
+	const struct buffer *buffer = qp_buffer(qp);
+	uint64_t bytes = 0;
+
+	if (buffer)
+		return bytes_in(buffer->layout->pages) *
+		       (buffer->older ? 2 : 1);
+	for (enum dca_ring ring = 0; qp_is_sparse_now(qp) && ring < RINGS;
+	     ring++)
+		bytes += dca__sparse_bytes(qp, ring, NULL);
+	return bytes;
 }

@@ -1,17 +1,18 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The ring engine: cursors over a buffer. Whichever lock guards the QP is held.
+ * The ring engine: cursors over a whole buffer, or over blocks. Whichever lock
+ * guards the QP is held.
  *
- * A drained ring starts again at its first slot, which is likely in the cache.
- * Only where the device places pages does the position follow from seq.
+ * A drained send ring starts again at its first slot, which is likely in the
+ * processor's cache. Only where the device places pages does the position
+ * follow from seq.
  */
 #ifndef DCA_CORE_RING_H
 #define DCA_CORE_RING_H
 
-#include "../base/poison.h"
-#include "qp.h"
+#include "sparse.h"
 
-/* A result beside 0 and -errno: nothing changed, as the pool's lock is needed. */
+/* A result beside 0 and -errno: the call must be repeated on the slow path. */
 #define NEEDS_SLOW_PATH 3
 
 /* As a length: all of the slot. */
@@ -25,6 +26,30 @@ struct claim {
 	struct dca_slot *slots;
 };
 
+static inline uint32_t claim_length(const struct layout *layout,
+				    const struct claim *claim)
+{
+	return claim->length ? claim->length :
+			       layout->rings[claim->ring].slot_size;
+}
+
+/* Gives -EINVAL, -E2BIG or 0. */
+static always_inline int check_claim(const struct ring_geometry *geometry,
+				     const struct claim *claim)
+{
+	if (claim->count > geometry->depth ||
+	    claim->length > geometry->slot_size)
+		return geometry->depth ? -E2BIG : -EINVAL;
+	return 0;
+}
+
+static always_inline bool starts_a_lap(const struct cursor *cursor,
+				       const struct ring_geometry *geometry,
+				       uint32_t count)
+{
+	return cursor->position + count > geometry->depth;
+}
+
 static always_inline struct dca_slot
 slot_at(const struct buffer *buffer, const struct ring_geometry *geometry,
 	uint32_t position, uint32_t seq)
@@ -32,116 +57,40 @@ slot_at(const struct buffer *buffer, const struct ring_geometry *geometry,
 	uint32_t offset = slot_offset(geometry, position);
 	const struct extent *extent;
 
-	if (likely(buffer->extents.count <= 1))
+	if (likely(buffer->extents.count == 1))
 		return (struct dca_slot){ buffer->addr + offset, buffer->lkey,
 					  seq };
 	extent = dca__extents_find(&buffer->extents, offset / DCA_PAGE_SIZE);
 	return (struct dca_slot){
 		extent->addr + (offset - extent->start * DCA_PAGE_SIZE),
-		extent->lkey,
-		seq,
+		extent->lkey, seq
 	};
 }
 
-/* Of a slot that is at most a lap behind the head. */
-static inline uint32_t position_of(const struct cursor *cursor, uint32_t depth,
-				   uint32_t seq)
-{
-	uint32_t behind = cursor->head - seq;
-
-	return cursor->position - behind +
-	       (behind > cursor->position ? depth : 0);
-}
-
-/* Gives the slots that completing @seq retires, or -ESTALE. */
-static always_inline int32_t slots_up_to(const struct cursor *cursor,
-					 uint32_t seq)
-{
-	uint32_t count = seq + 1 - cursor->tail;
-
-	return count > cursor->head - cursor->tail ? -ESTALE : (int32_t)count;
-}
-
-static inline bool starts_a_lap(const struct cursor *cursor,
-				const struct ring_geometry *geometry,
-				uint32_t count)
-{
-	return cursor->position + count > geometry->depth;
-}
-
-/* Gives -EINVAL, -E2BIG or 0. */
-static inline int check_claim(const struct ring_geometry *geometry,
-			      const struct claim *claim)
-{
-	if (!geometry->depth)
-		return -EINVAL;
-	if (claim->count > geometry->depth ||
-	    claim->length > geometry->slot_size)
-		return -E2BIG;
-	return 0;
-}
-
-/* Hands out slots that are known to be free and backed. */
+/* Hands out slots of the QP's whole buffer, which are known to be free. */
 void dca__ring_claim(struct dca_qp *qp, const struct claim *claim);
-int dca__ring_find(const struct dca_qp *qp, enum dca_ring ring, uint32_t seq,
-		   struct dca_slot *slot, uint32_t *length);
-/* Poisons @count claimed slots from @seq on. */
-void dca__ring_poison(struct dca_qp *qp, enum dca_ring ring, uint32_t seq,
-		      uint32_t count);
+/* For a QP on a fast path. May give NEEDS_SLOW_PATH. */
+int dca__ring_try_claim(struct dca_qp *qp, const struct claim *claim);
 
-/*
- * With the shard's lock alone. These may give
- * NEEDS_SLOW_PATH.
- */
-int dca__shard_claim(struct dca_qp *qp, const struct claim *claim);
+/* These three are for the slow path, and may drop the pool's lock. */
+int dca__claim(struct dca_qp *qp, const struct claim *claim);
+int dca__qp_hold(struct dca_qp *qp);
+int dca__qp_end_hold(struct dca_qp *qp);
 
-/* For a QP on the slow path. The claim may drop the pool's lock. */
-int dca__pool_claim(struct dca_qp *qp, const struct claim *claim);
-/* For either path. */
+/* The rest is for either path. The first two may give NEEDS_SLOW_PATH. */
+
 int dca__ring_complete(struct dca_qp *qp, enum dca_ring ring, uint32_t seq);
 int dca__ring_cancel(struct dca_qp *qp, enum dca_ring ring, uint32_t count);
-
-/* The path changes last, so that a forked child can trust it. */
-static always_inline void change_path(struct dca_qp *qp, enum path path)
-{
-	__atomic_signal_fence(__ATOMIC_RELEASE);
-	WRITE_ONCE(qp->path, (uint8_t)path);
-}
-
-static always_inline void warm_up(struct dca_qp *qp, struct cache *cache,
-				  struct buffer *top)
-{
-	cache_pop(cache);
-	top->owner = qp;
-	qp->buffer = top;
-	change_path(qp, PATH_WARM);
-}
-
-static always_inline void cool_down(struct dca_qp *qp, struct cache *cache)
-{
-	cache_push(cache, qp->buffer);
-	change_path(qp, PATH_COLD);
-}
-
-/* The usual completions, inline. Gives false, with nothing changed, if not. */
-static always_inline bool complete_sends(struct dca_qp *qp, struct cache *cache,
-					 uint32_t seq)
-{
-	uint8_t path = READ_ONCE(qp->path);
-	uint32_t next = seq + 1;
-	bool drains = likely(path == PATH_WARM) &&
-		      likely(next == qp->send.head);
-
-	if (!drains && (path <= PATH_COLD ||
-			next - qp->send.tail >= qp->send.head - qp->send.tail))
-		return false;
-	if (POISONING)
-		dca__ring_poison(qp, DCA_RING_SEND, qp->send.tail,
-				 next - qp->send.tail);
-	WRITE_ONCE(qp->send.tail, next);
-	if (drains)
-		cool_down(qp, cache);
-	return true;
-}
+int dca__ring_find(struct dca_qp *qp, enum dca_ring ring, uint32_t seq,
+		   struct dca_slot *slot, uint32_t *length);
+/* Poisons @count claimed slots of a whole buffer, from @seq on. */
+void dca__ring_poison(struct dca_qp *qp, enum dca_ring ring, uint32_t seq,
+		      uint32_t count);
+/* The slots that are claimed, without those that retired early. */
+uint32_t dca__ring_claimed(const struct dca_qp *qp, enum dca_ring ring);
+/* The bytes that the QP holds, as its destination is charged for them. */
+uint64_t dca__qp_bytes(const struct dca_qp *qp);
+/* Retires every slot of a QP on the slow path. */
+void dca__rings_clear(struct dca_qp *qp);
 
 #endif

@@ -1,18 +1,13 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "lending.h"
+#include "turns.h"
 
 void dca__set_init(struct qp_set *set, struct heap *heap)
 {
-	struct store *store = &set->store;
-
-	set->device = store->device = heap->device;
-	set->heap = store->heap = heap;
-	dca__hash_init(&store->layouts, sizeof(struct layout_key));
-	list_init(&store->buffers.all);
-	list_init(&store->caches.active);
-	dca__leases_init(&store->leases);
+	set->device = heap->device;
+	set->heap = heap;
+	dca__store_init(&set->store, heap);
 	dca__qptable_init(&set->qps);
-	dca__waiters_init(&set->waiters);
+	dca__queue_init(&set->queue);
 	set->placer = backend_places_pages(set->device->backend) ?
 			      &dca__device_placer :
 			      &dca__host_placer;
@@ -21,20 +16,14 @@ void dca__set_init(struct qp_set *set, struct heap *heap)
 
 void dca__set_free(struct qp_set *set)
 {
-	dca__leases_trim(&set->store);
 	dca__qptable_free(&set->qps);
-	dca__hash_free(&set->store.layouts);
-	dca__caches_free(&set->store.caches);
+	dca__store_free(&set->store);
 }
 
 void dca__set_lose(struct qp_set *set)
 {
-	dca__caches_close(set);
-	list_for_each(node, &set->store.buffers.all) {
-		struct buffer *buffer = container_of(node, struct buffer, node);
-
-		dca__qp_to_slow_path(buffer->owner);
-		buffer->watch = NULL;
-	}
-	dca__waiters_tell_all(set);
+	if (!set->device->forked)
+		dca__shards_close(&set->device->shards);
+	set->placer->lose(set);
+	dca__turns_give_to_all(set);
 }

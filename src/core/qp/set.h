@@ -6,7 +6,7 @@
 #include "../cache/store.h"
 #include "placer.h"
 #include "qptable.h"
-#include "wait.h"
+#include "queue.h"
 
 /* The growth that claims have asked for, where they may not register. */
 struct deferred_growth {
@@ -23,7 +23,11 @@ struct qp_set {
 	struct heap *heap;
 	const struct placer *placer;
 	struct qptable qps;
-	struct waiters waiters;
+	struct queue queue;
+	/* Sparse QPs that attached on the slow path, less those that drained there. */
+	uint32_t sparse_attached;
+	uint32_t moving_qps; /* which have two buffers each */
+	uint32_t reclaims; /* for blocks, since the pool last grew */
 	struct deferred_growth deferred;
 	struct device_placer device_placer;
 };

@@ -1,219 +1,265 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "sparse.h"
-#include "../base/poison.h"
-#include "host_placer.h"
+#include "ring.h"
 
-#define SLOT_ALIGNMENT 64U
-#define MIN_QUEUE_SIZE 4U
+/* A search through fewer slots than this is not worth remembering. */
+#define SHORT_RING 8U
 
-static uint32_t padded(uint32_t length)
+static void count_attached(struct dca_qp *qp, int change)
 {
-	return (uint32_t)round_up(length, SLOT_ALIGNMENT);
+	uint32_t *count = qp_is_on_fast_path(qp) ?
+				  &qp->cache->slots->attached_qps :
+				  &qp_set(qp)->sparse_attached;
+
+	WRITE_ONCE(*count, *count + (uint32_t)change);
 }
 
-static uint32_t room_after(uint32_t offset)
+void dca__sparse_link(const struct cache *cache, struct cursor *cursor,
+		      struct block *block)
 {
-	return -offset % DCA_PAGE_SIZE;
+	const struct table *table = slot_table(cache);
+
+	block->stamp = block_at(table, cursor->newest)->stamp +
+		       rounded_size(block->length) / GRAIN;
+	cursor->newest = block_link(table, cursor->newest, block);
 }
 
-static uint32_t open_room(const struct sparse *sparse)
+static void append(struct dca_qp *qp, struct cursor *cursor,
+		   struct block *block, uint32_t length, struct dca_slot *slot)
 {
-	return sparse->open_mem ? room_after(sparse->open_offset) : 0;
+	block->length = length;
+	block_set_tag(block, qp_id(qp), block_class(block));
+	if (cursor_claimed(cursor))
+		dca__sparse_link(qp->cache, cursor, block);
+	else
+		cursor->newest = block->next;
+	if (qp->cache->unordered)
+		block->stamp = cursor->head;
+	*slot = slot_of_block(block, cursor->head);
+	unpoison(slot->addr, length);
+	WRITE_ONCE(cursor->head, cursor->head + 1);
 }
 
-static struct sparse_slot *queue_slot(const struct slot_queue *queue,
-				      uint32_t seq)
+int dca__sparse_try_claim(struct dca_qp *qp, const struct claim *claim)
 {
-	return &queue->slots[seq & (queue->size - 1)];
-}
+	struct cache *cache = qp->cache;
+	uint32_t length = claim_length(cache->layout, claim);
+	struct bin *bin = &cache->slots->of[class_of(length)];
+	struct cursor *cursor = qp_cursor(qp, claim->ring);
 
-static int resize_queue(struct qp_set *set, struct slot_queue *queue,
-			const struct cursor *cursor, uint32_t least)
-{
-	struct slot_queue resized = {
-		.size = max_u32(MIN_QUEUE_SIZE, 1U << log2_round_up(least)),
-	};
+	if (bin_count(bin) < claim->count ||
+	    !try_charge(qp, cache, qp->path,
+			(uint64_t)claim->count * bin->size))
+		return NEEDS_SLOW_PATH;
+	if (!qp_claimed(qp))
+		count_attached(qp, 1);
+	for (uint32_t i = 0; i < claim->count; i++) {
+		struct block *block = bin_peek(bin);
 
-	resized.slots = dca__record_get(&set->heap->records,
-					resized.size * sizeof(*resized.slots));
-	if (!resized.slots)
-		return -ENOMEM;
-	for (uint32_t seq = cursor->tail; seq != cursor->head; seq++)
-		*queue_slot(&resized, seq) = *queue_slot(queue, seq);
-	slot_queue_free(set->heap, queue);
-	*queue = resized;
+		bin_pop(bin);
+		append(qp, cursor, block, length, &claim->slots[i]);
+	}
 	return 0;
 }
 
-static struct demand demand_of_slots(uint32_t count, uint32_t length)
+void dca__sparse_claim(struct dca_qp *qp, const struct claim *claim,
+		       uint32_t last_block)
 {
-	uint32_t per_page = DCA_PAGE_SIZE / padded(length);
+	const struct table *table = slot_table(qp->cache);
+	const struct block *last = block_at(table, last_block);
 
-	return per_page ? demand_of_runs(1, div_round_up(count, per_page)) :
-			  demand_of_runs(pages_for(length), count);
-}
+	if (!qp_claimed(qp))
+		count_attached(qp, 1);
+	for (uint32_t i = 0; i < claim->count; i++) {
+		struct block *block = block_at(table, last->next);
 
-uint64_t dca__sparse_pages(uint32_t count, uint32_t length)
-{
-	return demand_of_slots(count, length).pages;
-}
-
-/* The slots of one claim that are still to be given a place. */
-struct batch {
-	struct sparse *sparse;
-	struct slot_queue *queue;
-	uint32_t seq;
-	uint32_t left;
-	uint32_t length;
-};
-
-/* Only the last page of a slot is ever shared, so only that one is counted. */
-static uint32_t last_page(const struct sparse_slot *slot)
-{
-	return (slot->offset + slot->length - 1) / DCA_PAGE_SIZE;
-}
-
-/* Lays slots end to end from @offset, and keeps the roomiest remainder open. */
-static void fill(struct batch *batch, struct mem *mem, uint32_t offset,
-		 uint32_t room)
-{
-	struct sparse *sparse = batch->sparse;
-	uint32_t size = padded(batch->length);
-
-	for (; batch->left && size <= room; batch->left--) {
-		struct sparse_slot *slot =
-			queue_slot(batch->queue, batch->seq++);
-
-		*slot = (struct sparse_slot){ mem, offset, batch->length };
-		mem->page_refs[last_page(slot)]++;
-		unpoison((char *)mem->region.desc.addr + offset, batch->length);
-		offset += size;
-		room -= size;
-	}
-	if (room > open_room(sparse)) {
-		sparse->open_mem = mem;
-		sparse->open_offset = offset;
+		block_unlink(table, block);
+		append(qp, qp_cursor(qp, claim->ring), block, block->length,
+		       &claim->slots[i]);
 	}
 }
 
-static void fill_all(struct batch *batch, const struct extents *extents)
+static struct block *walk(const struct table *table, struct block *block,
+			  int32_t steps)
 {
-	struct sparse *sparse = batch->sparse;
-	struct mem *open_mem = sparse->open_mem;
-	uint32_t block = (uint32_t)pages_for(batch->length);
-
-	if (open_mem) {
-		sparse->open_mem = NULL;
-		fill(batch, open_mem, sparse->open_offset,
-		     room_after(sparse->open_offset));
-	}
-	for (uint32_t i = 0; i < extents->count; i++) {
-		const struct extent *extent = &extents->items[i];
-		uint32_t first = mem_page_of(extent->mem, extent->addr);
-
-		for (uint32_t page = 0; page < extent->pages; page += block)
-			fill(batch, extent->mem, (first + page) * DCA_PAGE_SIZE,
-			     block * DCA_PAGE_SIZE);
-	}
+	for (; steps > 0; steps--)
+		block = block_at(table, block->next);
+	for (; steps < 0; steps++)
+		block = block_at(table, block->prev);
+	return block;
 }
 
-static int back(struct dca_qp *qp, struct buffer *buffer, enum dca_ring ring,
-		uint32_t count, uint32_t length)
+static uint32_t distance(uint32_t from, uint32_t to)
 {
-	struct qp_set *set = qp_set(qp);
+	return min_u32(from - to, to - from);
+}
+
+static struct block *find_unordered(const struct table *table,
+				    const struct cursor *cursor, uint32_t seq)
+{
+	struct block *newest = block_at(table, cursor->newest);
+	int32_t step = seq - cursor->tail < cursor->head - seq ? 1 : -1;
+	struct block *start = step > 0 ? walk(table, newest, 1) : newest,
+		     *block = start;
+
+	while ((int32_t)(seq - block->stamp) * step > 0) {
+		block = walk(table, block, step);
+		if (block == start)
+			break;
+	}
+	return block->stamp == seq ? block : NULL;
+}
+
+/* Walks from the nearest of the oldest, the newest, and the last one found. */
+struct block *dca__sparse_find(struct dca_qp *qp, enum dca_ring ring,
+			       uint32_t seq)
+{
+	const struct table *table = slot_table(qp->cache);
 	const struct cursor *cursor = qp_cursor(qp, ring);
-	struct sparse *sparse = &buffer->sparse;
-	struct slot_queue *queue = &sparse->queues[ring];
-	uint32_t claimed = cursor_claimed(cursor) + count;
-	uint32_t shared = min_u32(count, open_room(sparse) / padded(length));
-	struct demand demand = demand_of_slots(count - shared, length);
-	struct extents extents = { 0 };
-	int ret = 0;
+	struct finger *finger = &qp->cache->finger;
+	struct block *block = block_at(table, cursor->newest);
+	uint32_t from = cursor->head - 1;
 
-	/* The pages come last, as they are the one step that may grow. */
-	if (claimed > queue->size)
-		ret = resize_queue(set, queue, cursor, claimed);
-	if (!ret && demand.pages)
-		ret = dca__host_take(qp, &demand, &extents);
+	if (qp->cache->unordered)
+		return find_unordered(table, cursor, seq);
+	/* In the circle, the newest is also the one before the oldest. */
+	if (seq - cursor->tail < from - seq)
+		from = cursor->tail - 1;
+	if (!qp_is_on_fast_path(qp) || cursor_claimed(cursor) < SHORT_RING)
+		return walk(table, block, (int32_t)(seq - from));
+
+	if (finger->qp == qp && finger->ring == ring &&
+	    distance(finger->seq, seq) < distance(from, seq)) {
+		block = finger->block;
+		from = finger->seq;
+	}
+	*finger = (struct finger){ qp,
+				   walk(table, block, (int32_t)(seq - from)),
+				   ring, seq };
+	return finger->block;
+}
+
+/* Takes a block out of its ring and frees it. The caller moves head or tail. */
+static int remove_block(struct dca_qp *qp, struct cursor *cursor,
+			struct block *block)
+{
+	struct cache *cache = qp->cache;
+	const struct table *table = slot_table(cache);
+	struct bin *bin = &cache->slots->of[block_class(block)];
+	bool fast = qp_is_on_fast_path(qp),
+	     emptying = mem_is_emptying(block->mem);
+
+	if (fast && (emptying || !bin_has_room(bin) ||
+		     !try_refund(qp, qp->path, bin->size)))
+		return NEEDS_SLOW_PATH;
+	/* The inline completion of a last slot does not look at the finger. */
+	if (fast && cache->finger.qp == qp &&
+	    (cache->finger.block == block ||
+	     cursor_claimed(cursor) < SHORT_RING))
+		cache->finger.qp = NULL;
+	if (block == block_at(table, cursor->newest))
+		cursor->newest = block->prev;
+	block_unlink(table, block);
+	poison(block_addr(block), block->length);
+
+	if (fast) {
+		bin_push(bin, block);
+		return 0;
+	}
+	dca__dest_refund(qp_set(qp), qp_annex(qp)->dest,
+			 rounded_size(block->length));
+	if (emptying)
+		dca__block_free(&cache->store->slabs, BLOCK_SLOT,
+				layout_account(cache->layout), block);
+	else
+		dca__bin_give(cache->store, bin, block);
+	return 0;
+}
+
+static struct block *oldest_block(const struct dca_qp *qp,
+				  const struct cursor *cursor)
+{
+	const struct table *table = slot_table(qp->cache);
+
+	return walk(table, block_at(table, cursor->newest), 1);
+}
+
+int dca__sparse_retire(struct dca_qp *qp, enum dca_ring ring,
+		       struct block *block)
+{
+	struct cursor *cursor = qp_cursor(qp, ring);
+	bool last = block_is_alone(slot_table(qp->cache), block);
+	int ret = remove_block(qp, cursor, block);
+
 	if (ret)
 		return ret;
-
-	fill_all(&(struct batch){ sparse, queue, cursor->head, count, length },
-		 &extents);
-	buffer->pages += (uint32_t)demand.pages;
-	dca__extents_free(set->heap, &extents);
+	if (last)
+		WRITE_ONCE(cursor->tail, cursor->head);
+	else
+		WRITE_ONCE(cursor->tail,
+			   qp->cache->unordered ?
+				   oldest_block(qp, cursor)->stamp :
+				   cursor->tail + 1);
+	if (last && !qp_claimed(qp))
+		count_attached(qp, -1);
 	return 0;
 }
 
-int dca__sparse_back(struct dca_qp *qp, enum dca_ring ring, uint32_t count,
-		     uint32_t length)
+int dca__sparse_complete(struct dca_qp *qp, enum dca_ring ring, uint32_t count)
 {
-	struct buffer *buffer = qp->buffer;
-	int ret;
-
-	if (buffer)
-		return back(qp, buffer, ring, count, length);
-
-	buffer = dca__buffer_new(qp_layout(qp));
-	if (!buffer)
-		return -ENOMEM;
-	buffer->is_sparse = true;
-	ret = back(qp, buffer, ring, count, length);
-	if (ret) {
-		dca__buffer_free(buffer);
-		return ret;
-	}
-	dca__buffer_bind(buffer, qp);
-	qp->buffer = buffer;
-	return 0;
-}
-
-static void free_slot(struct dca_qp *qp, const struct sparse_slot *slot)
-{
-	struct sparse *sparse = &qp->buffer->sparse;
-	struct mem *mem = slot->mem;
-	uint32_t first = slot->offset / DCA_PAGE_SIZE, last = last_page(slot);
-	uint32_t pages = last - first;
-
-	poison((char *)mem->region.desc.addr + slot->offset, slot->length);
-	CHECK(mem->page_refs[last]);
-	if (!--mem->page_refs[last]) {
-		pages++;
-		if (sparse->open_mem == mem &&
-		    sparse->open_offset / DCA_PAGE_SIZE == last)
-			sparse->open_mem = NULL;
-	}
-	if (pages)
-		dca__heap_give(qp_account(qp), mem,
-			       (char *)mem->region.desc.addr + bytes_in(first),
-			       pages);
-	qp->buffer->pages -= pages;
-}
-
-void dca__sparse_retire(struct dca_qp *qp, enum dca_ring ring, uint32_t seq,
-			uint32_t count)
-{
-	struct slot_queue *queue = &qp->buffer->sparse.queues[ring];
 	const struct cursor *cursor = qp_cursor(qp, ring);
-	uint32_t claimed = cursor_claimed(cursor);
+	uint32_t end = cursor->tail + count;
+	int ret = 0;
 
-	for (uint32_t i = 0; i < count; i++)
-		free_slot(qp, queue_slot(queue, seq + i));
-	/* If this fails, the queue only stays larger than it need be. */
-	if (claimed && queue->size > 8 * claimed)
-		resize_queue(qp_set(qp), queue, cursor, 2 * claimed);
+	while (!ret && cursor->tail != end)
+		ret = dca__sparse_retire(qp, ring, oldest_block(qp, cursor));
+	return ret;
 }
 
-uint32_t dca__sparse_slot(const struct sparse *sparse, enum dca_ring ring,
-			  uint32_t seq, struct dca_slot *slot)
+int dca__sparse_cancel(struct dca_qp *qp, enum dca_ring ring, uint32_t count)
 {
-	const struct sparse_slot *found =
-		queue_slot(&sparse->queues[ring], seq);
+	struct cursor *cursor = qp_cursor(qp, ring);
 
-	*slot = (struct dca_slot){
-		.addr = (char *)found->mem->region.desc.addr + found->offset,
-		.lkey = found->mem->region.desc.lkey,
-		.seq = seq,
-	};
-	return found->length;
+	/* Half of a cancellation could not be taken up again. */
+	if (count > 1 && qp_is_on_fast_path(qp))
+		return NEEDS_SLOW_PATH;
+	while (count--) {
+		int ret = remove_block(qp, cursor,
+				       block_at(slot_table(qp->cache),
+						cursor->newest));
+
+		if (ret)
+			return ret;
+		WRITE_ONCE(cursor->head, cursor->head - 1);
+	}
+	if (!qp_claimed(qp))
+		count_attached(qp, -1);
+	return 0;
+}
+
+uint64_t dca__sparse_bytes(const struct dca_qp *qp, enum dca_ring ring,
+			   uint32_t *count)
+{
+	const struct table *table = slot_table(qp->cache);
+	const struct cursor *cursor = qp_cursor(qp, ring);
+	uint32_t blocks = cursor_claimed(cursor);
+	uint64_t bytes = 0;
+
+	if (blocks) {
+		struct block *newest = block_at(table, cursor->newest),
+			     *block = walk(table, newest, 1);
+
+		bytes = rounded_size(block->length);
+		if (!qp->cache->unordered) {
+			bytes += (uint64_t)(newest->stamp - block->stamp) *
+				 GRAIN;
+		} else {
+			for (blocks = 1; block != newest; blocks++) {
+				block = walk(table, block, 1);
+				bytes += rounded_size(block->length);
+			}
+		}
+	}
+	if (count)
+		*count = blocks;
+	return bytes;
 }

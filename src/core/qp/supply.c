@@ -1,42 +1,92 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "supply.h"
+#include "../cache/packing.h"
 #include "growth.h"
-#include "lending.h"
 
-/* Without growth, free pages may be all that stands behind a waiter's turn. */
-static bool robs_a_turn(const struct qp_set *set, uint64_t pages)
+/* After so many reclaims with no growth, the bins are just passing pages round. */
+#define RECLAIMS_BEFORE_GROWTH 16U
+/* For each shard, what bins may then keep rather than give up. */
+#define BIN_ALLOWANCE (6U << 20)
+
+static int place_blocks(struct request *request, struct shortage *shortage)
 {
-	const struct heap *heap = set->heap;
+	struct block *block = request->bin && request->order.count == 1 ?
+				      dca__bin_take(request->bin) :
+				      NULL;
+	int ret;
 
-	return set->waiters.turns && !dca__heap_grows_freely(heap) &&
-	       heap->charges.pages + pages > heap->mems.live_pages;
+	if (block) {
+		block->length = request->order.length;
+		request->last_block = block->next;
+		return 0;
+	}
+	ret = dca__blocks_take(&request->set->store.slabs, &request->order,
+			       &request->last_block, shortage);
+	/* The records of cached blocks count against the limit too. */
+	if (ret == -E2BIG &&
+	    dca__store_reclaim(&request->set->store, UINT32_MAX))
+		ret = dca__blocks_take(&request->set->store.slabs,
+				       &request->order, &request->last_block,
+				       shortage);
+	return ret == -E2BIG ? -ENOMEM : ret;
 }
 
-static enum refusal admit(const struct request *request)
+static void request_blocks(struct request *request, struct qp_set *set,
+			   struct block_order order)
 {
-	struct qp_set *set = request->set;
-	const struct dca_qp *qp = request->qp;
-	struct account account = qp_or_lease_account(qp);
-	uint64_t pages = request->pages;
+	*request = (struct request){
+		.place = place_blocks,
+		.set = set,
+		.order = order,
+		.account = order.account,
+		.pages = dca__order_pages(&order),
+		.bytes = (uint64_t)rounded_size(order.length) * order.count,
+	};
+}
 
-	if (qp && qp_has_turn(qp))
-		pages = sub_or_zero(pages, qp_body(qp)->wanted_pages);
-	else if (pages && dca__waiters_come_first(set, qp))
-		return REFUSED_BY_WAITER;
-	if (!pages)
-		return REFUSED_BY_NOTHING;
+void dca__request_of_qp(struct request *request, struct dca_qp *qp,
+			uint32_t count, uint32_t length)
+{
+	struct cache *cache = qp->cache;
+	struct qp_set *set = set_of(cache->store);
+	enum account account = layout_account(cache->layout);
 
-	if (!dca__account_fits_dest(set->heap, account, pages))
-		return REFUSED_BY_DEST;
-	while (!dca__account_fits_pool(set->heap, account, pages)) {
-		if (!dca__reclaim(set, pages))
-			return REFUSED_BY_CAP;
+	if (count) {
+		request_blocks(request, set,
+			       (struct block_order){ BLOCK_SLOT, account,
+						     length, count });
+		request->bin = &cache->slots->of[class_of(length)];
+	} else {
+		*request = (struct request){
+			.place = set->placer->reserve,
+			.set = set,
+			.bin = &cache->buffers,
+			.account = account,
+			.pages = cache->layout->pages,
+			.bytes = bytes_in(cache->layout->pages),
+		};
 	}
-	while (robs_a_turn(set, pages)) {
-		if (!dca__reclaim(set, pages))
-			return REFUSED_BY_WAITER;
-	}
-	return REFUSED_BY_NOTHING;
+	request->qp = qp;
+	request->dest = qp_annex(qp)->dest;
+	request->dest_cap = cache->dest_cap;
+}
+
+void dca__request_of_lease(struct request *request, struct qp_set *set,
+			   enum account account, uint32_t length)
+{
+	request_blocks(request, set,
+		       (struct block_order){ BLOCK_LEASE, account, length, 1 });
+}
+
+void dca__request_of_waiter(struct request *request, struct qp_set *set,
+			    struct waiter *waiter)
+{
+	if (waiter->is_lease)
+		dca__request_of_lease(request, set, waiter->account,
+				      waiter->length);
+	else
+		dca__request_of_qp(request, qp_of_waiter(waiter), waiter->count,
+				   waiter->length);
 }
 
 static int count_refusal(struct request *request, enum refusal refusal)
@@ -66,6 +116,8 @@ static int grow(struct request *request, const struct shortage *shortage)
 	uint64_t pages = dca__growth_for(set, shortage);
 	int ret;
 
+	if (shortage->over_cap)
+		return count_refusal(request, REFUSED_BY_CAP);
 	if (heap->resizer.busy && !deferred) {
 		dca__job_await(set->device, &heap->resizer.busy);
 		return LOOK_AGAIN;
@@ -74,13 +126,15 @@ static int grow(struct request *request, const struct shortage *shortage)
 		return count_refusal(request, heap_is_at_mem_limit(heap) ?
 						      REFUSED_BY_MEM_LIMIT :
 						      REFUSED_BY_CAP);
+	ret = resizer_lasting_error(&heap->resizer, pages);
 	if (deferred) {
 		dca__defer_growth(set, pages, shortage->run);
-		return count_refusal(request, REFUSED_BY_DEFERRAL);
+		return ret ? ret : count_refusal(request, REFUSED_BY_DEFERRAL);
 	}
-	if (dca__heap_backs_off(heap, pages)) {
+	if (!(request->qp && set->queue.grower == qp_waiter(request->qp)) &&
+	    dca__heap_backs_off(heap, pages)) {
 		set->device->stats.refused_backoff++;
-		return -ENOMEM;
+		return ret ? ret : -ENOMEM;
 	}
 
 	ret = dca__resize_begin(heap);
@@ -88,25 +142,78 @@ static int grow(struct request *request, const struct shortage *shortage)
 		ret = dca__grow(set, pages);
 	dca__resize_end(heap);
 	request->growths += !ret;
-	return !ret || (ret == -ENOMEM && shortage->has_fallback) ? LOOK_AGAIN :
-								    ret;
+	set->reclaims = 0;
+	if (!ret || (ret == -ENOMEM && shortage->has_fallback))
+		return LOOK_AGAIN;
+	/* Told -ENOMEM, the caller would wait for ever. */
+	return ret == -ENOMEM && heap->resizer.lasting_error ?
+		       heap->resizer.lasting_error :
+		       ret;
+}
+
+/*
+ * Traffic of mixed sizes needs some spare blocks of each. A pool that always
+ * reclaimed them before growing would stay too small for that, and slow.
+ */
+static bool prefers_growth(struct request *request,
+			   const struct shortage *shortage)
+{
+	struct qp_set *set = request->set;
+	const struct heap *heap = set->heap;
+	uint64_t cached;
+
+	if (!request->order.count || shortage->over_cap ||
+	    set->store.bins.stay_closed ||
+	    ++set->reclaims % RECLAIMS_BEFORE_GROWTH ||
+	    !dca__heap_grows_freely(heap) ||
+	    shortage->beside_empty_mems.least > dca__heap_room(heap) ||
+	    heap->mems.emptying_count)
+		return false;
+	cached = dca__store_census(&set->store).bytes;
+	return cached <= (uint64_t)BIN_ALLOWANCE * set->device->shards.count &&
+	       cached <= 2 * (bytes_in(heap->mems.taken_pages) - cached) &&
+	       bytes_in(heap->mems.taken_pages) >= BIN_ALLOWANCE / 8;
+}
+
+int dca__supply_at_hand(struct request *request, struct shortage *shortage)
+{
+	struct store *store = &request->set->store;
+	uint64_t batch = request->pages;
+	int ret = request->place(request, shortage);
+
+	if (ret == NO_PLACE && prefers_growth(request, shortage)) {
+		shortage->has_fallback = true;
+		return ret;
+	}
+	for (; ret == NO_PLACE; batch = min_u64(2 * batch, UINT32_MAX)) {
+		if (!dca__store_reclaim(store, batch) &&
+		    !dca__unpack(store, shortage->pages_each))
+			break;
+		ret = request->place(request, shortage);
+	}
+	return ret;
 }
 
 int dca__supply(struct request *request)
 {
-	enum refusal refusal = admit(request);
-	uint64_t batch = request->pages;
+	struct qp_set *set = request->set;
+	const struct waiter *waiter = request->qp ? qp_waiter(request->qp) :
+						    NULL;
 	struct shortage shortage;
 	int ret;
 
-	if (refusal != REFUSED_BY_NOTHING)
-		return count_refusal(request, refusal);
-	while ((ret = request->place(request, &shortage)) == NO_PLACE) {
-		if (!dca__reclaim(request->set, batch))
-			return grow(request, &shortage);
-		batch = min_u64(2 * batch, UINT32_MAX);
+	if (!(waiter && waiter_has_turn(waiter)) &&
+	    dca__waiters_come_first(&set->queue, waiter, request->account,
+				    request->dest))
+		return count_refusal(request, REFUSED_BY_WAITER);
+	if (!dca__dest_add(request->dest, request->bytes, request->dest_cap))
+		return count_refusal(request, REFUSED_BY_DEST);
+
+	ret = dca__supply_at_hand(request, &shortage);
+	if (!ret) {
+		dca__watch_headroom(set);
+		return 0;
 	}
-	if (!ret)
-		dca__watch_headroom(request->set);
-	return ret;
+	dca__dest_refund(set, request->dest, request->bytes);
+	return ret == NO_PLACE ? grow(request, &shortage) : ret;
 }

@@ -21,19 +21,40 @@ enum refusal {
 	REFUSED_BY_WAITER,
 };
 
+/* A wish for a whole buffer, or for blocks. */
 struct request {
-	/* Takes and charges the pages. Gives 0, NO_PLACE or -errno. */
+	/* Takes the memory and charges the account. Gives 0, NO_PLACE or -errno. */
 	int (*place)(struct request *request, struct shortage *shortage);
 	struct qp_set *set;
 	struct dca_qp *qp; /* NULL for a lease */
-	uint64_t pages;
+	struct block_order order; /* of no blocks, for a buffer */
+	struct bin *bin; /* to look in first; or NULL */
+	enum account account;
+	uint64_t pages; /* that it would need in an empty pool */
+	struct dest *dest;
+	uint64_t bytes, dest_cap;
 
 	/* What came of it. */
+	struct buffer *buffer;
+	uint32_t last_block;
 	enum refusal refusal;
 	uint32_t growths;
 };
 
-/* Admits, places, reclaims and grows. Gives 0, LOOK_AGAIN or -errno. */
+/* For @count slots of @length; or with no @count, for the whole buffer. */
+void dca__request_of_qp(struct request *request, struct dca_qp *qp,
+			uint32_t count, uint32_t length);
+void dca__request_of_lease(struct request *request, struct qp_set *set,
+			   enum account account, uint32_t length);
+void dca__request_of_waiter(struct request *request, struct qp_set *set,
+			    struct waiter *waiter);
+
+/*
+ * Admits, places, reclaims and grows, and charges the destination. Gives 0,
+ * LOOK_AGAIN or -errno.
+ */
 int dca__supply(struct request *request);
+/* Only places and reclaims, so the lock stays held. Gives 0, NO_PLACE or -errno. */
+int dca__supply_at_hand(struct request *request, struct shortage *shortage);
 
 #endif

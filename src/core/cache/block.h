@@ -1,0 +1,104 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Blocks: the memory of one sparse slot or one lease. Their records lie apart
+ * from that memory, which the CPU may be unable to touch.
+ */
+#ifndef DCA_CORE_BLOCK_H
+#define DCA_CORE_BLOCK_H
+
+#include "../heap/first_fit.h"
+#include "size_class.h"
+
+/* Blocks of different kinds or accounts never share a page. */
+enum block_kind {
+	BLOCK_SLOT,
+	BLOCK_LEASE,
+	BLOCK_KINDS
+};
+
+/*
+ * Whatever guards its holder guards it: a QP, a bin, or for a lease the shard
+ * that @tag names. @mem and @offset are constant.
+ */
+struct block {
+	struct mem *mem;
+	uint32_t offset;
+	uint32_t length; /* as last asked for */
+	/*
+	 * A circle of indexes: the slots of one ring, or the leases that share
+	 * a buffer. A block that is alone names itself in both.
+	 */
+	uint32_t next, prev;
+	uint32_t stamp; /* see sparse.h and lease.h */
+	uint32_t
+		tag; /* its holder, above its class. Read with no lock, as a hint */
+};
+
+/* So many blocks of one length. */
+struct block_order {
+	enum block_kind kind;
+	enum account account;
+	uint32_t length;
+	uint32_t count;
+};
+
+static always_inline uint32_t block_class(const struct block *block)
+{
+	return READ_ONCE(block->tag) & 0xff;
+}
+
+static always_inline uint32_t block_holder(const struct block *block)
+{
+	return READ_ONCE(block->tag) >> 8;
+}
+
+static always_inline void block_set_tag(struct block *block, uint32_t holder,
+					uint32_t class)
+{
+	WRITE_ONCE(block->tag, holder << 8 | class);
+}
+
+static always_inline char *block_addr(const struct block *block)
+{
+	return mem_addr(block->mem, block->offset);
+}
+
+static always_inline struct block *block_at(const struct table *table,
+					    uint32_t index)
+{
+	return table_record(table, struct block, index);
+}
+
+static always_inline bool block_is_alone(const struct table *table,
+					 const struct block *block)
+{
+	return block_at(table, block->next) == block;
+}
+
+/* Puts a block that is alone after the one at @index. Gives its own index. */
+static always_inline uint32_t block_link(const struct table *table,
+					 uint32_t index, struct block *block)
+{
+	struct block *before = block_at(table, index);
+	uint32_t own = block->next;
+
+	block->next = before->next;
+	block->prev = index;
+	block_at(table, before->next)->prev = own;
+	before->next = own;
+	return own;
+}
+
+/* Leaves a block alone. It may be so already. */
+static always_inline void block_unlink(const struct table *table,
+				       struct block *block)
+{
+	struct block *before = block_at(table, block->prev);
+	uint32_t own = before->next;
+
+	block_at(table, block->next)->prev = block->prev;
+	before->next = block->next;
+	block->next = block->prev = own;
+}
+
+#endif

@@ -1,0 +1,115 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "packing.h"
+
+/* A mem is oversized if it is this many times what it needs to be, this often. */
+#define OVERSIZE_FACTOR 4U
+#define OVERSIZED_LOOKS 3U
+
+static enum use main_use(const struct mem *mem)
+{
+	enum use most = USE_RINGS;
+
+	for (enum use use = 0; use < USES; use++) {
+		if (mem->pages_by_use[use] > mem->pages_by_use[most])
+			most = use;
+	}
+	return most;
+}
+
+static uint64_t used_bytes(const struct mem *mem)
+{
+	return bytes_in(mem->map.pages - mem->map.free_pages) -
+	       mem->unused_bytes;
+}
+
+uint64_t dca__pages_needed_without(const struct mem *mem, uint64_t keep_pages)
+{
+	const struct heap *heap = mem->heap;
+
+	return max_u64(sub_or_zero(heap->device->config.floor_pages,
+				   heap->mems.live_pages - mem->map.pages),
+		       sub_or_zero(keep_pages,
+				   sub_or_zero(heap_spare_pages(heap),
+					       mem->map.free_pages)));
+}
+
+static void watch_size(struct packing *packing, struct mem *mem,
+		       uint64_t keep_pages)
+{
+	uint64_t needed =
+		round_up(2 * (uint64_t)mem->peak_pages +
+				 dca__pages_needed_without(mem, keep_pages),
+			 mem->heap->device->config.unit_pages);
+
+	mem->peak_pages = mem->map.pages - mem->map.free_pages;
+	if (mem_is_empty(mem) || OVERSIZE_FACTOR * needed > mem->map.pages) {
+		mem->oversized_looks = 0;
+	} else if (++mem->oversized_looks >= OVERSIZED_LOOKS) {
+		packing->oversized_key = mem->region.desc.key;
+		packing->replacement_pages = needed;
+	}
+}
+
+/* Sets aside room for what is in @mem, and a quarter more, if there is that. */
+static bool find_room_for(struct packing *packing, const struct mem *mem,
+			  uint64_t keep_pages)
+{
+	uint64_t *room = &packing->room[main_use(mem)];
+	uint64_t needed = used_bytes(mem) + used_bytes(mem) / 4;
+
+	if (needed + bytes_in(keep_pages) > *room + packing->room_for_any)
+		return false;
+	packing->room_for_any -= sub_or_zero(needed, *room);
+	*room = sub_or_zero(*room, needed);
+	return true;
+}
+
+static void judge(struct store *store, struct packing *packing, struct mem *mem,
+		  uint64_t keep_pages)
+{
+	uint64_t size = bytes_in(mem->map.pages), used = used_bytes(mem);
+
+	if (mem->replaced || (!used && mem_is_emptying(mem)))
+		return;
+	if (used && !mem->general && 2 * used <= size &&
+	    find_room_for(packing, mem, keep_pages)) {
+		dca__mem_set_emptying(mem, true);
+		return;
+	}
+	dca__slabs_reopen(&store->slabs, mem);
+	watch_size(packing, mem, keep_pages);
+	if (mem->general || !used)
+		packing->room_for_any += size - used;
+	else
+		packing->room[main_use(mem)] += size - used;
+}
+
+bool dca__pack_some(struct store *store, struct packing *packing,
+		    uint64_t keep_pages)
+{
+	const struct memtable *live = &store->heap->mems.live;
+
+	for (uint32_t left = SLICE; packing->slot < live->end;
+	     packing->slot++) {
+		if (!left--)
+			return false;
+		if (live->slots[packing->slot])
+			judge(store, packing, live->slots[packing->slot],
+			      keep_pages);
+	}
+	WRITE_ONCE(store->packing_round, store->packing_round + 1);
+	return true;
+}
+
+bool dca__unpack(struct store *store, uint64_t run)
+{
+	const struct memtable *live = &store->heap->mems.live;
+	/* With no such run, its slabs may still have a free place. */
+	struct mem *mem = dca__memtable_oldest(
+		live, RANK_EMPTYING,
+		memtable_has(live, RANK_EMPTYING, run + 1) ? run + 1 : 1);
+
+	if (mem)
+		dca__slabs_reopen(&store->slabs, mem);
+	return mem;
+}

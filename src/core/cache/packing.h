@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Packing: choosing the mems that should empty, so that they can be released.
+ *
+ * Nothing that is in use ever moves. But an emptying mem serves nothing new, so
+ * each buffer or block that comes back from it is replaced by one elsewhere.
+ */
+#ifndef DCA_CORE_PACKING_H
+#define DCA_CORE_PACKING_H
+
+#include "store.h"
+
+/* One pass over the mems, oldest first. All zeros is its start. */
+struct packing {
+	uint32_t slot; /* the next in the memtable */
+	/* Bytes that the mems kept so far could still take. */
+	uint64_t room_for_any;
+	uint64_t room[USES];
+	/* A mem that has long been far too large, and what would do instead. */
+	uint64_t oversized_key;
+	uint64_t replacement_pages;
+};
+
+/*
+ * Goes on with a pass for one slice, and says whether it has ended. @keep_pages
+ * are to stay free.
+ */
+bool dca__pack_some(struct store *store, struct packing *packing,
+		    uint64_t keep_pages);
+/* Lets an emptying mem serve again, if there is one. Better with such a @run. */
+bool dca__unpack(struct store *store, uint64_t run);
+/* The pages that must take the place of @mem, for the floor and @keep_pages. */
+uint64_t dca__pages_needed_without(const struct mem *mem, uint64_t keep_pages);
+
+#endif

@@ -1,0 +1,123 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "store.h"
+
+void dca__store_init(struct store *store, struct heap *heap)
+{
+	store->device = heap->device;
+	store->heap = heap;
+	store->packing_round = 1;
+	dca__slabs_init(&store->slabs, heap);
+	dca__caches_init(&store->caches);
+	dca__hash_init(&store->layouts, sizeof(struct layout_key));
+	dca__table_init(&store->buffers, &dca__buffer_table);
+	list_init(&store->bins.listed);
+}
+
+void dca__store_free(struct store *store)
+{
+	dca__caches_free(store);
+	dca__slabs_free(&store->slabs);
+	dca__hash_free(&store->layouts);
+	dca__table_free(&store->buffers);
+}
+
+int dca__store_prepare(struct store *store)
+{
+	struct slabs *slabs = &store->slabs;
+
+	if (dca__table_prepare(&store->buffers) ||
+	    dca__table_prepare(&slabs->records) ||
+	    dca__table_prepare(&slabs->blocks[BLOCK_SLOT]) ||
+	    dca__table_prepare(&slabs->blocks[BLOCK_LEASE]))
+		return -ENOMEM;
+	return 0;
+}
+
+struct census dca__store_census(const struct store *store)
+{
+	struct census census = { 0 };
+
+	list_for_each(node, &store->bins.listed) {
+		const struct bin *bin = container_of(node, struct bin, node);
+		uint64_t count = bin_count(bin);
+
+		if (bin->content == BIN_OF_BUFFERS)
+			census.buffers += count;
+		else
+			census.blocks[bin_block_kind(bin)] += count;
+		census.bytes += count * bin->size;
+	}
+	return census;
+}
+
+void dca__store_cached_pages(struct store *store, uint64_t pages[BLOCK_KINDS])
+{
+	pages[BLOCK_SLOT] = pages[BLOCK_LEASE] = 0;
+	store->slabs.census++;
+	list_for_each(node, &store->bins.listed) {
+		const struct bin *bin = container_of(node, struct bin, node);
+		uint64_t *sum = &pages[bin_block_kind(bin)];
+
+		if (bin->size % DCA_PAGE_SIZE == 0) {
+			*sum += bin_count(bin) * pages_for(bin->size);
+		} else if (bin_count(bin)) {
+			shard_lock(bin->shard);
+			for (void **item = bin->items; item < bin->top; item++)
+				*sum += dca__block_count_cached(&store->slabs,
+								*item);
+			shard_unlock(bin->shard);
+		}
+	}
+}
+
+bool dca__store_reclaim(struct store *store, uint64_t pages)
+{
+	struct list *listed = &store->bins.listed;
+	uint64_t wanted = bytes_in(pages), freed = 0;
+
+	while (freed < wanted && !list_empty(listed)) {
+		struct bin *bin = list_first(listed, struct bin, node);
+		uint64_t most = div_round_up(wanted - freed, bin->size);
+
+		list_move_tail(listed, &bin->node);
+		freed += (uint64_t)bin->size *
+			 dca__bin_drain(store, bin,
+					(uint32_t)min_u64(most, UINT32_MAX));
+	}
+	return freed;
+}
+
+uint32_t dca__store_flush_some(struct store *store, uint32_t bins)
+{
+	struct list *listed = &store->bins.listed;
+	uint32_t done = 0, work = 0;
+
+	while (done < bins && work < SLICE) {
+		struct bin *bin;
+
+		if (list_empty(listed))
+			return bins;
+		bin = list_first(listed, struct bin, node);
+		work += 1 + dca__bin_drain(store, bin, SLICE);
+		done += list_empty(&bin->node);
+	}
+	return done;
+}
+
+void dca__store_flush(struct store *store)
+{
+	while (store->bins.count)
+		dca__store_flush_some(store, store->bins.count);
+}
+
+bool dca__store_trim(struct store *store)
+{
+	struct slabs *slabs = &store->slabs;
+
+	return dca__table_trim(&store->buffers) ||
+	       dca__table_trim(&slabs->blocks[BLOCK_SLOT]) ||
+	       dca__table_trim(&slabs->blocks[BLOCK_LEASE]) ||
+	       dca__table_trim(&slabs->records) ||
+	       dca__table_trim(&store->heap->dests.by_index) ||
+	       dca__record_cache_trim(&store->heap->records, SLICE);
+}

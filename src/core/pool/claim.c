@@ -1,0 +1,161 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * The public calls that claim, in three steps. A plain QP's are inline. The other
+ * usual ones are a jump away, as are those of a thread that has to take the
+ * shard's lock. All else goes to the ring engine, and only then to the pool.
+ */
+#include "../qp/fast_path.h"
+#include "call.h"
+
+/* Claims from another thread after which a QP moves to that thread's shard. */
+#define GUEST_CLAIMS 32U
+
+/* A QP is often made on one thread for another, so its first claim decides. */
+static always_inline bool stays_on_shard(struct dca_qp *qp,
+					 const struct shard *shard)
+{
+	return likely(!shard_is_anothers(shard)) ||
+	       (qp->send.head && ++qp_body(qp)->guest_claims < GUEST_CLAIMS);
+}
+
+static int claim_on_fast_path(struct dca_qp *qp, void *claim)
+{
+	return stays_on_shard(qp, qp->cache->shard) ?
+		       dca__ring_try_claim(qp, claim) :
+		       NEEDS_SLOW_PATH;
+}
+
+static int claim_on_slow_path(struct dca_qp *qp, void *claim)
+{
+	return dca__claim(qp, claim);
+}
+
+static never_inline int claim_slowly(struct dca_qp *qp, enum dca_ring ring,
+				     uint32_t count, struct dca_slot *slots,
+				     uint32_t length)
+{
+	struct claim claim = { ring, count, length, slots };
+
+	if (!qp || !is_ring(ring) || (count && !slots))
+		return -EINVAL;
+	if (!count)
+		return 0;
+	return call_on_qp(qp_pool(qp), qp, claim_on_fast_path,
+			  claim_on_slow_path, &claim);
+}
+
+static never_inline int claim_by_lock(struct dca_qp *qp, uint32_t length,
+				      struct dca_slot *slot)
+{
+	struct cache *cache = qp_lock_shard(qp);
+	bool done = false;
+
+	if (cache) {
+		uint32_t path = READ_ONCE(qp->path);
+
+		done = path & PATH_FAST && !cache->shard->closed &&
+		       stays_on_shard(qp, cache->shard) &&
+		       claim_one(qp, cache, path, length, slot);
+		shard_unlock(cache->shard);
+	}
+	return done ? 0 : claim_slowly(qp, DCA_RING_SEND, 1, slot, length);
+}
+
+/* The QP's shard has been entered without its lock, and this leaves it. */
+static always_inline int claim_and_leave(struct dca_qp *qp, struct cache *cache,
+					 struct shard *shard, uint32_t path,
+					 uint32_t length, struct dca_slot *slot)
+{
+	if (likely(claim_one(qp, cache, path, length, slot))) {
+		gate_leave(shard);
+		return 0;
+	}
+	gate_leave(shard);
+	return claim_slowly(qp, DCA_RING_SEND, 1, slot, length);
+}
+
+/* A function for each usual path, so that none pays for another's registers. */
+#define DEFINE_CLAIM(name, path)                                              \
+	static never_inline int name(struct dca_qp *qp, struct cache *cache,  \
+				     uint32_t length, struct dca_slot *slot)  \
+	{                                                                     \
+		return claim_and_leave(qp, cache, cache->shard, path, length, \
+				       slot);                                 \
+	}
+
+DEFINE_CLAIM(claim_on_sparse_path, PATH_FAST | PATH_SPARSE)
+DEFINE_CLAIM(claim_on_sparse_dest_path, PATH_FAST | PATH_SPARSE | PATH_DEST)
+DEFINE_CLAIM(claim_on_dest_path, PATH_COLD | PATH_DEST)
+DEFINE_CLAIM(claim_on_rings_path, PATH_COLD | PATH_RINGS)
+DEFINE_CLAIM(claim_on_any_path, READ_ONCE(qp->path))
+
+static always_inline int claim_on_ring(struct dca_qp *qp, enum dca_ring ring,
+				       struct dca_slot *slot, uint32_t length)
+{
+	struct cache *cache = qp_cache(qp);
+	struct shard *shard = cache->shard;
+	bool done = false;
+
+	if (likely(enter_freely(qp, cache, shard))) {
+		done = READ_ONCE(qp->path) & PATH_ATTACHED &&
+		       claim_beside(qp, ring, length, slot);
+		gate_leave(shard);
+	}
+	return likely(done) ? 0 : claim_slowly(qp, ring, 1, slot, length);
+}
+
+static never_inline int claim_unusually(struct dca_qp *qp, enum dca_ring ring,
+					uint32_t count, struct dca_slot *slots,
+					uint32_t length)
+{
+	if (qp && slots && count == 1 && ring == DCA_RING_SGE)
+		return claim_on_ring(qp, DCA_RING_SGE, slots, length);
+	if (qp && slots && count == 1 && ring == DCA_RING_RECV)
+		return claim_on_ring(qp, DCA_RING_RECV, slots, length);
+	return claim_slowly(qp, ring, count, slots, length);
+}
+
+static always_inline int claim(struct dca_qp *qp, enum dca_ring ring,
+			       uint32_t count, struct dca_slot *slots,
+			       uint32_t length)
+{
+	struct cache *cache;
+	struct shard *shard;
+	uint8_t path;
+
+	if (unlikely(!qp || !slots || ring != DCA_RING_SEND || count != 1))
+		return claim_unusually(qp, ring, count, slots, length);
+	cache = qp_cache(qp);
+	shard = cache->shard;
+	if (unlikely(!enter_freely(qp, cache, shard)))
+		return claim_by_lock(qp, length, slots);
+
+	path = READ_ONCE(qp->path);
+	if (likely(path == PATH_COLD))
+		return claim_and_leave(qp, cache, shard, PATH_COLD, length,
+				       slots);
+	if (path == (PATH_FAST | PATH_SPARSE))
+		return claim_on_sparse_path(qp, cache, length, slots);
+	if (path & PATH_ATTACHED)
+		return claim_and_leave(qp, cache, shard, PATH_WARM, length,
+				       slots);
+	if (path == (PATH_COLD | PATH_DEST))
+		return claim_on_dest_path(qp, cache, length, slots);
+	if (path == (PATH_COLD | PATH_RINGS))
+		return claim_on_rings_path(qp, cache, length, slots);
+	if (path == (PATH_FAST | PATH_SPARSE | PATH_DEST))
+		return claim_on_sparse_dest_path(qp, cache, length, slots);
+	return claim_on_any_path(qp, cache, length, slots);
+}
+
+int dca_qp_claim(struct dca_qp *qp, enum dca_ring ring, uint32_t count,
+		 struct dca_slot *slots)
+{
+	return claim(qp, ring, count, slots, WHOLE_SLOT);
+}
+
+int dca_qp_claim_bytes(struct dca_qp *qp, enum dca_ring ring, uint32_t length,
+		       struct dca_slot *slot)
+{
+	return claim(qp, ring, 1, slot, max_u32(length, 1));
+}

@@ -1,0 +1,164 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The public calls on claimed slots. Completions take the steps that claims do. */
+#include "../qp/fast_path.h"
+#include "call.h"
+
+/* The arguments of a call on one ring. */
+struct ring_args {
+	enum dca_ring ring;
+	uint32_t value; /* a seq or a count */
+	struct dca_slot *slot;
+	uint32_t *length;
+};
+
+static int call_on_ring(struct dca_qp *qp, qp_call_fn *call,
+			struct ring_args *args)
+{
+	if (!qp || !is_ring(args->ring))
+		return -EINVAL;
+	return call_on_qp(qp_pool(qp), qp, call, call, args);
+}
+
+static int complete(struct dca_qp *qp, void *opaque)
+{
+	const struct ring_args *args = opaque;
+
+	return dca__ring_complete(qp, args->ring, args->value);
+}
+
+static never_inline int complete_slowly(struct dca_qp *qp, enum dca_ring ring,
+					uint32_t seq)
+{
+	return call_on_ring(qp, complete,
+			    &(struct ring_args){ .ring = ring, .value = seq });
+}
+
+/* A closed shard lets completions through: its bins only go unused. */
+static never_inline int complete_by_lock(struct dca_qp *qp, uint32_t seq)
+{
+	struct cache *cache = qp_lock_shard(qp);
+	bool done = false;
+
+	if (cache) {
+		done = complete_sends(qp, cache, READ_ONCE(qp->path), seq + 1);
+		shard_unlock(cache->shard);
+	}
+	return done ? 0 : complete_slowly(qp, DCA_RING_SEND, seq);
+}
+
+static always_inline int complete_and_leave(struct dca_qp *qp,
+					    struct cache *cache,
+					    struct shard *shard, uint32_t path,
+					    uint32_t seq)
+{
+	if (likely(complete_sends(qp, cache, path, seq + 1))) {
+		gate_leave(shard);
+		return 0;
+	}
+	gate_leave(shard);
+	return complete_slowly(qp, DCA_RING_SEND, seq);
+}
+
+#define DEFINE_COMPLETE(name, path)                                            \
+	static never_inline int name(struct dca_qp *qp, struct cache *cache,   \
+				     uint32_t seq)                             \
+	{                                                                      \
+		return complete_and_leave(qp, cache, cache->shard, path, seq); \
+	}
+
+DEFINE_COMPLETE(complete_on_sparse_path, PATH_FAST | PATH_SPARSE)
+DEFINE_COMPLETE(complete_on_sparse_dest_path,
+		PATH_FAST | PATH_SPARSE | PATH_DEST)
+DEFINE_COMPLETE(complete_on_dest_path, PATH_WARM | PATH_DEST)
+DEFINE_COMPLETE(complete_on_rings_path, PATH_WARM | PATH_RINGS)
+DEFINE_COMPLETE(complete_on_kept_path, PATH_WARM | PATH_KEPT)
+DEFINE_COMPLETE(complete_on_any_path, READ_ONCE(qp->path))
+
+static always_inline int complete_on_ring(struct dca_qp *qp, enum dca_ring ring,
+					  uint32_t seq)
+{
+	struct cache *cache = qp_cache(qp);
+	struct shard *shard = cache->shard;
+	bool done = false;
+
+	if (likely(enter_freely(qp, cache, shard))) {
+		uint32_t path = READ_ONCE(qp->path);
+
+		done = path_is(path, PATH_ATTACHED | PATH_RINGS,
+			       PATH_UNUSUAL) &&
+		       complete_whole(qp, cache, path | PATH_RINGS, ring,
+				      seq + 1);
+		gate_leave(shard);
+	}
+	return likely(done) ? 0 : complete_slowly(qp, ring, seq);
+}
+
+static never_inline int complete_unusually(struct dca_qp *qp,
+					   enum dca_ring ring, uint32_t seq)
+{
+	if (qp && ring == DCA_RING_SGE)
+		return complete_on_ring(qp, DCA_RING_SGE, seq);
+	if (qp && ring == DCA_RING_RECV)
+		return complete_on_ring(qp, DCA_RING_RECV, seq);
+	return complete_slowly(qp, ring, seq);
+}
+
+int dca_qp_complete(struct dca_qp *qp, enum dca_ring ring, uint32_t seq)
+{
+	struct cache *cache;
+	struct shard *shard;
+	uint8_t path;
+
+	if (unlikely(!qp || ring != DCA_RING_SEND))
+		return complete_unusually(qp, ring, seq);
+	cache = qp_cache(qp);
+	shard = cache->shard;
+	if (unlikely(!enter_freely(qp, cache, shard)))
+		return complete_by_lock(qp, seq);
+
+	path = READ_ONCE(qp->path);
+	if (likely(path == PATH_WARM))
+		return complete_and_leave(qp, cache, shard, PATH_WARM, seq);
+	if (path == (PATH_FAST | PATH_SPARSE))
+		return complete_on_sparse_path(qp, cache, seq);
+	if (path == (PATH_WARM | PATH_DEST))
+		return complete_on_dest_path(qp, cache, seq);
+	if (path_is(path, PATH_KEPT, PATH_UNUSUAL))
+		return complete_on_kept_path(qp, cache, seq);
+	if (path == (PATH_WARM | PATH_RINGS))
+		return complete_on_rings_path(qp, cache, seq);
+	if (path == (PATH_FAST | PATH_SPARSE | PATH_DEST))
+		return complete_on_sparse_dest_path(qp, cache, seq);
+	return complete_on_any_path(qp, cache, seq);
+}
+
+static int cancel(struct dca_qp *qp, void *opaque)
+{
+	const struct ring_args *args = opaque;
+
+	return dca__ring_cancel(qp, args->ring, args->value);
+}
+
+int dca_qp_cancel(struct dca_qp *qp, enum dca_ring ring, uint32_t count)
+{
+	return call_on_ring(qp, cancel,
+			    &(struct ring_args){ .ring = ring,
+						 .value = count });
+}
+
+static int find(struct dca_qp *qp, void *opaque)
+{
+	const struct ring_args *args = opaque;
+
+	return dca__ring_find(qp, args->ring, args->value, args->slot,
+			      args->length);
+}
+
+int dca_qp_find_slot(struct dca_qp *qp, enum dca_ring ring, uint32_t seq,
+		     struct dca_slot *slot, uint32_t *length)
+{
+	return slot ? call_on_ring(qp, find,
+				   &(struct ring_args){ ring, seq, slot,
+							length }) :
+		      -EINVAL;
+}

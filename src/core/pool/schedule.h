@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What dca_pool_maintain() remembers from one call to the next. */
+#ifndef DCA_CORE_SCHEDULE_H
+#define DCA_CORE_SCHEDULE_H
+
+#include "../cache/packing.h"
+
+/* An empty mem stays for at most 2^this times idle_ns. */
+#define MAX_LINGER_ORDER 3U
+
+/*
+ * Times are on the pool's own clock, which starts at 0 and follows every step
+ * forward of the caller's. Only the thread that is maintaining changes it, but
+ * for @packing, which is for the thread that is resizing.
+ */
+struct schedule {
+	uint64_t now_ns;
+	uint64_t callers_ns; /* the caller's clock at @now_ns */
+	bool started;
+
+	uint32_t bins_to_flush; /* that the budget left over */
+	struct packing packing;
+	uint64_t packing_ns; /* when the next pass starts */
+	uint64_t regrow_ns; /* when to register again after a refusal */
+
+	/* Times in a row that the pool grew again soon after it shrank. */
+	uint32_t regrowths;
+	bool has_shrunk; /* at @shrunk_ns, and has not grown since */
+	uint64_t shrunk_ns;
+	uint64_t
+		mems_added; /* as resizer::mems_added stood after the last call */
+};
+
+/* The first regrowth may be chance, and each later one doubles it. */
+static inline uint64_t linger_ns(const struct schedule *schedule,
+				 uint64_t idle_ns)
+{
+	uint32_t order = (uint32_t)min_u64(sub_or_zero(schedule->regrowths, 1),
+					   MAX_LINGER_ORDER);
+
+	return idle_ns > NEVER >> order ? NEVER : idle_ns << order;
+}
+
+#endif

@@ -1,0 +1,176 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The mems that maintain registers and releases. */
+#include "../qp/growth.h"
+#include "round.h"
+
+/* How soon maintain itself tries again to register. */
+#define REGROW_NS (100 * NS_PER_MS)
+
+/* Comes last, so that a mem that never goes cannot use up every budget. */
+static void retry_stale(struct round *round, uint32_t count)
+{
+	struct list *stale = &round->pool->heap.mems.stale;
+
+	for (; count && round->mem_budget; count--) {
+		struct mem *mem = list_first(stale, struct mem, node);
+
+		list_move_tail(stale, &mem->node);
+		if (mem_is_empty(mem) && spend(round, &round->mem_budget))
+			dca__heap_release_mem(&round->pool->heap, mem);
+	}
+}
+
+static bool grow(struct round *round, uint64_t pages)
+{
+	struct schedule *schedule = &round->pool->schedule;
+
+	if (round->now_ns >= schedule->regrow_ns) {
+		if (!spend(round, &round->mem_budget))
+			return false;
+		if (!dca__grow(&round->pool->set, pages))
+			return true;
+		schedule->regrow_ns = time_after(round->now_ns, REGROW_NS);
+	}
+	call_again(round, schedule->regrow_ns);
+	return false;
+}
+
+static bool exceeds_reserve(const struct dca_pool *pool)
+{
+	return bytes_in(heap_spare_pages(&pool->heap)) >
+	       pool->device.config.reserved_size;
+}
+
+/* The largest mem that can go without cutting into the floor or the headroom. */
+static uint64_t releasable_pages(const struct dca_pool *pool)
+{
+	return min_u64(sub_or_zero(pool->heap.mems.live_pages,
+				   pool->device.config.floor_pages),
+		       sub_or_zero(heap_spare_pages(&pool->heap),
+				   pages_to_keep(pool)));
+}
+
+static void release_expired(struct round *round)
+{
+	struct dca_pool *pool = round->pool;
+
+	for (;;) {
+		uint64_t most = releasable_pages(pool);
+		uint32_t live = pool->heap.mems.live.count;
+		int released;
+
+		if (!memtable_has(&pool->heap.mems.live, RANK_EXPIRED,
+				  rank_of_size(most)) ||
+		    !exceeds_reserve(pool) || !spend(round, &round->mem_budget))
+			return;
+		released = dca__shrink(&pool->set, RANK_EXPIRED, most,
+				       pool->device.config.reserved_size, NULL);
+		if (released > 0) {
+			pool->schedule.has_shrunk = true;
+			pool->schedule.shrunk_ns = round->now_ns;
+		}
+		/* A mem that would not deregister is stale now; try the next. */
+		if (released <= 0 && pool->heap.mems.live.count == live)
+			return;
+	}
+}
+
+/*
+ * If an idle mem is at least twice what the floor and the headroom need of it,
+ * register a smaller one and release it.
+ */
+static void trade_down(struct round *round)
+{
+	struct dca_pool *pool = round->pool;
+	const struct memtable *live = &pool->heap.mems.live;
+	uint32_t largest = memtable_best(live, RANK_EXPIRED_PAGES);
+	struct mem *mem;
+	uint64_t needed;
+
+	if (!largest || !pool->set.placer->core_decides ||
+	    !exceeds_reserve(pool))
+		return;
+	mem = dca__memtable_newest(live, RANK_EXPIRED_PAGES, largest);
+	needed = round_up(dca__pages_needed_without(mem, pages_to_keep(pool)),
+			  pool->device.config.unit_pages);
+	if (!needed || 2 * needed > mem->map.pages)
+		return;
+
+	/* Under a tight cap the old mem has to go first. */
+	if (needed > dca__heap_room(&pool->heap)) {
+		if (spend(round, &round->mem_budget))
+			dca__heap_release_mem(&pool->heap, mem);
+	} else if (grow(round, needed)) {
+		/* That dropped the lock, and a claim may have used the mem. */
+		if (mem->expired && spend(round, &round->mem_budget))
+			dca__heap_release_mem(&pool->heap, mem);
+	}
+}
+
+static void grow_for_deferred(struct round *round)
+{
+	struct dca_pool *pool = round->pool;
+	struct deferred_growth *deferred = &pool->set.deferred;
+	uint64_t pages = deferred->pages, run = deferred->run;
+
+	deferred->pages = deferred->run = 0;
+	if (!pages || memtable_has(&pool->heap.mems.live, RANK_RUN, run) ||
+	    pages > dca__heap_room_if_emptied(&pool->heap) ||
+	    grow(round, pages))
+		return;
+	deferred->pages = max_u64(deferred->pages, pages);
+	deferred->run = max_u64(deferred->run, run);
+}
+
+/* At the limit on mems, only a larger one in place of empty ones adds pages. */
+static uint64_t mem_that_adds(const struct dca_pool *pool, uint64_t pages)
+{
+	uint64_t room = dca__heap_room(&pool->heap),
+		 empty = pool->heap.mems.empty_pages;
+
+	if (room)
+		return min_u64(pages, room);
+	pages = min_u64(pages + empty, dca__heap_room_if_emptied(&pool->heap));
+	return pages > empty ? pages : 0;
+}
+
+static void grow_ahead(struct round *round)
+{
+	struct dca_pool *pool = round->pool;
+	const struct pool_config *config = &pool->device.config;
+	uint64_t pages;
+
+	do {
+		pages = max_u64(sub_or_zero(config->floor_pages,
+					    pool->heap.mems.registered_pages),
+				sub_or_zero(pages_to_keep(pool),
+					    heap_spare_pages(&pool->heap)));
+		pages = mem_that_adds(pool,
+				      round_up(pages, config->unit_pages));
+	} while (pages && grow(round, pages));
+}
+
+void dca__adjust_size(struct round *round)
+{
+	uint32_t stale_before = round->pool->heap.mems.stale_count;
+
+	grow_for_deferred(round);
+	release_expired(round);
+	trade_down(round);
+	grow_ahead(round);
+	retry_stale(round, stale_before);
+	round->pool->set.deferred.refused = round->now_ns <
+					    round->pool->schedule.regrow_ns;
+}
+
+void dca__replace_oversized(struct round *round, const struct packing *packing)
+{
+	struct heap *heap = &round->pool->heap;
+	struct mem *mem = dca__mem_find(heap, packing->oversized_key);
+
+	/* A pass can take several calls, and the mem may have gone since. */
+	if (mem && mem->state == MEM_LIVE && exceeds_reserve(round->pool) &&
+	    packing->replacement_pages <= dca__heap_room(heap) &&
+	    grow(round, packing->replacement_pages))
+		dca__mem_replace(mem);
+}

@@ -1,0 +1,210 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The usual claims and completions, inline: one slot, and no record to make.
+ *
+ * Each needs the QP's shard, and gives false, with nothing changed, if the call
+ * is not of its kind. The ring engine then deals with it. @path is the QP's, and
+ * is a constant wherever that leaves less to do.
+ */
+#ifndef DCA_CORE_FAST_PATH_H
+#define DCA_CORE_FAST_PATH_H
+
+#include "ring.h"
+
+/* Whether @path has every bit of @set, and none of @clear. */
+static always_inline bool path_is(uint32_t path, uint32_t set, uint32_t clear)
+{
+	return (path & (set | clear)) == set;
+}
+
+static always_inline bool others_are_drained(const struct dca_qp *qp,
+					     enum dca_ring ring)
+{
+	const struct cursor *cursors = qp_annex(qp)->cursors;
+	const struct cursor *first = ring == DCA_RING_SEND ? &cursors[0] :
+							     &qp->send;
+	const struct cursor *second = ring == DCA_RING_RECV ? &cursors[0] :
+							      &cursors[1];
+
+	return first->head == first->tail && second->head == second->tail;
+}
+
+static always_inline void hand_out(struct cursor *cursor, struct dca_slot taken,
+				   uint32_t length, struct dca_slot *slot)
+{
+	slot->addr = taken.addr;
+	slot->lkey = taken.lkey;
+	WRITE_ONCE(cursor->head, taken.seq + 1);
+	/* Apart from lkey, or the compiler joins the two in a vector register. */
+	WRITE_ONCE(slot->seq, taken.seq);
+	unpoison(taken.addr, length);
+}
+
+static always_inline bool claim_cold(struct dca_qp *qp, struct cache *cache,
+				     uint32_t path, struct dca_slot *slot)
+{
+	const struct buffer *buffer = try_attach(qp, cache, path);
+
+	if (unlikely(!buffer))
+		return false;
+	qp->send.position = 1;
+	hand_out(&qp->send,
+		 (struct dca_slot){ buffer->addr, buffer->lkey, qp->send.head },
+		 cache->send.slot_size, slot);
+	return true;
+}
+
+static always_inline bool
+claim_warm(struct dca_qp *qp, const struct cache *cache, struct dca_slot *slot)
+{
+	const struct buffer *buffer = qp->buffer;
+	const struct stretch *stretch = &buffer->stretch;
+	uint32_t seq = qp->send.head, position = qp->send.position;
+
+	if (unlikely(position - stretch->first >= stretch->count ||
+		     seq - qp->send.tail == cache->send.depth ||
+		     !buffer_watch_holds(buffer)))
+		return false;
+	qp->send.position = position + 1;
+	hand_out(&qp->send,
+		 (struct dca_slot){
+			 (void *)(stretch->origin +
+				  (uintptr_t)position * cache->stride),
+			 stretch->lkey, seq },
+		 cache->send.slot_size, slot);
+	return true;
+}
+
+/* On a ring other than the send ring, of an attached QP. */
+static always_inline bool claim_beside(struct dca_qp *qp, enum dca_ring ring,
+				       uint32_t length, struct dca_slot *slot)
+{
+	const struct buffer *buffer = qp->buffer;
+	const struct ring_geometry *geometry = &buffer->layout->rings[ring];
+	struct cursor *cursor = &qp_annex(qp)->cursors[ring - 1];
+	/* Only the send ring has to yield after a lap. */
+	uint32_t position =
+		cursor->position == geometry->depth ? 0 : cursor->position;
+
+	if (unlikely(length > geometry->slot_size ||
+		     cursor->head - cursor->tail == geometry->depth ||
+		     buffer->extents.count > 1 || !buffer_watch_holds(buffer)))
+		return false;
+	cursor->position = position + 1;
+	hand_out(cursor,
+		 (struct dca_slot){ buffer->addr +
+					    slot_offset(geometry, position),
+				    buffer->lkey, cursor->head },
+		 geometry->slot_size, slot);
+	return true;
+}
+
+/* The first slot of a sparse QP. */
+static always_inline bool claim_sparse(struct dca_qp *qp, struct cache *cache,
+				       uint32_t path, uint32_t length,
+				       struct dca_slot *slot)
+{
+	struct class_bins *bins = cache->slots;
+	uint32_t seq = qp->send.head, class;
+	struct block *block;
+	struct bin *bin;
+
+	if (length == WHOLE_SLOT)
+		length = cache->send.slot_size;
+	if (unlikely(length > cache->longest_inline || seq != qp->send.tail ||
+		     (path & PATH_RINGS &&
+		      !others_are_drained(qp, DCA_RING_SEND))))
+		return false;
+	class = class_of_small(length);
+	bin = &bins->of[class];
+	block = bin_peek(bin);
+	if (unlikely(!block || !try_charge(qp, cache, path, bin->size)))
+		return false;
+	bin_pop(bin);
+	WRITE_ONCE(bins->attached_qps, bins->attached_qps + 1);
+	block->length = length;
+	block_set_tag(block, qp_id(qp), class);
+	qp->send.newest = block->next;
+	hand_out(&qp->send, slot_of_block(block, seq), length, slot);
+	return true;
+}
+
+/* One slot on the send ring. */
+static always_inline bool claim_one(struct dca_qp *qp, struct cache *cache,
+				    uint32_t path, uint32_t length,
+				    struct dca_slot *slot)
+{
+	if (path_is(path, PATH_SPARSE, PATH_UNUSUAL))
+		return claim_sparse(qp, cache, path, length, slot);
+	if (unlikely(length > cache->send.slot_size))
+		return false;
+	if (path & PATH_ATTACHED)
+		return claim_warm(qp, cache, slot);
+	return path_is(path, PATH_FAST, PATH_UNUSUAL) &&
+	       claim_cold(qp, cache, path, slot);
+}
+
+static always_inline void move_tail(struct dca_qp *qp, struct cursor *cursor,
+				    enum dca_ring ring, uint32_t next)
+{
+	if (POISONING)
+		dca__ring_poison(qp, ring, cursor->tail, next - cursor->tail);
+	WRITE_ONCE(cursor->tail, next);
+}
+
+/* Retires the slots before @next, on a QP that has a whole buffer and is ordered. */
+static always_inline bool complete_whole(struct dca_qp *qp, struct cache *cache,
+					 uint32_t path, enum dca_ring ring,
+					 uint32_t next)
+{
+	struct cursor *cursor = qp_cursor(qp, ring);
+
+	if (unlikely(next != cursor->head)) {
+		if (unlikely(next - cursor->tail > cursor->head - cursor->tail))
+			return false;
+	} else if (!(path & PATH_KEPT) &&
+		   (!(path & PATH_RINGS) || others_are_drained(qp, ring))) {
+		if (unlikely(!buffer_watch_holds(qp->buffer) ||
+			     !try_detach(qp, cache, path)))
+			return false;
+	}
+	move_tail(qp, cursor, ring, next);
+	return true;
+}
+
+/* Retires the one slot of a sparse QP. */
+static always_inline bool complete_sparse(struct dca_qp *qp,
+					  struct cache *cache, uint32_t path,
+					  uint32_t next)
+{
+	struct class_bins *bins = cache->slots;
+	struct block *block;
+	struct bin *bin;
+
+	if (unlikely(next != qp->send.head || next - qp->send.tail != 1 ||
+		     (path & PATH_RINGS &&
+		      !others_are_drained(qp, DCA_RING_SEND))))
+		return false;
+	block = block_at(slot_table(cache), qp->send.newest);
+	bin = &bins->of[block_class(block)];
+	if (unlikely(mem_is_emptying(block->mem) || !bin_has_room(bin) ||
+		     !try_refund(qp, path, bin->size)))
+		return false;
+	poison(block_addr(block), block->length);
+	bin_push(bin, block);
+	WRITE_ONCE(bins->attached_qps, bins->attached_qps - 1);
+	WRITE_ONCE(qp->send.tail, next);
+	return true;
+}
+
+/* Retires the send slots before @next. */
+static always_inline bool complete_sends(struct dca_qp *qp, struct cache *cache,
+					 uint32_t path, uint32_t next)
+{
+	if (path_is(path, PATH_SPARSE, PATH_UNUSUAL))
+		return complete_sparse(qp, cache, path, next);
+	return path_is(path, PATH_ATTACHED, PATH_UNUSUAL) &&
+	       complete_whole(qp, cache, path, DCA_RING_SEND, next);
+}
+
+#endif

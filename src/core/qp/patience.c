@@ -1,0 +1,150 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* What time does to the waiting queue: nobody holds the others up for ever. */
+#include "turns.h"
+
+/* How soon what was refused is offered again. */
+#define RETRY_NS (10 * NS_PER_MS)
+#define MAX_RETRY_NS (100 * NS_PER_MS)
+
+/* Those aside hold the line for the last 3/4 idle_ns of each 12. */
+#define CYCLE_IDLES 12U
+
+/* Whether it is that part of the cycle. Brings @next_ns to the next change. */
+static bool holds_again(uint64_t since_ns, uint64_t now_ns, uint64_t idle_ns,
+			uint64_t *next_ns)
+{
+	uint64_t idle = min_u64(idle_ns, UINT64_MAX / CYCLE_IDLES);
+	uint64_t cycle_ns = CYCLE_IDLES * idle,
+		 hold_from_ns = cycle_ns - idle + idle / 4;
+	uint64_t at_ns = (now_ns - since_ns) % cycle_ns;
+	bool holds = at_ns >= hold_from_ns;
+
+	*next_ns = min_u64(
+		*next_ns,
+		time_after(now_ns, (holds ? cycle_ns : hold_from_ns) - at_ns));
+	return holds;
+}
+
+static bool has_aside(const struct queue *queue)
+{
+	return !list_empty(&queue->lines[ACCOUNT_CONTROL].aside) ||
+	       !list_empty(&queue->lines[ACCOUNT_BULK].aside);
+}
+
+/* Those behind the first have had the same chance as it, so they all go. */
+static void stand_all_aside(struct qp_set *set, struct list *line)
+{
+	while (!list_empty(line)) {
+		struct waiter *waiter = first_waiter(line);
+
+		dca__queue_move(set, waiter, WAIT_ASIDE);
+		dca__queue_recall(set, dca__waiter_dest(waiter));
+	}
+}
+
+static void time_the_line(struct qp_set *set, uint64_t now_ns,
+			  uint64_t *next_ns)
+{
+	uint64_t idle_ns = set->device->config.idle_ns;
+	struct queue *queue = &set->queue;
+	struct list *line = &queue->lines[ACCOUNT_CONTROL].waiters;
+	bool held = queue->aside_holds;
+
+	if (list_empty(line))
+		line = &queue->lines[ACCOUNT_BULK].waiters;
+	if (!has_aside(queue))
+		queue->aside_since_ns = now_ns;
+	if (!list_empty(line)) {
+		if (queue->first_rank != first_waiter(line)->rank) {
+			queue->first_rank = first_waiter(line)->rank;
+			queue->first_since_ns = now_ns;
+		}
+		if (now_ns - queue->first_since_ns >= idle_ns)
+			stand_all_aside(set, line);
+		else
+			*next_ns = min_u64(*next_ns,
+					   time_after(queue->first_since_ns,
+						      idle_ns));
+	}
+	queue->aside_holds =
+		has_aside(queue) &&
+		holds_again(queue->aside_since_ns, now_ns, idle_ns, next_ns);
+	queue->changed |= held != queue->aside_holds;
+}
+
+static void time_dest(struct qp_set *set, struct dest *dest, uint64_t now_ns,
+		      uint64_t *next_ns)
+{
+	uint64_t idle_ns = set->device->config.idle_ns, aside_ns;
+
+	if (dest->first_rank != first_waiter(&dest->parked)->rank) {
+		dest->first_rank = first_waiter(&dest->parked)->rank;
+		dest->first_since_ns = now_ns;
+	}
+	aside_ns = time_after(dest->first_since_ns, idle_ns);
+	if (now_ns < aside_ns) {
+		dest->lets_pass = false;
+		*next_ns = min_u64(*next_ns, aside_ns);
+		return;
+	}
+	dest->lets_pass = !holds_again(aside_ns, now_ns, idle_ns, next_ns);
+	dca__queue_recall(set, dest);
+}
+
+static void time_turns(struct qp_set *set, uint64_t now_ns, uint64_t *next_ns)
+{
+	uint64_t idle_ns = set->device->config.idle_ns;
+	struct queue *queue = &set->queue;
+
+	while (!list_empty(&queue->told_earlier) &&
+	       now_ns - queue->told_ns >= idle_ns) {
+		struct waiter *waiter = first_waiter(&queue->told_earlier);
+
+		dca__turn_open(set, waiter);
+		dca__queue_move(set, waiter, WAIT_LAPSED);
+		dca__queue_recall(set, dca__waiter_dest(waiter));
+	}
+	if (list_empty(&queue->told_earlier)) {
+		list_splice(&queue->told_earlier, &queue->told);
+		queue->told_ns = now_ns;
+	}
+	if (!list_empty(&queue->told_earlier))
+		*next_ns =
+			min_u64(*next_ns, time_after(queue->told_ns, idle_ns));
+}
+
+/* Perhaps nothing will be freed, and only trying again can help. */
+static void time_retry(struct qp_set *set, uint64_t now_ns, uint64_t *next_ns)
+{
+	struct resizer *resizer = &set->heap->resizer;
+	struct queue *queue = &set->queue;
+
+	if (now_ns >= queue->retry_ns) {
+		queue->retry_ns = time_after(
+			now_ns,
+			min_u64(RETRY_NS * max_u32(resizer->failures, 1),
+				MAX_RETRY_NS));
+		resizer->skips_left = 0;
+		queue->may_retry_growth = resizer->failures;
+		queue->changed |= queue->short_of_pool != 0;
+		queue->stuck = NULL;
+	}
+	if (queue_needs_retry(set))
+		*next_ns = min_u64(*next_ns, queue->retry_ns);
+}
+
+uint64_t dca__turns_upkeep(struct qp_set *set, uint64_t now_ns)
+{
+	uint64_t next_ns = NEVER;
+
+	time_retry(set, now_ns, &next_ns);
+	time_turns(set, now_ns, &next_ns);
+	/* Whoever can be served now has not held the line in vain. */
+	if (turns_are_due(set))
+		dca__turns_give(set);
+	time_the_line(set, now_ns, &next_ns);
+	list_for_each_safe(node, &set->queue.parked_dests)
+		time_dest(set, container_of(node, struct dest, parked_node),
+			  now_ns, &next_ns);
+	return next_ns;
+}

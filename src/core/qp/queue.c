@@ -1,0 +1,250 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "qp.h"
+
+void dca__queue_init(struct queue *queue)
+{
+	for (enum account account = 0; account < ACCOUNTS; account++) {
+		list_init(&queue->lines[account].waiters);
+		list_init(&queue->lines[account].aside);
+	}
+	list_init(&queue->ready);
+	list_init(&queue->told);
+	list_init(&queue->told_earlier);
+	list_init(&queue->parked_dests);
+	queue->least_aside = UINT64_MAX;
+}
+
+struct dest *dca__waiter_dest(const struct waiter *waiter)
+{
+	return waiter->is_lease ? NULL : qp_annex(qp_of_waiter(waiter))->dest;
+}
+
+uint32_t dca__waiter_length(const struct qp_set *set,
+			    const struct waiter *waiter)
+{
+	if (waiter->hold != HOLD_MEMORY)
+		return waiter->length;
+	return block_at(
+		       &set->store.slabs.blocks[waiter->is_lease ? BLOCK_LEASE :
+								   BLOCK_SLOT],
+		       waiter->held)
+		->length;
+}
+
+uint64_t dca__waiter_pages(const struct qp_set *set,
+			   const struct waiter *waiter)
+{
+	if (!waiter->count)
+		return qp_layout(qp_of_waiter(waiter))->pages;
+	return dca__order_pages(&(struct block_order){
+		.length = dca__waiter_length(set, waiter),
+		.count = waiter->count });
+}
+
+uint64_t dca__waiter_bytes(const struct qp_set *set,
+			   const struct waiter *waiter)
+{
+	if (!waiter->count)
+		return bytes_in(dca__waiter_pages(set, waiter));
+	return (uint64_t)rounded_size(dca__waiter_length(set, waiter)) *
+	       waiter->count;
+}
+
+static uint64_t rank_at(const struct list *node)
+{
+	return container_of(node, struct waiter, node)->rank;
+}
+
+/* A waiter is nearly always the newest of a list, or among its oldest. */
+static void insert_by_rank(struct list *list, struct waiter *waiter)
+{
+	struct list *next = list;
+
+	if (!list_empty(list) && rank_at(list->prev) > waiter->rank) {
+		for (next = list->next; rank_at(next) < waiter->rank;)
+			next = next->next;
+	}
+	list_add_tail(next, &waiter->node);
+}
+
+/* Adds the waiter to the counts of its state, or with -1 takes it off. */
+static void count(struct qp_set *set, const struct waiter *waiter, int sign)
+{
+	struct queue *queue = &set->queue;
+	uint32_t one = (uint32_t)sign;
+
+	if (waiter_has_turn(waiter))
+		queue->turns += one;
+	else if (waiter_waits(waiter))
+		WRITE_ONCE(queue->queued, queue->queued + one);
+	if (waiter->state == WAIT_IN_LINE || waiter->state == WAIT_ASIDE)
+		WRITE_ONCE(queue->short_of_pool, queue->short_of_pool + one);
+	if (waiter->state == WAIT_IN_LINE)
+		queue->pages_in_line += (uint64_t)(int64_t)sign *
+					dca__waiter_pages(set, waiter);
+}
+
+static void stand_aside(struct qp_set *set, struct waiter *waiter)
+{
+	struct queue *queue = &set->queue;
+	/* A block that lies in a slab may need no free page at all. */
+	bool in_slab = waiter->count &&
+		       rounded_size(waiter->length) % DCA_PAGE_SIZE;
+
+	if (list_empty(&queue->lines[ACCOUNT_BULK].aside) &&
+	    list_empty(&queue->lines[ACCOUNT_CONTROL].aside))
+		queue->least_aside = UINT64_MAX;
+	queue->least_aside =
+		min_u64(queue->least_aside,
+			in_slab ? 0 : dca__waiter_pages(set, waiter));
+	insert_by_rank(&queue->lines[waiter->account].aside, waiter);
+}
+
+static void enlist(struct qp_set *set, struct waiter *waiter)
+{
+	struct queue *queue = &set->queue;
+
+	switch (waiter->state) {
+	case WAIT_IN_LINE:
+		insert_by_rank(&queue->lines[waiter->account].waiters, waiter);
+		break;
+	case WAIT_ASIDE:
+		stand_aside(set, waiter);
+		break;
+	case WAIT_PARKED:
+		insert_by_rank(&dca__waiter_dest(waiter)->parked, waiter);
+		break;
+	case WAIT_READY:
+		list_add_tail(&queue->ready, &waiter->node);
+		break;
+	case WAIT_TOLD:
+		list_add_tail(&queue->told, &waiter->node);
+		break;
+	default:
+		break;
+	}
+}
+
+static void update_dest(struct queue *queue, struct dest *dest,
+			const struct waiter *waiter, bool waited)
+{
+	/* Adding the top bit sets it, and adding it again clears it. */
+	if (waiter_waits(waiter) != waited &&
+	    (waited ? !--dest->waiters : !dest->waiters++))
+		dca__dest_add(dest, DEST_HAS_WAITERS, UINT64_MAX);
+	if (dest->recalled == waiter)
+		dest->recalled = NULL;
+
+	WRITE_ONCE(dest->has_parked, !list_empty(&dest->parked));
+	if (!dest->has_parked) {
+		list_remove(&dest->parked_node);
+		dest->lets_pass &= dest->waiters != 0;
+	} else if (list_empty(&dest->parked_node)) {
+		list_add_tail(&queue->parked_dests, &dest->parked_node);
+	}
+}
+
+void dca__queue_move(struct qp_set *set, struct waiter *waiter,
+		     enum wait_state state)
+{
+	struct queue *queue = &set->queue;
+	struct dest *dest = dca__waiter_dest(waiter);
+	bool waited = waiter_waits(waiter);
+
+	count(set, waiter, -1);
+	list_remove(&waiter->node);
+	waiter->state = state & 7U;
+	enlist(set, waiter);
+	count(set, waiter, 1);
+
+	if (dest)
+		update_dest(queue, dest, waiter, waited);
+	if (queue->stuck == waiter)
+		queue->stuck = NULL;
+	if (queue->grower == waiter && !waiter_has_turn(waiter))
+		queue->grower = NULL;
+	queue->changed = true;
+}
+
+void dca__queue_join(struct qp_set *set, struct waiter *waiter)
+{
+	struct queue *queue = &set->queue;
+
+	waiter->rank = queue->last_rank =
+		max_u64(monotonic_ns(), queue->last_rank + 1);
+	dca__queue_move(set, waiter, WAIT_IN_LINE);
+}
+
+static bool fits_dest(const struct qp_set *set, const struct waiter *waiter,
+		      const struct dest *dest)
+{
+	return dest_bytes(dest) + dca__waiter_bytes(set, waiter) <=
+	       qp_of_waiter(waiter)->cache->dest_cap;
+}
+
+/* One at a time, so that a stalled peer's waiters cost nothing per drain. */
+void dca__queue_recall(struct qp_set *set, struct dest *dest)
+{
+	if (!dest || dest->recalled)
+		return;
+	list_for_each(node, &dest->parked) {
+		struct waiter *waiter = container_of(node, struct waiter, node);
+
+		if (fits_dest(set, waiter, dest)) {
+			dca__queue_move(set, waiter, WAIT_IN_LINE);
+			dest->recalled = waiter;
+			return;
+		}
+		if (!dest->lets_pass)
+			return;
+	}
+}
+
+void dca__dest_refund(struct qp_set *set, struct dest *dest, uint64_t bytes)
+{
+	dca__dest_add(dest, -bytes, UINT64_MAX);
+	dca__queue_recall(set, dest);
+}
+
+static bool is_led_by_another(const struct list *list,
+			      const struct waiter *waiter)
+{
+	const struct waiter *first = first_waiter(list);
+
+	return first && first != waiter &&
+	       !(waiter && waiter_waits(waiter) && waiter->rank < first->rank);
+}
+
+static bool line_is_held(const struct queue *queue, enum account account,
+			 const struct waiter *waiter)
+{
+	const struct line *line = &queue->lines[account];
+
+	return is_led_by_another(&line->waiters, waiter) ||
+	       (queue->aside_holds && is_led_by_another(&line->aside, waiter));
+}
+
+bool dca__waiters_come_first(const struct queue *queue,
+			     const struct waiter *waiter, enum account account,
+			     const struct dest *dest)
+{
+	if (!queue->queued)
+		return false;
+	if (account == ACCOUNT_CONTROL)
+		return line_is_held(queue, ACCOUNT_CONTROL, waiter);
+	return line_is_held(queue, ACCOUNT_CONTROL, NULL) ||
+	       line_is_held(queue, ACCOUNT_BULK, waiter) ||
+	       (dest && !dest->lets_pass &&
+		is_led_by_another(&dest->parked, waiter));
+}
+
+bool dca__others_need_its_memory(const struct dca_qp *qp)
+{
+	const struct dest *dest;
+
+	if (READ_ONCE(qp_set(qp)->queue.short_of_pool))
+		return true;
+	/* A record stays readable, even if another thread has just let it go. */
+	dest = __atomic_load_n(&qp_annex(qp)->dest, __ATOMIC_ACQUIRE);
+	return dest && READ_ONCE(dest->has_parked);
+}

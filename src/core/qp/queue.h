@@ -1,0 +1,137 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The waiting queue, for QPs and leases alike. This file keeps its lists in
+ * order; turns.h has the rules of who is served, and docs/architecture.md draws
+ * the states. The pool's lock guards all of it.
+ */
+#ifndef DCA_CORE_QUEUE_H
+#define DCA_CORE_QUEUE_H
+
+#include "../heap/heap.h"
+
+enum wait_state {
+	WAIT_NONE,
+	WAIT_IN_LINE, /* the first of these holds back all who come later */
+	WAIT_ASIDE, /* held the line for long enough; is served when it fits */
+	WAIT_PARKED, /* at its destination, whose cap holds it back */
+	WAIT_READY, /* has a turn, and has not been told */
+	WAIT_TOLD,
+	WAIT_LAPSED, /* left its turn unused, and has only its rank */
+};
+
+/* What is kept for a waiter during its turn. */
+enum hold {
+	HOLD_NOTHING,
+	HOLD_CHARGE, /* room under the caps, for pages that its claim will get */
+	HOLD_MEMORY, /* a buffer or blocks */
+};
+
+struct waiter {
+	struct list node; /* on the list of its state */
+	/* When it joined, on CLOCK_MONOTONIC. No two are equal, and the lower is served first. */
+	uint64_t rank;
+	union {
+		uint32_t length; /* of each block that it wants */
+		uint32_t held; /* with HOLD_MEMORY: the buffer, or a block */
+	};
+	uint32_t count : 21; /* of those blocks; 0 if it wants a whole buffer */
+	uint32_t state : 3;
+	uint32_t hold : 2;
+	uint32_t account : 1;
+	uint32_t is_lease : 1;
+};
+
+/* A lease that was requested with DCA_LEASE_WAIT, and has yet to be told. */
+struct lease_waiter {
+	struct waiter waiter;
+	uint64_t user_data;
+	uint32_t index; /* of its record */
+	int error; /* with which its wait ended, or 0 */
+};
+
+/* The waiters of one account that have no turn and are not parked. Both by rank. */
+struct line {
+	struct list waiters;
+	struct list aside;
+};
+
+/* Times are on the clock of dca_pool_maintain(). */
+struct queue {
+	struct line lines[ACCOUNTS];
+	struct list ready;
+	struct list told; /* since upkeep last looked */
+	struct list told_earlier; /* than @told_ns */
+	struct list parked_dests;
+
+	/* The first two are also read without the lock. */
+	uint32_t queued; /* in line, aside or parked */
+	uint32_t short_of_pool; /* in line or aside */
+	uint32_t turns;
+	uint32_t held_buffers; /* that are set aside for turns */
+	uint64_t held_buffer_pages;
+	uint64_t pages_in_line;
+	uint64_t
+		least_aside; /* no waiter that is aside needs fewer free pages */
+	uint64_t last_rank;
+
+	/* The one whose turn is to register a mem, or NULL. */
+	struct waiter *grower;
+	/* Its turn failed, and nothing has changed since; or NULL. */
+	struct waiter *stuck;
+	bool changed; /* someone may be able to have a turn */
+	bool may_retry_growth; /* though the last was refused */
+	bool aside_holds; /* for the moment, those aside hold the line again */
+
+	uint64_t first_rank,
+		first_since_ns; /* as upkeep saw the first in line */
+	uint64_t aside_since_ns;
+	uint64_t told_ns;
+	uint64_t retry_ns;
+};
+
+struct qp_set;
+
+void dca__queue_init(struct queue *queue);
+/* Changes a waiter's state. It gives up nothing that it holds. */
+void dca__queue_move(struct qp_set *set, struct waiter *waiter,
+		     enum wait_state state);
+/* Queues a waiter behind all others. */
+void dca__queue_join(struct qp_set *set, struct waiter *waiter);
+/* Takes bytes off a destination's charge, and lets its first waiter try again. */
+void dca__dest_refund(struct qp_set *set, struct dest *dest, uint64_t bytes);
+void dca__queue_recall(struct qp_set *set, struct dest *dest);
+/* Whether a request must leave the memory to others. @waiter may be NULL. */
+bool dca__waiters_come_first(const struct queue *queue,
+			     const struct waiter *waiter, enum account account,
+			     const struct dest *dest);
+
+/* Whether any waiter would gain if this QP's slots were freed. Needs no lock. */
+bool dca__others_need_its_memory(const struct dca_qp *qp);
+
+/* NULL for a lease, or a QP that has none. */
+struct dest *dca__waiter_dest(const struct waiter *waiter);
+/* What it wants: in pages of an empty pool, and in bytes of a destination's cap. */
+uint64_t dca__waiter_pages(const struct qp_set *set,
+			   const struct waiter *waiter);
+uint64_t dca__waiter_bytes(const struct qp_set *set,
+			   const struct waiter *waiter);
+uint32_t dca__waiter_length(const struct qp_set *set,
+			    const struct waiter *waiter);
+
+static inline struct waiter *first_waiter(const struct list *list)
+{
+	return list_empty(list) ? NULL : list_first(list, struct waiter, node);
+}
+
+static inline bool waiter_has_turn(const struct waiter *waiter)
+{
+	return waiter->state == WAIT_READY || waiter->state == WAIT_TOLD;
+}
+
+/* As dca_qp_query() sees it: queued, or with a turn. */
+static inline bool waiter_waits(const struct waiter *waiter)
+{
+	return waiter->state != WAIT_NONE && waiter->state != WAIT_LAPSED;
+}
+
+#endif

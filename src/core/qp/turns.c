@@ -1,0 +1,248 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "turns.h"
+#include "growth.h"
+#include "supply.h"
+
+static enum block_kind kind_of(const struct waiter *waiter)
+{
+	return waiter->is_lease ? BLOCK_LEASE : BLOCK_SLOT;
+}
+
+void dca__turn_open(struct qp_set *set, struct waiter *waiter)
+{
+	uint32_t length;
+
+	if (waiter->hold == HOLD_NOTHING)
+		return;
+	dca__dest_add(dca__waiter_dest(waiter), -dca__waiter_bytes(set, waiter),
+		      UINT64_MAX);
+	if (waiter->hold == HOLD_CHARGE) {
+		dca__account_refund(set->heap, waiter->account,
+				    dca__waiter_pages(set, waiter));
+	} else if (!waiter->count) {
+		set->queue.held_buffers--;
+		set->queue.held_buffer_pages -= dca__waiter_pages(set, waiter);
+		dca__buffer_undo(store_buffer(&set->store, waiter->held));
+	} else {
+		length = dca__waiter_length(set, waiter);
+		dca__blocks_undo(&set->store.slabs, kind_of(waiter),
+				 waiter->account, waiter->held);
+		waiter->length = length;
+	}
+	waiter->hold = HOLD_NOTHING;
+}
+
+void dca__wait_end(struct qp_set *set, struct waiter *waiter)
+{
+	if (waiter->state == WAIT_NONE)
+		return;
+	dca__turn_open(set, waiter);
+	dca__queue_move(set, waiter, WAIT_NONE);
+	dca__queue_recall(set, dca__waiter_dest(waiter));
+}
+
+static void give_turn(struct qp_set *set, struct waiter *waiter)
+{
+	struct device *device = set->device;
+
+	if (list_empty(&set->queue.ready))
+		hooks_wake(&device->hooks);
+	device->stats.longest_wait_ns =
+		max_u64(device->stats.longest_wait_ns,
+			sub_or_zero(monotonic_ns(), waiter->rank));
+	dca__queue_move(set, waiter, WAIT_READY);
+}
+
+static void give_turn_with(struct qp_set *set, struct waiter *waiter,
+			   const struct request *request)
+{
+	give_turn(set, waiter);
+	dca__dest_add(request->dest, request->bytes, UINT64_MAX);
+	if (waiter->count) {
+		waiter->hold = HOLD_MEMORY;
+		waiter->held = request->last_block;
+	} else if (request->buffer) {
+		waiter->hold = HOLD_MEMORY;
+		waiter->held = request->buffer->index;
+		set->queue.held_buffers++;
+		set->queue.held_buffer_pages += request->pages;
+	} else {
+		waiter->hold = HOLD_CHARGE;
+	}
+}
+
+/* No memory is at hand. Gives a turn to register some, if that should work. */
+static bool offer_growth(struct qp_set *set, struct waiter *waiter,
+			 const struct request *request,
+			 const struct shortage *shortage)
+{
+	const struct resizer *resizer = &set->heap->resizer;
+	struct queue *queue = &set->queue;
+	uint64_t pages = dca__growth_for(set, shortage);
+
+	if (!pages)
+		return false;
+	/* Its claim will say what is wrong. */
+	if (resizer_lasting_error(resizer, pages)) {
+		give_turn(set, waiter);
+		return true;
+	}
+	if (resizer->failures && pages >= resizer->refused_pages &&
+	    !queue->may_retry_growth)
+		return false;
+	/* No claim follows a lease's turn, so there upkeep has to register. */
+	if (waiter->is_lease ||
+	    pool_flag(set->device, DCA_POOL_DEFERRED_GROWTH)) {
+		dca__defer_growth(set, pages, shortage->run);
+		queue->may_retry_growth = false;
+		return false;
+	}
+	if (queue->grower ||
+	    request->pages > dca__account_room(set->heap, request->account))
+		return false;
+
+	give_turn(set, waiter);
+	dca__dest_add(request->dest, request->bytes, UINT64_MAX);
+	dca__account_charge(set->heap, request->account, request->pages);
+	waiter->hold = HOLD_CHARGE;
+	queue->grower = waiter;
+	queue->may_retry_growth = false;
+	return true;
+}
+
+static bool is_held_back_by_dest(const struct waiter *waiter,
+				 const struct request *request)
+{
+	const struct dest *dest = request->dest;
+	const struct waiter *first = dest ? first_waiter(&dest->parked) : NULL;
+
+	if (!dest || request->account == ACCOUNT_CONTROL)
+		return false;
+	return dest_bytes(dest) + request->bytes > request->dest_cap ||
+	       (first && first->rank < waiter->rank && !dest->lets_pass &&
+		dest->recalled != waiter);
+}
+
+/* Says whether the waiter has left its list: with a turn, or to be parked. */
+static bool try_to_serve(struct qp_set *set, struct waiter *waiter)
+{
+	struct shortage shortage;
+	struct request request;
+	int ret;
+
+	/* A QP that has its buffer waits only for those before it. */
+	if (!waiter->is_lease && qp_of_waiter(waiter)->buffer) {
+		give_turn(set, waiter);
+		return true;
+	}
+	dca__request_of_waiter(&request, set, waiter);
+	if (is_held_back_by_dest(waiter, &request)) {
+		dca__queue_move(set, waiter, WAIT_PARKED);
+		return true;
+	}
+	if (set->queue.stuck == waiter)
+		return false;
+
+	ret = dca__supply_at_hand(&request, &shortage);
+	if (!ret)
+		give_turn_with(set, waiter, &request);
+	else if (ret != NO_PLACE)
+		set->queue.stuck = waiter;
+	return !ret || (ret == NO_PLACE &&
+			offer_growth(set, waiter, &request, &shortage));
+}
+
+static bool serve(struct qp_set *set, struct waiter *waiter)
+{
+	if (!try_to_serve(set, waiter))
+		return false;
+	dca__queue_recall(set, dca__waiter_dest(waiter));
+	return true;
+}
+
+static bool want_the_same(const struct waiter *a, const struct waiter *b)
+{
+	if (a->count != b->count || a->is_lease != b->is_lease)
+		return false;
+	if (a->count)
+		return rounded_size(a->length) == rounded_size(b->length);
+	return qp_layout(qp_of_waiter(a)) == qp_layout(qp_of_waiter(b)) &&
+	       !qp_of_waiter(b)->buffer;
+}
+
+static void serve_aside(struct qp_set *set, enum account account)
+{
+	const struct waiter *failed = NULL;
+
+	list_for_each_safe(node, &set->queue.lines[account].aside) {
+		struct waiter *waiter = container_of(node, struct waiter, node);
+
+		if (failed && want_the_same(failed, waiter))
+			continue;
+		if (serve(set, waiter))
+			continue;
+		/* The first to fail has been offered growth, if there is any. */
+		if (min_u64(set->heap->mems.free_pages +
+				    (dca__heap_grows_freely(set->heap) ?
+					     UINT32_MAX :
+					     0),
+			    dca__account_room(set->heap, account)) <
+		    set->queue.least_aside)
+			return;
+		failed = set->queue.stuck == waiter ? NULL : waiter;
+	}
+}
+
+/* Returns whether those after this account's waiters may have memory. */
+static bool serve_account(struct qp_set *set, enum account account)
+{
+	struct line *line = &set->queue.lines[account];
+
+	serve_aside(set, account);
+	if (set->queue.aside_holds && !list_empty(&line->aside))
+		return false;
+	while (!list_empty(&line->waiters)) {
+		if (!serve(set, first_waiter(&line->waiters)))
+			return false;
+	}
+	return true;
+}
+
+void dca__turns_give(struct qp_set *set)
+{
+	struct queue *queue = &set->queue;
+	struct bins *bins = &set->store.bins;
+
+	if (set->heap->has_more_room)
+		queue->stuck = NULL;
+	/* An open bin would hand freed memory past the queue, and tell nobody. */
+	if (queue->short_of_pool) {
+		bins->stay_closed = true;
+		dca__store_flush(&set->store);
+		/* A control waiter that is served may recall a bulk one, but not the reverse. */
+		if (serve_account(set, ACCOUNT_CONTROL))
+			serve_account(set, ACCOUNT_BULK);
+	}
+	bins->stay_closed = queue->short_of_pool;
+	queue->changed = set->heap->has_more_room = false;
+}
+
+static void give_to_all_in(struct qp_set *set, struct list *list)
+{
+	while (!list_empty(list))
+		give_turn(set, first_waiter(list));
+}
+
+void dca__turns_give_to_all(struct qp_set *set)
+{
+	struct queue *queue = &set->queue;
+
+	give_to_all_in(set, &queue->lines[ACCOUNT_CONTROL].aside);
+	give_to_all_in(set, &queue->lines[ACCOUNT_CONTROL].waiters);
+	give_to_all_in(set, &queue->lines[ACCOUNT_BULK].aside);
+	give_to_all_in(set, &queue->lines[ACCOUNT_BULK].waiters);
+	while (!list_empty(&queue->parked_dests))
+		give_to_all_in(set, &list_first(&queue->parked_dests,
+						struct dest, parked_node)
+					     ->parked);
+}
