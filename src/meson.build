@@ -5,10 +5,12 @@ headers = [
   'api.h',
   'backend.h',
   'dca.h',
+  'event.h',
   'lease.h',
   'pool.h',
   'qp.h',
   'send.h',
+  'service.h',
   'stats.h',
   'version.h',
 ]

@@ -43,6 +43,8 @@ struct dca_backend;
 struct dca_pool;
 /** The rings of one queue pair. */
 struct dca_qp;
+/** A layer that is built on a pool. */
+struct dca_service;
 
 /** How much a log message matters. */
 enum dca_log_level {

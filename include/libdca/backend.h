@@ -67,7 +67,11 @@ struct dca_page_run {
 struct dca_backend_ops {
 	uint64_t struct_size; /**< sizeof(struct dca_backend_ops). */
 	const char *name; /**< Shown in dumps. It is copied. */
-	/** Pin the range, and set its handle and lkey. */
+	/**
+	 * Pin the range, and set its handle and lkey. -EINVAL, -EOPNOTSUPP and
+	 * -ENOSYS mean that waiting will not help, and reach claims and leases.
+	 * Any other failure reaches them as -ENOMEM.
+	 */
 	int (*reg_mem)(void *priv, struct dca_mem *mem);
 	/** Undo reg_mem. On failure the mem stays mapped and is tried again. */
 	int (*dereg_mem)(void *priv, const struct dca_mem *mem);
@@ -260,7 +264,8 @@ DCA_API int dca_struct_write(const void *from, size_t size, void *to);
  * @param[out] qp      The new QP.
  * @retval 0           Success.
  * @retval -EINVAL     A depth is no power of two, or a slot is over a page.
- * @retval -EOPNOTSUPP DIRECT or SPARSE, or the backend does not place pages.
+ * @retval -EOPNOTSUPP DIRECT, SPARSE or UNORDERED, or the backend does not
+ *                     place pages.
  * @return Or an error of dca_qp_create().
  */
 DCA_API int dca_placed_qp_create(struct dca_pool *pool,

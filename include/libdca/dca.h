@@ -7,10 +7,12 @@
 #define LIBDCA_RDMA_DCA_H
 
 #include <libdca/backend.h>
+#include <libdca/event.h>
 #include <libdca/lease.h>
 #include <libdca/pool.h>
 #include <libdca/qp.h>
 #include <libdca/send.h>
+#include <libdca/service.h>
 #include <libdca/stats.h>
 #include <libdca/version.h>
 

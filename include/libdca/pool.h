@@ -27,7 +27,7 @@
 #define DCA_POOL_NUMA (1ULL << 3)
 /** Zero memory before it changes owner. */
 #define DCA_POOL_SCRUB (1ULL << 4)
-/** Start a thread that calls dca_pool_maintain() on CLOCK_MONOTONIC. */
+/** Start a thread that does the pool's upkeep, on CLOCK_MONOTONIC. */
 #define DCA_POOL_WORKER (1ULL << 5)
 
 /**
@@ -49,12 +49,16 @@ struct dca_pool_attr {
 	uint64_t max_size;
 	/** dca_pool_maintain() shrinks only while free bytes exceed this. */
 	uint64_t reserved_size;
-	/** How long memory lies unused before it is given back; default 1 s. */
+	/**
+	 * How long memory lies unused before it is given back; default 1 s. A pool
+	 * that keeps growing again just afterwards waits up to 8 times as long.
+	 */
 	uint64_t idle_ns;
 	uint64_t flags; /**< DCA_POOL_SINGLE_THREADED and the like. */
 	/**
-	 * Bytes under @c max_size that only DCA_QP_CONTROL QPs may use. They
-	 * may lie scattered, and count as no mem under @c max_mems.
+	 * Bytes under @c max_size that only control QPs and leases may use. They
+	 * are one run, registered whenever anything is out, so what fits them can
+	 * always be placed. Where the device places pages they are only a count.
 	 */
 	uint64_t control_size;
 	/** Cap on the bytes attached for one destination; 0 is none. */
@@ -65,7 +69,8 @@ struct dca_pool_attr {
 	uint32_t max_mems;
 	/**
 	 * Most mems that one dca_pool_maintain() adds or drops; 0 is any. A mem
-	 * that takes the place of empty ones counts as one, with them.
+	 * that takes the place of empty ones counts as one, with them. It also
+	 * bounds the other work, to so many slices of about 1,000 records.
 	 */
 	uint32_t maintain_budget;
 	uint32_t numa_node; /**< Used with DCA_POOL_NUMA. */
@@ -77,8 +82,9 @@ struct dca_pool_attr {
 		    const char *message);
 	/**
 	 * Asks the event loop to call dca_pool_maintain(), then
-	 * dca_pool_next_ready() until that finds nothing. Writing to an eventfd
-	 * is enough.
+	 * dca_pool_next_ready() until that finds nothing. It runs whenever a time
+	 * that maintain gave stops being true. A loop that polls dca_pool_fd()
+	 * needs no such hook.
 	 */
 	void (*wake)(void *context);
 	void *context; /**< Passed to both hooks. */
@@ -116,7 +122,7 @@ DCA_API int dca_pool_create(struct dca_backend *backend,
  *
  * @param pool    Pool to destroy.
  * @retval 0      Success.
- * @retval -EBUSY QPs or leases are left; nothing changed.
+ * @retval -EBUSY QPs, leases or services are left; nothing changed.
  * @return Or the backend's errno from a failed deregistration. The pool then
  *         lives on with that mem stale, and the call can be repeated.
  */
@@ -167,10 +173,11 @@ DCA_API int dca_pool_shrink(struct dca_pool *pool, uint64_t reserved_size,
  * Thread-safe. Blocks on registration and deregistration.
  *
  * @param pool         Pool to maintain.
- * @param now_ns       The caller's clock. A step back counts as no time.
+ * @param now_ns       The caller's clock. A step back counts as no time, and
+ *                     time goes on from there.
  * @param[out] next_ns When to call again; may be NULL. It is UINT64_MAX only at
- *                     the floor with nothing attached, and then holds until the
- *                     next claim, attach, lease or grow.
+ *                     the floor with nothing out. It holds until the wake hook
+ *                     runs.
  * @retval 0           Success.
  * @retval -ENODEV     The device is gone.
  */

@@ -51,6 +51,9 @@ struct dca_qp_attr {
 	uint32_t flags; /**< DCA_QP_DIRECT and the like. */
 	uint64_t user_data; /**< Given back by dca_qp_user_data(). */
 	uint8_t dest_gid[DCA_GID_SIZE]; /**< The peer; all zeros is none. */
+	/** Gets the QP's turns in place of the program; see service.h. */
+	struct dca_service *service;
+	void *reserved; /**< NULL. */
 };
 
 /** @brief One claimed slot. This struct never grows. */
@@ -70,7 +73,8 @@ struct dca_slot {
  * @param[out] qp      The new QP.
  * @retval 0           Success.
  * @retval -EINVAL     No ring, a ring with slots of 0 bytes, an unknown flag,
- *                     both DIRECT and SPARSE, or a number over DCA_MAX_QP_NUM.
+ *                     both DIRECT and SPARSE, a number over DCA_MAX_QP_NUM, or
+ *                     another pool's service.
  * @retval -E2BIG      A limit is passed, or the buffer (one slot, if sparse)
  *                     can never fit under the caps that apply to it.
  * @retval -EEXIST     Another QP of the pool has that number.
@@ -112,6 +116,8 @@ DCA_API int dca_qp_destroy(struct dca_qp *qp);
  * @retval -E2BIG    @p count is over the depth, or can never fit under a cap.
  * @retval -EINVAL   The QP has no such ring.
  * @retval -EPIPE    The QP is quiesced, or the device has dropped its buffer.
+ * @retval -EOPNOTSUPP The backend will never register the memory. It may also
+ *                   say so with -EINVAL or -ENOSYS, and the log has the cause.
  * @retval -EPROTO   A device that places pages gave an impossible answer.
  * @retval -ENODEV   The device is gone.
  */
@@ -144,7 +150,8 @@ DCA_API int dca_qp_claim_bytes(struct dca_qp *qp, enum dca_ring ring,
  * @param ring     Which ring.
  * @param count    How many slots.
  * @retval 0       Success.
- * @retval -EINVAL Fewer than @p count are claimed, or @p ring is no dca_ring.
+ * @retval -EINVAL Fewer than @p count are claimed, one of them has retired, or
+ *                 @p ring is no dca_ring.
  */
 DCA_API int dca_qp_cancel(struct dca_qp *qp, enum dca_ring ring,
 			  uint32_t count);
@@ -156,9 +163,14 @@ DCA_API int dca_qp_cancel(struct dca_qp *qp, enum dca_ring ring,
  * is drained and its pages are free. Serialise it with other completions on the
  * ring. Never waits for the device.
  *
+ * This is right only where requests complete in order. Where they may not, as
+ * on EFA's SRD, create the QP with DCA_QP_UNORDERED and signal every request.
+ * Then only that slot retires, and a ring is full when its oldest claimed slot
+ * is a whole depth behind.
+ *
  * @param qp       QP that claimed them.
  * @param ring     Which ring.
- * @param seq      A claimed slot's, or the last one retired.
+ * @param seq      A claimed slot's; or if ordered, the last one retired.
  * @retval 0       Success.
  * @retval -ESTALE That slot is not claimed; nothing changed.
  * @retval -EINVAL @p ring is no dca_ring.
@@ -180,7 +192,8 @@ DCA_API uint32_t dca_qp_last_seq(const struct dca_qp *qp, enum dca_ring ring);
 /**
  * @brief Find a claimed slot from its seq.
  *
- * Thread-safe. Never waits for the device.
+ * On a sparse QP it walks from the nearest of the oldest slot, the newest and
+ * the last one found. Thread-safe. Never waits for the device.
  *
  * @param qp          QP that claimed it.
  * @param ring        Which ring.

@@ -57,6 +57,8 @@ struct dca_pool_stats {
 	uint64_t linger_ns;
 	/** Mems that serve nothing new, so that they can be released. */
 	uint64_t emptying_mems;
+	/** Leases that wait. They count among @c leases too. */
+	uint64_t waiting_leases;
 };
 
 #define DCA_QP_STATE_ATTACHED (1U << 0) /**< It holds memory. */
@@ -136,10 +138,10 @@ DCA_API int dca_pool_query_dest(struct dca_pool *pool, const uint8_t *gid,
 				struct dca_dest_info *info);
 
 /**
- * @brief Write out a pool's statistics, mems, QPs, destinations and waiters.
+ * @brief Write out a pool's statistics, mems, QPs, leases, peers and waiters.
  *
- * Thread-safe. Calls that need the pool's lock wait while the text is built,
- * but not while it is written.
+ * Thread-safe. It holds the pool's lock for one record at a time, so beside other
+ * threads the records are not all of one moment.
  *
  * @param pool     Pool to show.
  * @param format   Text or JSON.

@@ -396,7 +396,7 @@ static void play(void)
 		require_ok(pthread_join(senders[i].thread, NULL));
 	senders_done = true;
 	/* Wakes the completer. No QP has this place. */
-	push((struct request){ .token = UINT64_C(1) << (DCA_TOKEN_BITS - 1) });
+	push((struct request){ .token = UINT64_MAX });
 	require_ok(pthread_join(completer, NULL));
 	require_ok(pthread_join(lessee, NULL));
 

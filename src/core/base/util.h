@@ -28,8 +28,10 @@
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 
 #ifdef DCA_CHECKS
+#define CHECKING true
 #define CHECK(condition) assert(condition)
 #else
+#define CHECKING false
 #define CHECK(condition) ((void)sizeof(condition))
 #endif
 

@@ -18,11 +18,13 @@ enum block_kind {
 
 /*
  * Whatever guards its holder guards it: a QP, a bin, or for a lease the shard
- * that @tag names. @mem and @offset are constant.
+ * that @tag names. @mem and @offset are constant once it has memory.
  */
 struct block {
-	struct mem *mem;
-	uint32_t offset;
+	struct mem *
+		mem; /* NULL for a lease that waits, or has failed to get any */
+	uint32_t
+		offset; /* or for such a lease, the errno that finding it gives */
 	uint32_t length; /* as last asked for */
 	/*
 	 * A circle of indexes: the slots of one ring, or the leases that share
@@ -40,11 +42,20 @@ struct block_order {
 	enum account account;
 	uint32_t length;
 	uint32_t count;
+	uint32_t alignment; /* if over a page; @length is then whole pages */
 };
 
 static always_inline uint32_t block_class(const struct block *block)
 {
 	return READ_ONCE(block->tag) & 0xff;
+}
+
+/* The bytes that it takes. A lease's class may be larger than its length needs. */
+static inline uint32_t block_size(const struct block *block)
+{
+	return block_class(block) == NO_CLASS ?
+		       (uint32_t)bytes_in(pages_for(block->length)) :
+		       class_size(block_class(block));
 }
 
 static always_inline uint32_t block_holder(const struct block *block)

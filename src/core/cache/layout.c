@@ -90,12 +90,13 @@ static struct layout *find_or_add(struct store *store,
 }
 
 int dca__layout_get(struct store *store, const struct dca_qp_attr *attr,
-		    struct layout **layout)
+		    void *inbox, struct layout **layout)
 {
 	struct layout_key key = {
 		.rings = { ring_or_none(attr->send), ring_or_none(attr->sge),
 			   ring_or_none(attr->recv) },
 		.flags = attr->flags,
+		.inbox = (uintptr_t)inbox,
 	};
 	int ret = check_key(&key);
 

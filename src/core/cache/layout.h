@@ -12,9 +12,12 @@
 
 struct store;
 
+/* Hashed and compared as bytes, so it has no padding. */
 struct layout_key {
+	uint64_t inbox; /* where the turns of its QPs go; opaque here */
 	struct dca_ring_attr rings[RINGS];
 	uint32_t flags;
+	uint32_t zero;
 };
 
 struct ring_geometry {
@@ -64,7 +67,7 @@ static inline enum account layout_account(const struct layout *layout)
 
 /* Checks the rings and flags of @attr, and takes a reference. */
 int dca__layout_get(struct store *store, const struct dca_qp_attr *attr,
-		    struct layout **layout);
+		    void *inbox, struct layout **layout);
 void dca__layout_put(struct layout *layout);
 /* Gives -E2BIG if such a QP could never send. */
 int dca__layout_check_fit(const struct layout *layout, bool has_dest);

@@ -49,9 +49,12 @@ int dca__lease_put(struct store *store, uint64_t id)
 
 	if (!seize(store, id))
 		return -ESTALE;
-	if (!block_is_alone(lease_table(store), block)) {
+	if (!block->mem || !block_is_alone(lease_table(store), block)) {
 		block->stamp++;
-		dca__block_forget(&store->slabs, block);
+		if (block->mem)
+			dca__block_forget(&store->slabs, block);
+		else
+			dca__block_drop_blank(&store->slabs, block);
 		return 0;
 	}
 	lease_end(block);
@@ -67,28 +70,69 @@ int dca__lease_share(struct store *store, uint64_t id, struct dca_lease *lease,
 		     struct dca_mem *mem)
 {
 	struct block *block = seize(store, id), *copy;
+	uint32_t index;
 
 	if (!block)
 		return -ESTALE;
-	if (dca__block_copy(&store->slabs, block, &copy))
+	if (!block->mem)
+		return -(int)block->offset;
+	if (dca__block_blank(&store->slabs, block->length, &copy))
 		return -ENOMEM;
-	block_set_tag(copy, block_holder(block), block_class(block));
-	lease_begin(copy, block->length, lease);
-	block_link(lease_table(store), block->prev, copy);
+	index = copy->next;
+	dca__block_share(&store->slabs, block, copy);
+	copy->stamp++;
+	lease_describe(copy, index, lease);
 	*mem = block->mem->region.desc;
 	return 0;
 }
 
-bool dca__lease_read(struct store *store, const struct block *block,
-		     struct dca_lease *lease)
+int dca__lease_promise(struct store *store, enum account account,
+		       uint32_t length, struct dca_lease *lease)
+{
+	struct block *block;
+
+	if (dca__block_blank(&store->slabs, length, &block))
+		return -ENOMEM;
+	block_set_tag(block, account, NO_CLASS);
+	block->offset = EINPROGRESS;
+	block->stamp++;
+	*lease = (struct dca_lease){ .length = length,
+				     .id = lease_id(block, block->next) };
+	return 0;
+}
+
+void dca__lease_grant(struct store *store, uint64_t id, struct block *block)
+{
+	struct block *promised = lease_record(store, id);
+
+	block_set_tag(block, block_holder(promised), block_class(block));
+	dca__block_share(&store->slabs, block, promised);
+	dca__block_forget(&store->slabs, block);
+	unpoison(block_addr(promised), promised->length);
+}
+
+void dca__lease_fail(struct store *store, uint64_t id, int error)
+{
+	lease_record(store, id)->offset = (uint32_t)-error;
+}
+
+int dca__lease_read(struct store *store, const struct block *block,
+		    struct dca_lease *lease)
 {
 	struct shard *shard = enter(store, block);
-	bool is_out = block->stamp & 1;
+	int ret = -ESTALE;
 
-	if (is_out)
-		lease_describe(block,
-			       block_at(lease_table(store), block->prev)->next,
-			       lease);
+	*lease = (struct dca_lease){ 0 };
+	if (block->stamp & 1) {
+		uint32_t index =
+			block_at(lease_table(store), block->prev)->next;
+
+		*lease = (struct dca_lease){ .length = block->length,
+					     .id = lease_id(block, index) };
+		ret = block->mem ? 0 : -(int)block->offset;
+		if (!ret)
+			lease_describe(block, index, lease);
+	}
 	leave(shard);
-	return is_out;
+	return ret;
 }

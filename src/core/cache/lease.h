@@ -41,11 +41,17 @@ static always_inline struct class_bins *lease_bins(const struct store *store,
 			       __ATOMIC_ACQUIRE);
 }
 
-/* The next four need what guards the block. */
+/* The next five need what guards the block. */
 
 static always_inline bool lease_has_id(const struct block *block, uint64_t id)
 {
 	return block->stamp == id >> LEASE_INDEX_BITS && block->stamp & 1;
+}
+
+static always_inline uint64_t lease_id(const struct block *block,
+				       uint32_t index)
+{
+	return (uint64_t)block->stamp << LEASE_INDEX_BITS | index;
 }
 
 static always_inline void lease_describe(const struct block *block,
@@ -56,7 +62,7 @@ static always_inline void lease_describe(const struct block *block,
 
 	lease->addr = (char *)mem->addr + block->offset;
 	lease->length = block->length;
-	lease->id = (uint64_t)block->stamp << LEASE_INDEX_BITS | index;
+	lease->id = lease_id(block, index);
 	lease->lkey = mem->lkey;
 	lease->reserved = 0;
 }
@@ -86,8 +92,13 @@ void dca__lease_begin(struct block *block, struct class_bins *bins,
 int dca__lease_put(struct store *store, uint64_t id);
 int dca__lease_share(struct store *store, uint64_t id, struct dca_lease *lease,
 		     struct dca_mem *mem);
-/* Describes the lease in a record, and says whether one is out. */
-bool dca__lease_read(struct store *store, const struct block *block,
-		     struct dca_lease *lease);
+/* Makes a lease that has an id, and no memory until it is granted or failed. */
+int dca__lease_promise(struct store *store, enum account account,
+		       uint32_t length, struct dca_lease *lease);
+void dca__lease_grant(struct store *store, uint64_t id, struct block *block);
+void dca__lease_fail(struct store *store, uint64_t id, int error);
+/* Describes a record, and gives what finding it would. The id is 0 if it is free. */
+int dca__lease_read(struct store *store, const struct block *block,
+		    struct dca_lease *lease);
 
 #endif

@@ -42,7 +42,8 @@ static void watch_size(struct packing *packing, struct mem *mem,
 			 mem->heap->device->config.unit_pages);
 
 	mem->peak_pages = mem->map.pages - mem->map.free_pages;
-	if (mem_is_empty(mem) || OVERSIZE_FACTOR * needed > mem->map.pages) {
+	if (!mem->peak_pages || mem->bulk_map ||
+	    OVERSIZE_FACTOR * needed > mem->map.pages) {
 		mem->oversized_looks = 0;
 	} else if (++mem->oversized_looks >= OVERSIZED_LOOKS) {
 		packing->oversized_key = mem->region.desc.key;
@@ -71,7 +72,7 @@ static void judge(struct store *store, struct packing *packing, struct mem *mem,
 
 	if (mem->replaced || (!used && mem_is_emptying(mem)))
 		return;
-	if (used && !mem->general && 2 * used <= size &&
+	if (used && !mem->general && !mem->bulk_map && 2 * used <= size &&
 	    find_room_for(packing, mem, keep_pages)) {
 		dca__mem_set_emptying(mem, true);
 		return;

@@ -74,6 +74,12 @@ static enum use use_of(enum block_kind kind, uint32_t size)
 	return size <= MAX_SMALL_LEASE ? USE_SMALL_LEASES : USE_LARGE_LEASES;
 }
 
+/* The pages that a run needs beyond its own, to be sure of an aligned start. */
+static uint32_t alignment_slack(const struct block_order *order)
+{
+	return (uint32_t)sub_or_zero(order->alignment / DCA_PAGE_SIZE, 1);
+}
+
 static uint32_t waste(uint32_t size, uint32_t pages)
 {
 	return pages * DCA_PAGE_SIZE % size;
@@ -100,7 +106,7 @@ uint64_t dca__order_pages(const struct block_order *order)
 	uint32_t size = rounded_size(order->length), pages, places;
 
 	if (is_run(size) || order->count == 1)
-		return pages_for(size) * order->count;
+		return pages_for(size) * order->count + alignment_slack(order);
 	pages = slab_pages(size, MAX_SLAB_PAGES);
 	places = pages * DCA_PAGE_SIZE / size;
 	return (uint64_t)(order->count / places) * pages +
@@ -156,10 +162,12 @@ static int take_slab_pages(struct heap *heap, const struct block_order *order,
 {
 	enum use use = use_of(order->kind, size);
 	uint64_t most = dca__account_room(heap, order->account);
-	uint32_t run = memtable_best(&heap->mems.live, rank_for(use));
+	uint32_t run =
+		dca__heap_longest_run(heap, rank_for(use), order->account);
 	uint32_t least = (uint32_t)pages_for(size),
 		 pages = slab_pages(size, min_u64(most, run));
 	struct demand demand;
+	int ret;
 
 	/* What is at hand will do if it wastes under a quarter, or is all there is. */
 	if (pages > run || waste(size, pages) > pages * DCA_PAGE_SIZE / 4) {
@@ -167,15 +175,17 @@ static int take_slab_pages(struct heap *heap, const struct block_order *order,
 		if (!dca__heap_grows_freely(heap) ||
 		    pages > dca__heap_room(heap))
 			pages = slab_pages(
-				size,
-				min_u64(most, memtable_best(&heap->mems.live,
-							    RANK_RUN)));
+				size, min_u64(most, dca__heap_longest_run(
+							    heap, RANK_RUN,
+							    order->account)));
 	}
 	demand = demand_of_run(pages, use, order->account);
-	if (!dca__heap_take_run(heap, &demand, extent, shortage))
-		return 0;
-	shortage->has_fallback |= pages > least;
-	return NO_PLACE;
+	ret = dca__heap_take_run(heap, &demand, extent, shortage);
+	if (ret == NO_PLACE)
+		shortage->has_fallback |= pages > least &&
+					  heap->mems.free_pages >= least &&
+					  dca__heap_grows_freely(heap);
+	return ret;
 }
 
 static int add_slab(struct slabs *slabs, const struct block_order *order,
@@ -304,16 +314,39 @@ static void take_place(struct slab *slab, struct block *block)
 	block->offset = slab->first_page * DCA_PAGE_SIZE + place * size;
 }
 
+/* Gives back the pages before the aligned ones, and after. */
+static void trim_to_alignment(const struct block_order *order,
+			      struct extent *extent)
+{
+	struct extent before = *extent, after = *extent;
+
+	before.pages =
+		(uint32_t)(-(uintptr_t)extent->addr & (order->alignment - 1)) /
+		DCA_PAGE_SIZE;
+	after.pages = alignment_slack(order) - before.pages;
+	extent->addr += bytes_in(before.pages);
+	extent->pages -= alignment_slack(order);
+	after.addr = extent->addr + bytes_in(extent->pages);
+	if (before.pages)
+		dca__heap_give(order->account, &before);
+	if (after.pages)
+		dca__heap_give(order->account, &after);
+}
+
 static int take_run(struct slabs *slabs, const struct block_order *order,
 		    struct block *block, struct shortage *shortage)
 {
 	uint32_t size = rounded_size(order->length), first;
-	struct demand demand = demand_of_run(
-		pages_for(size), use_of(order->kind, size), order->account);
+	struct demand demand =
+		demand_of_run(pages_for(size) + alignment_slack(order),
+			      use_of(order->kind, size), order->account);
 	struct extent extent;
+	int ret = dca__heap_take_run(slabs->heap, &demand, &extent, shortage);
 
-	if (dca__heap_take_run(slabs->heap, &demand, &extent, shortage))
-		return NO_PLACE;
+	if (ret)
+		return ret;
+	if (alignment_slack(order))
+		trim_to_alignment(order, &extent);
 	first = mem_page_of(extent.mem, extent.addr);
 	block->mem = extent.mem;
 	block->offset = first * DCA_PAGE_SIZE;
@@ -356,7 +389,7 @@ struct block *dca__block_take_spare(struct slabs *slabs,
 }
 
 /* The shortage is of one block; make it that of the rest of the order. */
-static void widen(const struct heap *heap, const struct block_order *order,
+static void widen(struct heap *heap, const struct block_order *order,
 		  uint32_t taken, struct shortage *shortage)
 {
 	uint64_t largest = heap->device->config.largest_mem_pages,
@@ -364,19 +397,28 @@ static void widen(const struct heap *heap, const struct block_order *order,
 	struct block_order rest = *order;
 	uint64_t missing;
 
+	dca__reserve_lift(heap);
 	rest.count -= taken;
 	missing =
 		min_u64(max_u64(dca__order_pages(&rest), shortage->pages_each),
 			largest);
 	shortage->beside_empty_mems = (struct need){ missing, missing };
-	missing = min_u64(min_u64(missing + heap->mems.empty_pages, all),
-			  largest);
+	/* If the reserve is not laid out, a mem must be found for it too. */
+	if (!heap->mems.taken_pages && heap->reserve.pages &&
+	    order->account == ACCOUNT_BULK)
+		all += heap->reserve.pages;
+	missing =
+		min_u64(heap->mems.taken_pages ?
+				min_u64(missing + heap->mems.empty_pages, all) :
+				max_u64(all, heap->reserve.pages),
+			largest);
 	shortage->instead_of_empty_mems = (struct need){ missing, missing };
 	shortage->run = all;
 	/* Cut into small mems, it may have taken more pages than it needs. */
 	if (shortage->over_cap)
 		shortage->beside_empty_mems.least = NO_MEM_HELPS;
-	shortage->over_cap &= all > dca__account_room(heap, order->account) ||
+	shortage->over_cap &= dca__order_pages(order) >
+				      dca__account_room(heap, order->account) ||
 			      heap->mems.empty_count < 2;
 }
 
@@ -430,7 +472,7 @@ static void free_place(struct slabs *slabs, const struct block *block,
 void dca__block_free(struct slabs *slabs, enum block_kind kind,
 		     enum account account, struct block *block)
 {
-	uint32_t size = rounded_size(block->length);
+	uint32_t size = block_size(block);
 	uint32_t first = block->offset / DCA_PAGE_SIZE,
 		 pages = size / DCA_PAGE_SIZE;
 
@@ -461,19 +503,31 @@ void dca__blocks_undo(struct slabs *slabs, enum block_kind kind,
 	slabs->heap->undoing = false;
 }
 
-int dca__block_copy(struct slabs *slabs, const struct block *block,
-		    struct block **copy)
+int dca__block_blank(struct slabs *slabs, uint32_t length, struct block **blank)
 {
-	if (add_record(slabs, BLOCK_LEASE, block->length, copy))
+	if (add_record(slabs, BLOCK_LEASE, length, blank))
 		return -ENOMEM;
-	(*copy)->mem = block->mem;
-	(*copy)->offset = block->offset;
+	(*blank)->mem = NULL;
 	return 0;
+}
+
+void dca__block_drop_blank(struct slabs *slabs, struct block *blank)
+{
+	remove_record(slabs, BLOCK_LEASE, blank);
+}
+
+void dca__block_share(struct slabs *slabs, const struct block *block,
+		      struct block *blank)
+{
+	blank->mem = block->mem;
+	blank->offset = block->offset;
+	block_set_tag(blank, block_holder(block), block_class(block));
+	block_link(&slabs->blocks[BLOCK_LEASE], block->prev, blank);
 }
 
 void dca__block_forget(struct slabs *slabs, struct block *block)
 {
-	uint32_t size = rounded_size(block->length), heir = block->next;
+	uint32_t size = block_size(block), heir = block->next;
 
 	/* Its memory is found by the next record of its circle from now on. */
 	if (is_run(size))
@@ -515,7 +569,7 @@ struct block *dca__lease_block_at(struct slabs *slabs, const void *addr)
 
 uint32_t dca__block_count_cached(struct slabs *slabs, const struct block *block)
 {
-	uint32_t size = rounded_size(block->length);
+	uint32_t size = block_size(block);
 	struct slab *slab;
 
 	if (is_run(size))

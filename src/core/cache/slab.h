@@ -43,9 +43,14 @@ void dca__block_free(struct slabs *slabs, enum block_kind kind,
 void dca__blocks_undo(struct slabs *slabs, enum block_kind kind,
 		      enum account account, uint32_t index);
 
-/* A second record for a lease's memory, alone; and the end of either one. */
-int dca__block_copy(struct slabs *slabs, const struct block *block,
-		    struct block **copy);
+/* A lease's record that is alone, and has no memory; and its end. */
+int dca__block_blank(struct slabs *slabs, uint32_t length,
+		     struct block **blank);
+void dca__block_drop_blank(struct slabs *slabs, struct block *blank);
+/* Has a blank record share the memory of another, and join its circle. */
+void dca__block_share(struct slabs *slabs, const struct block *block,
+		      struct block *blank);
+/* Ends a record that shares its memory. */
 void dca__block_forget(struct slabs *slabs, struct block *block);
 /* The record of the lease whose block holds @addr, out or cached; or NULL. */
 struct block *dca__lease_block_at(struct slabs *slabs, const void *addr);

@@ -55,7 +55,7 @@ void dca__device_yield(struct device *device)
 	dca__op_end(device);
 }
 
-static void notify(struct device *device)
+void dca__device_notify(struct device *device)
 {
 	if (device->threaded)
 		pthread_cond_broadcast(&device->changed);
@@ -77,7 +77,7 @@ void dca__op_end(struct device *device)
 {
 	device_lock(device);
 	device->ops_running--;
-	notify(device);
+	dca__device_notify(device);
 }
 
 int dca__op_failed(struct device *device, const char *op, int ret)
@@ -111,7 +111,7 @@ void dca__job_end(struct device *device, bool *running)
 {
 	*running = false;
 	device->jobs_running--;
-	notify(device);
+	dca__device_notify(device);
 }
 
 void dca__device_lose(struct device *device)

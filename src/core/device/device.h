@@ -69,8 +69,9 @@ int dca__op_failed(struct device *device, const char *op, int ret);
 void dca__job_begin(struct device *device, bool *running);
 void dca__job_await(struct device *device, const bool *running);
 void dca__job_end(struct device *device, bool *running);
-/* Drops the lock until an op or a job ends. */
+/* Drops the lock until an op or a job ends, or the second is called. */
 void dca__device_sleep(struct device *device);
+void dca__device_notify(struct device *device);
 
 #define device_log(device, ...) dca__log(&(device)->hooks, __VA_ARGS__)
 

@@ -1,17 +1,44 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "first_fit.h"
 
-/* Where the oldest mem of @rank has @pages in a row. NULL if none has. */
+uint32_t dca__heap_longest_run(const struct heap *heap, enum rank rank,
+			       enum account account)
+{
+	uint32_t longest = memtable_best(&heap->mems.live, rank);
+
+	if (account == ACCOUNT_CONTROL && heap->reserve.mem)
+		return max_u32(longest,
+			       pagemap_longest(&heap->reserve.mem->map));
+	return longest;
+}
+
+/*
+ * Finds @pages in a row: in the reserve's mem for a control request, or else in
+ * the oldest mem of @rank. Gives NULL if there are none. Otherwise @pages becomes
+ * the length of the whole run there, up to @most.
+ */
 static struct mem *find_run(const struct heap *heap,
 			    const struct demand *demand, enum rank rank,
-			    uint64_t pages, uint32_t *first)
+			    uint32_t most, uint32_t *first, uint32_t *pages)
 {
-	struct mem *mem = dca__memtable_oldest(&heap->mems.live, rank, pages);
+	struct mem *mem = heap->reserve.mem;
+	const struct pagemap *map;
 
-	/* Small leases keep to the far end, out of the way of long runs. */
-	if (mem)
-		*first = dca__pagemap_find(&mem->map, (uint32_t)pages,
+	if (demand->account == ACCOUNT_CONTROL && mem &&
+	    pagemap_longest(&mem->map) >= *pages) {
+		map = &mem->map;
+		*first = dca__pagemap_find(map, *pages, false);
+	} else {
+		mem = dca__memtable_oldest(&heap->mems.live, rank, *pages);
+		if (!mem)
+			return NULL;
+		map = mem_bulk_map(mem);
+		/* Small leases keep to the far end, out of the way of long runs. */
+		*first = dca__pagemap_find(map, *pages,
 					   demand->use == USE_SMALL_LEASES);
+	}
+	if (most > *pages)
+		*pages = dca__pagemap_run(map, *first, most);
 	return mem;
 }
 
@@ -24,15 +51,12 @@ static int64_t place_runs(struct heap *heap, const struct demand *demand,
 
 	while (left) {
 		uint32_t first, pages = runs.pages_each;
-		struct mem *mem = find_run(heap, demand, rank, pages, &first);
+		struct mem *mem = find_run(heap, demand, rank, (uint32_t)left,
+					   &first, &pages);
 
 		if (!mem)
 			break;
-		if (left > pages) {
-			pages = dca__pagemap_run(&mem->map, first,
-						 (uint32_t)left);
-			pages -= pages % runs.pages_each;
-		}
+		pages -= pages % runs.pages_each;
 		if (dca__extents_take(heap, extents, mem, first, pages,
 				      demand->use))
 			return -ENOMEM;
@@ -49,7 +73,7 @@ static int64_t place_some(struct heap *heap, const struct demand *demand,
 	int64_t missing = 0;
 
 	/* One run makes every slot's address a single addition. */
-	if (memtable_has(&heap->mems.live, rank, demand->pages))
+	if (dca__heap_longest_run(heap, rank, demand->account) >= demand->pages)
 		return place_runs(heap, demand, whole, rank, extents);
 
 	for (int part = 0; part < DCA_RING_COUNT; part++) {
@@ -91,19 +115,44 @@ static struct need need_of(const struct heap *heap, uint64_t missing)
 	return (struct need){ pages ? pages : NO_MEM_HELPS, pages };
 }
 
-static int report(const struct heap *heap, const struct demand *demand,
+static int report(struct heap *heap, const struct demand *demand,
 		  uint64_t missing, uint64_t missing_if_emptied,
 		  struct shortage *shortage)
 {
+	uint64_t reserve = heap->reserve.pages, run = demand->pages;
+
+	/* With nothing taken, a mem that replaces all others must hold the reserve too. */
+	if (missing && reserve && dca__reserve_lift(heap))
+		run = missing_if_emptied = demand->account == ACCOUNT_BULK ?
+						   run + reserve :
+						   max_u64(run, reserve);
 	*shortage = (struct shortage){
 		.beside_empty_mems = need_of(heap, missing),
 		.instead_of_empty_mems = need_of(heap, missing_if_emptied),
-		.run = demand->pages,
+		.run = run,
 		.pages_each = max_u32(demand->parts[0].pages_each, 1),
 		.over_cap = !missing,
 		.has_fallback = missing && !may_mix_uses(heap, missing) &&
 				heap->mems.free_pages >= demand->pages,
 	};
+	return NO_PLACE;
+}
+
+/* What comes before any placing. Gives 0, NO_PLACE or -ENOMEM. */
+static int prepare(struct heap *heap, const struct demand *demand,
+		   struct shortage *shortage)
+{
+	int ret;
+
+	if (demand->pages > dca__account_room(heap, demand->account))
+		return report(heap, demand, 0, 0, shortage);
+	ret = dca__reserve_lay_out(heap);
+	if (ret != -ENOSPC)
+		return ret;
+	report(heap, demand, heap->reserve.pages, 0, shortage);
+	shortage->beside_empty_mems.best = shortage->instead_of_empty_mems.best;
+	shortage->pages_each = heap->reserve.pages;
+	shortage->has_fallback = false;
 	return NO_PLACE;
 }
 
@@ -117,10 +166,11 @@ static int charge(struct heap *heap, const struct demand *demand)
 int dca__heap_take(struct heap *heap, const struct demand *demand,
 		   struct extents *extents, struct shortage *shortage)
 {
+	int ret = prepare(heap, demand, shortage);
 	int64_t missing, missing_if_emptied;
 
-	if (demand->pages > dca__account_room(heap, demand->account))
-		return report(heap, demand, 0, 0, shortage);
+	if (ret)
+		return ret;
 	missing = place(heap, demand, rank_for(demand->use), extents);
 	if (missing > 0 && may_mix_uses(heap, (uint64_t)missing))
 		missing = place(heap, demand, RANK_RUN, extents);
@@ -143,17 +193,18 @@ int dca__heap_take(struct heap *heap, const struct demand *demand,
 int dca__heap_take_run(struct heap *heap, const struct demand *demand,
 		       struct extent *extent, struct shortage *shortage)
 {
-	uint64_t pages = demand->pages;
+	int ret = prepare(heap, demand, shortage);
+	uint32_t pages = (uint32_t)demand->pages, first;
 	struct mem *mem;
-	uint32_t first;
 
-	if (pages > dca__account_room(heap, demand->account))
-		return report(heap, demand, 0, 0, shortage);
-	mem = find_run(heap, demand, rank_for(demand->use), pages, &first);
+	if (ret)
+		return ret;
+	mem = find_run(heap, demand, rank_for(demand->use), pages, &first,
+		       &pages);
 	if (!mem && may_mix_uses(heap, pages))
-		mem = find_run(heap, demand, RANK_RUN, pages, &first);
+		mem = find_run(heap, demand, RANK_RUN, pages, &first, &pages);
 	if (!mem)
 		return report(heap, demand, pages, pages, shortage);
-	*extent = dca__mem_take(mem, first, (uint32_t)pages, demand->use);
+	*extent = dca__mem_take(mem, first, pages, demand->use);
 	return charge(heap, demand);
 }

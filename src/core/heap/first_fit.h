@@ -56,6 +56,9 @@ static inline struct demand demand_of_run(uint64_t pages, enum use use,
 				.account = account };
 }
 
+/* The longest free run that @account may have, in the mems of @rank. */
+uint32_t dca__heap_longest_run(const struct heap *heap, enum rank rank,
+			       enum account account);
 /* Takes and charges all of a demand, or nothing. Gives 0, NO_PLACE or -ENOMEM. */
 int dca__heap_take(struct heap *heap, const struct demand *demand,
 		   struct extents *extents, struct shortage *shortage);

@@ -12,6 +12,7 @@
 #include "dest.h"
 #include "extents.h"
 #include "mem.h"
+#include "reserve.h"
 #include "resize.h"
 
 /* The pool's lock guards all of it. */
@@ -22,6 +23,7 @@ struct heap {
 	uint64_t charges[ACCOUNTS]; /* in pages */
 	/* Freed runs that are too long to scrub under the lock. */
 	struct list dirty;
+	struct reserve reserve;
 	struct dests dests;
 	struct record_cache records;
 	/*

@@ -33,7 +33,7 @@ static bool suits(const struct mem *mem, enum use use)
 
 static void rank(struct mem *mem)
 {
-	uint32_t longest = pagemap_longest(&mem->map);
+	uint32_t longest = pagemap_longest(mem_bulk_map(mem));
 	uint32_t run = mem_is_emptying(mem) ? 0 : longest;
 	uint32_t size = rank_of_size(mem->map.pages);
 	bool empty = mem_is_empty(mem);
@@ -268,13 +268,33 @@ void dca__mem_delist(struct mem *mem)
 	mems->pages_by_backing[mem->region.backing] -= mem->map.pages;
 }
 
+void dca__mem_set_bulk_map(struct mem *mem, struct pagemap *bulk_map)
+{
+	uncount(mem);
+	mem->bulk_map = bulk_map;
+	count(mem);
+}
+
+static void mark(struct mem *mem, uint32_t first, uint32_t pages, bool free)
+{
+	uint32_t end = first + pages;
+
+	dca__pagemap_mark(&mem->map, first, pages, free);
+	if (!mem->bulk_map)
+		return;
+	/* The reserve's own pages are never free in the bulk map. */
+	first = max_u32(first, mem->heap->reserve.pages);
+	if (first < end)
+		dca__pagemap_mark(mem->bulk_map, first, end - first, free);
+}
+
 struct extent dca__mem_take(struct mem *mem, uint32_t first, uint32_t pages,
 			    enum use use)
 {
 	struct mems *mems = &mem->heap->mems;
 
 	uncount(mem);
-	dca__pagemap_mark(&mem->map, first, pages, false);
+	mark(mem, first, pages, false);
 	mem->pages_by_use[use] += pages;
 	mem->peak_pages =
 		max_u32(mem->peak_pages, mem->map.pages - mem->map.free_pages);
@@ -299,8 +319,7 @@ void dca__mem_give(const struct extent *extent)
 
 	CHECK(mem->pages_by_use[extent->use] >= extent->pages);
 	uncount(mem);
-	dca__pagemap_mark(&mem->map, mem_page_of(mem, extent->addr),
-			  extent->pages, true);
+	mark(mem, mem_page_of(mem, extent->addr), extent->pages, true);
 	mem->pages_by_use[extent->use] -= extent->pages;
 	mems->pages_by_use[extent->use] -= extent->pages;
 	mems->taken_pages -= extent->pages;
@@ -326,7 +345,7 @@ void dca__mems_check(const struct mems *mems)
 		CHECK(mem_is_emptying(mem) || list_empty(&mem->parked_slabs));
 		live += mem->map.pages;
 		free += mem->map.free_pages;
-		empty += taken ? 0 : mem->map.pages;
+		empty += mem_is_empty(mem) ? mem->map.pages : 0;
 		general += mem->general ? mem->map.pages : 0;
 		emptying += mem_is_emptying(mem);
 	}

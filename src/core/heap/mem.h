@@ -43,6 +43,8 @@ struct mem {
 
 	struct heap *heap;
 	struct pagemap map;
+	/* NULL unless the control reserve lies here: see reserve.h. */
+	struct pagemap *bulk_map;
 	struct hash_node key_node;
 	struct list node; /* on the emptied, idle or stale list */
 	uint64_t empty_since_ns;
@@ -98,7 +100,13 @@ struct extent {
 
 static inline bool mem_is_empty(const struct mem *mem)
 {
-	return mem->map.free_pages == mem->map.pages;
+	return mem->map.free_pages == mem->map.pages && !mem->bulk_map;
+}
+
+/* Its free pages, as all but control requests see them. */
+static inline const struct pagemap *mem_bulk_map(const struct mem *mem)
+{
+	return mem->bulk_map ? mem->bulk_map : &mem->map;
 }
 
 static always_inline bool mem_is_emptying(const struct mem *mem)
@@ -154,6 +162,8 @@ void dca__mem_delist(struct mem *mem);
 struct extent dca__mem_take(struct mem *mem, uint32_t first, uint32_t pages,
 			    enum use use);
 void dca__mem_give(const struct extent *extent);
+/* Puts the control reserve in an empty mem, or with NULL takes it out. */
+void dca__mem_set_bulk_map(struct mem *mem, struct pagemap *bulk_map);
 void dca__mem_set_emptying(struct mem *mem, bool emptying);
 /* Has a mem empty whatever packing finds, until its pages are needed. */
 void dca__mem_replace(struct mem *mem);

@@ -2,7 +2,6 @@
 /* Entering and leaving the pool for a public call. */
 #include "call.h"
 #include "../qp/turns.h"
-#include "worker.h"
 
 void dca__pool_handle_loss(struct dca_pool *pool)
 {
@@ -10,18 +9,10 @@ void dca__pool_handle_loss(struct dca_pool *pool)
 		return;
 	pool->loss_handled = true;
 	dca__set_lose(&pool->set);
-}
-
-static void ask_for_upkeep(struct dca_pool *pool)
-{
-	pool->device.upkeep_wanted = false;
-	if (pool->upkeep_asked || pool->device.forked)
-		return;
-	pool->upkeep_asked = true;
-	if (pool->worker)
-		dca__worker_kick(pool->worker);
-	else
-		hooks_wake(&pool->device.hooks);
+	/* Every service is due, so that it finds out. */
+	list_for_each(node, &pool->services)
+		container_of(node, struct dca_service, node)->due_ns = 0;
+	pool->set.queue.service_has_mail |= !list_empty(&pool->services);
 }
 
 void dca__pool_leave(struct dca_pool *pool)
@@ -36,8 +27,7 @@ void dca__pool_leave(struct dca_pool *pool)
 		if (turns_are_due(&pool->set))
 			dca__turns_give(&pool->set);
 	}
-	if (device->upkeep_wanted)
-		ask_for_upkeep(pool);
+	dca__alarm_update(pool);
 	if (!hooks_are_due(&device->hooks)) {
 		device_unlock(device);
 		return;

@@ -8,6 +8,7 @@
 
 #include "../base/writer.h"
 #include "../cache/lease.h"
+#include "../qp/lease_wait.h"
 #include "stats.h"
 
 #define WRITE_FIELD(writer, record, field) \
@@ -86,6 +87,7 @@ static void write_stats(struct writer *writer, struct dca_pool *pool)
 	WRITE_FIELD(writer, stats, peak_used_bytes);
 	WRITE_FIELD(writer, stats, linger_ns);
 	WRITE_FIELD(writer, stats, emptying_mems);
+	WRITE_FIELD(writer, stats, waiting_leases);
 	dca__write_signed(writer, "backend_error", stats.backend_error);
 	dca__write_record_end(writer);
 }
@@ -262,15 +264,30 @@ static void write_leases(struct dump *dump)
 	     enter_at_next(dump->pool, lease_table(store), &index); index++) {
 		const struct block *block = block_at(lease_table(store), index);
 		struct dca_lease lease;
-		bool is_out = dca__lease_read(store, block, &lease);
-		uint64_t mem_key = is_out ? block->mem->region.desc.key : 0;
+		int ret = dca__lease_read(store, block, &lease);
+		uint64_t mem_key = ret ? 0 : block->mem->region.desc.key;
+		struct waiter_copy waiter = { 0 };
 
+		if (ret == -EINPROGRESS) {
+			const struct lease_waiter *waiting =
+				dca__lease_waiter(&dump->pool->set, lease.id);
+
+			waiter =
+				copy_waiter(&dump->pool->set, &waiting->waiter);
+			waiter.name.user_data = waiting->user_data;
+			waiter.lease_id = lease.id;
+		}
 		dca__pool_leave(dump->pool);
-		if (!is_out)
+		if (!lease.id)
 			continue;
+		keep_waiter(dump, &waiter);
 		dca__write_record_begin(writer, NULL);
 		WRITE_FIELD(writer, lease, id);
 		WRITE_FIELD(writer, lease, length);
+		dca__write_string(writer, "state",
+				  !ret		      ? "out" :
+				  ret == -EINPROGRESS ? "waiting" :
+							"failed");
 		dca__write_number(writer, "mem_key", mem_key);
 		dca__write_record_end(writer);
 	}
@@ -326,6 +343,7 @@ static void write_waiters(struct dump *dump)
 		write_name(writer, &waiter->name);
 		dca__write_string(writer, "state", waiter->state);
 		WRITE_FIELD(writer, *waiter, wanted_bytes);
+		WRITE_FIELD(writer, *waiter, lease_id);
 		dca__write_number(writer, "waited_ns",
 				  sub_or_zero(now_ns, waiter->rank));
 		dca__write_record_end(writer);

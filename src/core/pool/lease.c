@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The public calls on leases. Those that a bin can serve are inline. */
 #include "../cache/lease.h"
-#include "../qp/supply.h"
+#include "../qp/lease_wait.h"
 #include "pool.h"
 
 static struct class_bins **hint_of_thread(struct dca_pool *pool)
@@ -10,11 +10,11 @@ static struct class_bins **hint_of_thread(struct dca_pool *pool)
 			.lease_hints[thread_hash(THREAD_HINT_BITS)];
 }
 
-/* In the shard of @bins. @length is from 1 to MAX_CLASS_SIZE. */
-static always_inline bool get_cached(struct class_bins *bins, size_t length,
-				     struct dca_lease *lease)
+/* In the shard of @bins. */
+static always_inline bool get_cached(struct class_bins *bins, uint32_t class,
+				     size_t length, struct dca_lease *lease)
 {
-	struct bin *bin = &bins->of[class_of_small(length)];
+	struct bin *bin = &bins->of[class];
 	struct block *block = bin_peek(bin);
 
 	if (unlikely(!block))
@@ -24,34 +24,55 @@ static always_inline bool get_cached(struct class_bins *bins, size_t length,
 	return true;
 }
 
-static int get_from_pool(struct dca_pool *pool, uint32_t length,
-			 enum account account, struct dca_lease *lease)
+static enum account account_of(const struct dca_lease_attr *attr)
 {
+	return attr->flags & DCA_LEASE_CONTROL ? ACCOUNT_CONTROL : ACCOUNT_BULK;
+}
+
+/* A length that is a multiple of an alignment up to a page has it by its class. */
+static uint64_t aligned_length(const struct dca_lease_attr *attr)
+{
+	return attr->alignment > GRAIN ?
+		       round_up(attr->length,
+				min_u32(attr->alignment, DCA_PAGE_SIZE)) :
+		       attr->length;
+}
+
+static int get_from_pool(struct dca_pool *pool,
+			 const struct dca_lease_attr *attr,
+			 struct request *request, struct dca_lease *lease)
+{
+	struct inbox *inbox = dca__inbox_of(pool, attr->service);
 	struct store *store = &pool->set.store;
 	struct class_bins *bins;
-	struct request request;
 	int ret;
 
 	if (pool->device.lost)
 		return -ENODEV;
-	bins = dca__class_bins_of_thread(store, BLOCK_LEASE, account);
+	bins = dca__class_bins_of_thread(store, BLOCK_LEASE, request->account);
 	if (!bins)
 		return -ENOMEM;
 	/* Of two threads with one hash, the first keeps the hint. */
-	if (account == ACCOUNT_BULK &&
+	if (request->account == ACCOUNT_BULK &&
 	    *hint_of_thread(pool) == &store->caches.shut)
 		__atomic_store_n(hint_of_thread(pool), bins, __ATOMIC_RELEASE);
 
-	dca__request_of_lease(&request, &pool->set, account, length);
-	request.bin = &bins->of[class_of(length)];
+	if (attr->alignment <= DCA_PAGE_SIZE)
+		request->bin = &bins->of[class_of(request->order.length)];
 	do
-		ret = pool->device.lost ? -ENODEV : dca__supply(&request);
+		ret = pool->device.lost ? -ENODEV : dca__supply(request);
 	while (ret == LOOK_AGAIN);
+	if ((ret == -EAGAIN || ret == -ENOMEM) && attr->flags & DCA_LEASE_WAIT)
+		return dca__lease_wait(request, attr, inbox, lease) ?
+			       -ENOMEM :
+			       -EINPROGRESS;
 	if (ret)
 		return ret;
-	dca__lease_begin(block_at(lease_table(store), request.last_block), bins,
-			 length, lease);
-	dca__bin_refill(store, request.bin, &request.order);
+
+	dca__lease_begin(block_at(lease_table(store), request->last_block),
+			 bins, (uint32_t)attr->length, lease);
+	if (request->bin)
+		dca__bin_refill(store, request->bin, &request->order);
 	return 0;
 }
 
@@ -68,49 +89,74 @@ static struct class_bins *find_own_bins(struct dca_pool *pool,
 	return bins == &pool->set.store.caches.shut ? NULL : bins;
 }
 
-static int check_length(const struct dca_pool *pool, uint64_t length,
-			enum account account)
+static bool get_from_own_bins(struct dca_pool *pool,
+			      const struct dca_lease_attr *attr,
+			      struct dca_lease *lease)
 {
-	if (!length)
+	uint64_t length = aligned_length(attr);
+	struct class_bins *bins;
+	bool done;
+
+	if (length > MAX_CLASS_SIZE || attr->alignment > DCA_PAGE_SIZE)
+		return false;
+	bins = find_own_bins(pool, account_of(attr));
+	if (!bins || !shard_lock(bins->shard))
+		return false;
+	done = !bins->shard->closed &&
+	       get_cached(bins, class_of_small((size_t)length),
+			  (uint32_t)attr->length, lease);
+	shard_unlock(bins->shard);
+	return done;
+}
+
+static int get(struct dca_pool *pool, const struct dca_lease_attr *attr,
+	       struct dca_lease *lease)
+{
+	struct request request;
+	int ret;
+
+	if (!attr->length)
 		return -EINVAL;
 	if (!pool->set.placer->core_decides)
 		return -EOPNOTSUPP;
-	if (pages_for(length) >
-	    min_u64(dca__account_limit(&pool->heap, account, false),
+	if (attr->length > DCA_MAX_MEM_SIZE)
+		return -E2BIG;
+	if (get_from_own_bins(pool, attr, lease))
+		return 0;
+
+	dca__request_of_lease(&request, &pool->set, account_of(attr),
+			      (uint32_t)aligned_length(attr), attr->alignment);
+	if (request.pages >
+	    min_u64(dca__account_limit(&pool->heap, request.account, false),
 		    pool->device.config.largest_mem_pages))
 		return -E2BIG;
-	return 0;
-}
-
-static int get(struct dca_pool *pool, uint64_t length, enum account account,
-	       struct dca_lease *lease)
-{
-	struct class_bins *bins = length - 1 < MAX_CLASS_SIZE ?
-					  find_own_bins(pool, account) :
-					  NULL;
-	int ret;
-
-	if (bins && shard_lock(bins->shard)) {
-		bool done = !bins->shard->closed &&
-			    get_cached(bins, (size_t)length, lease);
-
-		shard_unlock(bins->shard);
-		if (done)
-			return 0;
-	}
-	ret = check_length(pool, length, account);
-	if (ret)
-		return ret;
 	pool_enter(pool);
-	ret = get_from_pool(pool, (uint32_t)length, account, lease);
+	ret = get_from_pool(pool, attr, &request, lease);
 	dca__pool_leave(pool);
 	return ret;
+}
+
+int dca_lease_request(struct dca_pool *pool, const struct dca_lease_attr *attr,
+		      struct dca_lease *lease)
+{
+	struct dca_lease_attr known;
+
+	if (!pool || !attr || !lease ||
+	    dca_struct_read(attr, sizeof(known), &known) || known.reserved ||
+	    known.flags & ~(DCA_LEASE_WAIT | DCA_LEASE_CONTROL) ||
+	    (known.alignment && !is_power_of_two(known.alignment)) ||
+	    !dca__inbox_of(pool, known.service))
+		return -EINVAL;
+	return get(pool, &known, lease);
 }
 
 static never_inline int get_slowly(struct dca_pool *pool, size_t length,
 				   struct dca_lease *lease)
 {
-	return pool && lease ? get(pool, length, ACCOUNT_BULK, lease) : -EINVAL;
+	return pool && lease ?
+		       get(pool, &(struct dca_lease_attr){ .length = length },
+			   lease) :
+		       -EINVAL;
 }
 
 int dca_lease_get(struct dca_pool *pool, size_t length, struct dca_lease *lease)
@@ -125,7 +171,7 @@ int dca_lease_get(struct dca_pool *pool, size_t length, struct dca_lease *lease)
 	shard = bins->shard;
 	if (!gate_enter(shard) && unlikely(!shard_is_open_to_all(shard)))
 		return get_slowly(pool, length, lease);
-	done = get_cached(bins, length, lease);
+	done = get_cached(bins, class_of_small(length), length, lease);
 	gate_leave(shard);
 	return likely(done) ? 0 : get_slowly(pool, length, lease);
 }
@@ -157,11 +203,10 @@ static always_inline struct class_bins *lock_bins_of(struct dca_pool *pool,
 						     const struct block *block)
 {
 	struct class_bins *bins =
-		block ? lease_bins(&pool->set.store, block_holder(block)) :
-			NULL;
+		lease_bins(&pool->set.store, block_holder(block));
 
 	/* The shut bins have a shard of zeros, which cannot be entered. */
-	return bins && shard_lock(bins->shard) ? bins : NULL;
+	return shard_lock(bins->shard) ? bins : NULL;
 }
 
 static never_inline int put_slowly(struct dca_pool *pool, uint64_t id)
@@ -173,6 +218,8 @@ static never_inline int put_slowly(struct dca_pool *pool, uint64_t id)
 	if (!pool)
 		return -EINVAL;
 	block = lease_record(&pool->set.store, id);
+	if (!block)
+		return -ESTALE;
 	bins = lock_bins_of(pool, block);
 	if (bins) {
 		bool done = !bins->shard->closed && put_cached(bins, block, id);
@@ -182,7 +229,11 @@ static never_inline int put_slowly(struct dca_pool *pool, uint64_t id)
 			return 0;
 	}
 	pool_enter(pool);
-	ret = pool->device.torn ? 0 : dca__lease_put(&pool->set.store, id);
+	ret = 0;
+	if (!pool->device.torn) {
+		dca__lease_end_wait(&pool->set, id);
+		ret = dca__lease_put(&pool->set.store, id);
+	}
 	dca__pool_leave(pool);
 	return ret;
 }
@@ -210,7 +261,7 @@ int dca_lease_find(struct dca_pool *pool, uint64_t id, struct dca_lease *lease)
 	struct class_bins *bins;
 	struct dca_lease found;
 	struct block *block;
-	bool is_out;
+	int ret;
 
 	if (!pool || !lease)
 		return -EINVAL;
@@ -219,7 +270,8 @@ int dca_lease_find(struct dca_pool *pool, uint64_t id, struct dca_lease *lease)
 		return -ESTALE;
 	bins = lock_bins_of(pool, block);
 	if (bins) {
-		is_out = is_out_from(bins, block, id);
+		bool is_out = is_out_from(bins, block, id);
+
 		if (is_out)
 			lease_describe(block, block->next, lease);
 		shard_unlock(bins->shard);
@@ -228,11 +280,33 @@ int dca_lease_find(struct dca_pool *pool, uint64_t id, struct dca_lease *lease)
 	}
 
 	pool_enter(pool);
-	is_out = dca__lease_read(&pool->set.store, block, &found) &&
-		 found.id == id;
+	ret = dca__lease_read(&pool->set.store, block, &found);
 	dca__pool_leave(pool);
-	if (!is_out)
+	if (found.id != id)
 		return -ESTALE;
+	if (!ret)
+		*lease = found;
+	return ret;
+}
+
+int dca_lease_lookup(struct dca_pool *pool, const void *addr,
+		     struct dca_lease *lease)
+{
+	struct dca_lease found;
+	struct block *block;
+	int ret;
+
+	if (!pool || !lease)
+		return -EINVAL;
+	pool_enter(pool);
+	block = pool->device.torn ?
+			NULL :
+			dca__lease_block_at(&pool->set.store.slabs, addr);
+	ret = block ? dca__lease_read(&pool->set.store, block, &found) :
+		      -ENOENT;
+	dca__pool_leave(pool);
+	if (ret || (uintptr_t)addr - (uintptr_t)found.addr >= found.length)
+		return -ENOENT;
 	*lease = found;
 	return 0;
 }

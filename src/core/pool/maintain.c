@@ -3,6 +3,7 @@
 #include "../qp/turns.h"
 #include "round.h"
 #include "stats.h"
+#include "upkeep.h"
 
 /* Often enough to notice an emptied mem well within idle_ns. */
 static uint64_t watch_period(const struct dca_pool *pool)
@@ -108,6 +109,7 @@ static void tend_mems(struct round *round)
 
 	watch_regrowth(round);
 	flush_bins(round);
+	dca__reserve_lift(&pool->heap);
 	/* Until all bins are empty, a mem that looks used may not be. */
 	if (!pool->schedule.bins_to_flush)
 		pack(round);
@@ -125,39 +127,45 @@ static void maintain(struct round *round)
 {
 	struct dca_pool *pool = round->pool;
 
-	pool->upkeep_asked = false;
+	pool->alarm.asked = false;
 	call_again(round, dca__turns_upkeep(&pool->set, round->now_ns));
 	call_again(round, pool->set.placer->upkeep(&pool->set, round->now_ns));
 	if (!dca__resize_begin(&pool->heap))
 		tend_mems(round);
 	dca__resize_end(&pool->heap);
+	/* Mems that came or went may mean turns, which the plan must allow for. */
+	if (turns_are_due(&pool->set) && !pool->device.lost)
+		call_again(round, dca__turns_upkeep(&pool->set, round->now_ns));
 	plan_next(round);
+	pool->alarm.resting = round->next_ns == NEVER;
+	if (CHECKING && pool->heap.mems.live.count <= SLICE)
+		dca__mems_check(&pool->heap.mems);
 }
 
 /* A step back counts as no time, and time goes on from there. */
-static void advance_clock(struct schedule *schedule, uint64_t callers_ns)
+static void advance(struct schedule *schedule, struct clock *clock,
+		    uint64_t read_ns)
 {
-	if (schedule->started)
-		schedule->now_ns = time_after(
-			schedule->now_ns,
-			sub_or_zero(callers_ns, schedule->callers_ns));
-	schedule->started = true;
-	schedule->callers_ns = callers_ns;
+	clock->pool_ns =
+		clock->started ?
+			time_after(clock->pool_ns,
+				   sub_or_zero(read_ns, clock->read_ns)) :
+			schedule->now_ns;
+	clock->started = true;
+	clock->read_ns = read_ns;
+	schedule->now_ns = max_u64(schedule->now_ns, clock->pool_ns);
 }
 
-int dca_pool_maintain(struct dca_pool *pool, uint64_t now_ns, uint64_t *next_ns)
+/* Gives the time of the next call, on the same outer clock. */
+static uint64_t maintain_by(struct dca_pool *pool, struct clock *clock,
+			    uint64_t read_ns)
 {
 	struct round round = { .pool = pool, .next_ns = NEVER };
-	int ret;
 
-	if (!pool)
-		return -EINVAL;
-
-	pool_enter(pool);
 	dca__device_check(&pool->device);
 	dca__job_begin(&pool->device, &pool->maintaining);
 	if (!pool->device.lost) {
-		advance_clock(&pool->schedule, now_ns);
+		advance(&pool->schedule, clock, read_ns);
 		round.now_ns = pool->schedule.now_ns;
 		round.mem_budget = pool->device.config.maintain_budget;
 		/* Each kind of work gets its first slice for nothing. */
@@ -165,14 +173,62 @@ int dca_pool_maintain(struct dca_pool *pool, uint64_t now_ns, uint64_t *next_ns)
 		maintain(&round);
 	}
 	dca__job_end(&pool->device, &pool->maintaining);
+	if (round.next_ns == NEVER || round.next_ns <= round.now_ns)
+		return round.next_ns == NEVER ? NEVER : time_after(read_ns, 0);
+	return time_after(read_ns, round.next_ns - clock->pool_ns);
+}
+
+void dca__upkeep(struct dca_pool *pool)
+{
+	uint64_t now_ns = monotonic_ns(), next_ns;
+	struct alarm *alarm = &pool->alarm;
+
+	if (now_ns >= alarm->maintain_ns) {
+		/* Other threads leave it to this one, unless it is asked for again. */
+		alarm->maintain_ns = NEVER;
+		next_ns = maintain_by(pool, &pool->schedule.monotonic_clock,
+				      now_ns);
+		alarm->maintain_ns = min_u64(alarm->maintain_ns, next_ns);
+	}
+	dca__services_run(pool);
+}
+
+int dca_pool_maintain(struct dca_pool *pool, uint64_t now_ns, uint64_t *next_ns)
+{
+	uint64_t again_ns;
+	int ret;
+
+	if (!pool)
+		return -EINVAL;
+	pool_enter(pool);
+	dca__services_run(pool);
+	again_ns = maintain_by(pool, &pool->schedule.callers_clock, now_ns);
+	if (pool->alarm.services_ns != NEVER)
+		again_ns = min_u64(
+			again_ns,
+			time_after(now_ns, sub_or_zero(pool->alarm.services_ns,
+						       monotonic_ns())));
+	pool->alarm.has_promised = true;
+	if (pool->alarm.resting && !pool->alarm.asked)
+		pool->alarm.maintain_ns = NEVER;
 	ret = pool->device.lost ? -ENODEV : 0;
 	dca__pool_leave(pool);
 
 	if (!ret && next_ns)
-		*next_ns =
-			round.next_ns == NEVER ?
-				NEVER :
-				time_after(now_ns, sub_or_zero(round.next_ns,
-							       round.now_ns));
+		*next_ns = again_ns;
 	return ret;
+}
+
+uint64_t dca_service_tend(struct dca_service *service)
+{
+	struct dca_pool *pool = service ? service->pool : NULL;
+	uint64_t next_ns;
+
+	if (!pool || pool_flag(&pool->device, DCA_POOL_WORKER))
+		return NEVER;
+	pool_enter(pool);
+	dca__upkeep(pool);
+	next_ns = alarm_upkeep_ns(&pool->alarm);
+	dca__pool_leave(pool);
+	return next_ns;
 }

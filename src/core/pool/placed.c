@@ -43,7 +43,8 @@ int dca_placed_qp_create(struct dca_pool *pool, const struct dca_qp_attr *attr,
 		memcpy(placed->state, state, state_size);
 
 	pool_enter(pool);
-	ret = dca__qp_create(&pool->set, &known, placed, qp);
+	ret = dca__qp_create(&pool->set, &known,
+			     dca__inbox_of(pool, known.service), placed, qp);
 	dca__pool_leave(pool);
 	if (ret)
 		free(placed);

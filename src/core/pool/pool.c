@@ -29,6 +29,8 @@ static struct dca_pool *new_pool(struct dca_backend *backend,
 	memcpy(pool->name, name, name_size);
 	dca__heap_init(&pool->heap, &pool->device);
 	dca__set_init(&pool->set, &pool->heap);
+	dca__alarm_init(pool);
+	list_init(&pool->services);
 	return pool;
 }
 
@@ -42,6 +44,7 @@ static void free_pool(struct dca_pool *pool)
 {
 	dca__worker_stop(pool);
 	leave_backend(pool);
+	dca__alarm_free(&pool->alarm);
 	dca__set_free(&pool->set);
 	dca__heap_free(&pool->heap);
 	dca__device_free(&pool->device);
@@ -56,6 +59,7 @@ static int release_all(struct dca_pool *pool)
 
 	dca__resize_begin(&pool->heap);
 	dca__store_flush(&pool->set.store);
+	dca__reserve_lift(&pool->heap);
 	while (mems->live.count)
 		dca__mem_withdraw(
 			dca__memtable_newest(&mems->live, RANK_EMPTY, 1));
@@ -150,7 +154,8 @@ int dca_pool_destroy(struct dca_pool *pool)
 		leave_backend(pool);
 		return 0;
 	}
-	if (!pool->set.qps.by_id.count && !dca__leases_out(pool))
+	if (!pool->set.qps.by_id.count && !dca__leases_out(pool) &&
+	    list_empty(&pool->services))
 		ret = release_all(pool);
 	/* The worker may run once more, and must not grow the pool again. */
 	pool->device.lost |= !ret;

@@ -5,9 +5,21 @@
 
 #include <libdca/dca.h>
 
-#include "../qp/qp.h"
+#include "alarm.h"
 #include "schedule.h"
 #include "stall.h"
+
+/* The pool's lock guards all but the first three, which are constant. */
+struct dca_service {
+	struct dca_pool *pool;
+	struct dca_service_ops ops;
+	void *context;
+	struct list node;
+	struct inbox inbox;
+	uint64_t due_ns; /* of its upkeep */
+	uint32_t ops_running; /* it stays listed while any is */
+	bool has_events;
+};
 
 /* device::lock guards all of it but @worker and @name, which are constant. */
 struct dca_pool {
@@ -15,10 +27,13 @@ struct dca_pool {
 	struct heap heap;
 	struct device device;
 	struct schedule schedule;
-	struct stall_search stall_search;
+	struct alarm alarm;
+	struct list services;
+	struct stall_search stall_search; /* of dca_pool_find_stalled() */
+	struct stall_search dispatch_search;
 	struct worker *worker;
 	bool maintaining;
-	bool upkeep_asked; /* and maintain has not run since */
+	bool servicing; /* a thread is running the upkeep of services */
 	bool loss_handled;
 	char name[];
 };
@@ -26,6 +41,9 @@ struct dca_pool {
 /* These two bracket a call on the slow path, taking and dropping the lock. */
 struct dca_pool *dca__qp_enter(struct dca_qp *qp);
 void dca__qp_leave(struct dca_qp *qp);
+
+/* The inbox of a service, or with none the program's. NULL if it is another pool's. */
+struct inbox *dca__inbox_of(struct dca_pool *pool, struct dca_service *service);
 
 /* The struct_size of a caller's struct, or 0 if that is impossible. */
 size_t dca__struct_size(const void *sized);

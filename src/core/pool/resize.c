@@ -38,6 +38,7 @@ static int shrink(struct dca_pool *pool, uint64_t reserved_size, uint64_t *key)
 	for (uint32_t bins = set->store.bins.count; bins;
 	     dca__device_yield(set->device))
 		bins -= dca__store_flush_some(&set->store, bins);
+	dca__reserve_lift(set->heap);
 	/* A program that never calls maintain should see its traffic pack too. */
 	if (!mems->empty_count && mems->live_pages > floor_pages &&
 	    set->placer->core_decides &&

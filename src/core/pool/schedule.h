@@ -8,15 +8,21 @@
 /* An empty mem stays for at most 2^this times idle_ns. */
 #define MAX_LINGER_ORDER 3U
 
+/* A clock from outside, with its steps back taken out. */
+struct clock {
+	uint64_t read_ns; /* as it last read */
+	uint64_t pool_ns; /* what that stood for */
+	bool started;
+};
+
 /*
- * Times are on the pool's own clock, which starts at 0 and follows every step
- * forward of the caller's. Only the thread that is maintaining changes it, but
+ * Times are on the pool's own clock, which starts at 0 and follows whichever of
+ * the two outer clocks is further on. Only the thread that is maintaining changes it, but
  * for @packing, which is for the thread that is resizing.
  */
 struct schedule {
 	uint64_t now_ns;
-	uint64_t callers_ns; /* the caller's clock at @now_ns */
-	bool started;
+	struct clock callers_clock, monotonic_clock;
 
 	uint32_t bins_to_flush; /* that the budget left over */
 	struct packing packing;

@@ -169,8 +169,9 @@ void dca__replace_oversized(struct round *round, const struct packing *packing)
 	struct mem *mem = dca__mem_find(heap, packing->oversized_key);
 
 	/* A pass can take several calls, and the mem may have gone since. */
-	if (mem && mem->state == MEM_LIVE && exceeds_reserve(round->pool) &&
+	if (mem && mem->state == MEM_LIVE && !mem->bulk_map &&
+	    exceeds_reserve(round->pool) &&
 	    packing->replacement_pages <= dca__heap_room(heap) &&
-	    grow(round, packing->replacement_pages))
+	    grow(round, packing->replacement_pages) && !mem->bulk_map)
 		dca__mem_replace(mem);
 }

@@ -5,9 +5,6 @@
 #include "stall.h"
 #include "stats.h"
 
-/* While others wait for its memory, a quiet QP is reported after this long. */
-#define PRESSED_NS (4 * NS_PER_MS)
-
 /* A QP has 32 bits for the time, so the unit is as coarse as idle_ns requires. */
 static unsigned int time_shift(const struct dca_pool *pool)
 {
@@ -16,8 +13,8 @@ static unsigned int time_shift(const struct dca_pool *pool)
 }
 
 /* Whether the QP is due to be reported. It enters no shard, so nobody is held up. */
-static bool sample(const struct dca_pool *pool, struct dca_qp *qp,
-		   uint64_t now_ns)
+static bool sample(const struct dca_pool *pool, struct stall_search *search,
+		   struct dca_qp *qp, uint64_t now_ns)
 {
 	uint64_t patience_ns = pool->device.config.idle_ns;
 	uint32_t now = (uint32_t)(now_ns >> time_shift(pool)), tail;
@@ -25,6 +22,9 @@ static bool sample(const struct dca_pool *pool, struct dca_qp *qp,
 
 	if (!qp || !qp->cache || !cursor_claimed(&qp->send) ||
 	    qp_body(qp)->quiesced)
+		return false;
+	/* A service ends its own tails. */
+	if (dca__waiter_inbox(qp_waiter(qp)) != &pool->set.queue.inbox)
 		return false;
 	body = qp_body(qp);
 	tail = READ_ONCE(qp->send.tail);
@@ -34,10 +34,11 @@ static bool sample(const struct dca_pool *pool, struct dca_qp *qp,
 		body->stall_tail = tail;
 		body->stall_since = now;
 		body->stall_reported = false;
-		return false;
 	}
-	if (!body->stall_reported && dca__others_need_its_memory(qp))
-		patience_ns = min_u64(patience_ns, PRESSED_NS);
+	if (!body->stall_reported && dca__others_need_its_memory(qp)) {
+		patience_ns = min_u64(patience_ns, STALL_PRESSED_NS);
+		search->has_suspects = true;
+	}
 	if (now - body->stall_since <
 	    max_u64(patience_ns >> time_shift(pool), 1))
 		return false;
@@ -62,7 +63,8 @@ static bool next_holder(const struct dca_pool *pool,
 		return true;
 	}
 	if (!search->in_slots)
-		*search = (struct stall_search){ .in_slots = true };
+		search->index = 0;
+	search->in_slots = true;
 	if (!dca__table_seek(slots, &search->index))
 		return false;
 	*qp = qptable_at(&pool->set.qps,
@@ -78,10 +80,11 @@ uint32_t dca__find_stalled(struct dca_pool *pool, struct stall_search *search,
 
 	for (uint32_t work = 0; found < max && work < SLICE; work++) {
 		if (!next_holder(pool, search, &qp)) {
-			*search = (struct stall_search){ 0 };
+			search->index = 0;
+			search->in_slots = false;
 			break;
 		}
-		if (sample(pool, qp, now_ns))
+		if (sample(pool, search, qp, now_ns))
 			qps[found++] = qp;
 	}
 	return found;

@@ -5,10 +5,16 @@
 
 #include "../base/util.h"
 
+/* While others wait for its memory, a quiet QP is reported after this long. */
+#define STALL_PRESSED_NS (4 * NS_PER_MS)
+
 /* A walk over the records of buffers, and then of sparse slots. Zero is its start. */
 struct stall_search {
 	uint32_t index;
 	bool in_slots;
+	/* It has met a QP that may soon be reported, as others wait. Never cleared here. */
+	bool has_suspects;
+	uint64_t spent_ns; /* its user's own */
 };
 
 /* Goes on with a search for one slice, and gives how many QPs it stored. */

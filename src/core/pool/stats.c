@@ -39,7 +39,7 @@ static uint64_t pages_held_in(struct qp_set *set, const struct list *turns)
 		const struct waiter *waiter =
 			container_of(node, struct waiter, node);
 
-		if (waiter->hold != HOLD_MEMORY || waiter->is_lease)
+		if (waiter->hold != HOLD_MEMORY)
 			continue;
 		for (uint32_t i = 0, index = waiter->held; i < waiter->count;
 		     i++) {
@@ -60,9 +60,11 @@ struct dca_pool_stats dca__pool_stats(struct dca_pool *pool)
 
 	dca__store_cached_pages(&set->store, cached);
 	cached[BLOCK_SLOT] += set->queue.held_buffer_pages +
-			      pages_held_in(set, &set->queue.ready) +
 			      pages_held_in(set, &set->queue.told) +
 			      pages_held_in(set, &set->queue.told_earlier);
+	list_for_each(node, &set->queue.inboxes)
+		cached[BLOCK_SLOT] += pages_held_in(
+			set, &container_of(node, struct inbox, node)->qps);
 
 	stats.unit_size = bytes_in(pool->device.config.unit_pages);
 	stats.idle_ns = pool->device.config.idle_ns;
@@ -85,7 +87,9 @@ struct dca_pool_stats dca__pool_stats(struct dca_pool *pool)
 	stats.qps = set->qps.by_id.count;
 	stats.attached_qps = min_u64(dca__attached_qps(pool), stats.qps);
 	stats.idle_qps = stats.qps - stats.attached_qps;
-	stats.waiting_qps = set->queue.queued + set->queue.turns;
+	stats.waiting_qps =
+		set->queue.queued - set->queue.leases_queued + set->queue.turns;
+	stats.waiting_leases = set->queue.leases_queued;
 	stats.quiesced_qps = set->qps.quiesced;
 	stats.dests = pool->heap.dests.by_gid.count;
 	stats.leases = dca__leases_out(pool);

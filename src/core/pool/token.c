@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Completion tokens. From the lowest bit: seq, ring, generation and QP id. */
+#include <limits.h>
+
 #include "../qp/fast_path.h"
 #include "call.h"
 
@@ -12,6 +14,8 @@
 #define ID_SHIFT (GENERATION_SHIFT + GENERATION_BITS)
 
 #define NO_RING_TOKEN 1
+/* About as many misses as a core can have under way. */
+#define FETCH_AHEAD 8U
 
 static_assert(ID_SHIFT + ID_BITS == DCA_TOKEN_BITS, "as promised");
 static_assert(DCA_MAX_DEPTH < 1U << SEQ_BITS, "each claimed seq is distinct");
@@ -117,4 +121,41 @@ int dca_pool_complete(struct dca_pool *pool, uint64_t token,
 		      uint64_t *user_data)
 {
 	return complete(pool, token, user_data);
+}
+
+static always_inline void fetch(const struct dca_pool *pool, uint64_t token,
+				bool with_body)
+{
+	const struct dca_qp *qp =
+		qptable_at(&pool->set.qps, field(token, ID_SHIFT, ID_BITS));
+
+	if (!qp)
+		return;
+	__builtin_prefetch(qp, 1);
+	if (with_body) {
+		__builtin_prefetch(&qp_body(qp)->user_data);
+		__builtin_prefetch(&qp_body(qp)->is_placed);
+	}
+}
+
+int dca_pool_complete_many(struct dca_pool *pool, uint32_t count,
+			   const uint64_t *tokens, uint64_t *user_data,
+			   int *results)
+{
+	int completed = 0;
+
+	if (!pool || (count && !tokens) || count > INT_MAX)
+		return -EINVAL;
+	for (uint32_t i = 0, fetched = 0; i < count; i++) {
+		int ret;
+
+		for (; fetched < min_u32(count, i + FETCH_AHEAD); fetched++)
+			fetch(pool, tokens[fetched], user_data);
+		ret = complete(pool, tokens[i],
+			       user_data ? &user_data[i] : NULL);
+		completed += !ret;
+		if (results)
+			results[i] = ret;
+	}
+	return completed;
 }

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The public calls on the waiting queue. */
+#include "../qp/ring.h"
 #include "../qp/turns.h"
-#include "pool.h"
+#include "upkeep.h"
 
 static int join(struct qp_set *set, struct dca_qp *qp)
 {
@@ -41,7 +42,7 @@ int dca_pool_next_ready(struct dca_pool *pool, struct dca_qp **qp)
 	if (!pool || !qp)
 		return -EINVAL;
 	pool_enter(pool);
-	ready = first_waiter(&pool->set.queue.ready);
+	ready = first_waiter(&pool->set.queue.inbox.qps);
 	if (ready)
 		dca__queue_move(&pool->set, ready, WAIT_TOLD);
 	dca__pool_leave(pool);
@@ -49,4 +50,71 @@ int dca_pool_next_ready(struct dca_pool *pool, struct dca_qp **qp)
 		return -ENOENT;
 	*qp = qp_of_waiter(ready);
 	return 0;
+}
+
+static bool can_be_waited_for(int error)
+{
+	return error == -EAGAIN || error == -ENOMEM || error == -ENOSPC;
+}
+
+/* Lets the rest of the pool see what the claim did, and then sleeps once. */
+static void sleep_once(struct dca_pool *pool, struct sleeper *sleeper,
+		       uint64_t deadline_ns)
+{
+	dca__pool_leave(pool);
+	pool_enter(pool);
+	dca__sleep(pool, sleeper, deadline_ns);
+	if (sleeper->does_upkeep)
+		dca__upkeep(pool);
+}
+
+/* @ret is what the claim has just given. The QP stays on the slow path throughout. */
+static int claim_until(struct dca_pool *pool, struct dca_qp *qp,
+		       const struct claim *claim, int ret, uint64_t deadline_ns)
+{
+	struct sleeper sleeper = { .does_upkeep = !pool_flag(&pool->device,
+							     DCA_POOL_WORKER),
+				   .qp = qp,
+				   .ring = claim->ring };
+	struct waiter *waiter = qp_waiter(qp);
+	bool joined = false;
+
+	dca__sleeper_init(&sleeper);
+	qp_body(qp)->sleepers++;
+	while (can_be_waited_for(ret) && monotonic_ns() < deadline_ns) {
+		sleeper.wants_room = ret == -ENOSPC;
+		if (!sleeper.wants_room) {
+			waiter->sleeps = true;
+			joined |= !waiter_waits(waiter);
+			ret = join(&pool->set, qp);
+			if (ret)
+				break;
+		}
+		sleep_once(pool, &sleeper, deadline_ns);
+		ret = dca__claim(qp, claim);
+	}
+	if (!--qp_body(qp)->sleepers)
+		waiter->sleeps = false;
+	if (joined)
+		dca__wait_end(&pool->set, waiter);
+	pthread_cond_destroy(&sleeper.cond);
+	return can_be_waited_for(ret) ? -ETIMEDOUT : ret;
+}
+
+int dca_qp_claim_wait(struct dca_qp *qp, enum dca_ring ring, uint32_t length,
+		      uint64_t timeout_ns, struct dca_slot *slot)
+{
+	struct claim claim = { ring, 1, max_u32(length, 1), slot };
+	int ret = dca_qp_claim_bytes(qp, ring, length, slot);
+	struct dca_pool *pool;
+
+	if (!can_be_waited_for(ret))
+		return ret;
+	if (timeout_ns == NEVER && !qp_pool(qp)->device.threaded)
+		return -EDEADLK;
+	pool = dca__qp_enter(qp);
+	ret = claim_until(pool, qp, &claim, ret,
+			  time_after(monotonic_ns(), timeout_ns));
+	dca__qp_leave(qp);
+	return ret;
 }

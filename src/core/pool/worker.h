@@ -1,17 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The optional thread that calls dca_pool_maintain(). */
+/* The optional thread that does the pool's upkeep. */
 #ifndef DCA_CORE_WORKER_H
 #define DCA_CORE_WORKER_H
 
-#include "../base/util.h"
-
-struct dca_pool;
-struct worker;
+#include "pool.h"
 
 /* These two are called without the pool's lock. */
 int dca__worker_start(struct dca_pool *pool);
 void dca__worker_stop(struct dca_pool *pool);
-/* Has it call maintain now. */
-void dca__worker_kick(struct worker *worker);
 
 #endif

@@ -169,6 +169,9 @@ static int fill_buffer(struct dca_qp *qp, struct buffer *buffer,
 	int ret;
 
 	/* From here on the device holds pages, and is owed a detach. */
+	/* Maintain may not have planned to look at QPs for a long time. */
+	set->device->upkeep_wanted |= !set->device_placer.sampling;
+	set->device_placer.sampling = true;
 	list_move_tail(&set->device_placer.attached, &placed->node);
 	placed->seen_drained = false;
 	placed->unscrubbed |= answer->is_new != 0;

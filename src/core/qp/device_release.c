@@ -112,9 +112,9 @@ uint64_t dca__placer_detach_idle(struct qp_set *set, uint64_t now_ns)
 				time_after(now_ns, batch_gap_ns(set));
 		dca__qp_to_fast_path(qp);
 	}
-	if (list_empty(&placer->attached) && now_ns >= placer->next_batch_ns)
-		return NEVER;
-	return time_after(now_ns, sample_ns(set));
+	placer->sampling = !list_empty(&placer->attached) ||
+			   now_ns < placer->next_batch_ns;
+	return placer->sampling ? time_after(now_ns, sample_ns(set)) : NEVER;
 }
 
 int dca__placer_withdraw(struct qp_set *set, uint64_t reserved_size,

@@ -12,7 +12,11 @@ static int reserve(struct request *request, struct shortage *shortage)
 
 static void init(struct qp_set *set)
 {
+	const struct pool_config *config = &set->device->config;
+
 	set->heap->owns_free_pages = true;
+	set->heap->reserve.pages = (uint32_t)min_u64(config->control_pages,
+						     config->largest_mem_pages);
 }
 
 /* The device is never told of a QP. */

@@ -24,7 +24,7 @@ static uint32_t best_path(const struct dca_qp *qp)
 	const struct buffer *buffer = qp->buffer;
 	uint32_t path = PATH_FAST;
 
-	if (layout->store->device->lost || body->quiesced ||
+	if (layout->store->device->lost || body->quiesced || body->sleepers ||
 	    body->waiter.state != WAIT_NONE)
 		return PATH_SLOW;
 	if (buffer ? buffer->yielding || buffer->older : body->is_placed)

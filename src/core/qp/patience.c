@@ -114,7 +114,7 @@ static void time_turns(struct qp_set *set, uint64_t now_ns, uint64_t *next_ns)
 }
 
 /* Perhaps nothing will be freed, and only trying again can help. */
-static void time_retry(struct qp_set *set, uint64_t now_ns, uint64_t *next_ns)
+static void time_retry(struct qp_set *set, uint64_t now_ns)
 {
 	struct resizer *resizer = &set->heap->resizer;
 	struct queue *queue = &set->queue;
@@ -129,15 +129,13 @@ static void time_retry(struct qp_set *set, uint64_t now_ns, uint64_t *next_ns)
 		queue->changed |= queue->short_of_pool != 0;
 		queue->stuck = NULL;
 	}
-	if (queue_needs_retry(set))
-		*next_ns = min_u64(*next_ns, queue->retry_ns);
 }
 
 uint64_t dca__turns_upkeep(struct qp_set *set, uint64_t now_ns)
 {
 	uint64_t next_ns = NEVER;
 
-	time_retry(set, now_ns, &next_ns);
+	time_retry(set, now_ns);
 	time_turns(set, now_ns, &next_ns);
 	/* Whoever can be served now has not held the line in vain. */
 	if (turns_are_due(set))
@@ -146,5 +144,8 @@ uint64_t dca__turns_upkeep(struct qp_set *set, uint64_t now_ns)
 	list_for_each_safe(node, &set->queue.parked_dests)
 		time_dest(set, container_of(node, struct dest, parked_node),
 			  now_ns, &next_ns);
-	return next_ns;
+	set->queue.retry_planned = queue_needs_retry(set);
+	return set->queue.retry_planned ?
+		       min_u64(next_ns, set->queue.retry_ns) :
+		       next_ns;
 }

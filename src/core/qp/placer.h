@@ -60,6 +60,7 @@ struct device_placer {
 	uint64_t next_batch_ns;
 	uint32_t attaching; /* buffers that have a record, and no QP yet */
 	uint32_t fruitless_growths; /* since an attach or a shrink succeeded */
+	bool sampling; /* maintain has been asked to look at them often */
 	bool pressed; /* a claim has been refused for lack of pages */
 };
 

@@ -22,13 +22,13 @@ static void want_least(struct waiter *waiter, const struct layout *layout)
 }
 
 static int add_qp(struct qp_set *set, const struct dca_qp_attr *attr,
-		  struct dca_qp **qp)
+		  struct inbox *inbox, struct dca_qp **qp)
 {
 	struct qp_body *body;
 	struct layout *layout;
 	struct cache *cache;
 	struct dest *dest;
-	int ret = dca__layout_get(&set->store, attr, &layout);
+	int ret = dca__layout_get(&set->store, attr, inbox, &layout);
 
 	if (ret)
 		return ret;
@@ -51,6 +51,7 @@ static int add_qp(struct qp_set *set, const struct dca_qp_attr *attr,
 	body->waiter.account = layout_account(layout) & 1U;
 	want_least(&body->waiter, layout);
 	dca__qp_move(*qp, cache);
+	inbox->users++;
 	return 0;
 
 err_release_num:
@@ -63,15 +64,16 @@ err_put_layout:
 }
 
 int dca__qp_create(struct qp_set *set, const struct dca_qp_attr *attr,
-		   struct placed *placed, struct dca_qp **qp)
+		   struct inbox *inbox, struct placed *placed,
+		   struct dca_qp **qp)
 {
 	struct dca_qp *new;
 	int ret;
 
-	if (attr->qp_num > DCA_MAX_QP_NUM)
+	if (attr->qp_num > DCA_MAX_QP_NUM || attr->reserved || !inbox)
 		return -EINVAL;
 
-	ret = set->device->lost ? -ENODEV : add_qp(set, attr, &new);
+	ret = set->device->lost ? -ENODEV : add_qp(set, attr, inbox, &new);
 	if (!ret) {
 		if (placed) {
 			placed->qp = new;
@@ -129,6 +131,7 @@ void dca__qp_destroy(struct dca_qp *qp)
 	struct layout *layout = qp_layout(qp);
 
 	strip(qp);
+	dca__waiter_inbox(qp_waiter(qp))->users--;
 	free(qp_placed(qp));
 	dca__qp_num_release(set, qp_body(qp)->qp_num);
 	dca__qp_move(qp, NULL);

@@ -71,9 +71,10 @@ struct qp_body {
 	uint32_t qp_num;
 	/* As dca_pool_find_stalled() last saw it. The pool's lock is enough. */
 	uint32_t stall_tail, stall_since;
-	bool stall_reported;
+	bool stall_reported : 1;
+	bool quiesced : 1; /* shares their word, so it is read under that lock too */
 	uint8_t guest_claims; /* from another thread; guarded as the QP is */
-	bool quiesced;
+	uint8_t sleepers; /* in dca_qp_claim_wait(): one for each ring at most */
 	bool is_placed;
 };
 
@@ -244,7 +245,8 @@ void dca__qp_to_fast_path(struct dca_qp *qp);
 
 /* @placed is NULL unless the device places its pages. */
 int dca__qp_create(struct qp_set *set, const struct dca_qp_attr *attr,
-		   struct placed *placed, struct dca_qp **qp);
+		   struct inbox *inbox, struct placed *placed,
+		   struct dca_qp **qp);
 
 /* The rest is for a QP on the slow path. */
 

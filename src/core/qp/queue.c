@@ -1,17 +1,34 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "qp.h"
 
+void dca__inbox_init(struct queue *queue, struct inbox *inbox)
+{
+	list_init(&inbox->qps);
+	list_init(&inbox->leases);
+	list_add_tail(&queue->inboxes, &inbox->node);
+}
+
 void dca__queue_init(struct queue *queue)
 {
 	for (enum account account = 0; account < ACCOUNTS; account++) {
 		list_init(&queue->lines[account].waiters);
 		list_init(&queue->lines[account].aside);
 	}
-	list_init(&queue->ready);
+	list_init(&queue->inboxes);
+	dca__inbox_init(queue, &queue->inbox);
+	dca__hash_init(&queue->leases, sizeof(uint64_t));
 	list_init(&queue->told);
 	list_init(&queue->told_earlier);
 	list_init(&queue->parked_dests);
 	queue->least_aside = UINT64_MAX;
+}
+
+struct inbox *dca__waiter_inbox(const struct waiter *waiter)
+{
+	return waiter->is_lease ? lease_waiter_of(waiter)->inbox :
+				  (struct inbox *)(uintptr_t)qp_layout(
+					  qp_of_waiter(waiter))
+					  ->key.inbox;
 }
 
 struct dest *dca__waiter_dest(const struct waiter *waiter)
@@ -24,10 +41,7 @@ uint32_t dca__waiter_length(const struct qp_set *set,
 {
 	if (waiter->hold != HOLD_MEMORY)
 		return waiter->length;
-	return block_at(
-		       &set->store.slabs.blocks[waiter->is_lease ? BLOCK_LEASE :
-								   BLOCK_SLOT],
-		       waiter->held)
+	return block_at(&set->store.slabs.blocks[BLOCK_SLOT], waiter->held)
 		->length;
 }
 
@@ -74,9 +88,12 @@ static void count(struct qp_set *set, const struct waiter *waiter, int sign)
 	uint32_t one = (uint32_t)sign;
 
 	if (waiter_has_turn(waiter))
-		queue->turns += one;
+		queue->turns += waiter->is_lease ? 0 : one;
 	else if (waiter_waits(waiter))
 		WRITE_ONCE(queue->queued, queue->queued + one);
+	if (waiter->is_lease && waiter_waits(waiter) &&
+	    !waiter_has_turn(waiter))
+		queue->leases_queued += one;
 	if (waiter->state == WAIT_IN_LINE || waiter->state == WAIT_ASIDE)
 		WRITE_ONCE(queue->short_of_pool, queue->short_of_pool + one);
 	if (waiter->state == WAIT_IN_LINE)
@@ -115,7 +132,10 @@ static void enlist(struct qp_set *set, struct waiter *waiter)
 		insert_by_rank(&dca__waiter_dest(waiter)->parked, waiter);
 		break;
 	case WAIT_READY:
-		list_add_tail(&queue->ready, &waiter->node);
+		list_add_tail(waiter->is_lease ?
+				      &dca__waiter_inbox(waiter)->leases :
+				      &dca__waiter_inbox(waiter)->qps,
+			      &waiter->node);
 		break;
 	case WAIT_TOLD:
 		list_add_tail(&queue->told, &waiter->node);
@@ -164,6 +184,7 @@ void dca__queue_move(struct qp_set *set, struct waiter *waiter,
 	if (queue->grower == waiter && !waiter_has_turn(waiter))
 		queue->grower = NULL;
 	queue->changed = true;
+	queue->has_new_pressure |= queue->queued != 0;
 }
 
 void dca__queue_join(struct qp_set *set, struct waiter *waiter)

@@ -39,14 +39,27 @@ struct waiter {
 	uint32_t hold : 2;
 	uint32_t account : 1;
 	uint32_t is_lease : 1;
+	uint32_t
+		sleeps : 1; /* in dca_qp_claim_wait(), which needs no telling */
 };
 
 /* A lease that was requested with DCA_LEASE_WAIT, and has yet to be told. */
 struct lease_waiter {
-	struct waiter waiter;
+	struct waiter
+		waiter; /* WAIT_READY once it has its memory or its error */
+	struct hash_node node;
+	struct inbox *inbox;
+	uint64_t id;
 	uint64_t user_data;
-	uint32_t index; /* of its record */
-	int error; /* with which its wait ended, or 0 */
+	uint32_t alignment;
+};
+
+/* Where the waiters of the program, or of one service, lie while WAIT_READY. */
+struct inbox {
+	struct list qps;
+	struct list leases;
+	struct list node;
+	uint32_t users; /* QPs and lease waiters that name it */
 };
 
 /* The waiters of one account that have no turn and are not parked. Both by rank. */
@@ -58,7 +71,9 @@ struct line {
 /* Times are on the clock of dca_pool_maintain(). */
 struct queue {
 	struct line lines[ACCOUNTS];
-	struct list ready;
+	struct inbox inbox; /* the program's */
+	struct list inboxes; /* all of them */
+	struct hash leases; /* the lease waiters, by id */
 	struct list told; /* since upkeep last looked */
 	struct list told_earlier; /* than @told_ns */
 	struct list parked_dests;
@@ -66,7 +81,8 @@ struct queue {
 	/* The first two are also read without the lock. */
 	uint32_t queued; /* in line, aside or parked */
 	uint32_t short_of_pool; /* in line or aside */
-	uint32_t turns;
+	uint32_t turns; /* of QPs */
+	uint32_t leases_queued;
 	uint32_t held_buffers; /* that are set aside for turns */
 	uint64_t held_buffer_pages;
 	uint64_t pages_in_line;
@@ -78,7 +94,12 @@ struct queue {
 	struct waiter *grower;
 	/* Its turn failed, and nothing has changed since; or NULL. */
 	struct waiter *stuck;
+	/* These two are for the top layer, which clears them. */
+	bool service_has_mail;
+	bool has_new_pressure; /* a stalled QP may now be in somebody's way */
+
 	bool changed; /* someone may be able to have a turn */
+	bool retry_planned; /* upkeep has asked to be called for @retry_ns */
 	bool may_retry_growth; /* though the last was refused */
 	bool aside_holds; /* for the moment, those aside hold the line again */
 
@@ -92,6 +113,8 @@ struct queue {
 struct qp_set;
 
 void dca__queue_init(struct queue *queue);
+void dca__inbox_init(struct queue *queue, struct inbox *inbox);
+struct inbox *dca__waiter_inbox(const struct waiter *waiter);
 /* Changes a waiter's state. It gives up nothing that it holds. */
 void dca__queue_move(struct qp_set *set, struct waiter *waiter,
 		     enum wait_state state);
@@ -117,6 +140,16 @@ uint64_t dca__waiter_bytes(const struct qp_set *set,
 			   const struct waiter *waiter);
 uint32_t dca__waiter_length(const struct qp_set *set,
 			    const struct waiter *waiter);
+
+static inline struct lease_waiter *lease_waiter_of(const struct waiter *waiter)
+{
+	return container_of(waiter, struct lease_waiter, waiter);
+}
+
+static inline bool inbox_has_mail(const struct inbox *inbox)
+{
+	return !list_empty(&inbox->qps) || !list_empty(&inbox->leases);
+}
 
 static inline struct waiter *first_waiter(const struct list *list)
 {

@@ -17,6 +17,7 @@ void dca__set_init(struct qp_set *set, struct heap *heap)
 void dca__set_free(struct qp_set *set)
 {
 	dca__qptable_free(&set->qps);
+	dca__hash_free(&set->queue.leases);
 	dca__store_free(&set->store);
 }
 

@@ -53,8 +53,10 @@ void dca__request_of_qp(struct request *request, struct dca_qp *qp,
 
 	if (count) {
 		request_blocks(request, set,
-			       (struct block_order){ BLOCK_SLOT, account,
-						     length, count });
+			       (struct block_order){ .kind = BLOCK_SLOT,
+						     .account = account,
+						     .length = length,
+						     .count = count });
 		request->bin = &cache->slots->of[class_of(length)];
 	} else {
 		*request = (struct request){
@@ -72,10 +74,12 @@ void dca__request_of_qp(struct request *request, struct dca_qp *qp,
 }
 
 void dca__request_of_lease(struct request *request, struct qp_set *set,
-			   enum account account, uint32_t length)
+			   enum account account, uint32_t length,
+			   uint32_t alignment)
 {
 	request_blocks(request, set,
-		       (struct block_order){ BLOCK_LEASE, account, length, 1 });
+		       (struct block_order){ BLOCK_LEASE, account, length, 1,
+					     alignment });
 }
 
 void dca__request_of_waiter(struct request *request, struct qp_set *set,
@@ -83,7 +87,8 @@ void dca__request_of_waiter(struct request *request, struct qp_set *set,
 {
 	if (waiter->is_lease)
 		dca__request_of_lease(request, set, waiter->account,
-				      waiter->length);
+				      waiter->length,
+				      lease_waiter_of(waiter)->alignment);
 	else
 		dca__request_of_qp(request, qp_of_waiter(waiter), waiter->count,
 				   waiter->length);

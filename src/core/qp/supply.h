@@ -45,7 +45,8 @@ struct request {
 void dca__request_of_qp(struct request *request, struct dca_qp *qp,
 			uint32_t count, uint32_t length);
 void dca__request_of_lease(struct request *request, struct qp_set *set,
-			   enum account account, uint32_t length);
+			   enum account account, uint32_t length,
+			   uint32_t alignment);
 void dca__request_of_waiter(struct request *request, struct qp_set *set,
 			    struct waiter *waiter);
 

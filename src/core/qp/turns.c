@@ -1,12 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "turns.h"
+#include "../cache/lease.h"
 #include "growth.h"
 #include "supply.h"
-
-static enum block_kind kind_of(const struct waiter *waiter)
-{
-	return waiter->is_lease ? BLOCK_LEASE : BLOCK_SLOT;
-}
 
 void dca__turn_open(struct qp_set *set, struct waiter *waiter)
 {
@@ -25,8 +21,8 @@ void dca__turn_open(struct qp_set *set, struct waiter *waiter)
 		dca__buffer_undo(store_buffer(&set->store, waiter->held));
 	} else {
 		length = dca__waiter_length(set, waiter);
-		dca__blocks_undo(&set->store.slabs, kind_of(waiter),
-				 waiter->account, waiter->held);
+		dca__blocks_undo(&set->store.slabs, BLOCK_SLOT, waiter->account,
+				 waiter->held);
 		waiter->length = length;
 	}
 	waiter->hold = HOLD_NOTHING;
@@ -43,14 +39,29 @@ void dca__wait_end(struct qp_set *set, struct waiter *waiter)
 
 static void give_turn(struct qp_set *set, struct waiter *waiter)
 {
+	const struct inbox *inbox = dca__waiter_inbox(waiter);
 	struct device *device = set->device;
+	enum wait_state state = WAIT_READY;
 
-	if (list_empty(&set->queue.ready))
+	if (waiter->sleeps)
+		state = WAIT_TOLD;
+	else if (inbox != &set->queue.inbox)
+		set->queue.service_has_mail = true;
+	else if (list_empty(waiter->is_lease ? &inbox->leases : &inbox->qps))
 		hooks_wake(&device->hooks);
 	device->stats.longest_wait_ns =
 		max_u64(device->stats.longest_wait_ns,
 			sub_or_zero(monotonic_ns(), waiter->rank));
-	dca__queue_move(set, waiter, WAIT_READY);
+	dca__queue_move(set, waiter, state);
+}
+
+/* A QP learns of the error from its claim, and a lease from being found. */
+static void give_error(struct qp_set *set, struct waiter *waiter, int error)
+{
+	if (waiter->is_lease)
+		dca__lease_fail(&set->store, lease_waiter_of(waiter)->id,
+				error);
+	give_turn(set, waiter);
 }
 
 static void give_turn_with(struct qp_set *set, struct waiter *waiter,
@@ -58,7 +69,11 @@ static void give_turn_with(struct qp_set *set, struct waiter *waiter,
 {
 	give_turn(set, waiter);
 	dca__dest_add(request->dest, request->bytes, UINT64_MAX);
-	if (waiter->count) {
+	if (waiter->is_lease) {
+		dca__lease_grant(&set->store, lease_waiter_of(waiter)->id,
+				 block_at(lease_table(&set->store),
+					  request->last_block));
+	} else if (waiter->count) {
 		waiter->hold = HOLD_MEMORY;
 		waiter->held = request->last_block;
 	} else if (request->buffer) {
@@ -82,9 +97,8 @@ static bool offer_growth(struct qp_set *set, struct waiter *waiter,
 
 	if (!pages)
 		return false;
-	/* Its claim will say what is wrong. */
 	if (resizer_lasting_error(resizer, pages)) {
-		give_turn(set, waiter);
+		give_error(set, waiter, resizer->lasting_error);
 		return true;
 	}
 	if (resizer->failures && pages >= resizer->refused_pages &&
@@ -164,6 +178,9 @@ static bool want_the_same(const struct waiter *a, const struct waiter *b)
 {
 	if (a->count != b->count || a->is_lease != b->is_lease)
 		return false;
+	if (a->is_lease &&
+	    lease_waiter_of(a)->alignment != lease_waiter_of(b)->alignment)
+		return false;
 	if (a->count)
 		return rounded_size(a->length) == rounded_size(b->length);
 	return qp_layout(qp_of_waiter(a)) == qp_layout(qp_of_waiter(b)) &&
@@ -230,7 +247,7 @@ void dca__turns_give(struct qp_set *set)
 static void give_to_all_in(struct qp_set *set, struct list *list)
 {
 	while (!list_empty(list))
-		give_turn(set, first_waiter(list));
+		give_error(set, first_waiter(list), -ENODEV);
 }
 
 void dca__turns_give_to_all(struct qp_set *set)

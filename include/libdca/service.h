@@ -1,0 +1,117 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/**
+ * @file
+ * @brief For layers that are built on a pool, and share its event loop.
+ *
+ * A service has upkeep of its own, which the pool runs when it is due. The QPs
+ * and leases that name it have their events sent to it rather than to the
+ * program, and it may give the program events of its own. Programs that only use
+ * a pool need none of this.
+ */
+#ifndef LIBDCA_RDMA_SERVICE_H
+#define LIBDCA_RDMA_SERVICE_H
+
+#include <stdint.h>
+
+#include <libdca/event.h>
+
+/** @brief A service's ops. They run with no lock held, and may call the pool. */
+struct dca_service_ops {
+	uint64_t struct_size; /**< sizeof(struct dca_service_ops). */
+	/**
+	 * Do what is due, and take all of dca_service_poll(). Returns when to be
+	 * called again, or UINT64_MAX. Both times are on CLOCK_MONOTONIC. One
+	 * thread at a time runs it: in dispatch, maintain or the worker.
+	 */
+	uint64_t (*upkeep)(void *context, uint64_t now_ns);
+	/**
+	 * Optional. Store up to @p max events for the program, and return how
+	 * many. Dispatch calls it after dca_service_notify(), and again as long
+	 * as it fills @p events. It may run beside upkeep.
+	 */
+	uint32_t (*take_events)(void *context, uint32_t max,
+				struct dca_event *events);
+};
+
+/**
+ * @brief Add a service to a pool, which cannot be destroyed until it has gone.
+ *
+ * Thread-safe. Never waits for the device.
+ *
+ * @param pool         Pool to join.
+ * @param ops          They are copied.
+ * @param context      Passed to each op.
+ * @param[out] service The new service. Its upkeep is not due yet.
+ * @retval 0           Success.
+ * @retval -EINVAL     There is no upkeep op.
+ * @retval -ENOMEM     Out of host memory.
+ * @retval -ENODEV     The device is gone.
+ */
+DCA_API int dca_service_create(struct dca_pool *pool,
+			       const struct dca_service_ops *ops, void *context,
+			       struct dca_service **service);
+
+/**
+ * @brief Remove a service.
+ *
+ * Thread-safe. Waits for its ops to return, so it is not for use inside one, or
+ * under a lock that they take.
+ *
+ * @param service Service to remove.
+ * @retval 0      Success.
+ * @retval -EBUSY A QP or a waiting lease still names it; nothing changed.
+ */
+DCA_API int dca_service_destroy(struct dca_service *service);
+
+/**
+ * @brief Have a service's upkeep run no later than a given time.
+ *
+ * It is also due at once when an event comes for it, and when the device is
+ * lost. Thread-safe. Never waits for the device.
+ *
+ * @param service  Service to run.
+ * @param at_ns    On CLOCK_MONOTONIC; 0 is as soon as possible.
+ * @retval 0       Success.
+ * @retval -EINVAL @p service is NULL.
+ */
+DCA_API int dca_service_schedule(struct dca_service *service, uint64_t at_ns);
+
+/**
+ * @brief Say that a service has events for the program.
+ *
+ * The pool's descriptor becomes readable, and the wake hook runs. Thread-safe.
+ * Never waits for the device.
+ *
+ * @param service  Service that has them.
+ * @retval 0       Success.
+ * @retval -EINVAL It has no take_events op.
+ */
+DCA_API int dca_service_notify(struct dca_service *service);
+
+/**
+ * @brief Take the turns and leases that have come for a service.
+ *
+ * Thread-safe. Never waits for the device.
+ *
+ * @param service     Service to ask.
+ * @param max         Room in @p events.
+ * @param[out] events Each a DCA_EVENT_TURN or a DCA_EVENT_LEASE.
+ * @return How many were stored, or -EINVAL.
+ */
+DCA_API int dca_service_poll(struct dca_service *service, uint32_t max,
+			     struct dca_event *events);
+
+/**
+ * @brief Do the upkeep that is due, as dca_pool_dispatch() would, and take no event.
+ *
+ * It is for a service's call that blocks, in a program whose only thread is the
+ * one blocked. It does nothing with DCA_POOL_WORKER.
+ * Thread-safe. Blocks as dca_pool_maintain() does, so hold no lock that an op
+ * takes: any service's upkeep may run.
+ *
+ * @param service Service that is blocked.
+ * @return When upkeep is next due on CLOCK_MONOTONIC, or UINT64_MAX.
+ */
+DCA_API uint64_t dca_service_tend(struct dca_service *service);
+
+#endif

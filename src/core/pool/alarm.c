@@ -1,0 +1,196 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#include "../qp/turns.h"
+#include "pool.h"
+
+/* A time_t may have 32 bits. One who wakes after this long just sleeps again. */
+#define MAX_SLEEP_NS (3600 * NS_PER_SEC)
+
+static uint64_t within_reach(uint64_t time_ns)
+{
+	return min_u64(time_ns, monotonic_ns() + MAX_SLEEP_NS);
+}
+
+static struct timespec timespec_of(uint64_t time_ns)
+{
+
+	return (struct timespec){ .tv_sec = (time_t)(time_ns / NS_PER_SEC),
+				  .tv_nsec = (long)(time_ns % NS_PER_SEC) };
+}
+
+void dca__alarm_init(struct dca_pool *pool)
+{
+	bool resting = !pool->device.config.headroom_pages;
+
+	pool->alarm = (struct alarm){
+		.maintain_ns = resting ? NEVER : 0,
+		.services_ns = NEVER,
+		.stalls_ns = NEVER,
+		.fd = -1,
+		.armed_ns = NEVER,
+		.fires_ns = NEVER,
+		.resting = resting,
+	};
+	list_init(&pool->alarm.sleepers);
+}
+
+void dca__alarm_free(struct alarm *alarm)
+{
+	if (alarm->fd >= 0)
+		close(alarm->fd);
+}
+
+void dca__alarm_wake_for_upkeep(struct dca_pool *pool)
+{
+	if (!pool_flag(&pool->device, DCA_POOL_WORKER))
+		hooks_wake(&pool->device.hooks);
+}
+
+static bool has_left_rest(const struct dca_pool *pool)
+{
+	const struct mems *mems = &pool->heap.mems;
+
+	return mems->taken_pages || pool->set.queue.queued ||
+	       pool->set.queue.turns || mems->stale_count ||
+	       mems->registered_pages > pool->device.config.floor_pages;
+}
+
+static void update_maintain(struct dca_pool *pool)
+{
+	struct alarm *alarm = &pool->alarm;
+	bool wanted = pool->device.upkeep_wanted ||
+		      (queue_needs_retry(&pool->set) &&
+		       !pool->set.queue.retry_planned);
+
+	pool->device.upkeep_wanted = false;
+	if (alarm->resting && has_left_rest(pool)) {
+		alarm->resting = false;
+		alarm->maintain_ns = alarm->stalls_ns = 0;
+		wanted |= alarm->has_promised;
+	}
+	if (!wanted || alarm->asked)
+		return;
+	alarm->asked = true;
+	alarm->maintain_ns = 0;
+	dca__alarm_wake_for_upkeep(pool);
+}
+
+static bool has_events(const struct dca_pool *pool)
+{
+	return inbox_has_mail(&pool->set.queue.inbox) ||
+	       pool->alarm.services_with_events ||
+	       (pool->device.lost && !pool->alarm.loss_told);
+}
+
+static void update_fd(struct dca_pool *pool)
+{
+	struct alarm *alarm = &pool->alarm;
+	uint64_t due_ns = has_events(pool) ? 0 : alarm->stalls_ns;
+	struct itimerspec setting = { 0 };
+
+	if (!pool_flag(&pool->device, DCA_POOL_WORKER))
+		due_ns = min_u64(due_ns, alarm_upkeep_ns(alarm));
+	/* A time of 0 would stop the timer. */
+	due_ns = max_u64(due_ns, 1);
+	if (due_ns == alarm->armed_ns)
+		return;
+	/* Setting it also makes it unreadable until then. */
+	alarm->fires_ns = due_ns == NEVER ? NEVER : within_reach(due_ns);
+	if (due_ns != NEVER)
+		setting.it_value = timespec_of(alarm->fires_ns);
+	timerfd_settime(alarm->fd, TFD_TIMER_ABSTIME, &setting, NULL);
+	alarm->armed_ns = due_ns;
+}
+
+static bool may_go_on(const struct dca_pool *pool,
+		      const struct sleeper *sleeper)
+{
+	const struct dca_qp *qp = sleeper->qp;
+
+	if (sleeper->does_upkeep &&
+	    alarm_upkeep_ns(&pool->alarm) < sleeper->until_ns)
+		return true;
+	if (!qp)
+		return false;
+	if (pool->device.lost || qp_body(qp)->quiesced)
+		return true;
+	if (sleeper->wants_room)
+		return cursor_claimed(qp_cursor(qp, sleeper->ring)) <
+		       qp_layout(qp)->rings[sleeper->ring].depth;
+	return waiter_has_turn(qp_waiter(qp)) || !waiter_waits(qp_waiter(qp));
+}
+
+void dca__alarm_update(struct dca_pool *pool)
+{
+	struct alarm *alarm = &pool->alarm;
+	struct queue *queue = &pool->set.queue;
+
+	/* The descriptor and the sleepers are the parent's. */
+	if (pool->device.forked)
+		return;
+	update_maintain(pool);
+	if (queue->service_has_mail && alarm->services_ns) {
+		alarm->services_ns = 0;
+		dca__alarm_wake_for_upkeep(pool);
+	}
+	if (queue->has_new_pressure)
+		alarm->stalls_ns =
+			min_u64(alarm->stalls_ns, alarm->stalls_earliest_ns);
+	queue->service_has_mail = queue->has_new_pressure = false;
+	if (pool->device.lost)
+		alarm->maintain_ns = NEVER;
+	if (pool->device.lost || alarm->resting)
+		alarm->stalls_ns = NEVER;
+
+	if (alarm->fd >= 0)
+		update_fd(pool);
+	list_for_each(node, &alarm->sleepers) {
+		struct sleeper *sleeper =
+			container_of(node, struct sleeper, node);
+
+		if (may_go_on(pool, sleeper))
+			dca__sleeper_wake(sleeper);
+	}
+}
+
+void dca__sleeper_init(struct sleeper *sleeper)
+{
+	pthread_condattr_t clock;
+
+	pthread_condattr_init(&clock);
+	pthread_condattr_setclock(&clock, CLOCK_MONOTONIC);
+	pthread_cond_init(&sleeper->cond, &clock);
+	pthread_condattr_destroy(&clock);
+}
+
+void dca__sleeper_wake(struct sleeper *sleeper)
+{
+	if (!sleeper->woken)
+		pthread_cond_signal(&sleeper->cond);
+	sleeper->woken = true;
+}
+
+void dca__sleep(struct dca_pool *pool, struct sleeper *sleeper,
+		uint64_t until_ns)
+{
+	struct timespec deadline;
+
+	sleeper->until_ns =
+		sleeper->does_upkeep ?
+			min_u64(until_ns, alarm_upkeep_ns(&pool->alarm)) :
+			until_ns;
+	sleeper->woken = false;
+	if (may_go_on(pool, sleeper))
+		return;
+	deadline = timespec_of(within_reach(sleeper->until_ns));
+	if (!pool->device.threaded) {
+		clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &deadline,
+				NULL);
+		return;
+	}
+	list_add_tail(&pool->alarm.sleepers, &sleeper->node);
+	pthread_cond_timedwait(&sleeper->cond, &pool->device.lock, &deadline);
+	list_remove(&sleeper->node);
+}

@@ -1,0 +1,229 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Services: layers above the core that share a pool's upkeep and its events. */
+#include <limits.h>
+#include <stdlib.h>
+
+#include "../qp/lease_wait.h"
+#include "upkeep.h"
+
+struct inbox *dca__inbox_of(struct dca_pool *pool, struct dca_service *service)
+{
+	if (!service)
+		return &pool->set.queue.inbox;
+	return service->pool == pool ? &service->inbox : NULL;
+}
+
+uint32_t dca__inbox_take(struct dca_pool *pool, struct inbox *inbox,
+			 uint32_t max, struct dca_event *events)
+{
+	uint32_t count = 0;
+
+	for (; count < max && inbox_has_mail(inbox); count++) {
+		struct waiter *qp = first_waiter(&inbox->qps),
+			      *lease = first_waiter(&inbox->leases);
+
+		if (lease && (!qp || lease->rank < qp->rank)) {
+			events[count] = (struct dca_event){
+				.user_data = lease_waiter_of(lease)->user_data,
+				.lease_id = lease_waiter_of(lease)->id,
+				.kind = DCA_EVENT_LEASE,
+			};
+			dca__lease_end_wait(&pool->set, events[count].lease_id);
+		} else {
+			events[count] = (struct dca_event){
+				.user_data = qp_user_data(qp_of_waiter(qp)),
+				.kind = DCA_EVENT_TURN
+			};
+			dca__queue_move(&pool->set, qp, WAIT_TOLD);
+		}
+	}
+	return count;
+}
+
+/* These two bracket an op of a service, which runs as if the pool's call had ended. */
+static void begin_op(struct dca_service *service)
+{
+	service->ops_running++;
+	dca__pool_leave(service->pool);
+}
+
+static void end_op(struct dca_service *service)
+{
+	pool_enter(service->pool);
+	service->ops_running--;
+	dca__device_notify(&service->pool->device);
+}
+
+static void plan(struct dca_pool *pool)
+{
+	pool->alarm.services_ns = NEVER;
+	list_for_each(node, &pool->services) {
+		const struct dca_service *service =
+			container_of(node, struct dca_service, node);
+
+		pool->alarm.services_ns = min_u64(
+			pool->alarm.services_ns,
+			inbox_has_mail(&service->inbox) ? 0 : service->due_ns);
+	}
+}
+
+void dca__services_run(struct dca_pool *pool)
+{
+	uint64_t now_ns = monotonic_ns();
+
+	if (now_ns < pool->alarm.services_ns || pool->device.forked)
+		return;
+	/* The thread that is at it plans again when it is done. */
+	pool->alarm.services_ns = NEVER;
+	if (pool->servicing)
+		return;
+	dca__job_begin(&pool->device, &pool->servicing);
+	list_for_each(node, &pool->services) {
+		struct dca_service *service =
+			container_of(node, struct dca_service, node);
+		uint64_t next_ns;
+
+		if (now_ns < service->due_ns &&
+		    !inbox_has_mail(&service->inbox))
+			continue;
+		service->due_ns = NEVER;
+		begin_op(service);
+		next_ns = service->ops.upkeep(service->context, now_ns);
+		end_op(service);
+		service->due_ns = min_u64(service->due_ns, next_ns);
+	}
+	dca__job_end(&pool->device, &pool->servicing);
+	plan(pool);
+}
+
+static void set_has_events(struct dca_service *service, bool has_events)
+{
+	service->pool->alarm.services_with_events +=
+		(uint32_t)(has_events - service->has_events);
+	service->has_events = has_events;
+}
+
+uint32_t dca__services_take_events(struct dca_pool *pool, uint32_t max,
+				   struct dca_event *events)
+{
+	uint32_t count = 0;
+
+	list_for_each(node, &pool->services) {
+		struct dca_service *service =
+			container_of(node, struct dca_service, node);
+
+		if (count == max || !pool->alarm.services_with_events)
+			break;
+		if (!service->has_events)
+			continue;
+		set_has_events(service, false);
+		begin_op(service);
+		count += min_u32(service->ops.take_events(service->context,
+							  max - count,
+							  events + count),
+				 max - count);
+		end_op(service);
+		if (count == max)
+			set_has_events(service, true);
+	}
+	return count;
+}
+
+int dca_service_create(struct dca_pool *pool, const struct dca_service_ops *ops,
+		       void *context, struct dca_service **service)
+{
+	struct dca_service_ops known;
+	struct dca_service *new;
+	bool lost;
+
+	if (!pool || !service || dca_struct_read(ops, sizeof(known), &known) ||
+	    !known.upkeep)
+		return -EINVAL;
+	new = malloc(sizeof(*new));
+	if (!new)
+		return -ENOMEM;
+	*new = (struct dca_service){
+		.pool = pool, .ops = known, .context = context, .due_ns = NEVER
+	};
+
+	pool_enter(pool);
+	lost = pool->device.lost;
+	if (!lost) {
+		dca__inbox_init(&pool->set.queue, &new->inbox);
+		list_add_tail(&pool->services, &new->node);
+		*service = new;
+	}
+	dca__pool_leave(pool);
+	if (lost)
+		free(new);
+	return lost ? -ENODEV : 0;
+}
+
+int dca_service_destroy(struct dca_service *service)
+{
+	struct dca_pool *pool;
+	bool busy;
+
+	if (!service)
+		return -EINVAL;
+	pool = service->pool;
+	pool_enter(pool);
+	while (service->ops_running && !pool->device.forked)
+		dca__device_sleep(&pool->device);
+	busy = service->inbox.users && !pool->device.torn;
+	if (!busy && !pool->device.torn) {
+		set_has_events(service, false);
+		list_remove(&service->inbox.node);
+		list_remove(&service->node);
+		free(service);
+		if (!pool->servicing)
+			plan(pool);
+	}
+	dca__pool_leave(pool);
+	return busy ? -EBUSY : 0;
+}
+
+int dca_service_schedule(struct dca_service *service, uint64_t at_ns)
+{
+	struct dca_pool *pool;
+
+	if (!service)
+		return -EINVAL;
+	pool = service->pool;
+	pool_enter(pool);
+	service->due_ns = min_u64(service->due_ns, at_ns);
+	if (at_ns < pool->alarm.services_ns) {
+		pool->alarm.services_ns = at_ns;
+		dca__alarm_wake_for_upkeep(pool);
+	}
+	dca__pool_leave(pool);
+	return 0;
+}
+
+int dca_service_notify(struct dca_service *service)
+{
+	if (!service || !service->ops.take_events)
+		return -EINVAL;
+	pool_enter(service->pool);
+	if (!service->has_events)
+		hooks_wake(&service->pool->device.hooks);
+	set_has_events(service, true);
+	dca__pool_leave(service->pool);
+	return 0;
+}
+
+int dca_service_poll(struct dca_service *service, uint32_t max,
+		     struct dca_event *events)
+{
+	uint32_t count;
+
+	if (!service || (max && !events) || max > INT_MAX)
+		return -EINVAL;
+	pool_enter(service->pool);
+	count = service->pool->device.torn ?
+			0 :
+			dca__inbox_take(service->pool, &service->inbox, max,
+					events);
+	dca__pool_leave(service->pool);
+	return (int)count;
+}

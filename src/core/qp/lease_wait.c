@@ -1,0 +1,56 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "lease_wait.h"
+#include "../cache/lease.h"
+#include "turns.h"
+
+int dca__lease_wait(const struct request *request,
+		    const struct dca_lease_attr *attr, struct inbox *inbox,
+		    struct dca_lease *lease)
+{
+	struct qp_set *set = request->set;
+	struct lease_waiter *new;
+
+	if (dca__hash_reserve(&set->queue.leases))
+		return -ENOMEM;
+	new = dca__record_get(&set->heap->records, sizeof(*new));
+	if (!new || dca__lease_promise(&set->store, request->account,
+				       (uint32_t)attr->length, lease)) {
+		dca__record_put(&set->heap->records, new, sizeof(*new));
+		return -ENOMEM;
+	}
+
+	*new = (struct lease_waiter){
+		.waiter = { .length = request->order.length,
+			    .count = 1,
+			    .account = request->account & 1U,
+			    .is_lease = true },
+		.inbox = inbox,
+		.id = lease->id,
+		.user_data = attr->user_data,
+		.alignment = request->order.alignment,
+	};
+	list_init(&new->waiter.node);
+	dca__hash_add(&set->queue.leases, &new->node, &new->id);
+	inbox->users++;
+	dca__queue_join(set, &new->waiter);
+	return 0;
+}
+
+struct lease_waiter *dca__lease_waiter(const struct qp_set *set, uint64_t id)
+{
+	struct hash_node *node = dca__hash_find(&set->queue.leases, &id);
+
+	return node ? container_of(node, struct lease_waiter, node) : NULL;
+}
+
+void dca__lease_end_wait(struct qp_set *set, uint64_t id)
+{
+	struct lease_waiter *waiter = dca__lease_waiter(set, id);
+
+	if (!waiter)
+		return;
+	dca__wait_end(set, &waiter->waiter);
+	dca__hash_remove(&set->queue.leases, &waiter->node);
+	waiter->inbox->users--;
+	dca__record_put(&set->heap->records, waiter, sizeof(*waiter));
+}
