@@ -85,7 +85,7 @@ static inline struct shard *shards_spare(const struct shards *shards)
 
 static always_inline bool shard_is_open_to_all(const struct shard *shard)
 {
-	return word_is(&shard->gate, GATE_OPEN_TO_ALL);
+	return READS_AS(shard->gate, GATE_OPEN_TO_ALL);
 }
 
 static always_inline void gate_leave(struct shard *shard)
@@ -98,12 +98,12 @@ static always_inline bool gate_enter(struct shard *shard)
 {
 	uintptr_t self = this_thread();
 
-	if (unlikely(!word_is(&shard->gate, self)))
+	if (unlikely(!READS_AS(shard->gate, self)))
 		return false;
 	WRITE_ONCE(shard->inside, true);
 	/* A thread that shuts the gate supplies the processor's barrier. */
 	__atomic_signal_fence(__ATOMIC_SEQ_CST);
-	if (likely(word_is(&shard->gate, self))) {
+	if (likely(READS_AS(shard->gate, self))) {
 		__atomic_signal_fence(__ATOMIC_SEQ_CST);
 		return true;
 	}

@@ -25,6 +25,21 @@
 #define WRITE_ONCE(field, value) \
 	__atomic_store_n(&(field), value, __ATOMIC_RELAXED)
 
+/* READ_ONCE(field) == value. On x86 that is one instruction, which compilers miss. */
+#if defined(__x86_64__) && !defined(__clang__)
+#define READS_AS(field, value)                                        \
+	__extension__({                                               \
+		bool equal_;                                          \
+		__asm__ volatile("cmp%z1 %2, %1"                      \
+				 : "=@ccz"(equal_)                    \
+				 : "m"(field),                        \
+				   "er"((__typeof__(field))(value))); \
+		equal_;                                               \
+	})
+#else
+#define READS_AS(field, value) (READ_ONCE(field) == (value))
+#endif
+
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 
 #ifdef DCA_CHECKS
@@ -113,24 +128,6 @@ static inline uint64_t pages_for(uint64_t bytes)
 static inline uint64_t bytes_in(uint64_t pages)
 {
 	return pages * DCA_PAGE_SIZE;
-}
-
-/* A uintptr_t, or a pointer read as one. */
-typedef uintptr_t __attribute__((__may_alias__)) any_word;
-
-/* READ_ONCE(*word) == value. On x86 that is one instruction, which compilers miss. */
-static always_inline bool word_is(const void *word, uintptr_t value)
-{
-#if defined(__x86_64__) && defined(__GCC_ASM_FLAG_OUTPUTS__)
-	bool equal;
-
-	__asm__ volatile("cmpq %2, %1"
-			 : "=@ccz"(equal)
-			 : "m"(*(const any_word *)word), "er"(value));
-	return equal;
-#else
-	return READ_ONCE(*(const any_word *)word) == value;
-#endif
 }
 
 /* Tells live threads apart. A new thread may get the value of a dead one. */

@@ -55,12 +55,12 @@ struct cache {
 
 /* The pool's lock guards it. The two arrays of bins are also read without. */
 struct caches {
+	struct shard shut_shard; /* all zeros, so it cannot be entered */
 	/* A guess at each thread's bins for bulk leases, by thread_hash(). */
 	struct class_bins *lease_hints[1 << THREAD_HINT_BITS];
 	struct class_bins *class_bins[BLOCK_KINDS][CLASS_BINS];
 	struct cache *retired[SHARDS];
 	struct class_bins shut;
-	struct shard shut_shard;
 };
 
 void dca__caches_init(struct caches *caches);

@@ -47,7 +47,7 @@ int dca__lease_put(struct store *store, uint64_t id)
 	uint32_t holder = block ? block_holder(block) : 0;
 	struct class_bins *bins = lease_bins(store, holder);
 
-	if (!seize(store, id))
+	if (!block || !seize(store, id))
 		return -ESTALE;
 	if (!block->mem || !block_is_alone(lease_table(store), block)) {
 		block->stamp++;
@@ -103,7 +103,7 @@ int dca__lease_promise(struct store *store, enum account account,
 
 void dca__lease_grant(struct store *store, uint64_t id, struct block *block)
 {
-	struct block *promised = lease_record(store, id);
+	struct block *promised = block_at(lease_table(store), lease_index(id));
 
 	block_set_tag(block, block_holder(promised), block_class(block));
 	dca__block_share(&store->slabs, block, promised);
@@ -113,7 +113,8 @@ void dca__lease_grant(struct store *store, uint64_t id, struct block *block)
 
 void dca__lease_fail(struct store *store, uint64_t id, int error)
 {
-	lease_record(store, id)->offset = (uint32_t)-error;
+	block_at(lease_table(store), lease_index(id))->offset =
+		(uint32_t)-error;
 }
 
 int dca__lease_read(struct store *store, const struct block *block,
@@ -130,7 +131,7 @@ int dca__lease_read(struct store *store, const struct block *block,
 		*lease = (struct dca_lease){ .length = block->length,
 					     .id = lease_id(block, index) };
 		ret = block->mem ? 0 : -(int)block->offset;
-		if (!ret)
+		if (block->mem)
 			lease_describe(block, index, lease);
 	}
 	leave(shard);

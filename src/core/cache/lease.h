@@ -22,11 +22,16 @@ static always_inline const struct table *lease_table(const struct store *store)
 	return &store->slabs.blocks[BLOCK_LEASE];
 }
 
+static always_inline uint32_t lease_index(uint64_t id)
+{
+	return (uint32_t)(id & low_bits(LEASE_INDEX_BITS));
+}
+
 /* The record that an id leads to, whatever is in it; or NULL. Needs no lock. */
 static always_inline struct block *lease_record(const struct store *store,
 						uint64_t id)
 {
-	uint32_t index = (uint32_t)(id & low_bits(LEASE_INDEX_BITS));
+	uint32_t index = lease_index(id);
 
 	return table_covers(lease_table(store), index) ?
 		       block_at(lease_table(store), index) :

@@ -12,8 +12,8 @@
 
 /* The pool's lock guards it, but for what its parts say. */
 struct store {
-	struct slabs slabs;
 	struct caches caches;
+	struct slabs slabs;
 	struct device *device;
 	struct heap *heap;
 	struct hash layouts;

@@ -111,7 +111,7 @@ static inline const struct pagemap *mem_bulk_map(const struct mem *mem)
 
 static always_inline bool mem_is_emptying(const struct mem *mem)
 {
-	return !READ_ONCE(mem->service);
+	return READS_AS(mem->service, 0);
 }
 
 static always_inline char *mem_addr(const struct mem *mem, size_t offset)

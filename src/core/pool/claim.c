@@ -67,10 +67,10 @@ static always_inline int claim_and_leave(struct dca_qp *qp, struct cache *cache,
 					 uint32_t length, struct dca_slot *slot)
 {
 	if (likely(claim_one(qp, cache, path, length, slot))) {
-		gate_leave(shard);
+		leave_by_gate(shard);
 		return 0;
 	}
-	gate_leave(shard);
+	leave_by_gate(shard);
 	return claim_slowly(qp, DCA_RING_SEND, 1, slot, length);
 }
 
@@ -115,47 +115,56 @@ static never_inline int claim_unusually(struct dca_qp *qp, enum dca_ring ring,
 	return claim_slowly(qp, ring, count, slots, length);
 }
 
-static always_inline int claim(struct dca_qp *qp, enum dca_ring ring,
-			       uint32_t count, struct dca_slot *slots,
-			       uint32_t length)
+static always_inline int claim_by_path(struct dca_qp *qp, struct cache *cache,
+				       struct shard *shard, uint32_t length,
+				       struct dca_slot *slot)
 {
-	struct cache *cache;
-	struct shard *shard;
 	uint8_t path;
 
-	if (unlikely(!qp || !slots || ring != DCA_RING_SEND || count != 1))
-		return claim_unusually(qp, ring, count, slots, length);
-	cache = qp_cache(qp);
-	shard = cache->shard;
-	if (unlikely(!enter_freely(qp, cache, shard)))
-		return claim_by_lock(qp, length, slots);
-
-	path = READ_ONCE(qp->path);
-	if (likely(path == PATH_COLD))
+	if (likely(READS_AS(qp->path, PATH_COLD)))
 		return claim_and_leave(qp, cache, shard, PATH_COLD, length,
-				       slots);
-	if (path == (PATH_FAST | PATH_SPARSE))
-		return claim_on_sparse_path(qp, cache, length, slots);
+				       slot);
+	if (READS_AS(qp->path, PATH_FAST | PATH_SPARSE))
+		return claim_on_sparse_path(qp, cache, length, slot);
+	path = READ_ONCE(qp->path);
 	if (path & PATH_ATTACHED)
 		return claim_and_leave(qp, cache, shard, PATH_WARM, length,
-				       slots);
+				       slot);
 	if (path == (PATH_COLD | PATH_DEST))
-		return claim_on_dest_path(qp, cache, length, slots);
-	if (path == (PATH_COLD | PATH_RINGS))
-		return claim_on_rings_path(qp, cache, length, slots);
+		return claim_on_dest_path(qp, cache, length, slot);
 	if (path == (PATH_FAST | PATH_SPARSE | PATH_DEST))
-		return claim_on_sparse_dest_path(qp, cache, length, slots);
-	return claim_on_any_path(qp, cache, length, slots);
+		return claim_on_sparse_dest_path(qp, cache, length, slot);
+
+	if (path == (PATH_COLD | PATH_RINGS))
+		return claim_on_rings_path(qp, cache, length, slot);
+	return claim_on_any_path(qp, cache, length, slot);
+}
+
+static always_inline int claim_one_send(struct dca_qp *qp, uint32_t length,
+					struct dca_slot *slot)
+{
+	struct cache *cache = qp_cache(qp);
+	struct shard *shard = cache->shard;
+
+	if (shard_is_open_to_all(shard))
+		return claim_by_path(qp, cache, NULL, length, slot);
+	if (likely(enter_by_gate(qp, cache, shard)))
+		return claim_by_path(qp, cache, shard, length, slot);
+	return claim_by_lock(qp, length, slot);
 }
 
 int dca_qp_claim(struct dca_qp *qp, enum dca_ring ring, uint32_t count,
 		 struct dca_slot *slots)
 {
-	return claim(qp, ring, count, slots, WHOLE_SLOT);
+	if (unlikely(!qp || !slots || ring != DCA_RING_SEND || count != 1))
+		return claim_unusually(qp, ring, count, slots, WHOLE_SLOT);
+	return claim_one_send(qp, WHOLE_SLOT, slots);
 }
 
 int dca_qp_claim_bytes(struct dca_qp *qp, enum dca_ring ring, uint32_t length,
 		       struct dca_slot *slot)
 {
-	return claim(qp, ring, 1, slot, max_u32(length, 1));
+	if (unlikely(!qp || !slot || ring != DCA_RING_SEND || !length))
+		return claim_unusually(qp, ring, 1, slot, max_u32(length, 1));
+	return claim_one_send(qp, length, slot);
 }

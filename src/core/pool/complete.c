@@ -52,10 +52,10 @@ static always_inline int complete_and_leave(struct dca_qp *qp,
 					    uint32_t seq)
 {
 	if (likely(complete_sends(qp, cache, path, seq + 1))) {
-		gate_leave(shard);
+		leave_by_gate(shard);
 		return 0;
 	}
-	gate_leave(shard);
+	leave_by_gate(shard);
 	return complete_slowly(qp, DCA_RING_SEND, seq);
 }
 
@@ -103,33 +103,43 @@ static never_inline int complete_unusually(struct dca_qp *qp,
 	return complete_slowly(qp, ring, seq);
 }
 
+static always_inline int complete_by_path(struct dca_qp *qp,
+					  struct cache *cache,
+					  struct shard *shard, uint32_t seq)
+{
+	uint8_t path;
+
+	if (likely(READS_AS(qp->path, PATH_WARM)))
+		return complete_and_leave(qp, cache, shard, PATH_WARM, seq);
+	if (READS_AS(qp->path, PATH_FAST | PATH_SPARSE))
+		return complete_on_sparse_path(qp, cache, seq);
+	path = READ_ONCE(qp->path);
+
+	if (path == (PATH_WARM | PATH_DEST))
+		return complete_on_dest_path(qp, cache, seq);
+	if (path_is(path, PATH_KEPT, PATH_UNUSUAL))
+		return complete_on_kept_path(qp, cache, seq);
+	if (path == (PATH_FAST | PATH_SPARSE | PATH_DEST))
+		return complete_on_sparse_dest_path(qp, cache, seq);
+	if (path == (PATH_WARM | PATH_RINGS))
+		return complete_on_rings_path(qp, cache, seq);
+	return complete_on_any_path(qp, cache, seq);
+}
+
 int dca_qp_complete(struct dca_qp *qp, enum dca_ring ring, uint32_t seq)
 {
 	struct cache *cache;
 	struct shard *shard;
-	uint8_t path;
 
 	if (unlikely(!qp || ring != DCA_RING_SEND))
 		return complete_unusually(qp, ring, seq);
 	cache = qp_cache(qp);
 	shard = cache->shard;
-	if (unlikely(!enter_freely(qp, cache, shard)))
-		return complete_by_lock(qp, seq);
-
-	path = READ_ONCE(qp->path);
-	if (likely(path == PATH_WARM))
-		return complete_and_leave(qp, cache, shard, PATH_WARM, seq);
-	if (path == (PATH_FAST | PATH_SPARSE))
-		return complete_on_sparse_path(qp, cache, seq);
-	if (path == (PATH_WARM | PATH_DEST))
-		return complete_on_dest_path(qp, cache, seq);
-	if (path_is(path, PATH_KEPT, PATH_UNUSUAL))
-		return complete_on_kept_path(qp, cache, seq);
-	if (path == (PATH_WARM | PATH_RINGS))
-		return complete_on_rings_path(qp, cache, seq);
-	if (path == (PATH_FAST | PATH_SPARSE | PATH_DEST))
-		return complete_on_sparse_dest_path(qp, cache, seq);
-	return complete_on_any_path(qp, cache, seq);
+	if (shard_is_open_to_all(shard))
+		return complete_by_path(qp, cache, NULL, seq);
+	if (likely(enter_by_gate(qp, cache, shard)))
+		return complete_by_path(qp, cache, shard, seq);
+	return complete_by_lock(qp, seq);
 }
 
 static int cancel(struct dca_qp *qp, void *opaque)

@@ -159,12 +159,13 @@ static always_inline bool complete_whole(struct dca_qp *qp, struct cache *cache,
 {
 	struct cursor *cursor = qp_cursor(qp, ring);
 
-	if (unlikely(next != cursor->head)) {
+	if (unlikely(!READS_AS(cursor->head, next))) {
 		if (unlikely(next - cursor->tail > cursor->head - cursor->tail))
 			return false;
 	} else if (!(path & PATH_KEPT) &&
 		   (!(path & PATH_RINGS) || others_are_drained(qp, ring))) {
-		if (unlikely(!buffer_watch_holds(qp->buffer) ||
+		/* It is not kept, so its word is of a mem, and needs no mask. */
+		if (unlikely(READS_AS(*qp->buffer->watch, 0) ||
 			     !try_detach(qp, cache, path)))
 			return false;
 	}

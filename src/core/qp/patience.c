@@ -16,7 +16,7 @@ static bool holds_again(uint64_t since_ns, uint64_t now_ns, uint64_t idle_ns,
 	uint64_t idle = min_u64(idle_ns, UINT64_MAX / CYCLE_IDLES);
 	uint64_t cycle_ns = CYCLE_IDLES * idle,
 		 hold_from_ns = cycle_ns - idle + idle / 4;
-	uint64_t at_ns = (now_ns - since_ns) % cycle_ns;
+	uint64_t at_ns = cycle_ns ? (now_ns - since_ns) % cycle_ns : 0;
 	bool holds = at_ns >= hold_from_ns;
 
 	*next_ns = min_u64(

@@ -18,7 +18,10 @@ static int get_dest(const struct layout *layout, const uint8_t *gid,
 /* What a QP waits for if it has not been refused anything that could fit. */
 static void want_least(struct waiter *waiter, const struct layout *layout)
 {
-	waiter->count = waiter->length = layout_is(layout, DCA_QP_SPARSE);
+	bool sparse = layout_is(layout, DCA_QP_SPARSE);
+
+	waiter->count = sparse;
+	waiter->length = sparse;
 }
 
 static int add_qp(struct qp_set *set, const struct dca_qp_attr *attr,

@@ -232,7 +232,7 @@ static always_inline struct cache *qp_lock_shard(const struct dca_qp *qp)
 
 		if (unlikely(!cache || !shard_lock(cache->shard)))
 			return NULL;
-		if (likely(word_is(&qp->cache, (uintptr_t)cache)))
+		if (likely(READS_AS(qp->cache, cache)))
 			return cache;
 		shard_unlock(cache->shard);
 	}
