@@ -117,6 +117,12 @@ struct dca_backend_ops {
 	 * buffers of all; default 1 s. The core leaves it that long.
 	 */
 	uint64_t free_delay_ns;
+	/**
+	 * Experimental. Asked just before stop: has the device taken this QP's
+	 * buffer from it without freeing the pages, for as long as the pool lives?
+	 */
+	bool (*is_stranded)(void *priv, void *state);
+	void *reserved2; /**< NULL. */
 };
 
 /**

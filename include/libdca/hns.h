@@ -119,7 +119,9 @@ DCA_API int dca_hns_backend_abandon(struct dca_backend *backend);
  *
  * Call dca_qp_quiesce() before the kernel QP goes to ERR or RESET or is
  * destroyed. An error completion frees nothing: unless its status is 0x23, which
- * the QP survives, quiesce and then modify the QP to ERR.
+ * the QP survives, quiesce and then modify the QP to ERR. Do so after a fatal
+ * event too. There the kernel has already lost the QP's pages until the context
+ * closes; quiescing logs that, and adds to dca_pool_stats::stranded_bytes.
  *
  * Thread-safe. Never waits for the device.
  *

@@ -59,6 +59,9 @@ struct dca_pool_stats {
 	uint64_t emptying_mems;
 	/** Leases that wait. They count among @c leases too. */
 	uint64_t waiting_leases;
+	/** Of the free bytes, those that the device has lost for good. */
+	uint64_t stranded_bytes;
+	uint64_t stranded_qps; /**< QPs that it lost them from. */
 };
 
 #define DCA_QP_STATE_ATTACHED (1U << 0) /**< It holds memory. */

@@ -206,6 +206,7 @@ void dca__rc_summarize(struct ibv_context *ibv, struct rc_summary *summary)
 		.tails_ended = read_count(&counts->tails_ended),
 		.posts_delayed = read_count(&counts->posts_delayed),
 		.posts_timed_out = read_count(&counts->posts_timed_out),
+		.stranded_bytes = stats.stranded_bytes,
 		.peak_pinned_bytes = stats.peak_bytes,
 		.peak_static_bytes = read_count(&counts->peak_static_bytes),
 	};

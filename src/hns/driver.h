@@ -43,6 +43,7 @@ struct rc_summary {
 	uint64_t tails_ended;
 	uint64_t posts_delayed;
 	uint64_t posts_timed_out;
+	uint64_t stranded_bytes;
 	uint64_t peak_pinned_bytes;
 	uint64_t peak_static_bytes; /* What the rings would pin without DCA. */
 };

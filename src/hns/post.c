@@ -25,6 +25,9 @@ static rc_out_of_line int refusal(int ret)
 {
 	if (ret == -ENOMEM || ret == -EAGAIN)
 		return NO_PAGES;
+	/* The kernel has lost too much of the cap, so waiting cannot help. */
+	if (ret == -E2BIG)
+		return ENOMEM;
 	return ret == -EPIPE ? STOPPED : EIO;
 }
 

@@ -60,6 +60,8 @@ void dca__report_summary(const struct ibv_device *device,
 		     summary->tails_ended);
 	report_count("posts that waited for pages", summary->posts_delayed);
 	report_count("posts that got none", summary->posts_timed_out);
+	report_count("bytes that the kernel lost with failed QPs",
+		     summary->stranded_bytes);
 	report_count("peak bytes pinned for rings", summary->peak_pinned_bytes);
 	report_count("peak bytes of static rings", summary->peak_static_bytes);
 	funlockfile(stderr);

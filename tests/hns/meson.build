@@ -27,7 +27,7 @@ if not meson.is_cross_build()
   test('replay', find_program('test_replay.sh'), args: hns_replay, suite: 'hns')
 endif
 
-foreach name : ['answers', 'setup', 'status', 'traffic']
+foreach name : ['answers', 'setup', 'status', 'stranded', 'traffic']
   program = executable(
     'test_' + name,
     'test_@0@.c'.format(name),

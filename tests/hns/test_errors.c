@@ -132,6 +132,28 @@ START_TEST(a_firmware_failure_costs_one_post)
 }
 END_TEST
 
+START_TEST(the_kernels_own_err_strands_the_pages)
+{
+	const uint64_t buffer_size = BUFFER_PAGES * DCA_PAGE_SIZE;
+
+	connect_qps(2);
+	ck_assert_int_eq(post(first, false), 0);
+	rig_fail_qp(first->qp.handle);
+	assert_next_status(STANDIN_CQE_FLUSHED);
+	ck_assert_uint_eq(pool_stats().stranded_bytes, buffer_size);
+	ck_assert_int_eq(provider_modify_qp(&first->qp, STANDIN_RESET), 0);
+	ck_assert_int_eq(dca_pool_shrink(pool, 0, NULL), 0);
+	ck_assert_uint_eq(rig_pinned_bytes(), UNIT_SIZE);
+
+	bring_up(first);
+	ck_assert_int_eq(post_burst(first, DEPTH), 0);
+	ck_assert_int_eq(post_burst(&connections[1], DEPTH), 0);
+	drain();
+	ck_assert_int_eq(provider_modify_qp(&first->qp, STANDIN_ERR), 0);
+	ck_assert_uint_eq(pool_stats().stranded_bytes, buffer_size);
+}
+END_TEST
+
 static atomic_bool detached;
 
 static void *maintain_until_detached(void *unused)
@@ -219,6 +241,7 @@ Suite *test_suite(void)
 	tcase_add_test(tcase, a_qp_survives_a_general_error);
 	tcase_add_test(tcase, posts_in_err_are_flushed_and_take_no_pages);
 	tcase_add_test(tcase, a_firmware_failure_costs_one_post);
+	tcase_add_test(tcase, the_kernels_own_err_strands_the_pages);
 	tcase_add_test(tcase, a_serialised_modify_never_meets_a_detach);
 	tcase_add_loop_test(tcase, a_serialised_call_runs_once_in_any_state, 0,
 			    3);

@@ -153,7 +153,7 @@ START_TEST(the_lock_is_retaken_after_rtr)
 }
 END_TEST
 
-START_TEST(an_err_of_the_kernels_own_is_noticed)
+START_TEST(an_err_without_a_quiesce_is_noticed)
 {
 	open_pool(NULL, NULL);
 	a = new_connected();
@@ -361,7 +361,7 @@ Suite *test_suite(void)
 	tcase_add_test(tcase, a_claim_between_check_and_free_shares_no_page);
 	tcase_add_test(tcase, a_claim_after_detach_cancels_the_ageing);
 	tcase_add_test(tcase, the_lock_is_retaken_after_rtr);
-	tcase_add_loop_test(tcase, an_err_of_the_kernels_own_is_noticed, 0, 2);
+	tcase_add_loop_test(tcase, an_err_without_a_quiesce_is_noticed, 0, 2);
 	tcase_add_loop_test(tcase,
 			    a_dead_qp_does_not_take_its_heirs_bits_for_its_own,
 			    0, 2);

@@ -57,6 +57,7 @@ const struct dca_backend_ops dca__hns_ops = {
 	.query = dca__hns_qp_query,
 	.shrink = shrink,
 	.stop = dca__hns_qp_stop,
+	.is_stranded = dca__hns_qp_is_stranded,
 };
 
 static int unsupported(const struct dca_hns_attr *attr, const char *why)

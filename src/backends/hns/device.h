@@ -18,6 +18,7 @@ int dca__hns_qp_attach(void *priv, void *state, struct dca_attachment *answer);
 int dca__hns_qp_detach(void *priv, void *state, uint32_t send_index);
 int dca__hns_qp_query(void *priv, void *state, uint32_t index,
 		      struct dca_page_run *run);
+bool dca__hns_qp_is_stranded(void *priv, void *state);
 void dca__hns_qp_stop(void *priv, void *state);
 
 /* Whether the rings are ones that dca_hns_fill_qp_rings() gives. */

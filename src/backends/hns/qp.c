@@ -2,6 +2,9 @@
 /*
  * A QP holds its lock bit from before ATTACH until after DETACH. The kernel
  * frees only under that bit, so it cannot free a buffer that is in use.
+ *
+ * When the kernel moves a QP to ERR by itself, it takes the buffer from the QP
+ * but neither frees the pages nor clears the attached bit. They are stranded.
  */
 #include <errno.h>
 
@@ -17,6 +20,9 @@ struct hns_qp {
 	bool can_detach;
 	bool unguarded;
 	bool attached; /* ATTACH gave pages, and no DETACH has followed. */
+	bool had_bit; /* The attached bit was set after the latest ATTACH. */
+	bool connected; /* It has reached RTR, where a fatal event can come. */
+	bool stranded;
 };
 
 struct dcan_change {
@@ -37,18 +43,34 @@ static bool may_detach(const struct hns_qp *qp)
 	       (qp->unguarded || qp->bits.dcan != HNS_NO_DCAN);
 }
 
+/* With the lock bit held, so that no ageing comes between the two looks. */
+static int send_attach(struct hns_device *device, struct hns_qp *qp,
+		       struct dca_attachment *answer)
+{
+	const bool had_buffer =
+		dca__hns_status_attached(&device->status, &qp->bits);
+	int ret = dca__hns_attach(device->fd, qp->handle, answer);
+
+	if (ret)
+		return ret;
+	qp->stranded = had_buffer && (answer->is_new || !answer->pages);
+	qp->attached = answer->pages && !qp->stranded;
+	qp->had_bit = dca__hns_status_attached(&device->status, &qp->bits);
+	return qp->stranded ? -EPIPE : 0;
+}
+
 int dca__hns_qp_attach(void *priv, void *state, struct dca_attachment *answer)
 {
 	struct hns_device *device = priv;
 	struct hns_qp *qp = state;
 	int ret;
 
+	if (qp->stranded)
+		return -EPIPE;
 	ret = dca__hns_status_lock(&device->status, &qp->bits);
 	if (ret)
 		return ret;
-	ret = dca__hns_attach(device->fd, qp->handle, answer);
-	if (!ret)
-		qp->attached = answer->pages != 0;
+	ret = send_attach(device, qp, answer);
 	if (!qp->attached) {
 		/* Its last buffer may still be waiting to age. */
 		dca__hns_status_unlock(&device->status, &qp->bits);
@@ -85,13 +107,35 @@ int dca__hns_qp_query(void *priv, void *state, uint32_t index,
 	return dca__hns_query(device->fd, qp->handle, index, run);
 }
 
+/* Whether no free of the QP's buffer has been announced or allowed. */
+static bool should_have_buffer(struct hns_device *device,
+			       const struct hns_qp *qp)
+{
+	return qp->had_bit ?
+		       dca__hns_status_attached(&device->status, &qp->bits) :
+		       qp->attached;
+}
+
+bool dca__hns_qp_is_stranded(void *priv, void *state)
+{
+	struct hns_device *device = priv;
+	const struct hns_qp *qp = state;
+	struct dca_page_run run;
+
+	/* Ageing clears the bit before it frees, hence the second look. */
+	return qp->stranded ||
+	       (qp->connected && should_have_buffer(device, qp) &&
+		dca__hns_query(device->fd, qp->handle, 0, &run) == -ENOMEM &&
+		should_have_buffer(device, qp));
+}
+
 void dca__hns_qp_stop(void *priv, void *state)
 {
 	struct hns_device *device = priv;
 	struct hns_qp *qp = state;
 
 	dca__hns_status_forget(&device->status, &qp->bits);
-	qp->attached = false;
+	qp->attached = qp->had_bit = qp->connected = qp->stranded = false;
 }
 
 int dca_hns_qp_create(struct dca_pool *pool, const struct dca_qp_attr *attr,
@@ -159,6 +203,7 @@ static int take_dcan(void *priv, void *state, void *arg)
 			dca__hns_status_assign(status, &qp->bits, change->dcan);
 	else if (qp->bits.dcan != change->dcan)
 		return -EINVAL;
+	qp->connected = true;
 	change->may_detach = may_detach(qp);
 	return qp->attached ? dca__hns_status_lock(status, &qp->bits) : 0;
 }

@@ -166,6 +166,18 @@ void dca__hns_status_unlock(struct hns_status *status,
 	leave(status);
 }
 
+bool dca__hns_status_attached(struct hns_status *status,
+			      const struct hns_bits *bits)
+{
+	bool attached;
+
+	if (!enter(status, bits))
+		return false;
+	attached = is_set(status->attached_half, bits->dcan);
+	leave(status);
+	return attached;
+}
+
 int dca__hns_status_watch(struct hns_status *status,
 			  const struct hns_bits *bits,
 			  struct dca_attachment *answer)

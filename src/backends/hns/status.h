@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * The status area: an attached bit and a lock bit for each dcan, shared with
- * the kernel. The kernel may take a dcan from its QP unasked and give it to
- * another, so each use of a bit is checked against the dcan's present owner.
+ * the kernel. A dcan may go to another QP before its last owner is quiesced, so
+ * each use of a bit is checked against the dcan's present owner.
  */
 #ifndef DCA_HNS_STATUS_H
 #define DCA_HNS_STATUS_H
@@ -51,6 +51,9 @@ int dca__hns_status_lock(struct hns_status *status,
 /* Clear the lock bit if it is ours. */
 void dca__hns_status_unlock(struct hns_status *status,
 			    const struct hns_bits *bits);
+/* Whether there is an attached bit that is ours, and it is set. */
+bool dca__hns_status_attached(struct hns_status *status,
+			      const struct hns_bits *bits);
 /* Point the answer at the attached bit, if that is set. -EPIPE if displaced. */
 int dca__hns_status_watch(struct hns_status *status,
 			  const struct hns_bits *bits,

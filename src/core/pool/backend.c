@@ -12,7 +12,7 @@ static bool ops_are_valid(const struct dca_backend_ops *ops)
 		      !!ops->shrink + !!ops->stop;
 
 	return ops->name && ops->reg_mem && ops->dereg_mem && !ops->reserved &&
-	       !ops->map_mem == !ops->unmap_mem &&
+	       !ops->reserved2 && !ops->map_mem == !ops->unmap_mem &&
 	       !(ops->flags & ~DCA_BACKEND_NO_CPU_ACCESS) &&
 	       (ops->map_mem || !(ops->flags & DCA_BACKEND_NO_CPU_ACCESS)) &&
 	       (placing == 0 || placing == 5) &&

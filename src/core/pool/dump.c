@@ -83,6 +83,8 @@ static void write_stats(struct writer *writer, struct dca_pool *pool)
 	WRITE_FIELD(writer, stats, refused_backoff);
 	WRITE_FIELD(writer, stats, longest_wait_ns);
 	WRITE_FIELD(writer, stats, slowest_reg_ns);
+	WRITE_FIELD(writer, stats, stranded_bytes);
+	WRITE_FIELD(writer, stats, stranded_qps);
 	WRITE_FIELD(writer, stats, device_lost);
 	WRITE_FIELD(writer, stats, peak_used_bytes);
 	WRITE_FIELD(writer, stats, linger_ns);

@@ -54,7 +54,7 @@ static void release_expired(struct round *round)
 {
 	struct dca_pool *pool = round->pool;
 
-	for (;;) {
+	while (round->now_ns >= pool->set.device_placer.next_shrink_ns) {
 		uint64_t most = releasable_pages(pool);
 		uint32_t live = pool->heap.mems.live.count;
 		int released;

@@ -84,6 +84,10 @@ static int judge_shortage(struct attach_request *own, struct shortage *shortage)
 	struct request *request = &own->request;
 	struct qp_set *set = request->set;
 
+	/* Waiting cannot help if what is stranded leaves too little of the cap. */
+	if (request->pages + set->device->stats.stranded_bytes / DCA_PAGE_SIZE >
+	    set->device->config.cap_pages)
+		return -E2BIG;
 	if (set->device_placer.fruitless_growths >= MAX_GROWTHS) {
 		set->device->stats.refused_backoff++;
 		return -ENOMEM;

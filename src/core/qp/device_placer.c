@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The life of a QP whose pages the device places. */
+#include <inttypes.h>
+
 #include "device_placer.h"
 
 static void init(struct qp_set *set)
@@ -38,6 +40,7 @@ static void forget_buffer(struct dca_qp *qp)
 {
 	dca__qp_drop_buffer(qp);
 	list_remove(&qp_placed(qp)->node);
+	qp_set(qp)->device_placer.stopped_a_qp = true;
 }
 
 bool dca__placed_dropped(struct dca_qp *qp)
@@ -67,17 +70,37 @@ void dca__placer_audit(struct qp_set *set, const struct dca_qp *except)
 	}
 }
 
+static void count_stranded(struct dca_qp *qp)
+{
+	struct device *device = qp_set(qp)->device;
+	const uint64_t bytes = bytes_in(qp_layout(qp)->pages);
+
+	device->stats.stranded_bytes += bytes;
+	device->stats.stranded_qps++;
+	device_log(device, DCA_LOG_WARNING,
+		   "the device lost the %" PRIu64
+		   " bytes of QP %u as that failed; %" PRIu64
+		   " bytes now stay pinned and unusable",
+		   bytes, qp_body(qp)->qp_num, device->stats.stranded_bytes);
+}
+
 static void stop(struct dca_qp *qp)
 {
-	struct qp_set *set = qp_set(qp);
+	struct device *device = qp_set(qp)->device;
+	const struct dca_backend *backend = device->backend;
+	bool stranded;
 
 	forget_buffer(qp);
-	if (dca__device_check(set->device))
+	if (dca__device_check(device))
 		return;
 	dca__placed_op_begin(qp);
-	set->device->backend->ops.stop(set->device->backend->priv,
-				       qp_placed(qp)->state);
+	stranded =
+		backend->ops.is_stranded &&
+		backend->ops.is_stranded(backend->priv, qp_placed(qp)->state);
+	backend->ops.stop(backend->priv, qp_placed(qp)->state);
 	dca__placed_op_end(qp);
+	if (stranded)
+		count_stranded(qp);
 }
 
 /* The device starts again at position 0, on an even lap. */

@@ -4,6 +4,9 @@
 
 #include "device_placer.h"
 
+/* The longest rest between shrinks that find nothing, in batch gaps. */
+#define MAX_SHRINK_REST 64U
+
 static uint64_t free_delay_ns(const struct qp_set *set)
 {
 	uint64_t delay_ns = set->device->backend->ops.free_delay_ns;
@@ -95,9 +98,40 @@ static bool detach(struct qp_set *set, struct placed *placed)
 	return true;
 }
 
+static void expect_empty_mems(struct device_placer *placer)
+{
+	placer->freeing_since_ns = placer->upkeep_ns;
+	placer->next_shrink_ns = 0;
+}
+
+/*
+ * A mem that is empty to the core may hold pages that have yet to age, or that
+ * are stranded. Ask again once ageing is due, and then ever more seldom.
+ */
+static void rest_from_shrinking(struct qp_set *set)
+{
+	struct device_placer *placer = &set->device_placer;
+	const uint64_t waited_ns = placer->upkeep_ns - placer->freeing_since_ns;
+	const uint64_t gap_ns = batch_gap_ns(set);
+	uint64_t rest_ns = waited_ns;
+
+	if (waited_ns < gap_ns)
+		rest_ns = gap_ns - waited_ns;
+	else if (waited_ns / MAX_SHRINK_REST > gap_ns)
+		rest_ns = MAX_SHRINK_REST * gap_ns;
+	placer->next_shrink_ns = time_after(placer->upkeep_ns, rest_ns);
+}
+
 uint64_t dca__placer_detach_idle(struct qp_set *set, uint64_t now_ns)
 {
 	struct device_placer *placer = &set->device_placer;
+
+	placer->upkeep_ns = now_ns;
+	if (placer->stopped_a_qp ||
+	    placer->mems_added != set->heap->resizer.mems_added)
+		expect_empty_mems(placer);
+	placer->stopped_a_qp = false;
+	placer->mems_added = set->heap->resizer.mems_added;
 
 	find_due(set, now_ns);
 	while (!list_empty(&placer->due)) {
@@ -107,9 +141,11 @@ uint64_t dca__placer_detach_idle(struct qp_set *set, uint64_t now_ns)
 
 		list_move_tail(&placer->attached, &placed->node);
 		dca__qp_to_slow_path(qp);
-		if (detach(set, placed))
+		if (detach(set, placed)) {
 			placer->next_batch_ns =
 				time_after(now_ns, batch_gap_ns(set));
+			expect_empty_mems(placer);
+		}
 		dca__qp_to_fast_path(qp);
 	}
 	placer->sampling = !list_empty(&placer->attached) ||
@@ -130,8 +166,12 @@ int dca__placer_withdraw(struct qp_set *set, uint64_t reserved_size,
 	dca__op_end(set->device);
 	if (ret < 0 || ret > 2)
 		return dca__op_failed(set->device, "shrink", ret);
-	if (!ret)
+	if (!ret) {
+		/* With a larger reserve, a refusal says nothing of the mems. */
+		if (reserved_size <= set->device->config.reserved_size)
+			rest_from_shrinking(set);
 		return 0;
+	}
 
 	*mem = dca__mem_find(set->heap, key);
 	if (*mem && (*mem)->state == MEM_LIVE) {

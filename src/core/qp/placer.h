@@ -58,9 +58,15 @@ struct device_placer {
 	struct list attached; /* QPs that the device may hold pages for */
 	struct list due; /* for the batch of detaches that is under way */
 	uint64_t next_batch_ns;
+	uint64_t upkeep_ns; /* the time of the latest upkeep */
+	uint64_t freeing_since_ns; /* when pages last set out to become free */
+	uint64_t
+		next_shrink_ns; /* maintain asks for no empty mem before this */
+	uint64_t mems_added; /* the resizer's count, as upkeep last saw it */
 	uint32_t attaching; /* buffers that have a record, and no QP yet */
 	uint32_t fruitless_growths; /* since an attach or a shrink succeeded */
 	bool sampling; /* maintain has been asked to look at them often */
+	bool stopped_a_qp; /* or lost a buffer, since the latest upkeep */
 	bool pressed; /* a claim has been refused for lack of pages */
 };
 

@@ -46,6 +46,10 @@ control aged_buffers 0
 [ "$(cat $controls/faults)" -eq 0 ] || fail "the device saw faults"
 [ "$(cat $controls/aged_buffers)" -ge 40 ] || fail "too few QPs were detached"
 
+# A bad remote key makes the kernel fail the peer's QP by itself.
+dca-run --summary "$program" dca errors 2>&1 | grep -q 'kernel lost.* [1-9][0-9]*$' ||
+	fail "the summary has no stranded bytes"
+
 for name in events threads removal reset; do
 	scenario $name
 done
