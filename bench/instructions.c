@@ -30,7 +30,13 @@ static struct kind find_kind(const char *name)
 		{ "two-rings", &ours_two_rings, COLD_LOAD },
 		{ "sparse", &ours_sparse_safe, COLD_LOAD },
 		{ "sparse-dest", &ours_sparse_dest, COLD_LOAD },
+		{ "sparse-warm", &ours_sparse_safe, WARM_LOAD },
 		{ "placed", &ours_placed, WARM_LOAD },
+		{ "token", &ours_tokens, COLD_LOAD },
+		{ "tokens", &ours_token_batches, COLD_LOAD },
+		{ "batch",
+		  &ours_batch,
+		  { .connections = 16384, .batch = MAX_BATCH } },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {

@@ -26,9 +26,10 @@ void *allocate(size_t count, size_t size)
 
 void *allocate_lines(size_t size)
 {
-	void *memory = NULL;
+	size_t lines = (size + CACHE_LINE - 1) / CACHE_LINE;
+	void *memory = aligned_alloc(CACHE_LINE, lines * CACHE_LINE);
 
-	require(!posix_memalign(&memory, CACHE_LINE, size), "posix_memalign");
+	require(memory, "aligned_alloc");
 	return memset(memory, 0, size);
 }
 

@@ -289,6 +289,41 @@ static always_inline void put_lease(void *pool, void *connection, uint64_t id)
 	require(!dca_lease_put(pool, id), "dca_lease_put");
 }
 
+static always_inline void keep_token(void *pool, void *connection,
+				     uint64_t token)
+{
+	(void)pool;
+	(void)connection;
+	(void)token;
+}
+
+/* As run_tokens(), but it finishes as many at a time as one poll might give. */
+static void run_token_batches(struct traffic *traffic, uint64_t sends,
+			      bool more)
+{
+	while (sends) {
+		uint32_t batch = sends < MAX_BATCH ? (uint32_t)sends :
+						     MAX_BATCH,
+			 count = 0;
+		uint64_t tokens[MAX_BATCH];
+
+		for (uint32_t i = 0; i < batch; i++) {
+			const struct flight *flight =
+				&traffic->flights[(traffic->oldest + i) %
+						  WINDOW];
+
+			tokens[count] = flight->ticket;
+			count += flight->connection != NULL;
+		}
+		require(dca_pool_complete_many(traffic->pool, count, tokens,
+					       NULL, NULL) == (int)count,
+			"dca_pool_complete_many");
+		drive(traffic, batch, more, sizeof(struct connection),
+		      claim_token, keep_token);
+		sends -= batch;
+	}
+}
+
 DEFINE_RUN(run_one, struct connection, claim_one, complete)
 DEFINE_RUN(run_batch, struct connection, claim_batch, complete)
 DEFINE_RUN(run_bytes, struct connection, claim_bytes, complete)
@@ -318,6 +353,9 @@ const struct contender ours_batch =
 const struct contender ours_tokens = OURS("libdca, tokens", open_single,
 					  ON_QPS(connect_paged),
 					  .run = run_tokens);
+const struct contender ours_token_batches =
+	OURS("libdca, 16 tokens at a time", open_single, ON_QPS(connect_paged),
+	     .run = run_token_batches);
 const struct contender ours_dest = OURS("libdca, destination cap", open_capped,
 					ON_QPS(connect_paged_dest),
 					.run = run_one);

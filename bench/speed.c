@@ -41,6 +41,12 @@ void bench_paths(const struct settings *settings)
 				      batches,
 				      1,
 				      { &ucx_batch, &ours_batch } });
+	race(settings,
+	     (struct race){
+		     "Cold send with tokens, 1,000,000 connections",
+		     { .connections = 1000000 },
+		     1,
+		     { &ucx_rings, &ours_tokens, &ours_token_batches } });
 	race(settings, (struct race){ "Cold send, with an option",
 				      COLD_LOAD,
 				      1,

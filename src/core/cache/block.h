@@ -86,11 +86,12 @@ static always_inline bool block_is_alone(const struct table *table,
 	return block_at(table, block->next) == block;
 }
 
-/* Puts a block that is alone after the one at @index. Gives its own index. */
-static always_inline uint32_t block_link(const struct table *table,
-					 uint32_t index, struct block *block)
+/* Puts a block that is alone after @before, which is at @index. Gives its own. */
+static always_inline uint32_t block_link_after(const struct table *table,
+					       struct block *before,
+					       uint32_t index,
+					       struct block *block)
 {
-	struct block *before = block_at(table, index);
 	uint32_t own = block->next;
 
 	block->next = before->next;
@@ -100,16 +101,29 @@ static always_inline uint32_t block_link(const struct table *table,
 	return own;
 }
 
-/* Leaves a block alone. It may be so already. */
-static always_inline void block_unlink(const struct table *table,
-				       struct block *block)
+static always_inline uint32_t block_link(const struct table *table,
+					 uint32_t index, struct block *block)
 {
-	struct block *before = block_at(table, block->prev);
+	return block_link_after(table, block_at(table, index), index, block);
+}
+
+/* Leaves a block alone, given the one before it. */
+static always_inline void block_unlink_after(const struct table *table,
+					     struct block *before,
+					     struct block *block)
+{
 	uint32_t own = before->next;
 
 	block_at(table, block->next)->prev = block->prev;
 	before->next = block->next;
 	block->next = block->prev = own;
+}
+
+/* Leaves a block alone. It may be so already. */
+static always_inline void block_unlink(const struct table *table,
+				       struct block *block)
+{
+	block_unlink_after(table, block_at(table, block->prev), block);
 }
 
 #endif

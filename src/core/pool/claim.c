@@ -55,18 +55,19 @@ static never_inline int claim_by_lock(struct dca_qp *qp, uint32_t length,
 
 		done = path & PATH_FAST && !cache->shard->closed &&
 		       stays_on_shard(qp, cache->shard) &&
-		       claim_one(qp, cache, path, length, slot);
+		       claim_one(qp, cache, path, ANY_SLOT, length, slot);
 		shard_unlock(cache->shard);
 	}
 	return done ? 0 : claim_slowly(qp, DCA_RING_SEND, 1, slot, length);
 }
 
-/* The QP's shard has been entered without its lock, and this leaves it. */
+/* The QP's shard has been entered by its gate, and these leave it. */
 static always_inline int claim_and_leave(struct dca_qp *qp, struct cache *cache,
 					 struct shard *shard, uint32_t path,
-					 uint32_t length, struct dca_slot *slot)
+					 enum reach reach, uint32_t length,
+					 struct dca_slot *slot)
 {
-	if (likely(claim_one(qp, cache, path, length, slot))) {
+	if (likely(claim_one(qp, cache, path, reach, length, slot))) {
 		leave_by_gate(shard);
 		return 0;
 	}
@@ -75,19 +76,37 @@ static always_inline int claim_and_leave(struct dca_qp *qp, struct cache *cache,
 }
 
 /* A function for each usual path, so that none pays for another's registers. */
-#define DEFINE_CLAIM(name, path)                                              \
-	static never_inline int name(struct dca_qp *qp, struct cache *cache,  \
-				     uint32_t length, struct dca_slot *slot)  \
-	{                                                                     \
-		return claim_and_leave(qp, cache, cache->shard, path, length, \
-				       slot);                                 \
+#define DEFINE_CLAIM(name, path)                                             \
+	static never_inline int name(struct dca_qp *qp, struct cache *cache, \
+				     uint32_t length, struct dca_slot *slot) \
+	{                                                                    \
+		return claim_and_leave(qp, cache, cache->shard, path,        \
+				       ANY_SLOT, length, slot);              \
 	}
 
-DEFINE_CLAIM(claim_on_sparse_path, PATH_FAST | PATH_SPARSE)
-DEFINE_CLAIM(claim_on_sparse_dest_path, PATH_FAST | PATH_SPARSE | PATH_DEST)
+DEFINE_CLAIM(claim_on_busy_sparse_path, PATH_FAST | PATH_SPARSE)
+DEFINE_CLAIM(claim_on_busy_sparse_dest_path,
+	     PATH_FAST | PATH_SPARSE | PATH_DEST)
 DEFINE_CLAIM(claim_on_dest_path, PATH_COLD | PATH_DEST)
 DEFINE_CLAIM(claim_on_rings_path, PATH_COLD | PATH_RINGS)
 DEFINE_CLAIM(claim_on_any_path, READ_ONCE(qp->path))
+
+/* The first slot of a sparse QP is less work still. */
+#define DEFINE_SPARSE_CLAIM(name, path, busy)                                \
+	static never_inline int name(struct dca_qp *qp, struct cache *cache, \
+				     uint32_t length, struct dca_slot *slot) \
+	{                                                                    \
+		if (qp->send.head != qp->send.tail)                          \
+			return busy(qp, cache, length, slot);                \
+		return claim_and_leave(qp, cache, cache->shard, path,        \
+				       ONLY_SLOT, length, slot);             \
+	}
+
+DEFINE_SPARSE_CLAIM(claim_on_sparse_path, PATH_FAST | PATH_SPARSE,
+		    claim_on_busy_sparse_path)
+DEFINE_SPARSE_CLAIM(claim_on_sparse_dest_path,
+		    PATH_FAST | PATH_SPARSE | PATH_DEST,
+		    claim_on_busy_sparse_dest_path)
 
 static always_inline int claim_on_ring(struct dca_qp *qp, enum dca_ring ring,
 				       struct dca_slot *slot, uint32_t length)
@@ -104,6 +123,23 @@ static always_inline int claim_on_ring(struct dca_qp *qp, enum dca_ring ring,
 	return likely(done) ? 0 : claim_slowly(qp, ring, 1, slot, length);
 }
 
+static never_inline int claim_sends(struct dca_qp *qp, uint32_t count,
+				    struct dca_slot *slots)
+{
+	struct cache *cache = qp_cache(qp);
+	struct shard *shard = cache->shard;
+	bool done = false;
+
+	if (likely(enter_freely(qp, cache, shard))) {
+		done = claim_batch(qp, cache, READ_ONCE(qp->path), count,
+				   slots);
+		gate_leave(shard);
+	}
+	return likely(done) ? 0 :
+			      claim_slowly(qp, DCA_RING_SEND, count, slots,
+					   WHOLE_SLOT);
+}
+
 static never_inline int claim_unusually(struct dca_qp *qp, enum dca_ring ring,
 					uint32_t count, struct dca_slot *slots,
 					uint32_t length)
@@ -112,6 +148,8 @@ static never_inline int claim_unusually(struct dca_qp *qp, enum dca_ring ring,
 		return claim_on_ring(qp, DCA_RING_SGE, slots, length);
 	if (qp && slots && count == 1 && ring == DCA_RING_RECV)
 		return claim_on_ring(qp, DCA_RING_RECV, slots, length);
+	if (qp && slots && count > 1 && ring == DCA_RING_SEND)
+		return claim_sends(qp, count, slots);
 	return claim_slowly(qp, ring, count, slots, length);
 }
 
@@ -122,14 +160,14 @@ static always_inline int claim_by_path(struct dca_qp *qp, struct cache *cache,
 	uint8_t path;
 
 	if (likely(READS_AS(qp->path, PATH_COLD)))
-		return claim_and_leave(qp, cache, shard, PATH_COLD, length,
-				       slot);
+		return claim_and_leave(qp, cache, shard, PATH_COLD, ANY_SLOT,
+				       length, slot);
 	if (READS_AS(qp->path, PATH_FAST | PATH_SPARSE))
 		return claim_on_sparse_path(qp, cache, length, slot);
 	path = READ_ONCE(qp->path);
 	if (path & PATH_ATTACHED)
-		return claim_and_leave(qp, cache, shard, PATH_WARM, length,
-				       slot);
+		return claim_and_leave(qp, cache, shard, PATH_WARM, ANY_SLOT,
+				       length, slot);
 	if (path == (PATH_COLD | PATH_DEST))
 		return claim_on_dest_path(qp, cache, length, slot);
 	if (path == (PATH_FAST | PATH_SPARSE | PATH_DEST))

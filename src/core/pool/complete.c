@@ -40,7 +40,8 @@ static never_inline int complete_by_lock(struct dca_qp *qp, uint32_t seq)
 	bool done = false;
 
 	if (cache) {
-		done = complete_sends(qp, cache, READ_ONCE(qp->path), seq + 1);
+		done = complete_sends(qp, cache, READ_ONCE(qp->path), ANY_SLOT,
+				      seq + 1);
 		shard_unlock(cache->shard);
 	}
 	return done ? 0 : complete_slowly(qp, DCA_RING_SEND, seq);
@@ -49,9 +50,9 @@ static never_inline int complete_by_lock(struct dca_qp *qp, uint32_t seq)
 static always_inline int complete_and_leave(struct dca_qp *qp,
 					    struct cache *cache,
 					    struct shard *shard, uint32_t path,
-					    uint32_t seq)
+					    enum reach reach, uint32_t seq)
 {
-	if (likely(complete_sends(qp, cache, path, seq + 1))) {
+	if (likely(complete_sends(qp, cache, path, reach, seq + 1))) {
 		leave_by_gate(shard);
 		return 0;
 	}
@@ -59,20 +60,37 @@ static always_inline int complete_and_leave(struct dca_qp *qp,
 	return complete_slowly(qp, DCA_RING_SEND, seq);
 }
 
-#define DEFINE_COMPLETE(name, path)                                            \
-	static never_inline int name(struct dca_qp *qp, struct cache *cache,   \
-				     uint32_t seq)                             \
-	{                                                                      \
-		return complete_and_leave(qp, cache, cache->shard, path, seq); \
+#define DEFINE_COMPLETE(name, path)                                          \
+	static never_inline int name(struct dca_qp *qp, struct cache *cache, \
+				     uint32_t seq)                           \
+	{                                                                    \
+		return complete_and_leave(qp, cache, cache->shard, path,     \
+					  ANY_SLOT, seq);                    \
 	}
 
-DEFINE_COMPLETE(complete_on_sparse_path, PATH_FAST | PATH_SPARSE)
-DEFINE_COMPLETE(complete_on_sparse_dest_path,
+DEFINE_COMPLETE(complete_on_busy_sparse_path, PATH_FAST | PATH_SPARSE)
+DEFINE_COMPLETE(complete_on_busy_sparse_dest_path,
 		PATH_FAST | PATH_SPARSE | PATH_DEST)
 DEFINE_COMPLETE(complete_on_dest_path, PATH_WARM | PATH_DEST)
 DEFINE_COMPLETE(complete_on_rings_path, PATH_WARM | PATH_RINGS)
 DEFINE_COMPLETE(complete_on_kept_path, PATH_WARM | PATH_KEPT)
 DEFINE_COMPLETE(complete_on_any_path, READ_ONCE(qp->path))
+
+#define DEFINE_SPARSE_COMPLETE(name, path, busy)                             \
+	static never_inline int name(struct dca_qp *qp, struct cache *cache, \
+				     uint32_t seq)                           \
+	{                                                                    \
+		if (seq != qp->send.tail || seq + 1 != qp->send.head)        \
+			return busy(qp, cache, seq);                         \
+		return complete_and_leave(qp, cache, cache->shard, path,     \
+					  ONLY_SLOT, seq);                   \
+	}
+
+DEFINE_SPARSE_COMPLETE(complete_on_sparse_path, PATH_FAST | PATH_SPARSE,
+		       complete_on_busy_sparse_path)
+DEFINE_SPARSE_COMPLETE(complete_on_sparse_dest_path,
+		       PATH_FAST | PATH_SPARSE | PATH_DEST,
+		       complete_on_busy_sparse_dest_path)
 
 static always_inline int complete_on_ring(struct dca_qp *qp, enum dca_ring ring,
 					  uint32_t seq)
@@ -110,7 +128,8 @@ static always_inline int complete_by_path(struct dca_qp *qp,
 	uint8_t path;
 
 	if (likely(READS_AS(qp->path, PATH_WARM)))
-		return complete_and_leave(qp, cache, shard, PATH_WARM, seq);
+		return complete_and_leave(qp, cache, shard, PATH_WARM, ANY_SLOT,
+					  seq);
 	if (READS_AS(qp->path, PATH_FAST | PATH_SPARSE))
 		return complete_on_sparse_path(qp, cache, seq);
 	path = READ_ONCE(qp->path);

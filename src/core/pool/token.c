@@ -14,8 +14,8 @@
 #define ID_SHIFT (GENERATION_SHIFT + GENERATION_BITS)
 
 #define NO_RING_TOKEN 1
-/* About as many misses as a core can have under way. */
-#define FETCH_AHEAD 8U
+/* QPs that are fetched together: about as many misses as a core can overlap. */
+#define FETCH_AHEAD 16U
 
 static_assert(ID_SHIFT + ID_BITS == DCA_TOKEN_BITS, "as promised");
 static_assert(DCA_MAX_DEPTH < 1U << SEQ_BITS, "each claimed seq is distinct");
@@ -89,31 +89,66 @@ static never_inline int complete_slowly(struct dca_pool *pool, uint64_t token,
 		    -ESTALE;
 }
 
+/* In the QP's shard, for a token of its send ring. @path is not a slow or dead one. */
+static always_inline bool complete_in_shard(struct dca_qp *qp,
+					    struct cache *cache, uint32_t path,
+					    uint64_t token, uint64_t *user_data)
+{
+	if (unlikely(!is_current(qp, token) ||
+		     !complete_sends(qp, cache, path, ANY_SLOT,
+				     seq_of(&qp->send, token) + 1)))
+		return false;
+	if (user_data)
+		*user_data = qp_user_data(qp);
+	return true;
+}
+
+/* Gives the QP that a token of a send ring leads to, or NULL. It may be dead. */
+static always_inline struct dca_qp *sender_of(const struct dca_pool *pool,
+					      uint64_t token)
+{
+	return likely(pool && ring_of(token) == DCA_RING_SEND) ?
+		       qptable_at(&pool->set.qps,
+				  field(token, ID_SHIFT, ID_BITS)) :
+		       NULL;
+}
+
+static never_inline int complete_on_any_path(struct dca_pool *pool,
+					     uint64_t token,
+					     uint64_t *user_data,
+					     struct dca_qp *qp)
+{
+	struct cache *cache = qp_lock_shard(qp);
+	bool done = false;
+
+	if (likely(cache)) {
+		uint32_t path = READ_ONCE(qp->path);
+
+		done = path & PATH_FAST &&
+		       complete_in_shard(qp, cache, path, token, user_data);
+		shard_unlock(cache->shard);
+	}
+	return likely(done) ? 0 : complete_slowly(pool, token, user_data);
+}
+
 static always_inline int complete(struct dca_pool *pool, uint64_t token,
 				  uint64_t *user_data)
 {
-	struct dca_qp *qp = NULL;
-	struct cache *cache;
+	struct dca_qp *qp = sender_of(pool, token);
+	struct cache *cache = qp ? qp_cache(qp) : NULL;
+	struct shard *shard;
 	bool done;
 
-	if (likely(pool && ring_of(token) == DCA_RING_SEND))
-		qp = qptable_at(&pool->set.qps,
-				field(token, ID_SHIFT, ID_BITS));
-	cache = qp ? qp_lock_shard(qp) : NULL;
 	if (unlikely(!cache))
 		return complete_slowly(pool, token, user_data);
-
-	done = qp_is_on_fast_path(qp) && is_current(qp, token);
-	if (likely(done)) {
-		uint32_t next = seq_of(&qp->send, token) + 1;
-
-		done = likely(qp->path == PATH_WARM) ?
-			       complete_sends(qp, cache, PATH_WARM, next) :
-			       complete_sends(qp, cache, qp->path, next);
-	}
-	if (done && user_data)
-		*user_data = qp_user_data(qp);
-	shard_unlock(cache->shard);
+	shard = cache->shard;
+	/* The first look is only a guess, to spare other paths the gate. */
+	if (unlikely(!READS_AS(qp->path, PATH_WARM) ||
+		     !enter_freely(qp, cache, shard)))
+		return complete_on_any_path(pool, token, user_data, qp);
+	done = READS_AS(qp->path, PATH_WARM) &&
+	       complete_in_shard(qp, cache, PATH_WARM, token, user_data);
+	gate_leave(shard);
 	return likely(done) ? 0 : complete_slowly(pool, token, user_data);
 }
 
@@ -146,16 +181,19 @@ int dca_pool_complete_many(struct dca_pool *pool, uint32_t count,
 
 	if (!pool || (count && !tokens) || count > INT_MAX)
 		return -EINVAL;
-	for (uint32_t i = 0, fetched = 0; i < count; i++) {
-		int ret;
+	for (uint32_t first = 0; first < count; first += FETCH_AHEAD) {
+		uint32_t end = min_u32(count, first + FETCH_AHEAD);
 
-		for (; fetched < min_u32(count, i + FETCH_AHEAD); fetched++)
-			fetch(pool, tokens[fetched], user_data);
-		ret = complete(pool, tokens[i],
-			       user_data ? &user_data[i] : NULL);
-		completed += !ret;
-		if (results)
-			results[i] = ret;
+		for (uint32_t i = first; i < end; i++)
+			fetch(pool, tokens[i], user_data);
+		for (uint32_t i = first; i < end; i++) {
+			int ret = complete(pool, tokens[i],
+					   user_data ? &user_data[i] : NULL);
+
+			completed += !ret;
+			if (results)
+				results[i] = ret;
+		}
 	}
 	return completed;
 }

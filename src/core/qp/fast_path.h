@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The usual claims and completions, inline: one slot, and no record to make.
+ * The usual claims and completions, inline: those with no record to make.
  *
  * Each needs the QP's shard, and gives false, with nothing changed, if the call
  * is not of its kind. The ring engine then deals with it. @path is the QP's, and
@@ -75,6 +75,44 @@ claim_warm(struct dca_qp *qp, const struct cache *cache, struct dca_slot *slot)
 	return true;
 }
 
+/* Several slots of the send ring, if they lie end to end. */
+static always_inline bool claim_batch(struct dca_qp *qp, struct cache *cache,
+				      uint32_t path, uint32_t count,
+				      struct dca_slot *slots)
+{
+	bool cold = path_is(path, PATH_FAST, PATH_ATTACHED | PATH_SPARSE);
+	const struct buffer *buffer = cold ? bin_peek(&cache->buffers) :
+				      path & PATH_ATTACHED ? qp->buffer :
+							     NULL;
+	uint32_t seq = qp->send.head, position = cold ? 0 : qp->send.position,
+		 into, lkey;
+	size_t stride = cache->stride;
+	char *addr;
+
+	if (unlikely(!buffer ||
+		     count > cache->send.depth - (seq - qp->send.tail)))
+		return false;
+	into = position - buffer->stretch.first;
+	if (unlikely(into >= buffer->stretch.count ||
+		     count > buffer->stretch.count - into ||
+		     !(cold ? try_attach(qp, cache, path) != NULL :
+			      buffer_watch_holds(buffer))))
+		return false;
+
+	qp->send.position = position + count;
+	WRITE_ONCE(qp->send.head, seq + count);
+	addr = (char *)(buffer->stretch.origin + position * stride);
+	lkey = buffer->stretch.lkey;
+	for (const struct dca_slot *end = slots + count; slots != end;
+	     slots++, addr += stride) {
+		slots->addr = addr;
+		slots->lkey = lkey;
+		WRITE_ONCE(slots->seq, seq++);
+		unpoison(addr, cache->send.slot_size);
+	}
+	return true;
+}
+
 /* On a ring other than the send ring, of an attached QP. */
 static always_inline bool claim_beside(struct dca_qp *qp, enum dca_ring ring,
 				       uint32_t length, struct dca_slot *slot)
@@ -99,21 +137,25 @@ static always_inline bool claim_beside(struct dca_qp *qp, enum dca_ring ring,
 	return true;
 }
 
-/* The first slot of a sparse QP. */
+/* What the caller knows of a sparse ring's slot, which can leave less to do. */
+enum reach {
+	ONLY_SLOT, /* the ring is empty, or this is the one slot that it has */
+	ANY_SLOT,
+};
+
 static always_inline bool claim_sparse(struct dca_qp *qp, struct cache *cache,
-				       uint32_t path, uint32_t length,
-				       struct dca_slot *slot)
+				       uint32_t path, enum reach reach,
+				       uint32_t length, struct dca_slot *slot)
 {
+	uint32_t seq = qp->send.head, claimed = seq - qp->send.tail, class;
 	struct class_bins *bins = cache->slots;
-	uint32_t seq = qp->send.head, class;
 	struct block *block;
 	struct bin *bin;
 
 	if (length == WHOLE_SLOT)
 		length = cache->send.slot_size;
-	if (unlikely(length > cache->longest_inline || seq != qp->send.tail ||
-		     (path & PATH_RINGS &&
-		      !others_are_drained(qp, DCA_RING_SEND))))
+	if (unlikely(length > cache->longest_inline ||
+		     (reach == ANY_SLOT && claimed == cache->send.depth)))
 		return false;
 	class = class_of_small(length);
 	bin = &bins->of[class];
@@ -121,21 +163,27 @@ static always_inline bool claim_sparse(struct dca_qp *qp, struct cache *cache,
 	if (unlikely(!block || !try_charge(qp, cache, path, bin->size)))
 		return false;
 	bin_pop(bin);
-	WRITE_ONCE(bins->attached_qps, bins->attached_qps + 1);
 	block->length = length;
 	block_set_tag(block, qp_id(qp), class);
-	qp->send.newest = block->next;
+	if (reach == ANY_SLOT && claimed) {
+		sparse_link(cache, &qp->send, block, bin->size);
+	} else {
+		qp->send.newest = block->next;
+		if (!(path & PATH_RINGS) ||
+		    others_are_drained(qp, DCA_RING_SEND))
+			WRITE_ONCE(bins->attached_qps, bins->attached_qps + 1);
+	}
 	hand_out(&qp->send, slot_of_block(block, seq), length, slot);
 	return true;
 }
 
 /* One slot on the send ring. */
 static always_inline bool claim_one(struct dca_qp *qp, struct cache *cache,
-				    uint32_t path, uint32_t length,
-				    struct dca_slot *slot)
+				    uint32_t path, enum reach reach,
+				    uint32_t length, struct dca_slot *slot)
 {
 	if (path_is(path, PATH_SPARSE, PATH_UNUSUAL))
-		return claim_sparse(qp, cache, path, length, slot);
+		return claim_sparse(qp, cache, path, reach, length, slot);
 	if (unlikely(length > cache->send.slot_size))
 		return false;
 	if (path & PATH_ATTACHED)
@@ -173,37 +221,62 @@ static always_inline bool complete_whole(struct dca_qp *qp, struct cache *cache,
 	return true;
 }
 
-/* Retires the one slot of a sparse QP. */
-static always_inline bool complete_sparse(struct dca_qp *qp,
+/* Caches a sparse slot's block. The caller then takes it out of the ring. */
+static always_inline bool try_cache_block(struct dca_qp *qp,
 					  struct cache *cache, uint32_t path,
-					  uint32_t next)
+					  struct block *block)
 {
-	struct class_bins *bins = cache->slots;
-	struct block *block;
-	struct bin *bin;
+	struct bin *bin = &cache->slots->of[block_class(block)];
 
-	if (unlikely(next != qp->send.head || next - qp->send.tail != 1 ||
-		     (path & PATH_RINGS &&
-		      !others_are_drained(qp, DCA_RING_SEND))))
-		return false;
-	block = block_at(slot_table(cache), qp->send.newest);
-	bin = &bins->of[block_class(block)];
 	if (unlikely(mem_is_emptying(block->mem) || !bin_has_room(bin) ||
 		     !try_refund(qp, path, bin->size)))
 		return false;
 	poison(block_addr(block), block->length);
 	bin_push(bin, block);
-	WRITE_ONCE(bins->attached_qps, bins->attached_qps - 1);
+	return true;
+}
+
+/* With ANY_SLOT, it may retire some of the slots and still give false. */
+static always_inline bool complete_sparse(struct dca_qp *qp,
+					  struct cache *cache, uint32_t path,
+					  enum reach reach, uint32_t next)
+{
+	const struct table *table = slot_table(cache);
+	uint32_t head = qp->send.head, tail = qp->send.tail;
+	struct class_bins *bins = cache->slots;
+	struct block *newest;
+
+	if (unlikely(reach == ANY_SLOT && next - tail - 1 >= head - tail))
+		return false;
+	newest = block_at(table, qp->send.newest);
+	if (reach == ANY_SLOT && unlikely(cache->finger.qp == qp))
+		cache->finger.qp = NULL;
+	while (reach == ANY_SLOT && tail + 1 != head) {
+		struct block *oldest = block_at(table, newest->next);
+
+		if (!try_cache_block(qp, cache, path, oldest))
+			return false;
+		block_unlink_after(table, newest, oldest);
+		WRITE_ONCE(qp->send.tail, ++tail);
+		if (tail == next)
+			return true;
+	}
+
+	if (!try_cache_block(qp, cache, path, newest))
+		return false;
+	if (!(path & PATH_RINGS) || others_are_drained(qp, DCA_RING_SEND))
+		WRITE_ONCE(bins->attached_qps, bins->attached_qps - 1);
 	WRITE_ONCE(qp->send.tail, next);
 	return true;
 }
 
 /* Retires the send slots before @next. */
 static always_inline bool complete_sends(struct dca_qp *qp, struct cache *cache,
-					 uint32_t path, uint32_t next)
+					 uint32_t path, enum reach reach,
+					 uint32_t next)
 {
 	if (path_is(path, PATH_SPARSE, PATH_UNUSUAL))
-		return complete_sparse(qp, cache, path, next);
+		return complete_sparse(qp, cache, path, reach, next);
 	return path_is(path, PATH_ATTACHED, PATH_UNUSUAL) &&
 	       complete_whole(qp, cache, path, DCA_RING_SEND, next);
 }

@@ -13,23 +13,13 @@ static void count_attached(struct dca_qp *qp, int change)
 	WRITE_ONCE(*count, *count + (uint32_t)change);
 }
 
-void dca__sparse_link(const struct cache *cache, struct cursor *cursor,
-		      struct block *block)
-{
-	const struct table *table = slot_table(cache);
-
-	block->stamp = block_at(table, cursor->newest)->stamp +
-		       rounded_size(block->length) / GRAIN;
-	cursor->newest = block_link(table, cursor->newest, block);
-}
-
 static void append(struct dca_qp *qp, struct cursor *cursor,
 		   struct block *block, uint32_t length, struct dca_slot *slot)
 {
 	block->length = length;
 	block_set_tag(block, qp_id(qp), block_class(block));
 	if (cursor_claimed(cursor))
-		dca__sparse_link(qp->cache, cursor, block);
+		sparse_link(qp->cache, cursor, block, block_size(block));
 	else
 		cursor->newest = block->next;
 	if (qp->cache->unordered)

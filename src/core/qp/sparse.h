@@ -27,9 +27,18 @@ static always_inline struct dca_slot slot_of_block(const struct block *block,
 				  block->mem->region.desc.lkey, seq };
 }
 
-/* Adds a block that is alone to a ring that has others. */
-void dca__sparse_link(const struct cache *cache, struct cursor *cursor,
-		      struct block *block);
+/* Adds a block of @size that is alone to a ring that has others. */
+static always_inline void sparse_link(const struct cache *cache,
+				      struct cursor *cursor,
+				      struct block *block, uint32_t size)
+{
+	const struct table *table = slot_table(cache);
+	struct block *newest = block_at(table, cursor->newest);
+
+	block->stamp = newest->stamp + size / GRAIN;
+	cursor->newest = block_link_after(table, newest, cursor->newest, block);
+}
+
 /* For a QP on a fast path: takes cached blocks. May give NEEDS_SLOW_PATH. */
 int dca__sparse_try_claim(struct dca_qp *qp, const struct claim *claim);
 /* For one on the slow path: makes slots of the circle of blocks that ends so. */
