@@ -402,6 +402,9 @@ static void widen(struct heap *heap, const struct block_order *order,
 	missing =
 		min_u64(max_u64(dca__order_pages(&rest), shortage->pages_each),
 			largest);
+	/* Pages that were passed over will do for what no new mem can hold. */
+	if (shortage->has_fallback)
+		missing = min_u64(missing, dca__heap_room(heap));
 	shortage->beside_empty_mems = (struct need){ missing, missing };
 	/* If the reserve is not laid out, a mem must be found for it too. */
 	if (!heap->mems.taken_pages && heap->reserve.pages &&

@@ -107,7 +107,7 @@ static void trade_down(struct round *round)
 	}
 }
 
-static void grow_for_deferred(struct round *round)
+static bool grow_for_deferred(struct round *round)
 {
 	struct dca_pool *pool = round->pool;
 	struct deferred_growth *deferred = &pool->set.deferred;
@@ -115,11 +115,13 @@ static void grow_for_deferred(struct round *round)
 
 	deferred->pages = deferred->run = 0;
 	if (!pages || memtable_has(&pool->heap.mems.live, RANK_RUN, run) ||
-	    pages > dca__heap_room_if_emptied(&pool->heap) ||
-	    grow(round, pages))
-		return;
+	    pages > dca__heap_room_if_emptied(&pool->heap))
+		return false;
+	if (grow(round, pages))
+		return true;
 	deferred->pages = max_u64(deferred->pages, pages);
 	deferred->run = max_u64(deferred->run, run);
+	return false;
 }
 
 /* At the limit on mems, only a larger one in place of empty ones adds pages. */
@@ -154,9 +156,11 @@ void dca__adjust_size(struct round *round)
 {
 	uint32_t stale_before = round->pool->heap.mems.stale_count;
 
-	grow_for_deferred(round);
-	release_expired(round);
-	trade_down(round);
+	/* A claim was grown only what it lacked, and counts on the idle mems too. */
+	if (!grow_for_deferred(round)) {
+		release_expired(round);
+		trade_down(round);
+	}
 	grow_ahead(round);
 	retry_stale(round, stale_before);
 	round->pool->set.deferred.refused = round->now_ns <
