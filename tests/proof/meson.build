@@ -30,6 +30,7 @@ proof_dep = declare_dependency(
     'harness/rig.c',
     'harness/spy.c',
     'reference/episode.c',
+    'reference/footprint.c',
     'reference/lease_steps.c',
     'reference/pool_steps.c',
     'reference/qp_steps.c',

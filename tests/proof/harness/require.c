@@ -13,11 +13,19 @@ static struct step {
 } steps[1 << 14];
 static size_t step_count;
 
+void (*on_unmet)(void);
+
 void unmet(const char *file, int line, const char *text, int64_t value,
 	   int64_t expected)
 {
+	void (*last_words)(void) = on_unmet;
+
 	fprintf(stderr, "%s:%d: %s: got %lld, expected %lld\n", file, line,
 		text, (long long)value, (long long)expected);
+	if (last_words) {
+		on_unmet = NULL;
+		last_words();
+	}
 	abort();
 }
 

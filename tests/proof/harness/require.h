@@ -25,6 +25,9 @@
 		      (int64_t)(value), (int64_t)(expected))
 #define require_ok(call) require_equal(__FILE__, __LINE__, #call, call, 0)
 
+/* If set, it runs before a failed requirement aborts. */
+extern void (*on_unmet)(void);
+
 _Noreturn void unmet(const char *file, int line, const char *text,
 		     int64_t value, int64_t expected);
 

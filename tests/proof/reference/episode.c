@@ -124,7 +124,6 @@ static void choose_pool(struct dca_pool_attr *attr, uint32_t page_size)
 	attr->flags |= one_in(ref.dice, 2) ? DCA_POOL_SINGLE_THREADED : 0;
 	attr->flags |= one_in(ref.dice, 6) ? DCA_POOL_DEFERRED_GROWTH : 0;
 	attr->flags |= one_in(ref.dice, 6) ? DCA_POOL_SCRUB : 0;
-	attr->max_mems = 0;
 
 	trace("pool: flags %lld, unit %lld, floor %lld, cap %lld, mems %lld, budget %lld",
 	      (long long)attr->flags, (long long)ref.unit, (long long)ref.floor,

@@ -29,6 +29,7 @@ void maintain(uint64_t delay_ns)
 	require_eq(ret, is_lost() ? -ENODEV : 0);
 	if (rig_places_pages())
 		note_detaches();
+	note_time();
 	if (ret)
 		return;
 

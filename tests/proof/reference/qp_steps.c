@@ -138,8 +138,8 @@ static void strip(struct ref_qp *qp)
 				(uint32_t)align_up(cursor->head, 2 * depth);
 		cursor->tail = cursor->head;
 	}
-	qp->whole = qp->held = qp->quiesced = qp->dropped = false;
-	qp->waiting = qp->told = false;
+	qp->whole = qp->moving = qp->held = qp->quiesced = qp->dropped = false;
+	qp->waiting = qp->told = qp->lapsed = false;
 	qp->bytes = qp->dest = 0;
 }
 
@@ -167,7 +167,7 @@ void step_quiesce(struct ref_qp *qp)
 	}
 	require_ok(dca_qp_quiesce(qp->rig.qp));
 	qp->quiesced = true;
-	qp->waiting = qp->told = false;
+	qp->waiting = qp->told = qp->lapsed = false;
 	if (one_in(ref.dice, 2))
 		rig_break_qp(&qp->rig);
 }
@@ -195,7 +195,7 @@ void step_set_dest(struct ref_qp *qp)
 		dca_qp_set_dest(qp->rig.qp, dest || qp->index % 2 ? gid : NULL);
 	error_if(&errors, qp->waiting, -EBUSY);
 	error_if(&errors, can_never_fit(qp, dest), -E2BIG);
-	error_if(&errors, refused_now(), -ENOMEM);
+	error_if(&errors, refused_now() && errors.ret == -ENOMEM, -ENOMEM);
 	if (gave_error(&errors))
 		return;
 	require_ok(errors.ret);
@@ -251,7 +251,8 @@ void step_query(struct ref_qp *qp)
 	trace("qp %lld: query", qp->index);
 	info = rig_info(qp->rig.qp);
 	require_eq(info.buffer_size, qp->buffer_size);
-	require_eq(info.attached_bytes, qp->bytes);
+	require_eq(info.charged_bytes, qp->bytes);
+	require_eq(info.attached_bytes, align_up(qp->bytes, PAGE));
 	require_eq(info.qp_num, qp->rig.attr.qp_num);
 	require_eq(info.state,
 		   (qp->bytes ? DCA_QP_STATE_ATTACHED : 0) |
@@ -264,17 +265,32 @@ void step_query(struct ref_qp *qp)
 	check_dest(qp, info.dest_index);
 }
 
+static void check_signal(struct ref_qp *qp)
+{
+	uint64_t bytes = 0, much = limit_for(qp, true) / 4;
+	bool filling = 4 * claimed_on(qp, DCA_RING_SEND) >=
+		       3 * qp->rig.attr.send.depth;
+
+	for (uint32_t seq = qp->rings[0].tail;
+	     is_sparse_now(qp) && seq != qp->rings[0].head; seq++)
+		bytes += slot_range(qp, DCA_RING_SEND, seq)->length;
+	if (dca_qp_should_signal(qp->rig.qp))
+		require(filling || ref.before.waiting_qps ||
+			(qp_is(qp, DCA_QP_SPARSE) &&
+			 (qp->bytes >= much || qp->lapsed || qp->quiesced ||
+			  is_lost())));
+	else
+		require(!filling && (!bytes || bytes < much));
+}
+
 /* The calls that change nothing, stale tokens among them. */
 void step_look_up(struct ref_qp *qp)
 {
-	bool filling = 4 * claimed_on(qp, DCA_RING_SEND) >=
-		       3 * qp->rig.attr.send.depth;
-	bool signal = dca_qp_should_signal(qp->rig.qp);
 	uint32_t qp_num = pick(ref.dice, qp_nums);
 	struct dca_qp *found = NULL;
 
 	trace("qp %lld: look up, and number %lld", qp->index, qp_num);
-	require(signal == filling || (signal && ref.before.waiting_qps));
+	check_signal(qp);
 	require_eq(dca_qp_user_data(qp->rig.qp), qp->index);
 	for (enum dca_ring ring = 0; ring < RINGS; ring++)
 		require_eq(dca_qp_last_seq(qp->rig.qp, ring),

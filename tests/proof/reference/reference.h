@@ -28,6 +28,7 @@ struct range {
 
 struct ref_ring {
 	uint32_t head, tail;
+	uint32_t moved_at; /* the first seq in the newer of two buffers */
 	struct range slots[MAX_DEPTH];
 };
 
@@ -36,9 +37,12 @@ struct ref_qp {
 	uint32_t index;
 	uint32_t dest; /* 0 is none */
 	uint64_t buffer_size;
-	uint64_t bytes; /* attached */
+	uint64_t bytes; /* charged */
+	uint64_t told_ns;
 	uint64_t ticket; /* its place in the queue; 0 if that is not known */
-	bool whole, held, quiesced, dropped, waiting, told;
+	bool whole, moving, held, quiesced, dropped;
+	bool waiting, told, lapsed, may_be_aside;
+	bool forfeit; /* lapsed, and a claim has failed in another way since */
 	struct ref_ring rings[RINGS];
 };
 
@@ -54,6 +58,7 @@ extern struct reference {
 	struct dca_pool_stats before; /* as the last step left them */
 	uint64_t refusals_at_start, refusals_before;
 	uint64_t tickets;
+	uint64_t queued_since_ns; /* somebody has waited all the time since */
 	bool maintaining;
 	bool awaits_wake; /* next_ready found nothing, and no wake has come */
 	uint32_t qp_count; /* of the places that steps use */
@@ -108,11 +113,23 @@ static inline uint32_t claimed(const struct ref_qp *qp)
 	       claimed_on(qp, DCA_RING_RECV);
 }
 
+static inline bool is_sparse_now(const struct ref_qp *qp)
+{
+	return qp_is(qp, DCA_QP_SPARSE) && !qp->whole;
+}
+
 static inline struct range *slot_range(struct ref_qp *qp, enum dca_ring ring,
 				       uint32_t seq)
 {
 	return &qp->rings[ring].slots[seq % MAX_DEPTH];
 }
+
+/* footprint.c */
+uint64_t block_bytes(uint64_t length);
+/* The most that one such block can keep from others, with its slab. */
+uint64_t block_footprint(uint64_t length);
+uint64_t most_footprint(struct ref_qp *qp);
+uint64_t sum_slots(struct ref_qp *qp, uint64_t (*bytes_of)(uint64_t length));
 
 /* ranges.c */
 void range_take(struct range *range, uint32_t owner);
@@ -169,6 +186,7 @@ struct ref_qp *next_ready(void);
 /* A claim or attach has given @ret. */
 void note_attempt(struct ref_qp *qp, int ret);
 void check_nobody_is_passed(const struct ref_qp *by);
+void note_time(void);
 void step_wait(struct ref_qp *qp);
 void step_cancel_wait(struct ref_qp *qp);
 void step_serve(void);

@@ -6,33 +6,29 @@
 
 #define SPARSE_ALIGNMENT 64
 
-static bool is_sparse_now(const struct ref_qp *qp)
+/* The older of two buffers goes with the last slot that lies in it. */
+static bool uses_older_buffer(struct ref_qp *qp)
 {
-	return qp_is(qp, DCA_QP_SPARSE) && !qp->whole;
+	bool in_use = false;
+
+	for (struct ref_ring *ring = qp->rings; ring < qp->rings + RINGS;
+	     ring++) {
+		if (ring->moved_at > ring->head)
+			ring->moved_at = ring->head;
+		in_use |= ring->moved_at > ring->tail;
+	}
+	return in_use;
 }
 
-static uint64_t bytes_under_slots(struct ref_qp *qp)
+static void note_move(struct ref_qp *qp)
 {
-	uintptr_t last_pages[RINGS * MAX_DEPTH];
-	uint64_t pages = 0;
-	uint32_t count = 0;
-
-	/* A page that two slots share is the last of both, or they overlap. */
-	for (enum dca_ring ring = 0; ring < RINGS; ring++) {
-		for (uint32_t seq = qp->rings[ring].tail;
-		     seq != qp->rings[ring].head; seq++) {
-			const struct range *slot = slot_range(qp, ring, seq);
-			uintptr_t start = (uintptr_t)slot->addr;
-			uint32_t seen = 0;
-
-			last_pages[count] = (start + slot->length - 1) / PAGE;
-			pages += last_pages[count] - start / PAGE;
-			while (last_pages[seen] != last_pages[count])
-				seen++;
-			count += seen == count;
-		}
-	}
-	return (pages + count) * PAGE;
+	if (!qp->whole || qp->moving || !ref.before.emptying_mems ||
+	    rig_info(qp->rig.qp).charged_bytes == qp->buffer_size)
+		return;
+	require(!qp->held && !qp_is(qp, DCA_QP_DIRECT));
+	qp->moving = true;
+	for (enum dca_ring ring = 0; ring < RINGS; ring++)
+		qp->rings[ring].moved_at = qp->rings[ring].head;
 }
 
 void recount_bytes(struct ref_qp *qp)
@@ -41,10 +37,11 @@ void recount_bytes(struct ref_qp *qp)
 		qp->whole = false;
 	if (qp->dropped)
 		return;
+	qp->moving = qp->moving && uses_older_buffer(qp);
 	if (is_sparse_now(qp))
-		qp->bytes = bytes_under_slots(qp);
+		qp->bytes = sum_slots(qp, block_bytes);
 	else
-		qp->bytes = qp->whole ? qp->buffer_size : 0;
+		qp->bytes = qp->whole ? qp->buffer_size << qp->moving : 0;
 }
 
 static void give_slots(struct ref_qp *qp, enum dca_ring ring, uint32_t seq,
@@ -92,6 +89,7 @@ static void note_grant(struct ref_qp *qp, bool whole)
 static void take_slots(struct ref_qp *qp, enum dca_ring ring, uint32_t count,
 		       uint32_t length, const struct dca_slot *slots)
 {
+	note_move(qp);
 	for (const struct dca_slot *slot = slots; slot < slots + count;
 	     slot++) {
 		struct range *range = slot_range(qp, ring, slot->seq);
@@ -118,12 +116,18 @@ static void judge_claim(struct ref_qp *qp, enum dca_ring ring, uint32_t count,
 	uint64_t bytes = qp->buffer_size;
 
 	if (sparse && length)
-		bytes = ring_bytes((struct dca_ring_attr){
-			count, (uint32_t)align_up(length, SPARSE_ALIGNMENT) });
+		bytes = count * align_up(block_bytes(length), PAGE);
 	error_if(&errors, !shape.depth, -EINVAL);
 	error_if(&errors, count > shape.depth || length > shape.slot_size,
 		 -E2BIG);
-	error_if(&errors, sparse && bytes > limit_for(qp, qp->dest), -E2BIG);
+	/* Between these two it depends on how well the slots share pages. */
+	error_if(&errors,
+		 sparse &&
+			 count * block_bytes(length) > limit_for(qp, qp->dest),
+		 -E2BIG);
+	error_if(&errors,
+		 sparse && ret == -E2BIG && bytes > limit_for(qp, false),
+		 -E2BIG);
 	error_if(&errors, claimed_on(qp, ring) + count > shape.depth, -ENOSPC);
 
 	if (gave_error(&errors) || ret)

@@ -2,8 +2,6 @@
 /* When memory may be given or refused, and what the statistics must say. */
 #include "reference.h"
 
-#define LARGEST_SLAB (16 * PAGE)
-
 void error_if(struct errors *errors, bool applies, int error)
 {
 	errors->any |= applies;
@@ -44,15 +42,13 @@ static bool fits_dest(const struct ref_qp *qp, uint64_t bytes)
 	return bytes <= dest_cap();
 }
 
-static bool fits_pool(const struct ref_qp *qp, uint64_t bytes)
+/* Whether @bytes more are within the cap, when QPs hold @attached. */
+static bool fits_pool(const struct ref_qp *qp, uint64_t attached,
+		      uint64_t bytes)
 {
-	uint64_t all = ref.before.leased_bytes + bytes, bulk = all;
+	uint64_t all = attached + ref.before.leased_bytes + bytes, bulk = all;
 
-	for_each_qp(other)
-	{
-		all += other->bytes;
-		bulk += is_control(other) ? 0 : other->bytes;
-	}
+	for_each_qp(other) bulk -= is_control(other) ? other->bytes : 0;
 	return all <= ref.cap &&
 	       (is_control(qp) || bulk <= limit_for(qp, false));
 }
@@ -69,6 +65,8 @@ static bool has_place(uint64_t bytes, bool run)
 		return true;
 	if (ref.attr.max_mems && before->mems >= ref.attr.max_mems)
 		room = 0;
+	if (!rig_places_pages())
+		bytes += align_up(ref.attr.control_size, PAGE);
 	/* A device may keep what the core counts as free. */
 	if (run || rig_places_pages())
 		return bytes <= room;
@@ -86,12 +84,16 @@ void check_refusal(const struct ref_qp *qp, int ret, uint64_t bytes, bool run)
 	require_eq(ret, -EAGAIN);
 	require(refused_now() || ref.before.waiting_qps ||
 		ref.before.stale_mems || !fits_dest(qp, bytes) ||
-		!fits_pool(qp, bytes) || !has_place(bytes, run));
+		!fits_pool(qp, ref.before.attached_bytes, bytes) ||
+		!has_place(bytes, run));
 }
 
 void check_grant(const struct ref_qp *qp)
 {
-	require(fits_pool(qp, 0));
+	uint64_t charged = 0;
+
+	for_each_qp(each) charged += each->bytes;
+	require(fits_pool(qp, charged, 0));
 	/* Other QPs may have moved to its destination since its turn came. */
 	if (qp->waiting)
 		return;
@@ -110,12 +112,24 @@ static void recount_qps(struct dca_pool_stats *count)
 			qp->bytes = rig_info(qp->rig.qp).attached_bytes;
 		count->qps++;
 		count->attached_qps += qp->bytes != 0;
-		count->attached_bytes += qp->bytes;
 		count->waiting_qps += qp->waiting;
 		count->quiesced_qps += qp->quiesced;
 		dests |= 1U << qp->dest;
 	}
 	count->dests = (uint64_t)__builtin_popcount(dests >> 1);
+}
+
+static void check_attached(const struct dca_pool_stats *stats)
+{
+	uint64_t least = 0, most = 0;
+
+	for_each_qp(qp)
+	{
+		least += qp->bytes;
+		most += most_footprint(qp);
+	}
+	require(stats->attached_bytes >= least &&
+		stats->attached_bytes <= most);
 }
 
 static void check_leases(const struct dca_pool_stats *stats)
@@ -128,10 +142,8 @@ static void check_leases(const struct dca_pool_stats *stats)
 		count += ref.leases[i].lease.id != 0;
 		if (!range->addr)
 			continue;
-		least += range->length;
-		most += range->length > 8 * KIB ?
-				align_up(range->length, PAGE) :
-				LARGEST_SLAB;
+		least += block_bytes(range->length);
+		most += block_footprint(range->length);
 	}
 	require_eq(stats->leases, count);
 	require(stats->leased_bytes >= least && stats->leased_bytes <= most);
@@ -161,13 +173,15 @@ void check_step(void)
 	require_eq(stats.qps, count.qps);
 	require_eq(stats.attached_qps, count.attached_qps);
 	require_eq(stats.idle_qps, count.qps - count.attached_qps);
-	require_eq(stats.attached_bytes, count.attached_bytes);
 	require_eq(stats.waiting_qps, count.waiting_qps);
 	require_eq(stats.quiesced_qps, count.quiesced_qps);
 	require_eq(stats.dests, count.dests);
 	require_eq(stats.device_lost, is_lost());
+	check_attached(&stats);
 	check_leases(&stats);
 	check_mems(&stats);
+	if (!stats.waiting_qps)
+		ref.queued_since_ns = rig.now_ns;
 	ref.before = stats;
 	ref.refusals_before = refusals_made;
 }

@@ -5,14 +5,15 @@
 /* A waiter that has a destination may have stood aside. */
 static bool is_surely_in_line(const struct ref_qp *qp)
 {
-	return qp->waiting && !qp->told && !qp->dest && qp->ticket;
+	return qp->waiting && !qp->told && !qp->dest && qp->ticket &&
+	       !qp->may_be_aside;
 }
 
 static void check_order(const struct ref_qp *served)
 {
 	bool control = qp_is(served, DCA_QP_CONTROL);
 
-	if (!served->ticket)
+	if (!served->ticket || served->may_be_aside)
 		return;
 	for_each_qp(qp)
 	{
@@ -40,6 +41,7 @@ struct ref_qp *next_ready(void)
 	require(!ref.awaits_wake);
 	require(qp->rig.qp == ready && qp->waiting && !qp->told);
 	qp->told = true;
+	qp->told_ns = rig.now_ns;
 	check_order(qp);
 	return qp;
 }
@@ -48,11 +50,13 @@ void note_attempt(struct ref_qp *qp, int ret)
 {
 	bool refused = ret == -EAGAIN || ret == -ENOMEM;
 
-	if (!qp->waiting)
+	if (!qp->waiting && !qp->lapsed)
 		return;
 	qp->waiting = rig_info(qp->rig.qp).state & DCA_QP_STATE_WAITING;
 	require(ret || !qp->waiting);
-	require(!refused || qp->waiting || is_lost());
+	require(!refused || qp->waiting || is_lost() || qp->forfeit);
+	qp->lapsed &= ret && !refused;
+	qp->forfeit = qp->lapsed;
 	/* If it had a turn it is back at the front, behind other turns. */
 	if (refused)
 		qp->ticket = 0;
@@ -71,6 +75,23 @@ void check_nobody_is_passed(const struct ref_qp *by)
 						   !qp_is(qp, DCA_QP_CONTROL)));
 }
 
+/* Maintain has run: turns may have lapsed, and waiters stood aside. */
+void note_time(void)
+{
+	for_each_qp(qp)
+	{
+		qp->may_be_aside |= rig.now_ns - ref.queued_since_ns >=
+				    ref.idle_ns;
+		if (!qp->told ||
+		    rig_info(qp->rig.qp).state & DCA_QP_STATE_WAITING)
+			continue;
+		require(rig.now_ns - qp->told_ns >= ref.idle_ns);
+		qp->waiting = qp->told = false;
+		qp->lapsed = true;
+		qp->forfeit = false;
+	}
+}
+
 void step_wait(struct ref_qp *qp)
 {
 	struct errors errors = { 0 };
@@ -82,8 +103,10 @@ void step_wait(struct ref_qp *qp)
 	if (gave_error(&errors))
 		return;
 	require_ok(errors.ret);
-	if (!qp->waiting)
+	if (!qp->waiting) {
 		qp->ticket = ++ref.tickets;
+		qp->lapsed = qp->forfeit = qp->may_be_aside = false;
+	}
 	qp->waiting = true;
 }
 
@@ -91,7 +114,7 @@ void step_cancel_wait(struct ref_qp *qp)
 {
 	trace("qp %lld: cancel wait", qp->index);
 	require_ok(dca_qp_cancel_wait(qp->rig.qp));
-	qp->waiting = qp->told = false;
+	qp->waiting = qp->told = qp->lapsed = false;
 }
 
 void step_serve(void)
