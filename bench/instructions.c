@@ -26,6 +26,7 @@ static struct kind find_kind(const char *name)
 		{ "cold-single", &ours_single, COLD_LOAD },
 		{ "warm", &ours_safe, WARM_LOAD },
 		{ "lease", &ours_leases_safe, COLD_LOAD },
+		{ "lease-single", &ours_leases_single, COLD_LOAD },
 		{ "dest", &ours_dest, COLD_LOAD },
 		{ "two-rings", &ours_two_rings, COLD_LOAD },
 		{ "sparse", &ours_sparse_safe, COLD_LOAD },

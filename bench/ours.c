@@ -289,38 +289,79 @@ static always_inline void put_lease(void *pool, void *connection, uint64_t id)
 	require(!dca_lease_put(pool, id), "dca_lease_put");
 }
 
-static always_inline void keep_token(void *pool, void *connection,
-				     uint64_t token)
+static always_inline void finish_batch(struct traffic *traffic, uint32_t first,
+				       uint32_t batch)
 {
-	(void)pool;
-	(void)connection;
-	(void)token;
+	uint64_t tokens[MAX_BATCH];
+	uint32_t count = 0;
+
+	for (uint32_t i = 0; i < batch; i++) {
+		struct flight *flight = &traffic->flights[(first + i) % WINDOW];
+
+		tokens[count] = flight->ticket;
+		count += flight->connection != NULL;
+		flight->connection = NULL;
+	}
+	require(dca_pool_complete_many(traffic->pool, count, tokens, NULL,
+				       NULL) == (int)count,
+		"dca_pool_complete_many");
 }
 
-/* As run_tokens(), but it finishes as many at a time as one poll might give. */
+static always_inline void start_batch(struct traffic *traffic, uint32_t batch)
+{
+	struct connection *connections = traffic->connections;
+	struct dca_slot slots[MAX_BATCH];
+	struct dca_qp *qps[MAX_BATCH];
+	int results[MAX_BATCH];
+
+	for (uint32_t i = 0; i < batch; i++) {
+		struct connection *connection =
+			&connections[traffic->order[traffic->visit]];
+
+		traffic->flights[(traffic->oldest + i) % WINDOW].connection =
+			connection;
+		qps[i] = connection->qp;
+		if (++traffic->visit == traffic->load.connections)
+			traffic->visit = 0;
+	}
+	require(dca_qp_claim_many(qps, batch, NULL, slots, results) ==
+			(int)batch,
+		"dca_qp_claim_many");
+	for (uint32_t i = 0; i < batch; i++) {
+		use(slots[i].addr);
+		traffic->flights[(traffic->oldest + i) % WINDOW].ticket =
+			dca_qp_token(qps[i], DCA_RING_SEND, slots[i].seq);
+	}
+}
+
+/* As run_tokens(), but it starts and finishes as many at a time as one poll gives. */
 static void run_token_batches(struct traffic *traffic, uint64_t sends,
 			      bool more)
 {
-	while (sends) {
-		uint32_t batch = sends < MAX_BATCH ? (uint32_t)sends :
-						     MAX_BATCH,
-			 count = 0;
-		uint64_t tokens[MAX_BATCH];
+	for (uint32_t batch; sends; sends -= batch) {
+		batch = sends < MAX_BATCH ? (uint32_t)sends : MAX_BATCH;
+		finish_batch(traffic, traffic->oldest, batch);
+		if (more)
+			start_batch(traffic, batch);
+		traffic->oldest += batch;
+	}
+}
 
-		for (uint32_t i = 0; i < batch; i++) {
-			const struct flight *flight =
-				&traffic->flights[(traffic->oldest + i) %
-						  WINDOW];
-
-			tokens[count] = flight->ticket;
-			count += flight->connection != NULL;
-		}
-		require(dca_pool_complete_many(traffic->pool, count, tokens,
-					       NULL, NULL) == (int)count,
-			"dca_pool_complete_many");
-		drive(traffic, batch, more, sizeof(struct connection),
-		      claim_token, keep_token);
-		sends -= batch;
+static void relay_token_batches(struct traffic *traffic, uint32_t sends,
+				enum role role)
+{
+	if (role == POSTER) {
+		post_all(traffic, sends, sizeof(struct connection),
+			 claim_token);
+		return;
+	}
+	for (uint32_t done = RELAY_BATCH; done <= sends; done += RELAY_BATCH) {
+		if (done > WINDOW)
+			await_count(&traffic->posted, done - WINDOW);
+		finish_batch(traffic, traffic->oldest + done - RELAY_BATCH,
+			     RELAY_BATCH);
+		atomic_store_explicit(&traffic->polled.value, done,
+				      memory_order_release);
 	}
 }
 
@@ -354,8 +395,11 @@ const struct contender ours_tokens = OURS("libdca, tokens", open_single,
 					  ON_QPS(connect_paged),
 					  .run = run_tokens);
 const struct contender ours_token_batches =
-	OURS("libdca, 16 tokens at a time", open_single, ON_QPS(connect_paged),
+	OURS("libdca, 16 at a time", open_single, ON_QPS(connect_paged),
 	     .run = run_token_batches);
+const struct contender ours_token_batches_safe =
+	OURS("libdca, 16 tokens at a time", open_safe, ON_QPS(connect_paged),
+	     .run = run_token_batches, .relay = relay_token_batches);
 const struct contender ours_dest = OURS("libdca, destination cap", open_capped,
 					ON_QPS(connect_paged_dest),
 					.run = run_one);

@@ -93,6 +93,24 @@ DCA_API int dca_qp_cancel_wait(struct dca_qp *qp);
 DCA_API int dca_pool_next_ready(struct dca_pool *pool, struct dca_qp **qp);
 
 /**
+ * @brief Claim one send slot on each of a batch of QPs, as a fan-out does.
+ *
+ * It fetches the QPs ahead, which pays once they outgrow the processor's caches.
+ * Each claim blocks, fails and is serialised as dca_qp_claim_bytes() is.
+ *
+ * @param qps          The QPs. One that is named twice gets two slots.
+ * @param count        How many.
+ * @param lengths      Bytes needed on each; or NULL for whole slots.
+ * @param[out] slots   Room for @p count, set for each claim that succeeds.
+ * @param[out] results Room for @p count: the result of each claim.
+ * @retval -EINVAL     @p count is over INT_MAX.
+ * @return Or how many succeeded. One that fails does not stop the rest.
+ */
+DCA_API int dca_qp_claim_many(struct dca_qp *const *qps, uint32_t count,
+			      const uint32_t *lengths, struct dca_slot *slots,
+			      int *results);
+
+/**
  * @brief Make a wr_id that names a slot and may outlive its QP.
  *
  * It holds the QP's place in the pool (24 bits), the ring (2), the low bits of
@@ -128,8 +146,8 @@ DCA_API int dca_pool_complete(struct dca_pool *pool, uint64_t token,
 /**
  * @brief Do dca_pool_complete() for each of a batch of tokens, as one poll gives.
  *
- * It fetches their QPs ahead, which pays once those outgrow the processor's
- * caches. It blocks and is serialised as dca_pool_complete() is.
+ * It fetches their QPs ahead, and takes a sending thread's lock once for a run of
+ * them, which pays on a thread that only polls. It blocks and is serialised as dca_pool_complete() is.
  *
  * @param pool           Pool of the QPs.
  * @param count          How many tokens.

@@ -154,3 +154,54 @@ TEST(a_full_array_of_stalled_qps_is_continued)
 	expect_eq(seen, 0x3ff);
 	expect_eq(dca_pool_find_stalled(pool, 0, 4, found), 0);
 }
+
+TEST(a_batch_of_claims_goes_on_after_one_that_fails)
+{
+	const uint32_t lengths[] = { 100, SLOT_SIZE + 1, 0, 1, 64 };
+	const int expected[] = { 0, -E2BIG, 0, -EINVAL, 0 };
+	struct dca_slot slots[5] = { 0 };
+	struct dca_qp *qps[5] = { 0 };
+	int results[5];
+
+	open_4mib_pool();
+	qps[0] = qps[4] = new_qp(.flags = DCA_QP_SPARSE);
+	qps[1] = qps[2] = new_qp();
+	expect_eq(dca_qp_claim_many(qps, 5, lengths, slots, results), 3);
+	expect_ok(memcmp(results, expected, sizeof(results)));
+	expect(slots[0].addr && !slots[1].addr && slots[2].addr);
+	expect_eq(slots[4].seq, 1);
+	expect_eq(info(qps[0]).charged_bytes, 128 + 64);
+
+	expect_eq(dca_qp_claim_many(qps, 1, NULL, slots, results), 1);
+	expect_eq(info(qps[0]).charged_bytes, 128 + 64 + SLOT_SIZE);
+	expect_eq(dca_qp_claim_many(NULL, 0, NULL, NULL, NULL), 0);
+	expect_eq(dca_qp_claim_many(qps, 1, NULL, slots, NULL), -EINVAL);
+}
+
+TEST(a_batch_of_tokens_gives_each_its_own_result)
+{
+	enum {
+		TOKENS = 40
+	};
+	uint64_t tokens[TOKENS], user_data[TOKENS];
+	int results[TOKENS];
+
+	open_4mib_pool();
+	for (uint32_t i = 0; i < TOKENS; i++) {
+		struct dca_qp *qp = new_qp(.flags = i % 3 ? 0 : DCA_QP_SPARSE);
+
+		tokens[i] = dca_qp_token(qp, SEND, claim(qp, 1).seq);
+		user_data[i] = UINT64_MAX;
+	}
+	expect_ok(dca_qp_reset(nth_qp(7)));
+	tokens[16] = 0;
+
+	expect_eq(dca_pool_complete_many(pool, TOKENS, tokens, user_data,
+					 results),
+		  TOKENS - 2);
+	for (uint32_t i = 0; i < TOKENS; i++) {
+		expect_eq(results[i], i == 7 ? -ESTALE : i == 16 ? -EINVAL : 0);
+		expect_eq(user_data[i], results[i] ? UINT64_MAX : i);
+	}
+	expect_eq(stats().attached_qps, 1);
+}

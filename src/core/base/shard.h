@@ -93,6 +93,13 @@ static always_inline void gate_leave(struct shard *shard)
 	__atomic_store_n(&shard->inside, false, __ATOMIC_RELEASE);
 }
 
+/* NULL stands for the shard of a single-threaded pool, which needs no leaving. */
+static always_inline void leave_by_gate(struct shard *shard)
+{
+	if (!__builtin_constant_p(shard == NULL) || shard)
+		gate_leave(shard);
+}
+
 /* Enters if this thread owns the shard and its gate is open. */
 static always_inline bool gate_enter(struct shard *shard)
 {

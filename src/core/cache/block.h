@@ -45,9 +45,19 @@ struct block_order {
 	uint32_t alignment; /* if over a page; @length is then whole pages */
 };
 
+static always_inline uint32_t class_in_tag(uint32_t tag)
+{
+	return tag & 0xff;
+}
+
+static always_inline uint32_t holder_in_tag(uint32_t tag)
+{
+	return tag >> 8;
+}
+
 static always_inline uint32_t block_class(const struct block *block)
 {
-	return READ_ONCE(block->tag) & 0xff;
+	return class_in_tag(READ_ONCE(block->tag));
 }
 
 /* The bytes that it takes. A lease's class may be larger than its length needs. */
@@ -60,7 +70,7 @@ static inline uint32_t block_size(const struct block *block)
 
 static always_inline uint32_t block_holder(const struct block *block)
 {
-	return READ_ONCE(block->tag) >> 8;
+	return holder_in_tag(READ_ONCE(block->tag));
 }
 
 static always_inline void block_set_tag(struct block *block, uint32_t holder,

@@ -6,6 +6,9 @@
 #include "../qp/ring.h"
 #include "pool.h"
 
+/* QPs that a batch fetches together: about as many misses as a core can overlap. */
+#define FETCH_AHEAD 16U
+
 typedef int qp_call_fn(struct dca_qp *qp, void *args);
 
 /* Gives -ESTALE if the QP is dead. */
@@ -52,13 +55,6 @@ static always_inline bool enter_freely(const struct dca_qp *qp,
 				       struct shard *shard)
 {
 	return enter_by_gate(qp, cache, shard) || shard_is_open_to_all(shard);
-}
-
-/* NULL stands for the shard of a single-threaded pool, which needs no leaving. */
-static always_inline void leave_by_gate(struct shard *shard)
-{
-	if (!__builtin_constant_p(shard == NULL) || shard)
-		gate_leave(shard);
 }
 
 #endif

@@ -4,6 +4,8 @@
  * usual ones are a jump away, as are those of a thread that has to take the
  * shard's lock. All else goes to the ring engine, and only then to the pool.
  */
+#include <limits.h>
+
 #include "../qp/fast_path.h"
 #include "call.h"
 
@@ -205,4 +207,27 @@ int dca_qp_claim_bytes(struct dca_qp *qp, enum dca_ring ring, uint32_t length,
 	if (unlikely(!qp || !slot || ring != DCA_RING_SEND || !length))
 		return claim_unusually(qp, ring, 1, slot, max_u32(length, 1));
 	return claim_one_send(qp, length, slot);
+}
+
+int dca_qp_claim_many(struct dca_qp *const *qps, uint32_t count,
+		      const uint32_t *lengths, struct dca_slot *slots,
+		      int *results)
+{
+	int claimed = 0;
+
+	if ((count && (!qps || !slots || !results)) || count > INT_MAX)
+		return -EINVAL;
+	for (uint32_t i = 0, fetched = 0; i < count; i++) {
+		/* A fetch cannot fault, whatever the pointer is. */
+		for (; fetched < min_u32(count, i + FETCH_AHEAD); fetched++)
+			__builtin_prefetch(qps[fetched], 1);
+		results[i] = qps[i] ? claim_one_send(
+					      qps[i],
+					      lengths ? max_u32(lengths[i], 1) :
+							WHOLE_SLOT,
+					      &slots[i]) :
+				      -EINVAL;
+		claimed += !results[i];
+	}
+	return claimed;
 }

@@ -159,21 +159,38 @@ static never_inline int get_slowly(struct dca_pool *pool, size_t length,
 		       -EINVAL;
 }
 
+static always_inline int get_and_leave(struct dca_pool *pool,
+				       struct class_bins *bins,
+				       struct shard *shard, size_t length,
+				       struct dca_lease *lease)
+{
+	if (likely(get_cached(bins, class_of_small(length), length, lease))) {
+		leave_by_gate(shard);
+		return 0;
+	}
+	leave_by_gate(shard);
+	return get_slowly(pool, length, lease);
+}
+
 int dca_lease_get(struct dca_pool *pool, size_t length, struct dca_lease *lease)
 {
 	struct class_bins *bins;
 	struct shard *shard;
-	bool done;
 
 	if (unlikely(!pool || !lease || length - 1 >= MAX_CLASS_SIZE))
 		return get_slowly(pool, length, lease);
-	bins = __atomic_load_n(hint_of_thread(pool), __ATOMIC_ACQUIRE);
-	shard = bins->shard;
-	if (!gate_enter(shard) && unlikely(!shard_is_open_to_all(shard)))
-		return get_slowly(pool, length, lease);
-	done = get_cached(bins, class_of_small(length), length, lease);
-	gate_leave(shard);
-	return likely(done) ? 0 : get_slowly(pool, length, lease);
+	if (!pool->device.threaded) {
+		bins = lease_bins(&pool->set.store,
+				  class_bins_number(0, ACCOUNT_BULK));
+		if (likely(shard_is_open_to_all(bins->shard)))
+			return get_and_leave(pool, bins, NULL, length, lease);
+	} else {
+		bins = __atomic_load_n(hint_of_thread(pool), __ATOMIC_ACQUIRE);
+		shard = bins->shard;
+		if (likely(gate_enter(shard)))
+			return get_and_leave(pool, bins, shard, length, lease);
+	}
+	return get_slowly(pool, length, lease);
 }
 
 /* In the shard of @bins, which the record named a moment ago. */
@@ -183,15 +200,15 @@ static always_inline bool is_out_from(const struct class_bins *bins,
 	return block_holder(block) == bins->number && lease_has_id(block, id);
 }
 
+/* The same, for a block that had @tag then. */
 static always_inline bool put_cached(struct class_bins *bins,
-				     struct block *block, uint64_t id)
+				     struct block *block, uint32_t tag,
+				     uint64_t id)
 {
-	struct bin *bin;
+	struct bin *bin = &bins->of[class_in_tag(tag)];
 
-	if (unlikely(!is_out_from(bins, block, id)))
-		return false;
-	bin = &bins->of[block_class(block)];
-	if (unlikely(mem_is_emptying(block->mem) || !bin_has_room(bin)))
+	if (unlikely(!READS_AS(block->tag, tag) || !lease_has_id(block, id) ||
+		     mem_is_emptying(block->mem) || !bin_has_room(bin)))
 		return false;
 	lease_end(block);
 	bin_push(bin, block);
@@ -222,7 +239,9 @@ static never_inline int put_slowly(struct dca_pool *pool, uint64_t id)
 		return -ESTALE;
 	bins = lock_bins_of(pool, block);
 	if (bins) {
-		bool done = !bins->shard->closed && put_cached(bins, block, id);
+		bool done = !bins->shard->closed &&
+			    block_holder(block) == bins->number &&
+			    put_cached(bins, block, READ_ONCE(block->tag), id);
 
 		shard_unlock(bins->shard);
 		if (done)
@@ -238,22 +257,38 @@ static never_inline int put_slowly(struct dca_pool *pool, uint64_t id)
 	return ret;
 }
 
+static always_inline int put_and_leave(struct dca_pool *pool,
+				       struct class_bins *bins,
+				       struct shard *shard, struct block *block,
+				       uint32_t tag, uint64_t id)
+{
+	if (likely(put_cached(bins, block, tag, id))) {
+		leave_by_gate(shard);
+		return 0;
+	}
+	leave_by_gate(shard);
+	return put_slowly(pool, id);
+}
+
 int dca_lease_put(struct dca_pool *pool, uint64_t id)
 {
-	struct block *block = pool ? lease_record(&pool->set.store, id) : NULL;
 	struct class_bins *bins;
+	struct block *block;
 	struct shard *shard;
-	bool done;
+	uint32_t tag;
 
-	if (unlikely(!block))
+	if (unlikely(!pool || !table_covers(lease_table(&pool->set.store),
+					    lease_index(id))))
 		return put_slowly(pool, id);
-	bins = lease_bins(&pool->set.store, block_holder(block));
+	block = block_at(lease_table(&pool->set.store), lease_index(id));
+	tag = READ_ONCE(block->tag);
+	bins = lease_bins(&pool->set.store, holder_in_tag(tag));
 	shard = bins->shard;
-	if (!gate_enter(shard) && unlikely(!shard_is_open_to_all(shard)))
-		return put_slowly(pool, id);
-	done = put_cached(bins, block, id);
-	gate_leave(shard);
-	return likely(done) ? 0 : put_slowly(pool, id);
+	if (shard_is_open_to_all(shard))
+		return put_and_leave(pool, bins, NULL, block, tag, id);
+	if (likely(gate_enter(shard)))
+		return put_and_leave(pool, bins, shard, block, tag, id);
+	return put_slowly(pool, id);
 }
 
 int dca_lease_find(struct dca_pool *pool, uint64_t id, struct dca_lease *lease)

@@ -14,8 +14,6 @@
 #define ID_SHIFT (GENERATION_SHIFT + GENERATION_BITS)
 
 #define NO_RING_TOKEN 1
-/* QPs that are fetched together: about as many misses as a core can overlap. */
-#define FETCH_AHEAD 16U
 
 static_assert(ID_SHIFT + ID_BITS == DCA_TOKEN_BITS, "as promised");
 static_assert(DCA_MAX_DEPTH < 1U << SEQ_BITS, "each claimed seq is distinct");
@@ -173,6 +171,35 @@ static always_inline void fetch(const struct dca_pool *pool, uint64_t token,
 	}
 }
 
+/* Completes tokens for as long as one shard serves them, and gives how many. */
+static uint32_t complete_run(struct dca_pool *pool, uint32_t count,
+			     const uint64_t *tokens, uint64_t *user_data)
+{
+	struct dca_qp *qp = sender_of(pool, tokens[0]);
+	struct cache *cache = qp ? qp_lock_shard(qp) : NULL;
+	struct shard *shard = cache ? cache->shard : NULL;
+	uint32_t done = 0;
+
+	if (!shard)
+		return 0;
+	do {
+		uint32_t path = READ_ONCE(qp->path);
+		uint64_t *data = user_data ? &user_data[done] : NULL;
+
+		if (!(path == PATH_WARM ?
+			      complete_in_shard(qp, cache, PATH_WARM,
+						tokens[done], data) :
+			      path & PATH_FAST &&
+				      complete_in_shard(qp, cache, path,
+							tokens[done], data)))
+			break;
+		qp = ++done < count ? sender_of(pool, tokens[done]) : NULL;
+		cache = qp ? qp_cache(qp) : NULL;
+	} while (cache && cache->shard == shard);
+	shard_unlock(shard);
+	return done;
+}
+
 int dca_pool_complete_many(struct dca_pool *pool, uint32_t count,
 			   const uint64_t *tokens, uint64_t *user_data,
 			   int *results)
@@ -181,19 +208,23 @@ int dca_pool_complete_many(struct dca_pool *pool, uint32_t count,
 
 	if (!pool || (count && !tokens) || count > INT_MAX)
 		return -EINVAL;
-	for (uint32_t first = 0; first < count; first += FETCH_AHEAD) {
-		uint32_t end = min_u32(count, first + FETCH_AHEAD);
+	for (uint32_t next = 0, fetched = 0; next < count;) {
+		uint64_t *data = user_data ? &user_data[next] : NULL;
+		uint32_t run;
+		int ret;
 
-		for (uint32_t i = first; i < end; i++)
-			fetch(pool, tokens[i], user_data);
-		for (uint32_t i = first; i < end; i++) {
-			int ret = complete(pool, tokens[i],
-					   user_data ? &user_data[i] : NULL);
-
-			completed += !ret;
-			if (results)
-				results[i] = ret;
+		if (fetched == next) {
+			for (; fetched < min_u32(count, next + FETCH_AHEAD);
+			     fetched++)
+				fetch(pool, tokens[fetched], user_data);
 		}
+		run = complete_run(pool, fetched - next, &tokens[next], data);
+		ret = run ? 0 : complete_slowly(pool, tokens[next], data);
+		run = max_u32(run, 1);
+		completed += ret ? 0 : (int)run;
+		for (uint32_t i = 0; results && i < run; i++)
+			results[next + i] = ret;
+		next += run;
 	}
 	return completed;
 }
