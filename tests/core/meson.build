@@ -21,6 +21,7 @@ core_tests = {
   'qp': {},
   'ring': {},
   'send': {},
+  'shortage': {},
   'sparse': {},
   'threads': {},
   'wait': {},

@@ -162,18 +162,19 @@ static int take_slab_pages(struct heap *heap, const struct block_order *order,
 {
 	enum use use = use_of(order->kind, size);
 	uint64_t most = dca__account_room(heap, order->account);
-	uint32_t run =
-		dca__heap_longest_run(heap, rank_for(use), order->account);
-	uint32_t least = (uint32_t)pages_for(size),
-		 pages = slab_pages(size, min_u64(most, run));
+	uint32_t least = (uint32_t)pages_for(size), run, pages;
 	struct demand demand;
-	int ret;
+	int ret = dca__reserve_lay_out(heap);
 
+	/* Runs are measured with the reserve in place. Without a mem for it, one is asked for. */
+	if (ret == -ENOMEM)
+		return ret;
+	run = dca__heap_longest_run(heap, rank_for(use), order->account);
+	pages = slab_pages(size, min_u64(most, run));
 	/* What is at hand will do if it wastes under a quarter, or is all there is. */
 	if (pages > run || waste(size, pages) > pages * DCA_PAGE_SIZE / 4) {
 		pages = slab_pages(size, most);
-		if (!dca__heap_grows_freely(heap) ||
-		    pages > dca__heap_room(heap))
+		if (!heap_may_be_choosy(heap) || pages > dca__heap_room(heap))
 			pages = slab_pages(
 				size, min_u64(most, dca__heap_longest_run(
 							    heap, RANK_RUN,
@@ -184,7 +185,7 @@ static int take_slab_pages(struct heap *heap, const struct block_order *order,
 	if (ret == NO_PLACE)
 		shortage->has_fallback |= pages > least &&
 					  heap->mems.free_pages >= least &&
-					  dca__heap_grows_freely(heap);
+					  heap_may_be_choosy(heap);
 	return ret;
 }
 

@@ -104,7 +104,7 @@ static int64_t place(struct heap *heap, const struct demand *demand,
 /* Only a new mem keeps the uses apart, so they mix if none can be had. */
 static bool may_mix_uses(const struct heap *heap, uint64_t missing)
 {
-	return !dca__heap_grows_freely(heap) || missing > dca__heap_room(heap);
+	return !heap_may_be_choosy(heap) || missing > dca__heap_room(heap);
 }
 
 static struct need need_of(const struct heap *heap, uint64_t missing)

@@ -35,6 +35,8 @@ struct heap {
 	bool has_more_room;
 	/* What is being freed was only held for a waiter, and is still clean. */
 	bool undoing;
+	/* A waiter is being served, which must have any place that there is. */
+	bool serving;
 };
 
 void dca__heap_init(struct heap *heap, struct device *device);
@@ -57,6 +59,12 @@ static inline void heap_note_peak(struct heap *heap)
 
 	stats->peak_used_bytes = max_u64(stats->peak_used_bytes,
 					 bytes_in(heap->mems.taken_pages));
+}
+
+/* Whether a poor place may be passed over, for a new mem. */
+static inline bool heap_may_be_choosy(const struct heap *heap)
+{
+	return !heap->serving && dca__heap_grows_freely(heap);
 }
 
 static inline bool heap_is_at_mem_limit(const struct heap *heap)

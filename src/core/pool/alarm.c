@@ -54,7 +54,7 @@ static bool has_left_rest(const struct dca_pool *pool)
 
 	return mems->taken_pages || pool->set.queue.queued ||
 	       pool->set.queue.turns || mems->stale_count ||
-	       mems->registered_pages > pool->device.config.floor_pages;
+	       mems->registered_pages != pool->device.config.floor_pages;
 }
 
 static void update_maintain(struct dca_pool *pool)

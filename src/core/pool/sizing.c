@@ -54,6 +54,9 @@ static void release_expired(struct round *round)
 {
 	struct dca_pool *pool = round->pool;
 
+	/* A device may be slow to free what looks idle; the waiters would grow it again. */
+	if (pool->set.queue.short_of_pool && !pool->set.placer->core_decides)
+		return;
 	while (round->now_ns >= pool->set.device_placer.next_shrink_ns) {
 		uint64_t most = releasable_pages(pool);
 		uint32_t live = pool->heap.mems.live.count;
@@ -110,17 +113,28 @@ static void trade_down(struct round *round)
 static bool grow_for_deferred(struct round *round)
 {
 	struct dca_pool *pool = round->pool;
-	struct deferred_growth *deferred = &pool->set.deferred;
-	uint64_t pages = deferred->pages, run = deferred->run;
+	struct deferred_growth *deferred = &pool->set.deferred,
+			       wanted = *deferred;
+	uint64_t room = dca__heap_room_if_emptied(&pool->heap),
+		 regrow_ns = pool->schedule.regrow_ns;
+	/* A mem that cannot be had must not keep out one that can. */
+	uint64_t pages = wanted.tries_least || wanted.pages > room ?
+				 wanted.least_pages :
+				 wanted.pages;
 
-	deferred->pages = deferred->run = 0;
-	if (!pages || memtable_has(&pool->heap.mems.live, RANK_RUN, run) ||
-	    pages > dca__heap_room_if_emptied(&pool->heap))
+	*deferred = (struct deferred_growth){ .refused = wanted.refused };
+	if (!pages || pages > room ||
+	    memtable_has(&pool->heap.mems.live, RANK_RUN, wanted.run))
 		return false;
 	if (grow(round, pages))
 		return true;
-	deferred->pages = max_u64(deferred->pages, pages);
-	deferred->run = max_u64(deferred->run, run);
+	deferred->least_pages = deferred->pages ? min_u64(deferred->least_pages,
+							  wanted.least_pages) :
+						  wanted.least_pages;
+	deferred->pages = max_u64(deferred->pages, wanted.pages);
+	deferred->run = max_u64(deferred->run, wanted.run);
+	deferred->tries_least = wanted.tries_least !=
+				(pool->schedule.regrow_ns != regrow_ns);
 	return false;
 }
 
@@ -142,6 +156,9 @@ static void grow_ahead(struct round *round)
 	const struct pool_config *config = &pool->device.config;
 	uint64_t pages;
 
+	/* A turn to register is charged for pages that its own claim will add. */
+	if (pool->set.queue.grower)
+		return;
 	do {
 		pages = max_u64(sub_or_zero(config->floor_pages,
 					    pool->heap.mems.registered_pages),

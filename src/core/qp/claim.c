@@ -48,7 +48,7 @@ static int attach_whole(struct dca_qp *qp)
 static bool others_come_first(const struct dca_qp *qp)
 {
 	return !waiter_has_turn(qp_waiter(qp)) &&
-	       dca__waiters_come_first(&qp_set(qp)->queue, qp_waiter(qp),
+	       dca__waiters_come_first(qp_set(qp), qp_waiter(qp),
 				       layout_account(qp_layout(qp)),
 				       qp_annex(qp)->dest);
 }
@@ -165,20 +165,25 @@ static void note_refusal(struct dca_qp *qp, struct want want, bool had_turn)
 	struct waiter *waiter = qp_waiter(qp);
 	struct qp_set *set = qp_set(qp);
 	bool lapsed = waiter->state == WAIT_LAPSED, same;
+	bool returns = (waiter_has_turn(waiter) || lapsed) &&
+		       !set->device->lost;
 
-	if (waiter_waits(waiter) && !had_turn)
+	if (waiter_waits(waiter) && !(had_turn && waiter_has_turn(waiter)))
 		return;
-	dca__wait_end(set, waiter);
+	dca__turn_open(set, waiter);
 	same = wants_the_same(waiter, want);
+	if (!returns)
+		dca__wait_end(set, waiter);
 	waiter->count = want.count & 0x1fffff;
 	waiter->length = want.length;
-	if (!(had_turn || lapsed) || set->device->lost || qp_body(qp)->quiesced)
+	if (!returns)
 		return;
 
-	dca__queue_move(set, waiter, WAIT_IN_LINE);
+	dca__queue_return(set, waiter);
+	dca__queue_recall(set, dca__waiter_dest(waiter));
 	/* What failed with all that was held for it would only fail again. */
 	if (same && !lapsed) {
-		set->queue.stuck = waiter;
+		waiter_set_stuck(&set->queue, waiter, true);
 		set->heap->has_more_room = false;
 	}
 }

@@ -44,6 +44,9 @@ uint64_t dca__growth_for(const struct qp_set *set,
 
 	if (shortage->over_cap)
 		return 0;
+	/* After a refusal, the least that will do has the best chance. */
+	if (pages && set->heap->resizer.failures)
+		return pages;
 	if (pages)
 		return size_with_little_waste(set->heap, pages,
 					      shortage->pages_each);
@@ -69,6 +72,8 @@ int dca__refuse_growth(struct qp_set *set)
 
 void dca__defer_growth(struct qp_set *set, uint64_t pages, uint64_t run)
 {
+	if (!set->deferred.pages || pages < set->deferred.least_pages)
+		set->deferred.least_pages = pages;
 	set->deferred.pages = max_u64(set->deferred.pages, pages);
 	set->deferred.run = max_u64(set->deferred.run, run);
 	/* After a refusal, maintain plans its own next try. */

@@ -25,12 +25,6 @@ static bool holds_again(uint64_t since_ns, uint64_t now_ns, uint64_t idle_ns,
 	return holds;
 }
 
-static bool has_aside(const struct queue *queue)
-{
-	return !list_empty(&queue->lines[ACCOUNT_CONTROL].aside) ||
-	       !list_empty(&queue->lines[ACCOUNT_BULK].aside);
-}
-
 /* Those behind the first have had the same chance as it, so they all go. */
 static void stand_all_aside(struct qp_set *set, struct list *line)
 {
@@ -42,33 +36,48 @@ static void stand_all_aside(struct qp_set *set, struct list *line)
 	}
 }
 
+static void time_first(struct qp_set *set, uint64_t now_ns, uint64_t *next_ns)
+{
+	struct queue *queue = &set->queue;
+	struct waiter *first = queue->first;
+	uint64_t aside_ns;
+
+	/* One whose turns keep failing holds the line between them. */
+	if (!first || !first->has_failed || !waiter_has_turn(first)) {
+		first = first_waiter(&queue->lines[ACCOUNT_CONTROL].waiters);
+		if (!first)
+			first = first_waiter(
+				&queue->lines[ACCOUNT_BULK].waiters);
+	}
+	if (first != queue->first || queue->first_since_ns == NEVER)
+		queue->first_since_ns = now_ns;
+	queue->first = first;
+	if (!first)
+		return;
+
+	aside_ns =
+		time_after(queue->first_since_ns, set->device->config.idle_ns);
+	if (now_ns < aside_ns) {
+		*next_ns = min_u64(*next_ns, aside_ns);
+		return;
+	}
+	waiter_set_stood_aside(queue, first, true);
+	queue->first = NULL;
+	stand_all_aside(set, &queue->lines[first->account].waiters);
+}
+
 static void time_the_line(struct qp_set *set, uint64_t now_ns,
 			  uint64_t *next_ns)
 {
-	uint64_t idle_ns = set->device->config.idle_ns;
 	struct queue *queue = &set->queue;
-	struct list *line = &queue->lines[ACCOUNT_CONTROL].waiters;
 	bool held = queue->aside_holds;
 
-	if (list_empty(line))
-		line = &queue->lines[ACCOUNT_BULK].waiters;
-	if (!has_aside(queue))
+	if (!queue->stood_aside)
 		queue->aside_since_ns = now_ns;
-	if (!list_empty(line)) {
-		if (queue->first_rank != first_waiter(line)->rank) {
-			queue->first_rank = first_waiter(line)->rank;
-			queue->first_since_ns = now_ns;
-		}
-		if (now_ns - queue->first_since_ns >= idle_ns)
-			stand_all_aside(set, line);
-		else
-			*next_ns = min_u64(*next_ns,
-					   time_after(queue->first_since_ns,
-						      idle_ns));
-	}
-	queue->aside_holds =
-		has_aside(queue) &&
-		holds_again(queue->aside_since_ns, now_ns, idle_ns, next_ns);
+	time_first(set, now_ns, next_ns);
+	queue->aside_holds = queue->stood_aside &&
+			     holds_again(queue->aside_since_ns, now_ns,
+					 set->device->config.idle_ns, next_ns);
 	queue->changed |= held != queue->aside_holds;
 }
 
@@ -125,14 +134,17 @@ static void time_retry(struct qp_set *set, uint64_t now_ns)
 			min_u64(RETRY_NS * max_u32(resizer->failures, 1),
 				MAX_RETRY_NS));
 		resizer->skips_left = 0;
+		queue->failed_pages = 0;
 		queue->may_retry_growth = resizer->failures;
 		queue->changed |= queue->short_of_pool != 0;
-		queue->stuck = NULL;
+		dca__queue_unstick(queue);
 	}
 }
 
 uint64_t dca__turns_upkeep(struct qp_set *set, uint64_t now_ns)
 {
+	bool needed_retry = queue_needs_retry(set);
+	struct queue *queue = &set->queue;
 	uint64_t next_ns = NEVER;
 
 	time_retry(set, now_ns);
@@ -141,11 +153,14 @@ uint64_t dca__turns_upkeep(struct qp_set *set, uint64_t now_ns)
 	if (turns_are_due(set))
 		dca__turns_give(set);
 	time_the_line(set, now_ns, &next_ns);
-	list_for_each_safe(node, &set->queue.parked_dests)
+	list_for_each_safe(node, &queue->parked_dests)
 		time_dest(set, container_of(node, struct dest, parked_node),
 			  now_ns, &next_ns);
-	set->queue.retry_planned = queue_needs_retry(set);
-	return set->queue.retry_planned ?
-		       min_u64(next_ns, set->queue.retry_ns) :
-		       next_ns;
+	/* A retry that is under way may fail, and must not then ask for upkeep at once. */
+	if (needed_retry || queue_needs_retry(set))
+		queue->retries_end_ns = time_after(now_ns, MAX_RETRY_NS);
+	queue->retry_planned = now_ns < queue->retries_end_ns &&
+			       (queue->short_of_pool || queue->turns);
+	return queue->retry_planned ? min_u64(next_ns, queue->retry_ns) :
+				      next_ns;
 }

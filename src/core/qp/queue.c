@@ -104,16 +104,17 @@ static void count(struct qp_set *set, const struct waiter *waiter, int sign)
 static void stand_aside(struct qp_set *set, struct waiter *waiter)
 {
 	struct queue *queue = &set->queue;
-	/* A block that lies in a slab may need no free page at all. */
-	bool in_slab = waiter->count &&
-		       rounded_size(waiter->length) % DCA_PAGE_SIZE;
+	/* A block that lies in a slab may need no free page, nor does a QP that has its buffer. */
+	bool needs_none = (waiter->count &&
+			   rounded_size(waiter->length) % DCA_PAGE_SIZE) ||
+			  (!waiter->is_lease && qp_of_waiter(waiter)->buffer);
 
 	if (list_empty(&queue->lines[ACCOUNT_BULK].aside) &&
 	    list_empty(&queue->lines[ACCOUNT_CONTROL].aside))
 		queue->least_aside = UINT64_MAX;
 	queue->least_aside =
 		min_u64(queue->least_aside,
-			in_slab ? 0 : dca__waiter_pages(set, waiter));
+			needs_none ? 0 : dca__waiter_pages(set, waiter));
 	insert_by_rank(&queue->lines[waiter->account].aside, waiter);
 }
 
@@ -164,6 +165,25 @@ static void update_dest(struct queue *queue, struct dest *dest,
 	}
 }
 
+static void update_marks(struct queue *queue, struct waiter *waiter)
+{
+	bool is_aside = waiter->state == WAIT_ASIDE;
+
+	if (!is_aside)
+		waiter_set_stuck(queue, waiter, false);
+	/* A lease's turn cannot fail. */
+	if (waiter_has_turn(waiter) && !waiter->is_lease)
+		return;
+	waiter_set_stood_aside(queue, waiter, is_aside);
+	if (queue->grower == waiter)
+		queue->grower = NULL;
+	if (waiter->state == WAIT_IN_LINE)
+		return;
+	waiter->has_failed = false;
+	if (queue->first == waiter)
+		queue->first = NULL;
+}
+
 void dca__queue_move(struct qp_set *set, struct waiter *waiter,
 		     enum wait_state state)
 {
@@ -179,10 +199,7 @@ void dca__queue_move(struct qp_set *set, struct waiter *waiter,
 
 	if (dest)
 		update_dest(queue, dest, waiter, waited);
-	if (queue->stuck == waiter)
-		queue->stuck = NULL;
-	if (queue->grower == waiter && !waiter_has_turn(waiter))
-		queue->grower = NULL;
+	update_marks(queue, waiter);
 	queue->changed = true;
 	queue->has_new_pressure |= queue->queued != 0;
 }
@@ -194,6 +211,43 @@ void dca__queue_join(struct qp_set *set, struct waiter *waiter)
 	waiter->rank = queue->last_rank =
 		max_u64(monotonic_ns(), queue->last_rank + 1);
 	dca__queue_move(set, waiter, WAIT_IN_LINE);
+}
+
+void dca__queue_return(struct qp_set *set, struct waiter *waiter)
+{
+	struct queue *queue = &set->queue;
+	const struct waiter *first = queue->first;
+
+	if (queue->grower == waiter)
+		queue->failed_pages = queue->grower_pages;
+	dca__queue_move(set, waiter,
+			waiter->stood_aside ? WAIT_ASIDE : WAIT_IN_LINE);
+	if (waiter->stood_aside)
+		return;
+	/* Upkeep gives it each retry, so might never find it in line to time it. */
+	waiter->has_failed = true;
+	if (!first || (waiter->account == first->account ?
+			       waiter->rank < first->rank :
+			       waiter->account == ACCOUNT_CONTROL)) {
+		queue->first = waiter;
+		queue->first_since_ns = NEVER;
+	}
+}
+
+static void unstick(struct queue *queue, struct list *list)
+{
+	for (struct list *node = list->next; queue->stuck && node != list;
+	     node = node->next)
+		waiter_set_stuck(queue, container_of(node, struct waiter, node),
+				 false);
+}
+
+void dca__queue_unstick(struct queue *queue)
+{
+	for (enum account account = ACCOUNTS; account--;) {
+		unstick(queue, &queue->lines[account].aside);
+		unstick(queue, &queue->lines[account].waiters);
+	}
 }
 
 static bool fits_dest(const struct qp_set *set, const struct waiter *waiter,
@@ -245,10 +299,25 @@ static bool line_is_held(const struct queue *queue, enum account account,
 	       (queue->aside_holds && is_led_by_another(&line->aside, waiter));
 }
 
-bool dca__waiters_come_first(const struct queue *queue,
+bool dca__grower_holds_back(const struct qp_set *set, enum account account)
+{
+	const struct queue *queue = &set->queue;
+
+	return queue->grower && set->heap->mems.empty_count &&
+	       queue->mems_added == set->heap->resizer.mems_added &&
+	       queue->grower_pages > dca__heap_room(set->heap) &&
+	       (account == ACCOUNT_BULK ||
+		queue->grower->account == ACCOUNT_CONTROL);
+}
+
+bool dca__waiters_come_first(const struct qp_set *set,
 			     const struct waiter *waiter, enum account account,
 			     const struct dest *dest)
 {
+	const struct queue *queue = &set->queue;
+
+	if (dca__grower_holds_back(set, account))
+		return true;
 	if (!queue->queued)
 		return false;
 	if (account == ACCOUNT_CONTROL)

@@ -39,8 +39,13 @@ struct waiter {
 	uint32_t hold : 2;
 	uint32_t account : 1;
 	uint32_t is_lease : 1;
-	uint32_t
-		sleeps : 1; /* in dca_qp_claim_wait(), which needs no telling */
+	/* In dca_qp_claim_wait(), which needs no telling. */
+	uint32_t sleeps : 1;
+	/* Trying it has failed, and nothing has changed since. */
+	uint32_t stuck : 1;
+	/* These two last through a turn, in case that fails. */
+	uint32_t stood_aside : 1;
+	uint32_t has_failed : 1;
 };
 
 /* A lease that was requested with DCA_LEASE_WAIT, and has yet to be told. */
@@ -83,6 +88,7 @@ struct queue {
 	uint32_t short_of_pool; /* in line or aside */
 	uint32_t turns; /* of QPs */
 	uint32_t leases_queued;
+	uint32_t stuck, stood_aside; /* waiters that have those bits */
 	uint32_t held_buffers; /* that are set aside for turns */
 	uint64_t held_buffer_pages;
 	uint64_t pages_in_line;
@@ -92,8 +98,12 @@ struct queue {
 
 	/* The one whose turn is to register a mem, or NULL. */
 	struct waiter *grower;
-	/* Its turn failed, and nothing has changed since; or NULL. */
-	struct waiter *stuck;
+	uint64_t grower_pages; /* of that mem */
+	uint64_t
+		failed_pages; /* of a mem whose turn has failed since the last retry; or 0 */
+	uint64_t mems_added; /* as the resizer had it when that turn came */
+	/* The one whose hold on the line is being timed, or NULL. */
+	struct waiter *first;
 	/* These two are for the top layer, which clears them. */
 	bool service_has_mail;
 	bool has_new_pressure; /* a stalled QP may now be in somebody's way */
@@ -103,11 +113,11 @@ struct queue {
 	bool may_retry_growth; /* though the last was refused */
 	bool aside_holds; /* for the moment, those aside hold the line again */
 
-	uint64_t first_rank,
-		first_since_ns; /* as upkeep saw the first in line */
+	uint64_t first_since_ns; /* NEVER until upkeep has seen @first */
 	uint64_t aside_since_ns;
 	uint64_t told_ns;
 	uint64_t retry_ns;
+	uint64_t retries_end_ns; /* unless one is needed again by then */
 };
 
 struct qp_set;
@@ -120,11 +130,17 @@ void dca__queue_move(struct qp_set *set, struct waiter *waiter,
 		     enum wait_state state);
 /* Queues a waiter behind all others. */
 void dca__queue_join(struct qp_set *set, struct waiter *waiter);
+/* Puts a waiter whose turn has failed back where it was. */
+void dca__queue_return(struct qp_set *set, struct waiter *waiter);
+/* Lets the waiters that are stuck be tried again. */
+void dca__queue_unstick(struct queue *queue);
 /* Takes bytes off a destination's charge, and lets its first waiter try again. */
 void dca__dest_refund(struct qp_set *set, struct dest *dest, uint64_t bytes);
 void dca__queue_recall(struct qp_set *set, struct dest *dest);
+/* Whether a turn to register counts on empty mems, which must then stay so. */
+bool dca__grower_holds_back(const struct qp_set *set, enum account account);
 /* Whether a request must leave the memory to others. @waiter may be NULL. */
-bool dca__waiters_come_first(const struct queue *queue,
+bool dca__waiters_come_first(const struct qp_set *set,
 			     const struct waiter *waiter, enum account account,
 			     const struct dest *dest);
 
@@ -159,6 +175,21 @@ static inline struct waiter *first_waiter(const struct list *list)
 static inline bool waiter_has_turn(const struct waiter *waiter)
 {
 	return waiter->state == WAIT_READY || waiter->state == WAIT_TOLD;
+}
+
+static inline void waiter_set_stuck(struct queue *queue, struct waiter *waiter,
+				    bool stuck)
+{
+	queue->stuck += (uint32_t)stuck - waiter->stuck;
+	waiter->stuck = stuck;
+}
+
+static inline void waiter_set_stood_aside(struct queue *queue,
+					  struct waiter *waiter,
+					  bool stood_aside)
+{
+	queue->stood_aside += (uint32_t)stood_aside - waiter->stood_aside;
+	waiter->stood_aside = stood_aside;
 }
 
 /* As dca_qp_query() sees it: queued, or with a turn. */

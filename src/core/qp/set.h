@@ -11,9 +11,11 @@
 /* The growth that claims have asked for, where they may not register. */
 struct deferred_growth {
 	uint64_t pages; /* of the largest mem wanted, or 0 */
+	uint64_t least_pages; /* of the smallest */
 	uint64_t run; /* a free run this long makes it needless */
 	/* Maintain's last try was refused, and it has planned the next. */
 	bool refused;
+	bool tries_least; /* next, as the largest has just been refused */
 };
 
 /* The pool's lock guards all of it, but see struct dca_qp and struct qptable. */

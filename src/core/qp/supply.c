@@ -208,7 +208,7 @@ int dca__supply(struct request *request)
 	int ret;
 
 	if (!(waiter && waiter_has_turn(waiter)) &&
-	    dca__waiters_come_first(&set->queue, waiter, request->account,
+	    dca__waiters_come_first(set, waiter, request->account,
 				    request->dest))
 		return count_refusal(request, REFUSED_BY_WAITER);
 	if (!dca__dest_add(request->dest, request->bytes, request->dest_cap))

@@ -104,6 +104,9 @@ static bool offer_growth(struct qp_set *set, struct waiter *waiter,
 	if (resizer->failures && pages >= resizer->refused_pages &&
 	    !queue->may_retry_growth)
 		return false;
+	/* Mems that came and went since have cleared the resizer's record. */
+	if (queue->failed_pages && pages >= queue->failed_pages)
+		return false;
 	/* No claim follows a lease's turn, so there upkeep has to register. */
 	if (waiter->is_lease ||
 	    pool_flag(set->device, DCA_POOL_DEFERRED_GROWTH)) {
@@ -120,6 +123,8 @@ static bool offer_growth(struct qp_set *set, struct waiter *waiter,
 	dca__account_charge(set->heap, request->account, request->pages);
 	waiter->hold = HOLD_CHARGE;
 	queue->grower = waiter;
+	queue->grower_pages = pages;
+	queue->mems_added = resizer->mems_added;
 	queue->may_retry_growth = false;
 	return true;
 }
@@ -154,14 +159,16 @@ static bool try_to_serve(struct qp_set *set, struct waiter *waiter)
 		dca__queue_move(set, waiter, WAIT_PARKED);
 		return true;
 	}
-	if (set->queue.stuck == waiter)
+	if (waiter->stuck || dca__grower_holds_back(set, request.account))
 		return false;
 
+	set->heap->serving = true;
 	ret = dca__supply_at_hand(&request, &shortage);
+	set->heap->serving = false;
 	if (!ret)
 		give_turn_with(set, waiter, &request);
 	else if (ret != NO_PLACE)
-		set->queue.stuck = waiter;
+		waiter_set_stuck(&set->queue, waiter, true);
 	return !ret || (ret == NO_PLACE &&
 			offer_growth(set, waiter, &request, &shortage));
 }
@@ -187,6 +194,20 @@ static bool want_the_same(const struct waiter *a, const struct waiter *b)
 	       !qp_of_waiter(b)->buffer;
 }
 
+/* Pages that a waiter might get now, or be offered. */
+static uint64_t most_to_be_had(const struct qp_set *set, enum account account)
+{
+	const struct heap *heap = set->heap;
+	const struct resizer *resizer = &heap->resizer;
+	uint64_t pages = heap->mems.free_pages;
+
+	if (!resizer->failures || resizer->lasting_error ||
+	    set->queue.may_retry_growth ||
+	    resizer->refused_pages > set->device->config.unit_pages)
+		pages += dca__heap_room_if_emptied(heap);
+	return min_u64(pages, dca__account_room(heap, account));
+}
+
 static void serve_aside(struct qp_set *set, enum account account)
 {
 	const struct waiter *failed = NULL;
@@ -198,15 +219,9 @@ static void serve_aside(struct qp_set *set, enum account account)
 			continue;
 		if (serve(set, waiter))
 			continue;
-		/* The first to fail has been offered growth, if there is any. */
-		if (min_u64(set->heap->mems.free_pages +
-				    (dca__heap_grows_freely(set->heap) ?
-					     UINT32_MAX :
-					     0),
-			    dca__account_room(set->heap, account)) <
-		    set->queue.least_aside)
+		if (most_to_be_had(set, account) < set->queue.least_aside)
 			return;
-		failed = set->queue.stuck == waiter ? NULL : waiter;
+		failed = waiter->stuck ? NULL : waiter;
 	}
 }
 
@@ -231,7 +246,7 @@ void dca__turns_give(struct qp_set *set)
 	struct bins *bins = &set->store.bins;
 
 	if (set->heap->has_more_room)
-		queue->stuck = NULL;
+		dca__queue_unstick(queue);
 	/* An open bin would hand freed memory past the queue, and tell nobody. */
 	if (queue->short_of_pool) {
 		bins->stay_closed = true;

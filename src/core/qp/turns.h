@@ -4,7 +4,10 @@
  *
  * Waiters are served by rank, control ones first, and keep their rank if a turn
  * fails. A turn comes with the memory set aside, or else with room to register
- * it. The first in line holds back everybody else. If that has not served it
+ * it; if that mem is to replace empty ones, the turn holds the line. Once a mem
+ * is refused, no turn is given for one as large until the next retry.
+ *
+ * The first in line holds back everybody else. If that has not served it
  * after idle_ns, it and those behind it stand aside: each is then served as soon
  * as it fits, and together they hold the line for a sixteenth of the time. The
  * waiters that one destination's cap holds back do the same among themselves. A
@@ -30,7 +33,8 @@ uint64_t dca__turns_upkeep(struct qp_set *set, uint64_t now_ns);
 static inline bool queue_needs_retry(const struct qp_set *set)
 {
 	return set->queue.short_of_pool &&
-	       (set->queue.stuck || set->heap->resizer.failures);
+	       (set->queue.stuck || set->queue.failed_pages ||
+		set->heap->resizer.failures);
 }
 
 /* Whether dca__turns_give() has anything to do. */

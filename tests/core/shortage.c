@@ -1,0 +1,195 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Whatever can be served is, though growth is tight, deferred or refused. */
+#include "fixture.h"
+
+static uint64_t lease_of(uint64_t length, uint32_t flags, int expected)
+{
+	struct dca_lease lease = { 0 };
+
+	expect_eq(dca_lease_request(pool,
+				    &SIZED(dca_lease_attr, .length = length,
+					   .flags = flags),
+				    &lease),
+		  expected);
+	return lease.id;
+}
+
+static struct dca_qp *run_qp(uint32_t pages)
+{
+	return new_qp(.send = { pages, PAGE }, .flags = DCA_QP_DIRECT);
+}
+
+static void wait_after(struct dca_qp *qp, int refusal)
+{
+	expect_eq(try_claim(qp, 1), refusal);
+	expect_ok(dca_qp_wait(qp));
+}
+
+/* Answers each turn with a claim, and requires that they come to an end. */
+static void answer_turns(void)
+{
+	struct dca_qp *qp;
+
+	for (int turns = 0; (qp = next_ready()); turns++) {
+		expect_le(turns, 8);
+		try_claim(qp, 1);
+	}
+}
+
+static void run_loop(uint64_t from_ns, uint64_t until_ns)
+{
+	for (uint64_t now_ns = from_ns; now_ns < until_ns; now_ns += 100 * MS) {
+		maintain(now_ns);
+		answer_turns();
+	}
+}
+
+TEST(a_batch_of_slots_mixes_with_leases_if_no_mem_holds_it)
+{
+	uint64_t ids[2];
+
+	open_pool(.unit_size = 4 * PAGE, .max_size = 12 * PAGE);
+	ids[0] = lease_of(4 * PAGE, 0, 0);
+	ids[1] = lease_of(PAGE, 0, 0);
+	claim(new_qp(.send = { 8, PAGE }, .flags = DCA_QP_SPARSE), 6);
+	for (int i = 0; i < COUNT(ids); i++)
+		expect_ok(dca_lease_put(pool, ids[i]));
+}
+
+TEST(a_waiting_lease_mixes_with_rings_rather_than_wait_for_a_mem)
+{
+	struct dca_lease lease;
+	uint64_t id;
+
+	open_pool(.unit_size = 4 * PAGE, .max_size = 12 * PAGE);
+	claim(run_qp(4), 1);
+	claim(run_qp(1), 1);
+	wait_after(run_qp(12), -EAGAIN);
+	id = lease_of(PAGE, DCA_LEASE_WAIT, -EINPROGRESS);
+	expect_ok(dca_qp_cancel_wait(nth_qp(2)));
+	expect_ok(dca_lease_find(pool, id, &lease));
+	expect_ok(dca_lease_put(pool, id));
+}
+
+TEST(a_slab_fits_what_the_control_reserve_leaves)
+{
+	open_pool(.unit_size = 4 * PAGE, .min_size = 32 * PAGE,
+		  .max_size = 64 * PAGE, .control_size = 25 * PAGE,
+		  .flags = DCA_POOL_DEFERRED_GROWTH);
+	expect_ok(dca_lease_put(pool, lease_of(2 * PAGE + 1, 0, 0)));
+}
+
+TEST(a_mem_grown_for_a_claim_is_not_released_in_place_of_an_idle_one)
+{
+	struct dca_qp *qp;
+
+	open_mock(.flags = DCA_MOCK_PLACES_PAGES);
+	open_pool(.unit_size = PAGE, .flags = DCA_POOL_DEFERRED_GROWTH);
+	qp = new_qp();
+	expect_ok(dca_pool_grow(pool, PAGE));
+	maintain(0);
+	expect_eq(try_claim(qp, 1), -EAGAIN);
+	maintain(2 * SECOND);
+	claim(qp, 1);
+}
+
+TEST(a_deferred_mem_that_is_refused_does_not_keep_out_a_smaller_one)
+{
+	open_mock(.max_pinned_bytes = 8 * PAGE);
+	open_pool(.unit_size = PAGE, .flags = DCA_POOL_DEFERRED_GROWTH);
+	expect_eq(try_claim(run_qp(16), 1), -EAGAIN);
+	expect_eq(try_claim(run_qp(2), 1), -EAGAIN);
+	run_loop(0, 300 * MS);
+	claim(nth_qp(1), 1);
+}
+
+TEST(a_waiter_whose_retries_all_fail_stands_aside)
+{
+	open_mock(.max_pinned_bytes = 8 * PAGE);
+	open_pool(.unit_size = 4 * PAGE);
+	claim(run_qp(1), 1);
+	wait_after(run_qp(16), -ENOMEM);
+	run_loop(0, 2 * SECOND);
+	claim(run_qp(1), 1);
+	expect_eq(stats().waiting_qps, 1);
+}
+
+TEST(one_aside_that_is_over_the_cap_does_not_hide_one_that_can_grow)
+{
+	open_pool(.unit_size = PAGE, .max_size = 16 * PAGE,
+		  .flags = DCA_POOL_DEFERRED_GROWTH);
+	expect_ok(dca_pool_grow(pool, 4 * PAGE));
+	claim(run_qp(4), 1);
+	wait_after(run_qp(14), -EAGAIN);
+	fail_all(DCA_MOCK_OP_REG, -ENOMEM);
+	wait_after(run_qp(4), -EAGAIN);
+	run_loop(0, 2 * SECOND);
+	stop_failing(DCA_MOCK_OP_REG);
+	run_loop(2 * SECOND, 3 * SECOND);
+	expect_eq(info(nth_qp(2)).claimed[SEND], 1);
+}
+
+TEST(one_aside_that_has_its_buffer_needs_no_free_page)
+{
+	struct dca_qp *qp;
+
+	open_ring_pool(1);
+	qp = new_qp();
+	claim(qp, 1);
+	refuse_and_wait(new_qp());
+	expect_ok(dca_qp_wait(qp));
+	maintain(0);
+	maintain(SECOND);
+	expect(next_ready() == qp);
+}
+
+TEST(a_turn_to_replace_empty_mems_keeps_them_empty)
+{
+	open_pool(.unit_size = 4 * PAGE, .max_mems = 1);
+	claim(run_qp(4), 1);
+	wait_after(run_qp(8), -EAGAIN);
+	wait_after(run_qp(1), -EAGAIN);
+	drain(nth_qp(0));
+	expect(next_ready() == nth_qp(1));
+	expect(!next_ready());
+	claim(nth_qp(1), 1);
+	expect(!next_ready());
+}
+
+TEST(turns_that_fail_do_not_take_turns_for_ever)
+{
+	open_mock(.flags = DCA_MOCK_PLACES_PAGES);
+	open_ring_pool(2, .min_size = 2 * RING);
+	fail_all(DCA_MOCK_OP_ATTACH, -EAGAIN);
+	wait_after(new_qp(), -EAGAIN);
+	wait_after(new_qp(), -EAGAIN);
+	run_loop(0, 3 * SECOND);
+	expect_eq(stats().waiting_qps, 2);
+}
+
+TEST(a_failed_turn_is_not_given_again_until_time_has_passed)
+{
+	open_mock(.max_pinned_bytes = 8 * PAGE);
+	open_pool(.unit_size = PAGE, .max_size = 16 * PAGE,
+		  .headroom_size = PAGE);
+	maintain(0);
+	wait_after(run_qp(16), -ENOMEM);
+	for (int calls = 0; calls < 20; calls++) {
+		maintain(200 * MS);
+		answer_turns();
+	}
+	expect_le(device().calls[DCA_MOCK_OP_REG], 5);
+}
+
+TEST(falling_under_the_floor_ends_the_rest)
+{
+	open_mock(.max_pinned_bytes = 4 * PAGE);
+	open_pool(.unit_size = PAGE, .min_size = 2 * PAGE,
+		  .max_size = 5 * PAGE);
+	expect_eq(maintain(0), UINT64_MAX);
+	wakes = 0;
+	expect_eq(try_claim(run_qp(5), 1), -ENOMEM);
+	expect(wakes);
+	maintain(0);
+	expect_eq(stats().registered_bytes, 2 * PAGE);
+}
