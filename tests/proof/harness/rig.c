@@ -2,8 +2,18 @@
 #include <pthread.h>
 
 #include "rig.h"
+#include "wrap.h"
 
 struct rig rig;
+
+WRAP(int, clock_gettime, clockid_t clock, struct timespec *time)
+{
+	if (!rig.owns_clock)
+		return __real_clock_gettime(clock, time);
+	*time = (struct timespec){ .tv_sec = (time_t)(1 + rig.now_ns / SECOND),
+				   .tv_nsec = (long)(rig.now_ns % SECOND) };
+	return 0;
+}
 
 static int open_hns(void)
 {
@@ -65,7 +75,7 @@ void rig_close(void)
 		hns_model_destroy(rig.kernel);
 	require_eq(heap_blocks, rig.heap_blocks);
 	require_eq(mapped_pages, rig.mapped_pages);
-	spy.watching = false;
+	spy.watching = rig.owns_clock = false;
 }
 
 void rig_advance(uint64_t ns)

@@ -24,6 +24,7 @@ extern struct rig {
 	struct dca_backend *backend;
 	struct dca_pool *pool;
 	uint64_t now_ns;
+	bool owns_clock; /* CLOCK_MONOTONIC follows now_ns; for one thread only */
 	bool kernel_lies; /* so it will see faults */
 	long heap_blocks, mapped_pages; /* before it was opened */
 } rig;

@@ -91,12 +91,23 @@ static void add_mem(const struct dca_mem *mem)
 		spy.peak = spy.registered;
 }
 
+static int refuse_mem(const struct dca_mem *mem)
+{
+	if (!spy.reg_error &&
+	    (!spy.pin_limit || spy.registered + mem->length <= spy.pin_limit))
+		return 0;
+	spy.regs_refused++;
+	return spy.reg_error ? spy.reg_error : -ENOMEM;
+}
+
 static int reg_mem(void *priv, struct dca_mem *mem)
 {
 	int ret = begin(SPY_REG, mem, mem);
 
 	require(!spy.page_size ||
 		!(((uintptr_t)mem->addr | mem->length) % spy.page_size));
+	if (!ret)
+		ret = refuse_mem(mem);
 	if (!ret)
 		ret = real.reg_mem(priv, mem);
 	pthread_mutex_lock(&lock);

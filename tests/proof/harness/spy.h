@@ -36,6 +36,9 @@ extern struct spy {
 	bool watching; /* the next backend that is created */
 	uint32_t page_size; /* for the backend to pretend */
 	uint64_t cap;
+	uint64_t pin_limit; /* as RLIMIT_MEMLOCK; 0 is none */
+	int reg_error; /* that every reg_mem gives */
+	uint64_t regs_refused; /* by those two */
 	/* Runs before and after an op, with no lock held. @mem may be NULL. */
 	void (*hook)(enum spy_op op, bool after, const struct dca_mem *mem);
 

@@ -17,25 +17,45 @@ static const struct step {
 	void (*on_qp)(struct ref_qp *qp);
 	void (*on_pool)(void);
 } kinds[] = {
-	{ 60, step_claim, NULL },	{ 20, step_claim_bytes, NULL },
-	{ 24, step_complete, NULL },	{ 40, drain, NULL },
-	{ 10, step_cancel, NULL },	{ 6, step_find_slot, NULL },
-	{ 3, step_attach, NULL },	{ 7, step_detach, NULL },
-	{ 4, step_destroy, NULL },	{ 4, step_reset, NULL },
-	{ 1, step_quiesce, NULL },	{ 1, step_break, NULL },
-	{ 3, step_set_dest, NULL },	{ 5, step_query, NULL },
-	{ 5, step_look_up, NULL },	{ 1, step_wait, NULL },
-	{ 6, step_cancel_wait, NULL },	{ 14, NULL, step_serve },
-	{ 7, NULL, step_get_lease },	{ 12, NULL, step_put_lease },
-	{ 3, NULL, step_share_lease },	{ 9, NULL, step_maintain },
-	{ 1, NULL, step_grow },		{ 3, NULL, step_shrink },
-	{ 1, NULL, step_find_stalled }, { 1, NULL, NULL },
+	{ 60, step_claim, NULL },
+	{ 20, step_claim_bytes, NULL },
+	{ 24, step_complete, NULL },
+	{ 40, drain, NULL },
+	{ 10, step_cancel, NULL },
+	{ 6, step_find_slot, NULL },
+	{ 3, step_attach, NULL },
+	{ 7, step_detach, NULL },
+	{ 4, step_destroy, NULL },
+	{ 4, step_reset, NULL },
+	{ 1, step_quiesce, NULL },
+	{ 1, step_break, NULL },
+	{ 3, step_set_dest, NULL },
+	{ 5, step_query, NULL },
+	{ 5, step_look_up, NULL },
+	{ 1, step_wait, NULL },
+	{ 6, step_cancel_wait, NULL },
+	{ 14, NULL, step_serve },
+	{ 7, NULL, step_get_lease },
+	{ 12, NULL, step_put_lease },
+	{ 3, NULL, step_share_lease },
+	{ 9, NULL, step_maintain },
+	{ 1, NULL, step_grow },
+	{ 3, NULL, step_shrink },
+	{ 1, NULL, step_find_stalled },
+	{ 2, NULL, step_dispatch },
+	{ 3, NULL, step_run_loop },
+	{ 3, NULL, step_answer_turns },
+	{ 4, NULL, step_complete_many },
+	{ 4, NULL, step_look_up_lease },
+	{ 1, NULL, NULL },
 };
 
 static void take_rare_step(bool unlucky)
 {
 	if (one_in(ref.dice, 4))
 		step_dump();
+	else if (one_in(ref.dice, 2))
+		step_scatter();
 	else if (unlucky)
 		step_lose();
 	else
@@ -55,6 +75,8 @@ static void take_step(bool unlucky)
 
 	if (unlucky && one_in(ref.dice, 32))
 		step_refuse();
+	if (ref.pinning_is_limited && one_in(ref.dice, 64))
+		step_limit_pinning();
 	if (step->on_pool)
 		step->on_pool();
 	else if (!step->on_qp)
@@ -70,6 +92,8 @@ static void wake(void *context)
 {
 	require(context == &ref);
 	ref.awaits_wake = false;
+	ref.next_ns = 0;
+	ref.wakes++;
 }
 
 /* The query would deadlock if a hook ran under the pool's lock. */
@@ -147,10 +171,17 @@ static int open_pool(void)
 	trace("device: kind %lld, page size %lld", kind, page_size);
 	choose_pool(&ref.attr, page_size);
 	ref.qp_count = 1 + roll(ref.dice, QPS);
-	for (uint32_t i = 0; i < QPS; i++)
+	ref.attentive = !one_in(ref.dice, 4);
+	ref.pinning_is_limited = one_in(ref.dice, 4);
+	trace("  attentive %lld", ref.attentive);
+	for (uint32_t i = 0; i < QPS; i++) {
 		ref_qps[i].index = i;
+		ref_qps[i].asker =
+			(struct asker){ .qp = &ref_qps[i], .number = i };
+	}
 	ret = rig_open_device(kind, page_size);
 	spy.hook = check_release;
+	rig.owns_clock = true;
 	if (!ret && rig.kernel)
 		hns_model_scatter(rig.kernel, one_in(ref.dice, 2));
 	return ret ? ret : rig_open_pool(&ref.attr);
@@ -163,8 +194,7 @@ static void let_go(void)
 		if (ref.leases[i].lease.id)
 			put_lease(&ref.leases[i]);
 	}
-	for_each_qp(qp)
-	{
+	for_each_qp(qp) {
 		drain(qp);
 		step_detach(qp);
 		if (rig_places_pages() &&
@@ -178,19 +208,8 @@ static void serve_everyone(void)
 {
 	for (uint32_t round = 0; ref.before.waiting_qps; round++) {
 		require(round < PATIENCE_ROUNDS);
-		while (next_ready())
-			;
-		for_each_qp(qp)
-		{
-			if (!qp->told)
-				continue;
-			claim(qp,
-			      qp->rig.attr.send.depth ? DCA_RING_SEND :
-							DCA_RING_RECV,
-			      1);
-			drain(qp);
-			check_step();
-		}
+		step_answer_turns();
+		let_go();
 		maintain(ROUND_NS);
 		check_step();
 	}
@@ -232,9 +251,13 @@ static void wind_down(void)
 	struct refusal plan = suspend_refusals();
 
 	trace("winding down", 0);
+	spy.pin_limit = 0;
+	spy.reg_error = 0;
+	ref.queue_changed_ns = rig.now_ns;
 	let_go();
 	serve_everyone();
-	for_each_qp(qp) step_destroy(qp);
+	for_each_qp(qp)
+		step_destroy(qp);
 	check_step();
 	if (!is_lost()) {
 		use_a_new_qp();
@@ -262,6 +285,9 @@ uint32_t run_episode(struct dice *dice, uint32_t steps, bool unlucky)
 		require(refused_now());
 		require_eq(ret, is_lost() ? -ENODEV : -ENOMEM);
 	} else {
+		check_step();
+		/* Both of the pool's clocks must start from the same time. */
+		maintain(0);
 		check_step();
 		for (; taken < steps && !dice_are_spent(dice); taken++)
 			take_step(unlucky);

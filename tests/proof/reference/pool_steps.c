@@ -4,8 +4,7 @@
 
 static void note_detaches(void)
 {
-	for_each_qp(qp)
-	{
+	for_each_qp(qp) {
 		if (!qp->whole || qp->dropped ||
 		    rig_info(qp->rig.qp).attached_bytes)
 			continue;
@@ -15,6 +14,20 @@ static void note_detaches(void)
 	}
 }
 
+void note_maintenance(void)
+{
+	if (rig_places_pages())
+		note_detaches();
+	note_time();
+}
+
+static void advance(uint64_t ns)
+{
+	rig_advance(ns);
+	if (ns && ref.next_ns < rig.now_ns)
+		ref.late_ns = rig.now_ns;
+}
+
 void maintain(uint64_t delay_ns)
 {
 	uint64_t regs = spy.calls[SPY_REG], next_ns = 0;
@@ -22,14 +35,15 @@ void maintain(uint64_t delay_ns)
 	int ret;
 
 	trace("maintain after %lld ms", (long long)(delay_ns / MS));
-	rig_advance(delay_ns);
+	advance(delay_ns);
+	ref.next_ns = UINT64_MAX;
 	ref.maintaining = true;
 	ret = dca_pool_maintain(rig.pool, rig.now_ns, &next_ns);
 	ref.maintaining = false;
 	require_eq(ret, is_lost() ? -ENODEV : 0);
-	if (rig_places_pages())
-		note_detaches();
-	note_time();
+	if (ref.next_ns)
+		ref.next_ns = next_ns;
+	note_maintenance();
 	if (ret)
 		return;
 
@@ -41,8 +55,9 @@ void maintain(uint64_t delay_ns)
 		return;
 	regs = spy.calls[SPY_REG] - regs;
 	require(regs <= ref.attr.maintain_budget);
-	/* One growth may take the place of several empty mems. */
+	/* One growth may take the place of several empty mems, unless a device keeps the last. */
 	require(regs || refused_now() ||
+		(rig_places_pages() && pool_is(DCA_POOL_DEFERRED_GROWTH)) ||
 		spy.shrinks - ref.before.shrinks <= ref.attr.maintain_budget);
 }
 
@@ -108,7 +123,7 @@ void step_shrink(void)
 	require_eq(spy.shrinks - before->shrinks, ret != 0);
 	require(!ret || before->free_bytes > reserved_size);
 	require(!ret || refused_now() || spy.registered >= ref.floor);
-	if (rig_places_pages() || before->waiting_qps ||
+	if (rig_places_pages() || next_waiter(NULL) ||
 	    before->free_bytes != before->registered_bytes)
 		return;
 	require_eq(key, expected);
@@ -125,7 +140,7 @@ void step_find_stalled(void)
 	trace("find stalled QPs, twice in %lld ms",
 	      (long long)(ref.idle_ns / MS));
 	require(dca_pool_find_stalled(rig.pool, rig.now_ns, QPS, qps) >= 0);
-	rig_advance(ref.idle_ns);
+	advance(ref.idle_ns);
 	do {
 		count = dca_pool_find_stalled(rig.pool, rig.now_ns, 2, qps);
 		require(count >= 0);
@@ -134,8 +149,7 @@ void step_find_stalled(void)
 			found |= 1U << dca_qp_user_data(qps[i]);
 		}
 	} while (count == 2);
-	for_each_qp(qp)
-	{
+	for_each_qp(qp) {
 		if (claimed_on(qp, DCA_RING_SEND) && qp->bytes && !qp->quiesced)
 			expected |= 1U << qp->index;
 	}
@@ -172,6 +186,20 @@ void step_lose(void)
 	trace("the device is lost", 0);
 	require_ok(dca_backend_set_lost(rig.backend));
 	spy.lost = true;
+}
+
+/* A limit on pinning comes or goes, or a refusal that waiting cannot mend. */
+void step_limit_pinning(void)
+{
+	spy.pin_limit =
+		one_in(ref.dice, 4) ?
+			0 :
+			spy.registered + 1 + roll(ref.dice, 4) * ref.unit;
+	spy.reg_error = one_in(ref.dice, 8) ? -EINVAL : 0;
+	ref.saw_lasting_error |= spy.reg_error != 0;
+	ref.queue_changed_ns = rig.now_ns;
+	trace("limit pinning to %lld, with error %lld",
+	      (long long)spy.pin_limit, spy.reg_error);
 }
 
 void step_refuse(void)

@@ -53,7 +53,7 @@ static void choose_rings(struct dca_qp_attr *attr)
 
 static bool can_never_fit(const struct ref_qp *qp, bool has_dest)
 {
-	uint64_t limit = limit_for(qp, has_dest);
+	uint64_t limit = limit_for(qp->asker.control, has_dest);
 
 	if (!qp_is(qp, DCA_QP_SPARSE))
 		return qp->buffer_size > limit;
@@ -66,12 +66,19 @@ static bool can_never_fit(const struct ref_qp *qp, bool has_dest)
 
 static struct dca_qp *qp_numbered(uint32_t qp_num)
 {
-	for_each_qp(qp)
-	{
+	for_each_qp(qp) {
 		if (qp_num && qp->rig.attr.qp_num == qp_num)
 			return qp->rig.qp;
 	}
 	return NULL;
+}
+
+static void want_least(struct ref_qp *qp)
+{
+	qp->asker.want = qp_is(qp, DCA_QP_SPARSE) ? want_of_blocks(1, 1) :
+						    want_of_buffer(qp);
+	qp->asker.want.ring = qp->rig.attr.send.depth ? DCA_RING_SEND :
+							DCA_RING_RECV;
 }
 
 int create_qp(struct ref_qp *qp, const struct dca_qp_attr *attr)
@@ -88,15 +95,17 @@ int create_qp(struct ref_qp *qp, const struct dca_qp_attr *attr)
 	errors.ret = rig_create_qp(attr, &qp->rig);
 	trace("  gave %lld", errors.ret);
 
-	qp->dest = attr->dest_gid[DCA_GID_SIZE - 1];
+	qp->asker.dest = attr->dest_gid[DCA_GID_SIZE - 1];
+	qp->asker.control = attr->flags & DCA_QP_CONTROL;
 	qp->buffer_size = 0;
 	for (enum dca_ring ring = 0; ring < RINGS; ring++) {
 		qp->buffer_size += ring_bytes(ring_of(attr, ring));
 		qp->rings[ring].head = qp->rings[ring].tail = 0;
 	}
+	want_least(qp);
 	error_if(&errors, is_lost(), -ENODEV);
 	error_if(&errors, taken, -EEXIST);
-	error_if(&errors, can_never_fit(qp, qp->dest), -E2BIG);
+	error_if(&errors, can_never_fit(qp, qp->asker.dest), -E2BIG);
 	error_if(&errors, refused_now() && errors.ret == -ENOMEM, -ENOMEM);
 	require_eq(gave_error(&errors), !qp->rig.qp);
 	require(errors.any || !errors.ret);
@@ -113,6 +122,8 @@ void step_create(struct ref_qp *qp)
 	attr.qp_num = pick(ref.dice, qp_nums);
 	if (!rig_places_pages())
 		attr.flags = pick(ref.dice, layouts);
+	if (!rig_places_pages() && one_in(ref.dice, 6))
+		attr.flags |= DCA_QP_UNORDERED;
 	if (one_in(ref.dice, 6))
 		attr.flags |= DCA_QP_CONTROL;
 	if (one_in(ref.dice, ref.attr.dest_max_size ? 2 : 8))
@@ -139,8 +150,8 @@ static void strip(struct ref_qp *qp)
 		cursor->tail = cursor->head;
 	}
 	qp->whole = qp->moving = qp->held = qp->quiesced = qp->dropped = false;
-	qp->waiting = qp->told = qp->lapsed = false;
-	qp->bytes = qp->dest = 0;
+	leave_queue(&qp->asker);
+	qp->bytes = qp->asker.dest = 0;
 }
 
 void step_destroy(struct ref_qp *qp)
@@ -167,7 +178,7 @@ void step_quiesce(struct ref_qp *qp)
 	}
 	require_ok(dca_qp_quiesce(qp->rig.qp));
 	qp->quiesced = true;
-	qp->waiting = qp->told = qp->lapsed = false;
+	leave_queue(&qp->asker);
 	if (one_in(ref.dice, 2))
 		rig_break_qp(&qp->rig);
 }
@@ -193,13 +204,18 @@ void step_set_dest(struct ref_qp *qp)
 	make_gid(dest, gid);
 	errors.ret =
 		dca_qp_set_dest(qp->rig.qp, dest || qp->index % 2 ? gid : NULL);
-	error_if(&errors, qp->waiting, -EBUSY);
+	error_if(&errors, qp->asker.waiting, -EBUSY);
 	error_if(&errors, can_never_fit(qp, dest), -E2BIG);
 	error_if(&errors, refused_now() && errors.ret == -ENOMEM, -ENOMEM);
 	if (gave_error(&errors))
 		return;
 	require_ok(errors.ret);
-	qp->dest = dest;
+	qp->asker.dest = dest;
+	if (dest && !qp->asker.control && qp->asker.want.bytes > dest_cap())
+		want_least(qp);
+	/* Its bytes have moved from one cap to another. */
+	ref.queue_changed_ns = rig.now_ns;
+	ref.changes++;
 }
 
 static void check_dest(const struct ref_qp *qp, uint32_t index)
@@ -209,25 +225,34 @@ static void check_dest(const struct ref_qp *qp, uint32_t index)
 	uint64_t bytes = 0, qps = 0;
 	bool has_waiter = false;
 
-	make_gid(qp->dest, gid);
+	make_gid(qp->asker.dest, gid);
 	require_eq(dca_pool_query_dest(rig.pool, gid, &info),
-		   qp->dest ? 0 : -ENOENT);
-	require_eq(index, qp->dest ? info.index : DCA_NO_DEST);
-	if (!qp->dest)
+		   qp->asker.dest ? 0 : -ENOENT);
+	require_eq(index, qp->asker.dest ? info.index : DCA_NO_DEST);
+	if (!qp->asker.dest)
 		return;
-	for_each_qp(other)
-	{
-		if (other->dest != qp->dest)
+	for_each_qp(other) {
+		if (other->asker.dest != qp->asker.dest)
 			continue;
 		qps++;
 		bytes += other->bytes;
-		has_waiter |= other->waiting;
+		has_waiter |= other->asker.waiting;
 	}
 	require(info.index <= DESTS);
 	require_eq(info.qps, qps);
 	/* What is held for a waiter's turn is charged to its destination. */
 	require(info.attached_bytes == bytes ||
 		(has_waiter && info.attached_bytes > bytes));
+}
+
+static uint32_t unretired_on(struct ref_qp *qp, enum dca_ring ring)
+{
+	uint32_t count = 0;
+
+	for (uint32_t seq = qp->rings[ring].tail; seq != qp->rings[ring].head;
+	     seq++)
+		count += !slot_range(qp, ring, seq)->retired;
+	return count;
 }
 
 static void check_base(struct ref_qp *qp, uint64_t base)
@@ -257,30 +282,38 @@ void step_query(struct ref_qp *qp)
 	require_eq(info.state,
 		   (qp->bytes ? DCA_QP_STATE_ATTACHED : 0) |
 			   (qp->bytes && qp->held ? DCA_QP_STATE_HELD : 0) |
-			   (qp->waiting ? DCA_QP_STATE_WAITING : 0) |
+			   (qp->asker.waiting ? DCA_QP_STATE_WAITING : 0) |
 			   (qp->quiesced ? DCA_QP_STATE_QUIESCED : 0));
 	for (enum dca_ring ring = 0; ring < RINGS; ring++)
-		require_eq(info.claimed[ring], claimed_on(qp, ring));
+		require_eq(info.claimed[ring], unretired_on(qp, ring));
 	check_base(qp, info.base_addr);
 	check_dest(qp, info.dest_index);
 }
 
 static void check_signal(struct ref_qp *qp)
 {
-	uint64_t bytes = 0, much = limit_for(qp, true) / 4;
-	bool filling = 4 * claimed_on(qp, DCA_RING_SEND) >=
-		       3 * qp->rig.attr.send.depth;
+	uint64_t bytes = 0, much = limit_for(qp->asker.control, true) / 4;
+	bool needed = false, wanted = false;
+	bool filling = qp_is(qp, DCA_QP_UNORDERED) ||
+		       4 * claimed_on(qp, DCA_RING_SEND) >=
+			       3 * qp->rig.attr.send.depth;
 
 	for (uint32_t seq = qp->rings[0].tail;
 	     is_sparse_now(qp) && seq != qp->rings[0].head; seq++)
 		bytes += slot_range(qp, DCA_RING_SEND, seq)->length;
+	for_each_waiter(waiter) {
+		needed |= !may_have_turn(waiter) && !waiter->dest;
+		wanted |= !waiter->told && (!waiter->only_over_dest ||
+					    waiter->dest == qp->asker.dest);
+	}
 	if (dca_qp_should_signal(qp->rig.qp))
-		require(filling || ref.before.waiting_qps ||
+		require(filling || wanted ||
+			(ref.before.waiting_qps && !ref.attentive) ||
 			(qp_is(qp, DCA_QP_SPARSE) &&
-			 (qp->bytes >= much || qp->lapsed || qp->quiesced ||
-			  is_lost())));
+			 (qp->bytes >= much || qp->asker.lapsed ||
+			  qp->asker.waiting || qp->quiesced || is_lost())));
 	else
-		require(!filling && (!bytes || bytes < much));
+		require(!filling && !needed && (!bytes || bytes < much));
 }
 
 /* The calls that change nothing, stale tokens among them. */

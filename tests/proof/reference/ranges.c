@@ -65,6 +65,45 @@ void check_ranges(void)
 	}
 }
 
+/* The end of the gap that starts at @start, which is @start if there is none. */
+static uintptr_t end_of_gap(const struct spy_mem *mem, uintptr_t start,
+			    uint64_t margin)
+{
+	uintptr_t end = (uintptr_t)mem->addr + mem->length;
+
+	for (uint32_t i = 0; i < live_count && start < end; i++) {
+		uintptr_t first = (uintptr_t)live[i]->addr;
+		uint64_t size = block_bytes(live[i]->room);
+		uintptr_t keep = (uintptr_t)(size % PAGE ? margin : 0);
+
+		if (first - (uintptr_t)mem->addr < mem->length &&
+		    first + size + keep > start && first - keep < end)
+			end = first - keep;
+	}
+	return end > start ? end : start;
+}
+
+uint64_t longest_gap(uint64_t margin)
+{
+	uint64_t longest = 0;
+
+	for (const struct spy_mem *mem = spy.mems;
+	     mem < spy.mems + spy.mem_count; mem++) {
+		uintptr_t start = (uintptr_t)mem->addr;
+
+		while (!mem->stale &&
+		       start < (uintptr_t)mem->addr + mem->length) {
+			uint64_t gap =
+				(end_of_gap(mem, start, margin) - start) /
+				PAGE * PAGE;
+
+			longest = gap > longest ? gap : longest;
+			start += (uintptr_t)(gap + PAGE);
+		}
+	}
+	return longest;
+}
+
 void check_release(enum spy_op op, bool after, const struct dca_mem *mem)
 {
 	if (op != SPY_DEREG || after)
@@ -74,7 +113,8 @@ void check_release(enum spy_op op, bool after, const struct dca_mem *mem)
 			mem->length);
 	/* Maintain may also release a mem early to make way for a larger. */
 	if (ref.maintaining && !rig_places_pages() && !refused_ever() &&
-	    !ref.attr.headroom_size && !pool_is(DCA_POOL_DEFERRED_GROWTH))
+	    !ref.attr.headroom_size && !pool_is(DCA_POOL_DEFERRED_GROWTH) &&
+	    !ref.lease_has_waited)
 		require(rig.now_ns - spy_mem_at(mem->addr)->used_ns >=
 			ref.idle_ns);
 }

@@ -35,6 +35,8 @@ void recount_bytes(struct ref_qp *qp)
 {
 	if (!rig_places_pages() && !qp->held && !claimed(qp))
 		qp->whole = false;
+	if (!claimed(qp))
+		qp->sends_since_drained = 0;
 	if (qp->dropped)
 		return;
 	qp->moving = qp->moving && uses_older_buffer(qp);
@@ -56,14 +58,6 @@ void forget_slots(struct ref_qp *qp)
 	for (enum dca_ring ring = 0; ring < RINGS; ring++)
 		give_slots(qp, ring, qp->rings[ring].tail,
 			   claimed_on(qp, ring));
-}
-
-static bool needs_runs(const struct ref_qp *qp)
-{
-	const struct dca_qp_attr *attr = &qp->rig.attr;
-
-	return qp_is(qp, DCA_QP_DIRECT) || attr->send.slot_size > PAGE ||
-	       attr->sge.slot_size > PAGE || attr->recv.slot_size > PAGE;
 }
 
 static struct errors errors_of_use(const struct ref_qp *qp, int ret)
@@ -99,9 +93,11 @@ static void take_slots(struct ref_qp *qp, enum dca_ring ring, uint32_t count,
 			!((uintptr_t)slot->addr % SPARSE_ALIGNMENT));
 		*range = (struct range){ .addr = slot->addr,
 					 .length = length,
+					 .room = length,
 					 .lkey = slot->lkey };
 		range_take(range, qp->index);
 	}
+	qp->sends_since_drained += ring == DCA_RING_SEND ? count : 0;
 	rig_check_slot(&qp->rig, ring, &slots[count - 1]);
 	rig_catch_up(&qp->rig);
 	note_grant(qp, !is_sparse_now(qp));
@@ -113,20 +109,21 @@ static void judge_claim(struct ref_qp *qp, enum dca_ring ring, uint32_t count,
 	struct dca_ring_attr shape = ring_of(&qp->rig.attr, ring);
 	struct errors errors = errors_of_use(qp, ret);
 	bool sparse = is_sparse_now(qp);
-	uint64_t bytes = qp->buffer_size;
+	struct want want = sparse ? want_of_blocks(count, length) :
+				    want_of_buffer(qp);
 
-	if (sparse && length)
-		bytes = count * align_up(block_bytes(length), PAGE);
+	want.ring = ring;
 	error_if(&errors, !shape.depth, -EINVAL);
 	error_if(&errors, count > shape.depth || length > shape.slot_size,
 		 -E2BIG);
 	/* Between these two it depends on how well the slots share pages. */
 	error_if(&errors,
-		 sparse &&
-			 count * block_bytes(length) > limit_for(qp, qp->dest),
+		 sparse && want.bytes >
+				   limit_for(qp->asker.control, qp->asker.dest),
 		 -E2BIG);
 	error_if(&errors,
-		 sparse && ret == -E2BIG && bytes > limit_for(qp, false),
+		 sparse && ret == -E2BIG &&
+			 want.page_bytes > limit_for(qp->asker.control, false),
 		 -E2BIG);
 	error_if(&errors, claimed_on(qp, ring) + count > shape.depth, -ENOSPC);
 
@@ -136,13 +133,10 @@ static void judge_claim(struct ref_qp *qp, enum dca_ring ring, uint32_t count,
 		take_slots(qp, ring, count, sparse ? length : shape.slot_size,
 			   slots);
 	else if (!errors.any && qp->whole)
-		require(ret == -EAGAIN && ref.before.waiting_qps &&
-			ring == DCA_RING_SEND && !qp->held &&
-			!qp_is(qp, DCA_QP_CONTROL));
+		check_yield(qp, ring, ret);
 	else if (!errors.any)
-		check_refusal(qp, ret, bytes,
-			      sparse ? length > PAGE : needs_runs(qp));
-	note_attempt(qp, ret);
+		check_refusal(&qp->asker, &want, ret);
+	note_attempt(qp, &want, ret);
 }
 
 int claim(struct ref_qp *qp, enum dca_ring ring, uint32_t count)
@@ -152,6 +146,7 @@ int claim(struct ref_qp *qp, enum dca_ring ring, uint32_t count)
 
 	trace("qp %lld: claim on ring %lld: %lld slots", qp->index, ring,
 	      count);
+	before_attempt(qp);
 	slots[0].addr = NULL;
 	ret = dca_qp_claim(qp->rig.qp, ring, count, slots);
 	if (count)
@@ -185,23 +180,55 @@ void step_claim(struct ref_qp *qp)
 	int ret =
 		claim(qp, ring, some_count(ring_of(&qp->rig.attr, ring).depth));
 
-	if (ret == -EAGAIN && one_in(ref.dice, 4))
+	if ((ret == -EAGAIN || ret == -ENOMEM) && one_in(ref.dice, 4)) {
+		check_step();
 		step_wait(qp);
+	}
+}
+
+static void claim_bytes(struct ref_qp *qp, enum dca_ring ring, uint32_t length)
+{
+	struct dca_slot slot = { 0 };
+	int ret;
+
+	trace("qp %lld: claim on ring %lld: %lld bytes", qp->index, ring,
+	      length);
+	before_attempt(qp);
+	if (ring == DCA_RING_SEND && one_in(ref.dice, 4)) {
+		int claimed =
+			dca_qp_claim_many(&qp->rig.qp, 1, &length, &slot, &ret);
+
+		require_eq(claimed, !ret);
+	} else {
+		ret = dca_qp_claim_bytes(qp->rig.qp, ring, length, &slot);
+	}
+	judge_claim(qp, ring, 1, length ? length : 1, ret, &slot);
 }
 
 void step_claim_bytes(struct ref_qp *qp)
 {
 	enum dca_ring ring = some_ring(qp);
 	uint32_t most = ring_of(&qp->rig.attr, ring).slot_size;
-	uint32_t length = one_in(ref.dice, 8) ? most + roll(ref.dice, 2) :
-						roll(ref.dice, most + 1);
-	struct dca_slot slot = { 0 };
-	int ret;
 
-	trace("qp %lld: claim on ring %lld: %lld bytes", qp->index, ring,
-	      length);
-	ret = dca_qp_claim_bytes(qp->rig.qp, ring, length, &slot);
-	judge_claim(qp, ring, 1, length ? length : 1, ret, &slot);
+	claim_bytes(qp, ring,
+		    one_in(ref.dice, 8) ? most + roll(ref.dice, 2) :
+					  roll(ref.dice, most + 1));
+}
+
+void claim_what_it_wants(struct ref_qp *qp)
+{
+	const struct want *want = &qp->asker.want;
+
+	if (want->count == 1)
+		claim_bytes(qp, want->ring, want->length);
+	else if (want->count)
+		claim(qp, want->ring, want->count);
+	else if (qp_is(qp, DCA_QP_SPARSE))
+		step_attach(qp);
+	else
+		claim(qp,
+		      qp->rig.attr.send.depth ? DCA_RING_SEND : DCA_RING_RECV,
+		      1);
 }
 
 static int complete_by_token(struct ref_qp *qp, enum dca_ring ring,
@@ -217,30 +244,83 @@ static int complete_by_token(struct ref_qp *qp, enum dca_ring ring,
 	return ret;
 }
 
+/* Does to the reference what completing @seq does, and gives what that should. */
+static int retire(struct ref_qp *qp, enum dca_ring ring, uint32_t seq)
+{
+	struct ref_ring *cursor = &qp->rings[ring];
+	uint32_t count = seq + 1 - cursor->tail;
+
+	if (count > claimed_on(qp, ring))
+		return -ESTALE;
+	if (!qp_is(qp, DCA_QP_UNORDERED)) {
+		give_slots(qp, ring, cursor->tail, count);
+		cursor->tail += count;
+	} else if (count && !slot_range(qp, ring, seq)->retired) {
+		give_slots(qp, ring, seq, 1);
+		slot_range(qp, ring, seq)->retired = true;
+		while (claimed_on(qp, ring) &&
+		       slot_range(qp, ring, cursor->tail)->retired)
+			cursor->tail++;
+	} else {
+		return -ESTALE;
+	}
+	recount_bytes(qp);
+	return 0;
+}
+
 static void complete(struct ref_qp *qp, enum dca_ring ring, uint32_t count)
 {
 	uint32_t seq = qp->rings[ring].tail + count - 1;
-	bool valid = count <= claimed_on(qp, ring);
 	bool by_token = one_in(ref.dice, 2);
+	int expected;
 
 	trace("qp %lld: complete on ring %lld: seq %lld, by token %lld",
 	      qp->index, ring, seq, by_token);
-	if (valid) {
-		give_slots(qp, ring, qp->rings[ring].tail, count);
-		qp->rings[ring].tail += count;
-	}
+	expected = retire(qp, ring, seq);
 	require_eq(by_token ? complete_by_token(qp, ring, seq) :
 			      dca_qp_complete(qp->rig.qp, ring, seq),
-		   valid ? 0 : -ESTALE);
-	recount_bytes(qp);
+		   expected);
 }
 
 void drain(struct ref_qp *qp)
 {
 	for (enum dca_ring ring = 0; ring < RINGS; ring++) {
-		if (claimed_on(qp, ring))
-			complete(qp, ring, claimed_on(qp, ring));
+		while (claimed_on(qp, ring))
+			complete(qp, ring,
+				 qp_is(qp, DCA_QP_UNORDERED) ?
+					 1 :
+					 claimed_on(qp, ring));
 	}
+}
+
+void step_complete_many(void)
+{
+	uint64_t tokens[QPS], user_data[QPS], owners[QPS];
+	int results[QPS], expected[QPS], successes = 0;
+	uint32_t count = 0;
+
+	for (uint32_t left = roll(ref.dice, QPS + 1); left; left--) {
+		struct ref_qp *qp = &ref_qps[roll(ref.dice, ref.qp_count)];
+		enum dca_ring ring;
+		uint32_t seq;
+
+		if (!qp->rig.qp)
+			continue;
+		ring = some_ring(qp);
+		seq = qp->rings[ring].tail + roll(ref.dice, 3);
+		trace("qp %lld: complete on ring %lld: seq %lld, in a batch",
+		      qp->index, ring, seq);
+		tokens[count] = dca_qp_token(qp->rig.qp, ring, seq);
+		expected[count] = retire(qp, ring, seq);
+		user_data[count] = UINT64_MAX;
+		owners[count] = expected[count] ? UINT64_MAX : qp->index;
+		successes += !expected[count++];
+	}
+	require_eq(dca_pool_complete_many(rig.pool, count, tokens, user_data,
+					  results),
+		   successes);
+	for (uint32_t i = 0; i < count; i++)
+		require(results[i] == expected[i] && user_data[i] == owners[i]);
 }
 
 /* From the seq before the last retired, to the one after the newest. */
@@ -259,6 +339,9 @@ void step_cancel(struct ref_qp *qp)
 
 	trace("qp %lld: cancel on ring %lld: %lld slots", qp->index, ring,
 	      count);
+	for (uint32_t i = 1; valid && i <= count; i++)
+		valid = !slot_range(qp, ring, qp->rings[ring].head - i)
+				 ->retired;
 	if (valid) {
 		qp->rings[ring].head -= count;
 		give_slots(qp, ring, qp->rings[ring].head, count);
@@ -279,7 +362,7 @@ void step_find_slot(struct ref_qp *qp)
 
 	trace("qp %lld: find on ring %lld: seq %lld", qp->index, ring, seq);
 	ret = dca_qp_find_slot(qp->rig.qp, ring, seq, &slot, &length);
-	if (nth >= claimed_on(qp, ring))
+	if (nth >= claimed_on(qp, ring) || range->retired)
 		require_eq(ret, -ESTALE);
 	else if (!range->addr)
 		require(ret == -EPIPE || is_lost());
@@ -290,22 +373,26 @@ void step_find_slot(struct ref_qp *qp)
 
 void step_attach(struct ref_qp *qp)
 {
+	struct want want = want_of_buffer(qp);
 	struct errors errors;
 	int ret;
 
 	trace("qp %lld: attach", qp->index);
+	before_attempt(qp);
 	ret = dca_qp_attach(qp->rig.qp);
 	errors = errors_of_use(qp, ret);
 	error_if(&errors, is_sparse_now(qp) && claimed(qp), -EBUSY);
-	error_if(&errors, qp->buffer_size > limit_for(qp, qp->dest), -E2BIG);
+	error_if(&errors,
+		 qp->buffer_size > limit_for(qp->asker.control, qp->asker.dest),
+		 -E2BIG);
 	if (!gave_error(&errors) && ret) {
 		require(!qp->whole);
-		check_refusal(qp, ret, qp->buffer_size, needs_runs(qp));
+		check_refusal(&qp->asker, &want, ret);
 	} else if (!ret) {
 		qp->held = true;
 		note_grant(qp, true);
 	}
-	note_attempt(qp, ret);
+	note_attempt(qp, &want, ret);
 }
 
 void step_detach(struct ref_qp *qp)

@@ -14,107 +14,36 @@ bool gave_error(const struct errors *errors)
 	return errors->any;
 }
 
-static bool is_control(const struct ref_qp *qp)
-{
-	return qp && qp_is(qp, DCA_QP_CONTROL);
-}
-
-static uint64_t dest_cap(void)
-{
-	return ref.attr.dest_max_size ? ref.attr.dest_max_size / PAGE * PAGE :
-					UINT64_MAX;
-}
-
-uint64_t limit_for(const struct ref_qp *qp, bool has_dest)
-{
-	uint64_t limit = ref.cap - align_up(ref.attr.control_size, PAGE);
-
-	if (is_control(qp))
-		return ref.cap;
-	return has_dest && dest_cap() < limit ? dest_cap() : limit;
-}
-
-static bool fits_dest(const struct ref_qp *qp, uint64_t bytes)
-{
-	if (!qp || !qp->dest || is_control(qp))
-		return true;
-	for_each_qp(other) bytes += other->dest == qp->dest ? other->bytes : 0;
-	return bytes <= dest_cap();
-}
-
-/* Whether @bytes more are within the cap, when QPs hold @attached. */
-static bool fits_pool(const struct ref_qp *qp, uint64_t attached,
-		      uint64_t bytes)
-{
-	uint64_t all = attached + ref.before.leased_bytes + bytes, bulk = all;
-
-	for_each_qp(other) bulk -= is_control(other) ? other->bytes : 0;
-	return all <= ref.cap &&
-	       (is_control(qp) || bulk <= limit_for(qp, false));
-}
-
-static bool has_place(uint64_t bytes, bool run)
-{
-	const struct dca_pool_stats *before = &ref.before;
-	uint64_t room = ref.cap - before->registered_bytes;
-
-	if (pool_is(DCA_POOL_DEFERRED_GROWTH))
-		room = 0;
-	else if (before->free_bytes == before->registered_bytes &&
-		 !rig_places_pages())
-		return true;
-	if (ref.attr.max_mems && before->mems >= ref.attr.max_mems)
-		room = 0;
-	if (!rig_places_pages())
-		bytes += align_up(ref.attr.control_size, PAGE);
-	/* A device may keep what the core counts as free. */
-	if (run || rig_places_pages())
-		return bytes <= room;
-	return bytes <= room + before->free_bytes;
-}
-
-void check_refusal(const struct ref_qp *qp, int ret, uint64_t bytes, bool run)
-{
-	if (ret == -ENOMEM) {
-		require(refused_now() ||
-			(refused_ever() && rig_stats().refused_backoff >
-						   ref.before.refused_backoff));
-		return;
-	}
-	require_eq(ret, -EAGAIN);
-	require(refused_now() || ref.before.waiting_qps ||
-		ref.before.stale_mems || !fits_dest(qp, bytes) ||
-		!fits_pool(qp, ref.before.attached_bytes, bytes) ||
-		!has_place(bytes, run));
-}
-
 void check_grant(const struct ref_qp *qp)
 {
-	uint64_t charged = 0;
+	const struct asker *asker = &qp->asker;
+	uint64_t used = ref.before.leased_bytes;
 
-	for_each_qp(each) charged += each->bytes;
-	require(fits_pool(qp, charged, 0));
+	for_each_qp(each)
+		used += each->bytes;
+	require(used <= ref.cap);
 	/* Other QPs may have moved to its destination since its turn came. */
-	if (qp->waiting)
+	if (asker->waiting && may_have_turn(asker))
 		return;
-	require(fits_dest(qp, 0));
-	check_nobody_is_passed(qp);
+	require(!asker->dest || asker->control ||
+		dest_bytes(asker->dest) <= dest_cap());
+	if (ref.attentive)
+		check_nobody_is_passed(asker);
 }
 
 static void recount_qps(struct dca_pool_stats *count)
 {
 	uint32_t dests = 0;
 
-	for_each_qp(qp)
-	{
+	for_each_qp(qp) {
 		/* The core notices a dropped buffer when it next looks. */
 		if (qp->dropped && qp->bytes)
 			qp->bytes = rig_info(qp->rig.qp).attached_bytes;
 		count->qps++;
 		count->attached_qps += qp->bytes != 0;
-		count->waiting_qps += qp->waiting;
+		count->waiting_qps += qp->asker.waiting;
 		count->quiesced_qps += qp->quiesced;
-		dests |= 1U << qp->dest;
+		dests |= 1U << qp->asker.dest;
 	}
 	count->dests = (uint64_t)__builtin_popcount(dests >> 1);
 }
@@ -123,29 +52,39 @@ static void check_attached(const struct dca_pool_stats *stats)
 {
 	uint64_t least = 0, most = 0;
 
-	for_each_qp(qp)
-	{
+	for_each_qp(qp) {
 		least += qp->bytes;
 		most += most_footprint(qp);
 	}
+	if (least != ref.charged) {
+		ref.changes++;
+		/* That may bring one back into line from its destination. */
+		for_each_waiter(waiter)
+			ref.queue_changed_ns = waiter->dest ?
+						       rig.now_ns :
+						       ref.queue_changed_ns;
+	}
+	ref.charged = least;
 	require(stats->attached_bytes >= least &&
 		stats->attached_bytes <= most);
 }
 
 static void check_leases(const struct dca_pool_stats *stats)
 {
-	uint64_t count = 0, least = 0, most = 0;
+	uint64_t count = 0, waiting = 0, least = 0, most = 0;
 
 	for (uint32_t i = 0; i < LEASES; i++) {
 		const struct range *range = &ref.lease_ranges[i];
 
 		count += ref.leases[i].lease.id != 0;
+		waiting += ref.leases[i].asker.waiting;
 		if (!range->addr)
 			continue;
 		least += block_bytes(range->length);
-		most += block_footprint(range->length);
+		most += block_footprint(range->room);
 	}
 	require_eq(stats->leases, count);
+	require_eq(stats->waiting_leases, waiting);
 	require(stats->leased_bytes >= least && stats->leased_bytes <= most);
 }
 
@@ -164,10 +103,45 @@ static void check_mems(const struct dca_pool_stats *stats)
 	require(!ref.attr.max_mems || stats->mems <= ref.attr.max_mems);
 }
 
+/* Bulk traffic leaves the reserve's bytes alone. */
+static void check_reserve(void)
+{
+	uint64_t bulk = 0;
+
+	for_each_qp(qp)
+		bulk += qp->asker.control ? 0 : qp->bytes;
+	for (const struct range *range = ref.lease_ranges;
+	     range < ref.lease_ranges + LEASES; range++)
+		bulk += range->addr && !range->control ?
+				block_bytes(range->room) :
+				0;
+	require(bulk <= limit_for(false, false));
+}
+
+static void remember(const struct dca_pool_stats *stats)
+{
+	if (!next_waiter(NULL))
+		ref.queued_since_ns = rig.now_ns;
+	/* Under a limit on pinning, only now may a waiter's mem be registered. */
+	if (spy.pin_limit && stats->shrinks != ref.before.shrinks)
+		ref.queue_changed_ns = rig.now_ns;
+	if (refused_by_plan())
+		ref.plan_refused = this_moment();
+	if (refused_now())
+		ref.growth_refused = this_moment();
+	ref.before = *stats;
+	ref.refusals_before = refusals_made;
+	ref.regs_refused_before = spy.regs_refused;
+	ref.wakes_before = ref.wakes;
+}
+
 void check_step(void)
 {
 	struct dca_pool_stats stats = rig_stats(), count = { 0 };
 
+	ref.changes += stats.free_bytes != ref.before.free_bytes ||
+		       stats.growths != ref.before.growths ||
+		       stats.leases != ref.before.leases;
 	check_ranges();
 	recount_qps(&count);
 	require_eq(stats.qps, count.qps);
@@ -178,10 +152,10 @@ void check_step(void)
 	require_eq(stats.dests, count.dests);
 	require_eq(stats.device_lost, is_lost());
 	check_attached(&stats);
+	collect_turns();
 	check_leases(&stats);
+	check_reserve();
 	check_mems(&stats);
-	if (!stats.waiting_qps)
-		ref.queued_since_ns = rig.now_ns;
-	ref.before = stats;
-	ref.refusals_before = refusals_made;
+	remember(&stats);
+	check_liveness();
 }

@@ -1,26 +1,54 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Steps of the queue of waiters. */
+/* The queue of waiters: who is in it, and in which order they are served. */
 #include "reference.h"
 
-/* A waiter that has a destination may have stood aside. */
-static bool is_surely_in_line(const struct ref_qp *qp)
+struct asker *next_waiter(struct asker *after)
 {
-	return qp->waiting && !qp->told && !qp->dest && qp->ticket &&
-	       !qp->may_be_aside;
+	for (uint32_t i = after ? after->number + 1 : 0; i < QPS + LEASES;
+	     i++) {
+		struct asker *asker = i < QPS ? &ref_qps[i].asker :
+						&ref.leases[i - QPS].asker;
+
+		if (asker->waiting)
+			return asker;
+	}
+	return NULL;
 }
 
-static void check_order(const struct ref_qp *served)
+static void enter_queue(struct asker *asker)
 {
-	bool control = qp_is(served, DCA_QP_CONTROL);
+	asker->waiting = asker->only_over_dest = true;
+	asker->lapsed = asker->forfeit = asker->may_be_aside = false;
+	ref.queue_changed_ns = rig.now_ns;
+}
 
-	if (!served->ticket || served->may_be_aside)
-		return;
-	for_each_qp(qp)
-	{
-		if (is_surely_in_line(qp) &&
-		    (qp_is(qp, DCA_QP_CONTROL) || !control))
-			require(qp->ticket > served->ticket);
-	}
+void join_queue(struct asker *asker)
+{
+	asker->ticket = ++ref.tickets;
+	asker->turn_failed.has_been = false;
+	trace("  has ticket %lld", (long long)asker->ticket);
+	enter_queue(asker);
+}
+
+void leave_queue(struct asker *asker)
+{
+	if (asker->waiting)
+		ref.queue_changed_ns = rig.now_ns;
+	asker->waiting = asker->told = asker->lapsed = false;
+}
+
+/* A waiter that has a destination may be waiting there instead. */
+static bool is_surely_in_line(const struct asker *waiter)
+{
+	return !waiter->told && !waiter->is_served && !waiter->dest &&
+	       !waiter->may_be_aside;
+}
+
+void check_nobody_is_passed(const struct asker *by)
+{
+	for_each_waiter(other)
+		require(other == by || !is_surely_in_line(other) ||
+			!ranks_before(other, by));
 }
 
 struct ref_qp *next_ready(void)
@@ -33,62 +61,108 @@ struct ref_qp *next_ready(void)
 		require_eq(ret, -ENOENT);
 		ref.awaits_wake = true;
 		for_each_qp(each)
-			require(!is_lost() || !each->waiting || each->told);
+			require(!is_lost() || !each->asker.waiting ||
+				each->asker.told);
 		return NULL;
 	}
 	qp = &ref_qps[dca_qp_user_data(ready)];
-	trace("qp %lld: is told its turn", qp->index);
-	require(!ref.awaits_wake);
-	require(qp->rig.qp == ready && qp->waiting && !qp->told);
-	qp->told = true;
-	qp->told_ns = rig.now_ns;
-	check_order(qp);
+	require(qp->rig.qp == ready);
+	note_turn(qp);
 	return qp;
 }
 
-void note_attempt(struct ref_qp *qp, int ret)
+void note_turn(struct ref_qp *qp)
 {
-	bool refused = ret == -EAGAIN || ret == -ENOMEM;
+	struct asker *asker = &qp->asker;
 
-	if (!qp->waiting && !qp->lapsed)
-		return;
-	qp->waiting = rig_info(qp->rig.qp).state & DCA_QP_STATE_WAITING;
-	require(ret || !qp->waiting);
-	require(!refused || qp->waiting || is_lost() || qp->forfeit);
-	qp->lapsed &= ret && !refused;
-	qp->forfeit = qp->lapsed;
-	/* If it had a turn it is back at the front, behind other turns. */
-	if (refused)
-		qp->ticket = 0;
-	qp->told &= qp->waiting && !refused;
+	trace("qp %lld: is told its turn", qp->index);
+	require(!ref.awaits_wake);
+	require(asker->waiting && !asker->told);
+	ref.changes++;
+	asker->told = asker->is_served = true;
+	asker->told_ns = rig.now_ns;
+	asker->turn_is_empty = qp->whole || !ref.attentive ||
+			       ref.saw_lasting_error ||
+			       spy.growths != ref.before.growths;
 }
 
-/* @by got memory without waiting, so all before it must have had a turn. */
-void check_nobody_is_passed(const struct ref_qp *by)
+void collect_turns(void)
 {
-	if (!ref.before.waiting_qps)
-		return;
-	while (next_ready())
+	uint32_t served = 0;
+
+	while (ref.attentive && next_waiter(NULL) && next_ready())
 		;
-	for_each_qp(qp)
-		require(!is_surely_in_line(qp) || (qp_is(by, DCA_QP_CONTROL) &&
-						   !qp_is(qp, DCA_QP_CONTROL)));
+	collect_leases();
+	for_each_waiter(waiter) {
+		served += waiter->is_served;
+		if (ref.attentive && waiter->is_served && !is_lost() &&
+		    !waiter->may_be_aside)
+			check_nobody_is_passed(waiter);
+	}
+	for_each_waiter(waiter) {
+		if (waiter->is_served && !waiter->qp)
+			leave_queue(waiter);
+		if (waiter->is_served)
+			waiter->changes_at_turn = ref.changes - (served > 1);
+		waiter->is_served = false;
+		waiter->only_over_dest &=
+			waiter->qp && waiter->dest && !waiter->control &&
+			!waiter->told && !waiter->qp->whole &&
+			dest_bytes(waiter->dest) + waiter->want.bytes >
+				dest_cap();
+	}
 }
 
-/* Maintain has run: turns may have lapsed, and waiters stood aside. */
+void before_attempt(struct ref_qp *qp)
+{
+	/* What it waits for from now on depends on whether it has a turn. */
+	while (qp->asker.waiting && qp_is(qp, DCA_QP_SPARSE) && next_ready())
+		;
+}
+
+void note_attempt(struct ref_qp *qp, const struct want *want, int ret)
+{
+	struct asker *asker = &qp->asker;
+	bool refused = ret == -EAGAIN || ret == -ENOMEM;
+	bool waits = (asker->waiting || asker->lapsed) &&
+		     rig_info(qp->rig.qp).state & DCA_QP_STATE_WAITING;
+
+	if (refused && (!asker->waiting || asker->told))
+		asker->want = *want;
+	require(ret || !waits);
+	require(!refused || waits || is_lost() || asker->forfeit ||
+		!(asker->waiting || asker->lapsed));
+	if (!waits && ret && !refused && asker->lapsed) {
+		asker->forfeit = true;
+	} else if (!waits) {
+		leave_queue(asker);
+	} else if (asker->lapsed) {
+		/* It keeps its ticket, as one whose turn fails does. */
+		enter_queue(asker);
+	} else if (refused && may_have_turn(asker)) {
+		asker->told = false;
+		asker->turn_failed = this_moment();
+		ref.a_turn_has_failed = true;
+		if (!refused_now() || refused_by_plan())
+			ref.queue_changed_ns = rig.now_ns;
+	}
+}
+
 void note_time(void)
 {
-	for_each_qp(qp)
-	{
-		qp->may_be_aside |= rig.now_ns - ref.queued_since_ns >=
-				    ref.idle_ns;
-		if (!qp->told ||
-		    rig_info(qp->rig.qp).state & DCA_QP_STATE_WAITING)
+	for_each_waiter(waiter) {
+		waiter->may_be_aside |= rig.now_ns - ref.queued_since_ns >=
+					ref.idle_ns;
+		if (!waiter->told)
 			continue;
-		require(rig.now_ns - qp->told_ns >= ref.idle_ns);
-		qp->waiting = qp->told = false;
-		qp->lapsed = true;
-		qp->forfeit = false;
+		/* It will come back, if at all, to a line that has moved on. */
+		ref.queue_changed_ns = rig.now_ns;
+		if (rig_info(waiter->qp->rig.qp).state & DCA_QP_STATE_WAITING)
+			continue;
+		trace("qp %lld: its turn has lapsed", waiter->number);
+		require(rig.now_ns - waiter->told_ns >= ref.idle_ns);
+		leave_queue(waiter);
+		waiter->lapsed = true;
 	}
 }
 
@@ -103,24 +177,28 @@ void step_wait(struct ref_qp *qp)
 	if (gave_error(&errors))
 		return;
 	require_ok(errors.ret);
-	if (!qp->waiting) {
-		qp->ticket = ++ref.tickets;
-		qp->lapsed = qp->forfeit = qp->may_be_aside = false;
-	}
-	qp->waiting = true;
+	if (!qp->asker.waiting)
+		join_queue(&qp->asker);
 }
 
 void step_cancel_wait(struct ref_qp *qp)
 {
 	trace("qp %lld: cancel wait", qp->index);
 	require_ok(dca_qp_cancel_wait(qp->rig.qp));
-	qp->waiting = qp->told = qp->lapsed = false;
+	leave_queue(&qp->asker);
 }
 
 void step_serve(void)
 {
 	struct ref_qp *qp = next_ready();
 
-	if (qp && !one_in(ref.dice, 4))
+	for_each_qp(each)
+		qp = !qp && each->asker.told ? each : qp;
+	if (!qp || one_in(ref.dice, 4))
+		return;
+	check_step();
+	if (one_in(ref.dice, 2))
 		step_claim(qp);
+	else
+		claim_what_it_wants(qp);
 }
