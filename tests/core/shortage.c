@@ -193,3 +193,18 @@ TEST(falling_under_the_floor_ends_the_rest)
 	maintain(0);
 	expect_eq(stats().registered_bytes, 2 * PAGE);
 }
+
+TEST(those_aside_hold_back_nobody_who_came_before_them)
+{
+	open_pool(.unit_size = 4 * PAGE, .min_size = 4 * PAGE,
+		  .max_size = 4 * PAGE);
+	claim(run_qp(2), 1);
+	expect_ok(dca_qp_wait(run_qp(1)));
+	expect(next_ready() == nth_qp(1));
+	wait_after(run_qp(4), -EAGAIN);
+	/* The turn lapses, and in the end the large one holds the line again. */
+	for (uint64_t now_ns = 0; now_ns <= 12500 * MS; now_ns += 500 * MS)
+		maintain(now_ns);
+	expect_eq(try_claim(nth_qp(1), 1), -EAGAIN);
+	expect(next_ready() == nth_qp(1));
+}

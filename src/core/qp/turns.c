@@ -229,15 +229,18 @@ static void serve_aside(struct qp_set *set, enum account account)
 static bool serve_account(struct qp_set *set, enum account account)
 {
 	struct line *line = &set->queue.lines[account];
+	const struct waiter *holder;
 
 	serve_aside(set, account);
-	if (set->queue.aside_holds && !list_empty(&line->aside))
-		return false;
+	holder = set->queue.aside_holds ? first_waiter(&line->aside) : NULL;
 	while (!list_empty(&line->waiters)) {
-		if (!serve(set, first_waiter(&line->waiters)))
+		struct waiter *first = first_waiter(&line->waiters);
+
+		if ((holder && holder->rank < first->rank) ||
+		    !serve(set, first))
 			return false;
 	}
-	return true;
+	return !holder;
 }
 
 void dca__turns_give(struct qp_set *set)
