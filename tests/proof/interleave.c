@@ -139,6 +139,14 @@ static int maintain(struct job *job)
 	return dca_pool_maintain(rig.pool, rig.now_ns, NULL);
 }
 
+static int dispatch(struct job *job)
+{
+	struct dca_event events[4];
+
+	(void)job;
+	return dca_pool_dispatch(rig.pool, LENGTH(events), events);
+}
+
 static void open_pool(enum rig_kind kind, uint64_t rings)
 {
 	require_ok(rig_open_device(kind, 0));
@@ -307,6 +315,58 @@ static void a_sparse_qp_drains_while_its_claim_grows(enum rig_kind kind)
 	require_eq(rig_stats().attached_bytes, RING);
 }
 
+/* An empty pool has no memory to hold, so the turn is one to register. */
+static void take_a_turn_to_grow(struct job *sender)
+{
+	struct dca_qp *ready;
+
+	require_ok(dca_qp_wait(sender->qp->qp));
+	require_ok(dca_pool_next_ready(rig.pool, &ready));
+	hold_at(SPY_REG, false, sender);
+}
+
+static void a_wait_is_cancelled_while_its_turn_is_refused(enum rig_kind kind)
+{
+	struct job sender = { .call = claim, .qp = a };
+
+	open_pool(kind, 1);
+	spy.pin_limit = 1;
+	take_a_turn_to_grow(&sender);
+	require_ok(dca_qp_cancel_wait(a->qp));
+	require_eq(release(&sender), -ENOMEM);
+	require_eq(rig_stats().waiting_qps, 0);
+}
+
+static void a_waiter_comes_while_a_turn_is_growing(enum rig_kind kind)
+{
+	struct job sender = { .call = claim, .qp = a };
+	struct dca_qp *ready;
+
+	open_pool(kind, 1);
+	take_a_turn_to_grow(&sender);
+	require_ok(dca_qp_wait(b->qp));
+	require_ok(release(&sender));
+	require_eq(dca_pool_next_ready(rig.pool, &ready), -ENOENT);
+	check_slot(&sender);
+}
+
+static void waiters_leave_while_dispatch_grows_for_them(enum rig_kind kind)
+{
+	struct job loop = { .call = dispatch };
+	struct dca_lease lease;
+
+	open_pool(kind, 2);
+	spy.pin_limit = 1;
+	require_eq(dca_lease_request(rig.pool, &SIZED(dca_lease_attr, .length = 1, .flags = DCA_LEASE_WAIT), &lease), -EINPROGRESS);
+	require_ok(dca_qp_wait(a->qp));
+	spy.pin_limit = 0;
+	hold_at(SPY_REG, true, &loop);
+	require_ok(dca_lease_put(rig.pool, lease.id));
+	rig_destroy_qp(a);
+	require_eq(release(&loop), 0);
+	require_eq(rig_stats().free_bytes, RING);
+}
+
 static void a_claim_meets_its_own_detach(enum rig_kind kind)
 {
 	struct job janitor = { .call = maintain };
@@ -395,6 +455,9 @@ static const struct race {
 	{ a_qp_is_quiesced_while_its_claim_grows, RIG_MOCK, RIG_HNS },
 	{ the_device_dies_while_a_claim_grows, RIG_MOCK, RIG_HNS },
 	{ a_sparse_qp_drains_while_its_claim_grows, RIG_MOCK, RIG_MOCK },
+	{ a_wait_is_cancelled_while_its_turn_is_refused, RIG_MOCK, RIG_HNS },
+	{ a_waiter_comes_while_a_turn_is_growing, RIG_MOCK, RIG_HNS },
+	{ waiters_leave_while_dispatch_grows_for_them, RIG_MOCK, RIG_MOCK },
 	{ a_claim_meets_its_own_detach, RIG_PLACING_MOCK, RIG_HNS },
 	{ a_qp_sends_while_its_batch_is_being_detached, RIG_PLACING_MOCK,
 	  RIG_HNS },

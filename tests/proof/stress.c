@@ -27,6 +27,7 @@ struct scene {
 	uint64_t flags;
 	uint64_t cap_pages;
 	bool device_dies;
+	bool dispatches; /* as well as maintains */
 };
 
 struct connection {
@@ -50,16 +51,15 @@ struct request {
 };
 
 static const struct scene scenes[] = {
-	{ RIG_MOCK, 3, 0, 0, false },
-	{ RIG_MOCK, 3, 0, 6, false },
-	{ RIG_MOCK, 3, DCA_POOL_SCRUB, 8, true },
-	{ RIG_MOCK, 2, DCA_POOL_DEFERRED_GROWTH | DCA_POOL_WORKER, 12, false },
-	/* More threads than the pool has shards. */
-	{ RIG_MOCK, MAX_SENDERS, 0, 0, false },
-	{ RIG_PLACING_MOCK, 3, 0, 0, false },
-	{ RIG_PLACING_MOCK, 3, DCA_POOL_DEFERRED_GROWTH, 12, true },
-	{ RIG_HNS, 3, 0, 0, true },
-	{ RIG_HNS, 3, DCA_POOL_SCRUB, 16, false },
+	{ RIG_MOCK, 3, 0, 0, false, false },
+	{ RIG_MOCK, 3, 0, 6, false, true },
+	{ RIG_MOCK, 3, DCA_POOL_SCRUB, 8, true, true },
+	{ RIG_MOCK, 2, DCA_POOL_DEFERRED_GROWTH | DCA_POOL_WORKER, 12, false, true },
+	{ RIG_MOCK, MAX_SENDERS, 0, 0, false, false },
+	{ RIG_PLACING_MOCK, 3, 0, 0, false, true },
+	{ RIG_PLACING_MOCK, 3, DCA_POOL_DEFERRED_GROWTH, 12, true, false },
+	{ RIG_HNS, 3, 0, 0, true, false },
+	{ RIG_HNS, 3, DCA_POOL_SCRUB, 16, false, false },
 };
 
 static const struct scene *scene;
@@ -117,7 +117,7 @@ static void check_bytes(const void *addr, size_t length, uint8_t tag)
 static void connect_qp(struct sender *sender, struct connection *connection)
 {
 	static const uint32_t flags[] = { 0, 0, DCA_QP_SPARSE, DCA_QP_DIRECT,
-					  DCA_QP_CONTROL };
+					  DCA_QP_CONTROL, DCA_QP_SPARSE | DCA_QP_UNORDERED };
 	uint32_t index = (uint32_t)(connection - sender->connections);
 	struct dca_qp_attr attr =
 		SIZED(dca_qp_attr, .send = { 64, SLOT_SIZE },
@@ -154,10 +154,12 @@ static int send_batch(struct dice *dice, struct connection *connection)
 	uint32_t posted = one_in(dice, 8) ? roll(dice, count) : count;
 	uint8_t tag = (uint8_t)roll(dice, 256);
 	struct dca_slot slots[BATCH];
-	int ret = dca_qp_claim(qp, DCA_RING_SEND, count, slots);
+	int ret = count == 1 && one_in(dice, 16) ?
+		dca_qp_claim_wait(qp, DCA_RING_SEND, SLOT_SIZE, MS / 8, slots) :
+		dca_qp_claim(qp, DCA_RING_SEND, count, slots);
 
 	if (ret)
-		return ret;
+		return ret == -ETIMEDOUT ? -EAGAIN : ret;
 	for (uint32_t i = 0; i < count; i++)
 		memset(slots[i].addr, tag, SLOT_SIZE);
 	/* Seldom, as the device's lock hides races from ThreadSanitizer. */
@@ -301,6 +303,25 @@ static void *complete_all(void *arg)
 	return arg;
 }
 
+/* One that has to wait is given a few chances, and then cancelled. */
+static bool get_lease(struct dice *dice, size_t length, struct dca_lease *lease)
+{
+	uint32_t flags = roll(dice, (DCA_LEASE_WAIT | DCA_LEASE_CONTROL) + 1);
+	int ret = dca_lease_request(rig.pool, &SIZED(dca_lease_attr, .length = length, .flags = flags), lease);
+	uint64_t id;
+
+	if (ret != -EINPROGRESS)
+		return succeeded(ret);
+	id = lease->id;
+	for (uint32_t left = roll(dice, 4); left && ret == -EINPROGRESS; left--) {
+		sched_yield();
+		ret = dca_lease_find(rig.pool, id, lease);
+	}
+	if (ret)
+		require_ok(dca_lease_put(rig.pool, id));
+	return ret != -EINPROGRESS && succeeded(ret);
+}
+
 static void *take_leases(void *arg)
 {
 	struct dice dice = { .state = seed };
@@ -308,7 +329,7 @@ static void *take_leases(void *arg)
 
 	while (!senders_done && !rig_places_pages()) {
 		size_t length = 1 + roll(&dice, 2) * 9000 + roll(&dice, 200);
-		bool got = succeeded(dca_lease_get(rig.pool, length, &lease));
+		bool got = get_lease(&dice, length, &lease);
 
 		if (got)
 			memset(lease.addr, 0xdd, length);
@@ -330,6 +351,21 @@ static void check_stats(void)
 	require(stats.free_bytes <= stats.registered_bytes);
 }
 
+/* The QPs and leases that it tells of are being destroyed all the while. */
+static void dispatch(void)
+{
+	struct dca_event events[8];
+	int count = dca_pool_dispatch(rig.pool, LENGTH(events), events);
+
+	require(count >= 0 && dca_pool_fd(rig.pool) >= 0);
+	for (const struct dca_event *event = events; event < events + count; event++) {
+		if (event->kind == DCA_EVENT_TURN || event->kind == DCA_EVENT_STALLED)
+			require(event->user_data - 1 < (uint64_t)scene->senders * QPS_PER_SENDER);
+		else
+			require(event->kind == DCA_EVENT_LEASE ? event->lease_id : scene->device_dies);
+	}
+}
+
 static void tidy(struct dice *dice, FILE *sink)
 {
 	struct dca_qp *qps[QPS_PER_SENDER];
@@ -343,6 +379,8 @@ static void tidy(struct dice *dice, FILE *sink)
 		succeeded(dca_pool_grow(rig.pool, 1));
 	if (one_in(dice, 64))
 		require_ok(dca_pool_dump(rig.pool, DCA_DUMP_JSON, sink));
+	if (scene->dispatches)
+		dispatch();
 	/* What these find may be destroyed at any time, so it is not used. */
 	while (!dca_pool_next_ready(rig.pool, qps))
 		;

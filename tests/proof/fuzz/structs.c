@@ -60,6 +60,18 @@ static int create_qp(void *attr)
 	return ret;
 }
 
+static int request_lease(void *attr)
+{
+	struct dca_lease lease;
+	int ret = dca_lease_request(rig.pool, attr, &lease);
+
+	if (!ret)
+		memset(lease.addr, 1, lease.length);
+	if (!ret || ret == -EINPROGRESS)
+		require_ok(dca_lease_put(rig.pool, lease.id));
+	return ret;
+}
+
 static int create_mock(void *attr)
 {
 	struct dca_backend *backend;
@@ -131,6 +143,7 @@ static const struct target {
 } targets[] = {
 	{ create_pool, RIG_MOCK, WITH_POINTERS(dca_pool_attr, name) },
 	{ create_qp, RIG_MOCK, PLAIN(dca_qp_attr) },
+	{ request_lease, RIG_MOCK, WITH_POINTERS(dca_lease_attr, service) },
 	{ create_mock, RIG_MOCK, WITH_POINTERS(dca_mock_attr, receive) },
 	{ create_hns, RIG_HNS, WITH_POINTERS(dca_hns_attr, status) },
 	{ create_hns_qp, RIG_HNS, PLAIN(dca_qp_attr) },
