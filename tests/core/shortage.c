@@ -208,3 +208,12 @@ TEST(those_aside_hold_back_nobody_who_came_before_them)
 	expect_eq(try_claim(nth_qp(1), 1), -EAGAIN);
 	expect(next_ready() == nth_qp(1));
 }
+
+TEST(a_device_that_dies_as_an_empty_mem_makes_way_is_reported)
+{
+	open_mock(.flags = DCA_MOCK_PLACES_PAGES);
+	open_pool(.unit_size = PAGE, .max_mems = 1);
+	expect_ok(dca_pool_grow(pool, PAGE));
+	fail_next(DCA_MOCK_OP_SHRINK, -ENODEV);
+	expect_eq(try_claim(new_qp(), 1), -ENODEV);
+}

@@ -82,9 +82,11 @@ static void check_and_put(uint64_t id, bool looks_up)
 		return;
 	require_ok(dca_lease_find(rig.pool, id, &lease));
 	bytes = lease.addr;
-	require(bytes[0] == (uint8_t)lease.length && bytes[lease.length - 1] == (uint8_t)lease.length);
+	require(bytes[0] == (uint8_t)lease.length &&
+		bytes[lease.length - 1] == (uint8_t)lease.length);
 	if (looks_up) {
-		require_ok(dca_lease_lookup(rig.pool, bytes + lease.length / 2, &found));
+		require_ok(dca_lease_lookup(rig.pool, bytes + lease.length / 2,
+					    &found));
 		require_eq(found.id, id);
 	}
 	require_ok(dca_lease_put(rig.pool, id));
@@ -101,7 +103,8 @@ static void pass_leases(struct worker *worker)
 		memset(lease.addr, (uint8_t)lease.length, lease.length);
 		/* Long spells alone let a thread have its gate back. */
 		if (i / 2048 % 2 == 0)
-			lease.id = atomic_exchange(&pick(dice, lease_boxes), lease.id);
+			lease.id = atomic_exchange(&pick(dice, lease_boxes),
+						   lease.id);
 		check_and_put(lease.id, one_in(dice, 64));
 	}
 }
@@ -120,7 +123,8 @@ static void put_twice(struct worker *worker)
 	struct dca_lease lease;
 
 	for (uint64_t i = 0; i < sends; i++) {
-		require_ok(dca_lease_get(rig.pool, some_length(&worker->dice), &lease));
+		require_ok(dca_lease_get(rig.pool, some_length(&worker->dice),
+					 &lease));
 		count(&leases_out, 1);
 		put_if_out(atomic_exchange(&lease_boxes[0], lease.id));
 		if (one_in(&worker->dice, 64))
@@ -131,10 +135,13 @@ static void put_twice(struct worker *worker)
 
 static void retire_oldest(struct traveller *qp)
 {
-	require_eq(*(uint8_t *)qp->oldest.addr, (uint8_t)(qp->oldest.seq + qp->rig.attr.user_data));
+	require_eq(*(uint8_t *)qp->oldest.addr,
+		   (uint8_t)(qp->oldest.seq + qp->rig.attr.user_data));
 	require_ok(dca_qp_complete(qp->rig.qp, DCA_RING_SEND, qp->oldest.seq));
 	if (--qp->in_flight)
-		require_ok(dca_qp_find_slot(qp->rig.qp, DCA_RING_SEND, qp->oldest.seq + 1, &qp->oldest, NULL));
+		require_ok(dca_qp_find_slot(qp->rig.qp, DCA_RING_SEND,
+					    qp->oldest.seq + 1, &qp->oldest,
+					    NULL));
 }
 
 static void send_on(struct traveller *qp, struct dice *dice)
@@ -145,7 +152,8 @@ static void send_on(struct traveller *qp, struct dice *dice)
 
 	require(!ret || ret == -EAGAIN || ret == -ENOSPC);
 	if (!ret) {
-		memset(slot.addr, (uint8_t)(slot.seq + qp->rig.attr.user_data), length);
+		memset(slot.addr, (uint8_t)(slot.seq + qp->rig.attr.user_data),
+		       length);
 		if (!qp->in_flight++)
 			qp->oldest = slot;
 	}
@@ -169,7 +177,9 @@ static void pass_qps(struct worker *worker)
 		for (uint32_t left = 1 + roll(dice, 80); left; left--, sent++)
 			send_on(qp, dice);
 		if (one_in(dice, 16))
-			require_ok(dca_qp_set_dest(qp->rig.qp, qp->in_flight ? qp->rig.attr.dest_gid : NULL));
+			require_ok(dca_qp_set_dest(
+				qp->rig.qp,
+				qp->in_flight ? qp->rig.attr.dest_gid : NULL));
 		*box = qp;
 	}
 }
@@ -180,9 +190,13 @@ static void sleep_for_turns(struct worker *worker)
 	struct dca_slot slot;
 	struct rig_qp own;
 
-	require_ok(rig_create_qp(&SIZED(dca_qp_attr, .send = { 1, UNIT }, .flags = worker->index % 2 ? DCA_QP_SPARSE : 0), &own));
+	require_ok(rig_create_qp(
+		&SIZED(dca_qp_attr, .send = { 1, UNIT },
+		       .flags = worker->index % 2 ? DCA_QP_SPARSE : 0),
+		&own));
 	for (uint64_t i = 0; i < sends; i++) {
-		require_ok(dca_qp_claim_wait(own.qp, DCA_RING_SEND, UNIT, 100 * SECOND, &slot));
+		require_ok(dca_qp_claim_wait(own.qp, DCA_RING_SEND, UNIT,
+					     100 * SECOND, &slot));
 		*(uint32_t *)slot.addr = worker->index;
 		sched_yield();
 		require_eq(*(uint32_t *)slot.addr, worker->index);
@@ -212,7 +226,8 @@ static void tidy(void)
 	nanosleep(&(struct timespec){ .tv_nsec = 200000 }, NULL);
 }
 
-static void run(void (*each)(struct worker *worker), uint32_t threads, uint64_t sends_each, bool tidies)
+static void run(void (*each)(struct worker *worker), uint32_t threads,
+		uint64_t sends_each, bool tidies)
 {
 	static struct worker workers[CROWD];
 	pthread_attr_t small_stack;
@@ -224,7 +239,8 @@ static void run(void (*each)(struct worker *worker), uint32_t threads, uint64_t 
 	require_ok(pthread_attr_setstacksize(&small_stack, MIB));
 	for (uint32_t i = 0; i < threads; i++) {
 		workers[i] = (struct worker){ .dice.state = i, .index = i };
-		require_ok(pthread_create(&workers[i].thread, &small_stack, work, &workers[i]));
+		require_ok(pthread_create(&workers[i].thread, &small_stack,
+					  work, &workers[i]));
 	}
 	while (tidies && working)
 		tidy();
@@ -253,7 +269,9 @@ static void hammer_rings(uint32_t flags, uint64_t total)
 	const struct dca_ring_attr ring = { 64, 64 };
 
 	open_pool(SIZED(dca_pool_attr));
-	require_ok(rig_create_qp(&SIZED(dca_qp_attr, .send = ring, .sge = ring, .recv = ring, .flags = flags), &shared));
+	require_ok(rig_create_qp(&SIZED(dca_qp_attr, .send = ring, .sge = ring,
+					.recv = ring, .flags = flags),
+				 &shared));
 	run(use_one_ring, RINGS, total, false);
 	require_eq(rig_stats().attached_bytes, 0);
 	rig_destroy_qp(&shared);
@@ -291,9 +309,13 @@ static void hammer_qps(uint32_t threads, uint64_t total)
 {
 	struct traveller qps[BOXES] = { 0 };
 
-	open_pool(SIZED(dca_pool_attr, .unit_size = 4 * UNIT, .dest_max_size = DEST_CAP));
+	open_pool(SIZED(dca_pool_attr, .unit_size = 4 * UNIT,
+			.dest_max_size = DEST_CAP));
 	for (uint32_t i = 0; i < BOXES; i++) {
-		struct dca_qp_attr attr = SIZED(dca_qp_attr, .send = { 4, 16 * KIB }, .user_data = UINT64_C(16) * i, .flags = i % 4 ? DCA_QP_SPARSE : 0);
+		struct dca_qp_attr attr =
+			SIZED(dca_qp_attr, .send = { 4, 16 * KIB },
+			      .user_data = UINT64_C(16) * i,
+			      .flags = i % 4 ? DCA_QP_SPARSE : 0);
 
 		memcpy(attr.dest_gid, gids[i / 4 % 2], DCA_GID_SIZE);
 		require_ok(rig_create_qp(&attr, &qps[i].rig));
@@ -312,7 +334,8 @@ static void hammer_qps(uint32_t threads, uint64_t total)
 
 static void hammer_turns(uint32_t threads, uint64_t total)
 {
-	open_pool(SIZED(dca_pool_attr, .unit_size = UNIT, .max_size = UNIT, .idle_ns = 3600 * SECOND));
+	open_pool(SIZED(dca_pool_attr, .unit_size = UNIT, .max_size = UNIT,
+			.idle_ns = 3600 * SECOND));
 	run(sleep_for_turns, threads, total / threads + 1, false);
 	require(rig_stats().longest_wait_ns < 50 * SECOND);
 	close_pool();

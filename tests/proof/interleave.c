@@ -357,7 +357,11 @@ static void waiters_leave_while_dispatch_grows_for_them(enum rig_kind kind)
 
 	open_pool(kind, 2);
 	spy.pin_limit = 1;
-	require_eq(dca_lease_request(rig.pool, &SIZED(dca_lease_attr, .length = 1, .flags = DCA_LEASE_WAIT), &lease), -EINPROGRESS);
+	require_eq(dca_lease_request(rig.pool,
+				     &SIZED(dca_lease_attr, .length = 1,
+					    .flags = DCA_LEASE_WAIT),
+				     &lease),
+		   -EINPROGRESS);
 	require_ok(dca_qp_wait(a->qp));
 	spy.pin_limit = 0;
 	hold_at(SPY_REG, true, &loop);

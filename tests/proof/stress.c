@@ -54,7 +54,8 @@ static const struct scene scenes[] = {
 	{ RIG_MOCK, 3, 0, 0, false, false },
 	{ RIG_MOCK, 3, 0, 6, false, true },
 	{ RIG_MOCK, 3, DCA_POOL_SCRUB, 8, true, true },
-	{ RIG_MOCK, 2, DCA_POOL_DEFERRED_GROWTH | DCA_POOL_WORKER, 12, false, true },
+	{ RIG_MOCK, 2, DCA_POOL_DEFERRED_GROWTH | DCA_POOL_WORKER, 12, false,
+	  true },
 	{ RIG_MOCK, MAX_SENDERS, 0, 0, false, false },
 	{ RIG_PLACING_MOCK, 3, 0, 0, false, true },
 	{ RIG_PLACING_MOCK, 3, DCA_POOL_DEFERRED_GROWTH, 12, true, false },
@@ -116,8 +117,12 @@ static void check_bytes(const void *addr, size_t length, uint8_t tag)
 
 static void connect_qp(struct sender *sender, struct connection *connection)
 {
-	static const uint32_t flags[] = { 0, 0, DCA_QP_SPARSE, DCA_QP_DIRECT,
-					  DCA_QP_CONTROL, DCA_QP_SPARSE | DCA_QP_UNORDERED };
+	static const uint32_t flags[] = { 0,
+					  0,
+					  DCA_QP_SPARSE,
+					  DCA_QP_DIRECT,
+					  DCA_QP_CONTROL,
+					  DCA_QP_SPARSE | DCA_QP_UNORDERED };
 	uint32_t index = (uint32_t)(connection - sender->connections);
 	struct dca_qp_attr attr =
 		SIZED(dca_qp_attr, .send = { 64, SLOT_SIZE },
@@ -155,8 +160,9 @@ static int send_batch(struct dice *dice, struct connection *connection)
 	uint8_t tag = (uint8_t)roll(dice, 256);
 	struct dca_slot slots[BATCH];
 	int ret = count == 1 && one_in(dice, 16) ?
-		dca_qp_claim_wait(qp, DCA_RING_SEND, SLOT_SIZE, MS / 8, slots) :
-		dca_qp_claim(qp, DCA_RING_SEND, count, slots);
+			  dca_qp_claim_wait(qp, DCA_RING_SEND, SLOT_SIZE,
+					    MS / 8, slots) :
+			  dca_qp_claim(qp, DCA_RING_SEND, count, slots);
 
 	if (ret)
 		return ret == -ETIMEDOUT ? -EAGAIN : ret;
@@ -307,13 +313,17 @@ static void *complete_all(void *arg)
 static bool get_lease(struct dice *dice, size_t length, struct dca_lease *lease)
 {
 	uint32_t flags = roll(dice, (DCA_LEASE_WAIT | DCA_LEASE_CONTROL) + 1);
-	int ret = dca_lease_request(rig.pool, &SIZED(dca_lease_attr, .length = length, .flags = flags), lease);
+	int ret = dca_lease_request(rig.pool,
+				    &SIZED(dca_lease_attr, .length = length,
+					   .flags = flags),
+				    lease);
 	uint64_t id;
 
 	if (ret != -EINPROGRESS)
 		return succeeded(ret);
 	id = lease->id;
-	for (uint32_t left = roll(dice, 4); left && ret == -EINPROGRESS; left--) {
+	for (uint32_t left = roll(dice, 4); left && ret == -EINPROGRESS;
+	     left--) {
 		sched_yield();
 		ret = dca_lease_find(rig.pool, id, lease);
 	}
@@ -358,11 +368,16 @@ static void dispatch(void)
 	int count = dca_pool_dispatch(rig.pool, LENGTH(events), events);
 
 	require(count >= 0 && dca_pool_fd(rig.pool) >= 0);
-	for (const struct dca_event *event = events; event < events + count; event++) {
-		if (event->kind == DCA_EVENT_TURN || event->kind == DCA_EVENT_STALLED)
-			require(event->user_data - 1 < (uint64_t)scene->senders * QPS_PER_SENDER);
+	for (const struct dca_event *event = events; event < events + count;
+	     event++) {
+		if (event->kind == DCA_EVENT_TURN ||
+		    event->kind == DCA_EVENT_STALLED)
+			require(event->user_data - 1 <
+				(uint64_t)scene->senders * QPS_PER_SENDER);
 		else
-			require(event->kind == DCA_EVENT_LEASE ? event->lease_id : scene->device_dies);
+			require(event->kind == DCA_EVENT_LEASE ?
+					event->lease_id :
+					scene->device_dies);
 	}
 }
 

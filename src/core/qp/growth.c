@@ -108,7 +108,8 @@ int dca__grow(struct qp_set *set, uint64_t pages)
 	while (dca__heap_room(heap) < pages && !set->device->lost) {
 		if (dca__heap_room_if_emptied(heap) < pages ||
 		    !release_an_empty_mem(set))
-			return dca__refuse_growth(set);
+			return set->device->lost ? -ENODEV :
+						   dca__refuse_growth(set);
 	}
 	return set->device->lost ? -ENODEV : dca__heap_add_mem(heap, pages);
 }

@@ -200,10 +200,12 @@ static uint64_t most_to_be_had(const struct qp_set *set, enum account account)
 	const struct heap *heap = set->heap;
 	const struct resizer *resizer = &heap->resizer;
 	uint64_t pages = heap->mems.free_pages;
+	uint64_t least_mem =
+		round_up(max_u64(sub_or_zero(set->queue.least_aside, pages), 1),
+			 set->device->config.unit_pages);
 
 	if (!resizer->failures || resizer->lasting_error ||
-	    set->queue.may_retry_growth ||
-	    resizer->refused_pages > set->device->config.unit_pages)
+	    set->queue.may_retry_growth || least_mem < resizer->refused_pages)
 		pages += dca__heap_room_if_emptied(heap);
 	return min_u64(pages, dca__account_room(heap, account));
 }
@@ -248,7 +250,8 @@ void dca__turns_give(struct qp_set *set)
 	struct queue *queue = &set->queue;
 	struct bins *bins = &set->store.bins;
 
-	if (set->heap->has_more_room)
+	/* A device frees pages in its own time, so there only a retry can tell. */
+	if (set->heap->has_more_room && set->placer->core_decides)
 		dca__queue_unstick(queue);
 	/* An open bin would hand freed memory past the queue, and tell nobody. */
 	if (queue->short_of_pool) {
