@@ -217,3 +217,25 @@ TEST(a_device_that_dies_as_an_empty_mem_makes_way_is_reported)
 	fail_next(DCA_MOCK_OP_SHRINK, -ENODEV);
 	expect_eq(try_claim(new_qp(), 1), -ENODEV);
 }
+
+TEST(deferred_growth_for_a_control_batch_makes_room_for_the_reserve)
+{
+	struct dca_qp *qp;
+
+	open_pool(.unit_size = PAGE, .min_size = 4 * PAGE,
+		  .max_size = 32 * PAGE, .control_size = 8 * PAGE,
+		  .flags = DCA_POOL_DEFERRED_GROWTH);
+	qp = new_qp(.send = { 2, PAGE },
+		    .flags = DCA_QP_SPARSE | DCA_QP_CONTROL);
+	expect_eq(try_claim(qp, 2), -EAGAIN);
+	maintain(0);
+	claim(qp, 2);
+}
+
+TEST(a_control_turn_takes_no_room_from_its_destination)
+{
+	open_ring_pool(2, .dest_max_size = RING);
+	expect_ok(dca_qp_wait(
+		new_qp(.flags = DCA_QP_CONTROL, .dest_gid = { 1 })));
+	claim(new_qp(.dest_gid = { 1 }), 1);
+}

@@ -408,13 +408,14 @@ static void widen(struct heap *heap, const struct block_order *order,
 		missing = min_u64(missing, dca__heap_room(heap));
 	shortage->beside_empty_mems = (struct need){ missing, missing };
 	/* If the reserve is not laid out, a mem must be found for it too. */
-	if (!heap->mems.taken_pages && heap->reserve.pages &&
-	    order->account == ACCOUNT_BULK)
-		all += heap->reserve.pages;
+	if (!heap->mems.taken_pages)
+		all = order->account == ACCOUNT_BULK ?
+			      all + heap->reserve.pages :
+			      max_u64(all, heap->reserve.pages);
 	missing =
 		min_u64(heap->mems.taken_pages ?
 				min_u64(missing + heap->mems.empty_pages, all) :
-				max_u64(all, heap->reserve.pages),
+				all,
 			largest);
 	shortage->instead_of_empty_mems = (struct need){ missing, missing };
 	shortage->run = all;

@@ -4,14 +4,20 @@
 #include "growth.h"
 #include "supply.h"
 
+/* A control waiter needs no room under its destination's cap, and keeps none from others. */
+static void hold_at_dest(const struct waiter *waiter, uint64_t bytes)
+{
+	if (waiter->account != ACCOUNT_CONTROL)
+		dca__dest_add(dca__waiter_dest(waiter), bytes, UINT64_MAX);
+}
+
 void dca__turn_open(struct qp_set *set, struct waiter *waiter)
 {
 	uint32_t length;
 
 	if (waiter->hold == HOLD_NOTHING)
 		return;
-	dca__dest_add(dca__waiter_dest(waiter), -dca__waiter_bytes(set, waiter),
-		      UINT64_MAX);
+	hold_at_dest(waiter, -dca__waiter_bytes(set, waiter));
 	if (waiter->hold == HOLD_CHARGE) {
 		dca__account_refund(set->heap, waiter->account,
 				    dca__waiter_pages(set, waiter));
@@ -68,7 +74,7 @@ static void give_turn_with(struct qp_set *set, struct waiter *waiter,
 			   const struct request *request)
 {
 	give_turn(set, waiter);
-	dca__dest_add(request->dest, request->bytes, UINT64_MAX);
+	hold_at_dest(waiter, request->bytes);
 	if (waiter->is_lease) {
 		dca__lease_grant(&set->store, lease_waiter_of(waiter)->id,
 				 block_at(lease_table(&set->store),
@@ -119,7 +125,7 @@ static bool offer_growth(struct qp_set *set, struct waiter *waiter,
 		return false;
 
 	give_turn(set, waiter);
-	dca__dest_add(request->dest, request->bytes, UINT64_MAX);
+	hold_at_dest(waiter, request->bytes);
 	dca__account_charge(set->heap, request->account, request->pages);
 	waiter->hold = HOLD_CHARGE;
 	queue->grower = waiter;
