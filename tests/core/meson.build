@@ -9,8 +9,11 @@ core_test_deps = [fixture_dep, libdca_dep]
 core_tests = {
   'arguments': {},
   'backend': {},
+  'blocking': {},
   'dest': {},
+  'events': {},
   'lease': {},
+  'lease_request': {},
   'loss': {},
   'maintain': {},
   'memory': {'c_args': lib_args},
@@ -22,8 +25,10 @@ core_tests = {
   'ring': {},
   'send': {},
   'shortage': {},
+  'service': {},
   'sparse': {},
   'threads': {},
+  'unordered': {},
   'wait': {},
   'wrap': {'c_args': lib_args, 'deps': [fixture_dep, libdca_static_dep]},
   # Sanitizers, Valgrind and emulators leave these out: --no-suite scale.

@@ -9,6 +9,7 @@ fixture_dep = declare_dependency(
   link_whole: static_library(
     'fixture',
     'fixture.c',
+    'loop.c',
     include_directories: public_inc,
     dependencies: check,
   ),
