@@ -196,9 +196,12 @@ REGISTER_TEST(a_quiet_tail_is_an_event_as_soon_as_another_waits, 6, false)
 		open_ring_pool(1, .idle_ns = AGES,
 			       .flags = _i & 1 ? DCA_POOL_WORKER : 0);
 		new_qps(2, .send = { 1, RING }, .flags = kinds[_i / 2]);
-		claim(nth_qp(0), 1);
+		/* The loop has settled, and has not seen the tail yet. */
+		claim(nth_qp(1), 1);
 		while (readable_within(5 * MS))
 			expect_eq(next_event().kind, 0);
+		drain(nth_qp(1));
+		claim(nth_qp(0), 1);
 		start_ns = clock_ns();
 		refuse_and_wait(nth_qp(1));
 		expect_eq(await_event(DCA_EVENT_STALLED).user_data, 0);

@@ -36,6 +36,7 @@ struct alarm {
 	bool resting; /* at the floor with nothing out, when maintain last looked */
 	bool has_promised; /* maintain has given a time, which the wake hook corrects */
 	bool asked; /* for maintain, which has not begun since */
+	bool crowded_out; /* services filled the last dispatch with their events */
 	bool loss_told;
 };
 

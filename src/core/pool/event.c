@@ -72,6 +72,39 @@ static uint32_t take_stalls(struct dca_pool *pool, uint32_t max,
 	return count;
 }
 
+static uint32_t take_own_events(struct dca_pool *pool, uint32_t max,
+				struct dca_event *events)
+{
+	uint32_t count =
+		dca__inbox_take(pool, &pool->set.queue.inbox, max, events);
+
+	return count < max ?
+		       count + take_stalls(pool, max - count, events + count) :
+		       count;
+}
+
+/*
+ * The services come first, as they drop the lock. If they leave no room, the
+ * next call is for the pool's own events.
+ */
+static uint32_t take_events(struct dca_pool *pool, uint32_t max,
+			    struct dca_event *events)
+{
+	uint32_t count = pool->alarm.crowded_out ?
+				 take_own_events(pool, max, events) :
+				 0;
+
+	pool->alarm.crowded_out = false;
+	if (count)
+		return count;
+	count = dca__services_take_events(pool, max, events);
+	if (count < max)
+		return count +
+		       take_own_events(pool, max - count, events + count);
+	pool->alarm.crowded_out = true;
+	return count;
+}
+
 int dca_pool_dispatch(struct dca_pool *pool, uint32_t max,
 		      struct dca_event *events)
 {
@@ -93,15 +126,8 @@ int dca_pool_dispatch(struct dca_pool *pool, uint32_t max,
 		events[count++] = (struct dca_event){ .kind = DCA_EVENT_LOST };
 		alarm->loss_told = true;
 	}
-	/* The services come first, as they drop the lock. */
 	if (count < max)
-		count += dca__services_take_events(pool, max - count,
-						   events + count);
-	if (count < max)
-		count += dca__inbox_take(pool, &pool->set.queue.inbox,
-					 max - count, events + count);
-	if (count < max)
-		count += take_stalls(pool, max - count, events + count);
+		count += take_events(pool, max - count, events + count);
 	else if (!max && alarm->stalls_ns <= monotonic_ns())
 		plan_next_search(pool, 0, false);
 

@@ -125,7 +125,7 @@ uint32_t dca__services_take_events(struct dca_pool *pool, uint32_t max,
 		struct dca_service *service =
 			container_of(node, struct dca_service, node);
 
-		if (count == max || !pool->alarm.services_with_events)
+		if (!pool->alarm.services_with_events)
 			break;
 		if (!service->has_events)
 			continue;
@@ -136,8 +136,12 @@ uint32_t dca__services_take_events(struct dca_pool *pool, uint32_t max,
 							  events + count),
 				 max - count);
 		end_op(service);
-		if (count == max)
+		if (count == max) {
+			/* It may have more, but the others go first. */
 			set_has_events(service, true);
+			list_move_tail(&pool->services, &service->node);
+			break;
+		}
 	}
 	return count;
 }
