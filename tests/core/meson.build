@@ -10,6 +10,7 @@ core_tests = {
   'arguments': {},
   'backend': {},
   'blocking': {},
+  'control': {},
   'dest': {},
   'events': {},
   'lease': {},
@@ -21,6 +22,7 @@ core_tests = {
   'placed': {},
   'placed_answers': {},
   'pool': {},
+  'pressure': {},
   'qp': {},
   'ring': {},
   'send': {},
@@ -32,6 +34,12 @@ core_tests = {
   'wait': {},
   'wrap': {'c_args': lib_args, 'deps': [fixture_dep, libdca_static_dep]},
   # Sanitizers, Valgrind and emulators leave these out: --no-suite scale.
+  'locks': {
+    'suite': 'scale',
+    'deps': [fixture_dep, libdca_static_dep],
+    'link_args': '-Wl,--wrap=pthread_mutex_lock',
+  },
+  'packing': {'suite': 'scale'},
   'scale': {
     'suite': 'scale',
     'deps': core_test_deps + cc.find_library('m'),
@@ -70,6 +78,19 @@ test(
   'flat_cost',
   find_program('flat_cost.sh'),
   args: executable('flat_cost', 'flat_cost.c', dependencies: libdca_dep),
+  suite: 'scale',
+  timeout: 300,
+)
+
+test(
+  'upkeep_cost',
+  find_program('upkeep_cost.sh'),
+  args: executable(
+    'upkeep_cost',
+    'upkeep_cost.c',
+    link_args: '-Wl,--wrap=pthread_mutex_lock,--wrap=pthread_mutex_unlock',
+    dependencies: libdca_static_dep,
+  ),
   suite: 'scale',
   timeout: 300,
 )

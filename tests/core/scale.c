@@ -6,20 +6,26 @@
 
 #include "fixture.h"
 
-/* All private memory in use, from malloc() or mmap(), but for the pool's mems. */
-static uint64_t host_bytes(void)
+static uint64_t status_bytes(const char *name)
 {
 	FILE *status = fopen("/proc/self/status", "r");
-	uint64_t data = 0;
+	uint64_t bytes = 0;
 	char line[256];
 
 	ck_assert_ptr_nonnull(status);
 	while (fgets(line, sizeof(line), status))
-		if (!strncmp(line, "VmData:", 7))
-			data = strtoull(line + 7, NULL, 10) * KIB;
+		if (!strncmp(line, name, strlen(name)))
+			bytes = strtoull(line + strlen(name), NULL, 10) * KIB;
 	fclose(status);
-	expect(data);
-	return data - mallinfo2().fordblks - device().pinned_bytes;
+	expect(bytes);
+	return bytes;
+}
+
+/* All private memory in use, from malloc() or mmap(), but for the pool's mems. */
+static uint64_t host_bytes(void)
+{
+	return status_bytes("VmData:") - mallinfo2().fordblks -
+	       device().pinned_bytes;
 }
 
 TEST(a_million_qps_cost_what_the_active_ones_pin)
@@ -149,7 +155,96 @@ TEST_EACH(sparse_qps_pin_about_the_bytes_claimed, 2)
 	report("80,000 messages of %s size: %.3f times their bytes pinned",
 	       _i ? "log-uniform" : "uniform",
 	       (double)device().pinned_bytes / (double)claimed);
-	expect_le(device().pinned_bytes, claimed * 3 / 2);
+	expect_le(device().pinned_bytes, claimed * 115 / 100);
+}
+
+REGISTER_TEST(large_mixed_messages_stay_packed_under_churn, 2, false)
+{
+	enum {
+		QPS = 10000
+	};
+	static uint32_t lengths[QPS];
+	uint64_t live = 0, most = 0;
+
+	open_pool(.unit_size = 2 * MIB);
+	new_qps(QPS, .send = { 64, MIB }, .flags = DCA_QP_SPARSE);
+	memset(lengths, 0, sizeof(lengths));
+	for (uint32_t step = 0; step < 50 * QPS; step++) {
+		uint32_t i = random_below(QPS);
+
+		drain(nth_qp(i));
+		live -= lengths[i];
+		lengths[i] = message_length(_i);
+		claim_bytes(nth_qp(i), lengths[i]);
+		live += lengths[i];
+		most = live > most ? live : most;
+		if (step % QPS == 0)
+			maintain(step / QPS * (SECOND / 2));
+	}
+	report("churn of %s size: at most %.3f times the most bytes in flight",
+	       _i ? "log-uniform" : "uniform",
+	       (double)device().peak_bytes / (double)most);
+	expect_le(device().peak_bytes, most * 115 / 100);
+}
+
+REGISTER_TEST(small_slots_share_pages_and_have_small_records, 3, false)
+{
+	enum {
+		QPS = 50000,
+		SLOTS = 4 * QPS
+	};
+	uint32_t least = (uint32_t[]){ 64, 200, 900 }[_i];
+	uint64_t before, claimed = 0, records;
+
+	open_pool(.unit_size = _i ? 0 : MIB);
+	new_qps(QPS, .flags = DCA_QP_SPARSE, .send = { 8, 2 * PAGE });
+	before = host_bytes();
+	for (uint32_t i = 0; i < SLOTS; i++) {
+		uint32_t length = least + random_below(_i < 2 ? 500 : 1000);
+
+		claim_bytes(nth_qp(i % QPS), length);
+		claimed += length;
+	}
+	records = host_bytes() - before;
+	report("slots from %u bytes: %.2f times their bytes pinned, and %.1f bytes of records each",
+	       least, (double)device().pinned_bytes / (double)claimed,
+	       (double)records / SLOTS);
+	expect_le(device().pinned_bytes, claimed * 5 / 4);
+	expect_le(records, 48ULL * SLOTS);
+}
+
+REGISTER_TEST(records_go_back_after_a_burst, 2, false)
+{
+	enum {
+		QPS = 500000
+	};
+	static struct dca_qp *all[QPS];
+	uint64_t before, idle, peak, now = 0;
+
+	memset(all, 0, sizeof(all));
+	open_pool(.unit_size = 2 * MIB);
+	before = status_bytes("RssAnon:");
+	for (uint32_t i = 0; i < QPS; i++)
+		expect_ok(dca_qp_create(pool,
+					&SIZED(dca_qp_attr, .send = { 4, 64 },
+					       .flags = _i ? DCA_QP_SPARSE : 0),
+					&all[i]));
+	idle = status_bytes("RssAnon:") - before;
+	for (uint32_t i = 0; i < QPS; i++)
+		claim_bytes(all[i], 64);
+	peak = status_bytes("RssAnon:") - before - idle;
+	for (uint32_t i = 0; i < QPS; i++)
+		drain(all[i]);
+	while (now != UINT64_MAX)
+		now = maintain(now);
+	report("500,000 QPs: %.1f bytes each while idle; a burst adds %d KiB, of which %d stay resident",
+	       (double)idle / QPS, (int)(peak / KIB),
+	       (int)((int64_t)(status_bytes("RssAnon:") - before - idle) /
+		     1024));
+	expect_le(idle, 128ULL * QPS + MIB);
+	expect_le(status_bytes("RssAnon:") - before, idle + peak / 10);
+	for (uint32_t i = 0; i < QPS; i++)
+		expect_ok(dca_qp_destroy(all[i]));
 }
 
 enum {

@@ -57,6 +57,7 @@ if guest_cm.found()
     'guest/iwarp.c',
     'guest/lifecycle.c',
     'guest/loopback.c',
+    'guest/memlock.c',
     'guest/memory.c',
     'guest/traffic.c',
     link_with: verbs_helpers,

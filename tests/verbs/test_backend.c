@@ -134,8 +134,25 @@ static const struct {
 
 START_TEST(another_refusal_keeps_its_errno_and_names_its_cause)
 {
-	fake.errors[FAKE_REG_MR] = other_refusals[_i].error;
-	ck_assert_int_lt(dca_pool_grow(pool, 1), 0);
+	const struct dca_qp_attr attr = { .struct_size = sizeof(attr),
+					  .send = { 1, 64 } };
+	const struct dca_pool_attr floor = { .struct_size = sizeof(floor),
+					     .min_size = 1 };
+	int error = other_refusals[_i].error;
+	/* Callers wait after -ENOMEM, so only what may pass is given as that. */
+	int told = error == EINVAL || error == EOPNOTSUPP ? -error : -ENOMEM;
+	struct dca_pool *other;
+	struct dca_lease lease;
+	struct dca_slot slot;
+	struct dca_qp *qp;
+
+	fake.errors[FAKE_REG_MR] = error;
+	ck_assert_int_eq(dca_pool_grow(pool, 1), -ENOMEM);
+	ck_assert_int_eq(dca_pool_create(backend, &floor, &other), -ENOMEM);
+	ck_assert_int_eq(dca_lease_get(pool, 1, &lease), told);
+	assert_ok(dca_qp_create(pool, &attr, &qp));
+	ck_assert_int_eq(dca_qp_claim(qp, DCA_RING_SEND, 1, &slot), told);
+	assert_ok(dca_qp_destroy(qp));
 	ck_assert_int_eq(pool_stats().backend_error, -other_refusals[_i].error);
 	ck_assert_ptr_nonnull(strstr(warnings, other_refusals[_i].cause));
 	ck_assert_ptr_null(strstr(warnings, "MEMLOCK"));

@@ -1,0 +1,178 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Sends take no mutex, however many threads there are and whatever the kernel allows. */
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <stddef.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+#include <libdca/backend.h>
+
+#include "loop.h"
+
+/* The linker sends the library's calls through this. */
+static _Thread_local uint64_t mutexes;
+
+int __real_pthread_mutex_lock(pthread_mutex_t *mutex);
+int __wrap_pthread_mutex_lock(pthread_mutex_t *mutex);
+int __wrap_pthread_mutex_lock(pthread_mutex_t *mutex)
+{
+	mutexes++;
+	return __real_pthread_mutex_lock(mutex);
+}
+
+/* Gives how many times it took a mutex. */
+static uint64_t send_on(struct dca_qp *qp, int sends, bool two_rings)
+{
+	uint64_t before = mutexes;
+
+	for (int i = 0; i < sends; i++) {
+		struct dca_lease lease = lease_of(64U << i % 4);
+		struct dca_slot slot = claim_bytes(qp, 64U << i % 4), sge;
+
+		if (two_rings) {
+			expect_ok(dca_qp_claim(qp, SGE, 1, &sge));
+			expect_ok(dca_qp_complete(qp, SGE, sge.seq));
+		}
+		(void)dca_qp_should_signal(qp);
+		expect_ok(dca_pool_complete(
+			pool, dca_qp_token(qp, SEND, slot.seq), NULL));
+		expect_ok(lease_state(lease));
+		put_lease(lease);
+	}
+	return mutexes - before;
+}
+
+REGISTER_TEST(no_kind_of_send_takes_a_mutex, 16, false)
+{
+	static const uint32_t kinds[] = { 0, DCA_QP_DIRECT, DCA_QP_SPARSE,
+					  DCA_QP_CONTROL };
+	bool two_rings = _i & 1;
+
+	open_pool(.min_size = 4 * MIB, .dest_max_size = MIB);
+	new_qps(100, .send = { DEPTH, SLOT_SIZE }, .sge = { two_rings * 8U, 64 },
+		.flags = kinds[_i / 4], .dest_gid = { _i & 2 });
+	expect(mutexes);
+	for (uint32_t i = 0; i < 100; i++)
+		send_on(nth_qp(i), 4, two_rings);
+	for (uint32_t i = 0; i < 100; i++)
+		expect_eq(send_on(nth_qp(i), 100, two_rings), 0);
+}
+
+TEST_ONCE(looking_at_a_pool_empties_no_cache)
+{
+	FILE *out = fopen("/dev/null", "w");
+	struct dca_qp *qp, *stalled;
+
+	open_pool();
+	qp = new_qp();
+	send_on(qp, 8, false);
+	stats();
+	expect_ok(dca_pool_dump(pool, DCA_DUMP_JSON, out));
+	expect_eq(dca_pool_find_stalled(pool, SECOND, 1, &stalled), 0);
+	expect_eq(send_on(qp, 8, false), 0);
+	fclose(out);
+}
+
+static pthread_barrier_t round_ends;
+static atomic_uint late_mutexes;
+
+static void *send_in_rounds(void *qp)
+{
+	for (int round = 0; round < 20; round++) {
+		uint64_t taken = send_on(qp, 20, false);
+
+		late_mutexes += round >= 10 ? (unsigned int)taken : 0;
+		pthread_barrier_wait(&round_ends);
+	}
+	return NULL;
+}
+
+REGISTER_TEST(many_threads_do_not_evict_one_another, 3, false)
+{
+	uint32_t count = (uint32_t[]){ 31, 100, 200 }[_i];
+	pthread_t threads[200];
+
+	open_pool(.min_size = 64 * MIB);
+	new_qps(count);
+	late_mutexes = 0;
+	pthread_barrier_init(&round_ends, NULL, count);
+	for (uint32_t i = 0; i < count; i++)
+		threads[i] = start_thread(send_in_rounds, nth_qp(i));
+	for (uint32_t i = 0; i < count; i++)
+		join_thread(threads[i]);
+	report("%u threads: %u mutexes in %u sends", count, late_mutexes,
+	       count * 200);
+	/* Threads that share a shard may first overlap, and need a block more, late. */
+	expect_le(late_mutexes, count > 128 ? count : 0);
+}
+
+static bool refuse_membarrier(void)
+{
+	struct sock_filter code[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS,
+			 offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_membarrier, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+	struct sock_fprog program = { COUNT(code), code };
+
+	return !prctl(PR_SET_NO_NEW_PRIVS, 1UL, 0UL, 0UL, 0UL) &&
+	       !prctl(PR_SET_SECCOMP, (long)SECCOMP_MODE_FILTER, &program);
+}
+
+static _Atomic uint64_t handed_over;
+
+/* Each puts the lease that some thread got last, and checks who wrote to it. */
+static void *swap_leases(void *qp)
+{
+	for (int i = 0; i < 100000; i++) {
+		struct dca_lease lease = lease_of(64);
+		uint64_t id;
+
+		memcpy(lease.addr, &lease.id, sizeof(lease.id));
+		id = atomic_exchange(&handed_over, lease.id);
+		expect_ok(dca_lease_find(pool, id, &lease));
+		expect(!memcmp(lease.addr, &id, sizeof(id)));
+		put_lease(lease);
+		send_on(qp, 1, false);
+	}
+	return NULL;
+}
+
+/* A filter stays with its thread, and passes to those that it starts. */
+static void *run_without_membarrier(void *comes_late)
+{
+	pthread_t threads[3];
+	struct dca_lease first;
+
+	if (!refuse_membarrier())
+		report("membarrier is not refused: this system has no seccomp");
+	if (!comes_late) {
+		open_pool();
+		new_qps(3);
+	}
+	first = lease_of(64);
+	memcpy(first.addr, &first.id, sizeof(first.id));
+	handed_over = first.id;
+	for (uint32_t i = 0; i < 3; i++)
+		threads[i] = start_thread(swap_leases, nth_qp(i));
+	for (uint32_t i = 0; i < 3; i++)
+		join_thread(threads[i]);
+	expect_ok(dca_lease_put(pool, handed_over));
+	pass_time(20 * SECOND);
+	return NULL;
+}
+
+REGISTER_TEST(the_lock_serves_where_membarrier_is_refused, 2, false)
+{
+	if (_i) {
+		open_pool();
+		new_qps(3);
+		send_on(nth_qp(0), 10, false);
+	}
+	join_thread(start_thread(run_without_membarrier, pool));
+	expect_eq(device().pinned_bytes, 0);
+}

@@ -1,0 +1,263 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Memory follows what is in use, though a burst's survivors never let go. */
+#include <stdlib.h>
+
+#include "loop.h"
+
+enum {
+	SURVIVORS = 50
+};
+
+static const struct burst {
+	uint64_t unit;
+	uint32_t size, count;
+} bursts[] = {
+	{ 2 * MIB, 64 * KIB, 2000 }, { 256 * KIB, 8 * KIB, 3000 },
+	{ 0, 20 * KIB, 1500 },	     { MIB, 200, 100000 },
+	{ 0, 1500, 20000 },	     { 4 * MIB, 300 * KIB, 1000 },
+};
+
+static void expect_packed(uint64_t live)
+{
+	report("%d KiB pinned for %d KiB, after a peak of %d KiB",
+	       (int)(device().pinned_bytes / KIB), (int)(live / KIB),
+	       (int)(device().peak_bytes / KIB));
+	expect_le(device().pinned_bytes, 2 * live + 2 * stats().unit_size);
+}
+
+/* Paged, paged with a destination and a second ring, and sparse. */
+REGISTER_TEST(qps_that_never_drain_move_together, 3 * COUNT(bursts), false)
+{
+	const struct burst *burst = &bursts[_i / 3];
+	uint32_t stride = burst->count / SURVIVORS;
+	bool sparse = _i % 3 == 2, full = _i % 3 == 1;
+
+	open_pool(.unit_size = burst->unit, .dest_max_size = GIB);
+	new_qps(burst->count, .send = { 4, burst->size / (sparse ? 1 : 4) },
+		.sge = { full, 64 }, .dest_gid = { full },
+		.flags = sparse ? DCA_QP_SPARSE : 0);
+	claim_each(0, burst->count);
+	for (uint32_t i = 0; i < burst->count; i++)
+		if (i % stride)
+			drain(nth_qp(i));
+	for (int tick = 0; tick < 100; tick++) {
+		for (uint32_t i = 0; i < 3 * SURVIVORS; i++) {
+			struct dca_qp *qp = nth_qp(i % SURVIVORS * stride);
+
+			expect_ok(dca_qp_complete(qp, SEND,
+						  claim(qp, 1).seq - 1));
+		}
+		pass_time(1);
+	}
+	expect_packed(SURVIVORS * info(nth_qp(0)).charged_bytes);
+}
+
+REGISTER_TEST(leases_that_are_got_again_move_together, COUNT(bursts), false)
+{
+	const struct burst *burst = &bursts[_i];
+	uint32_t stride = burst->count / SURVIVORS;
+	static struct dca_lease leases[100000];
+
+	open_pool(.unit_size = burst->unit);
+	for (uint32_t i = 0; i < burst->count; i++)
+		leases[i] = lease_of(burst->size);
+	for (uint32_t i = 0; i < burst->count; i++)
+		if (i % stride)
+			put_lease(leases[i]);
+	for (int tick = 0; tick < 100; tick++) {
+		for (uint32_t i = 0; i < burst->count; i += stride) {
+			put_lease(leases[i]);
+			leases[i] = lease_of(burst->size);
+		}
+		pass_time(1);
+	}
+	expect_packed(SURVIVORS * burst->size);
+	for (uint32_t i = 0; i < burst->count; i += stride)
+		put_lease(leases[i]);
+}
+
+REGISTER_TEST(kept_leases_pin_no_burst_of_sends, 2 * COUNT(bursts), false)
+{
+	const struct burst *burst = &bursts[_i / 2];
+	uint32_t stride = burst->count / SURVIVORS;
+	struct dca_lease kept[SURVIVORS];
+
+	open_pool(.unit_size = burst->unit);
+	new_qps(burst->count, .send = { 1, burst->size },
+		.flags = _i % 2 ? DCA_QP_SPARSE : 0);
+	for (uint32_t i = 0; i < SURVIVORS; i++) {
+		claim_each(i * stride, (i + 1) * stride);
+		kept[i] = lease_of(burst->size / 2);
+	}
+	drain_each(0, burst->count);
+	pass_time(10 * SECOND);
+	expect_packed(SURVIVORS * burst->size / 2);
+	for (uint32_t i = 0; i < SURVIVORS; i++)
+		put_lease(kept[i]);
+}
+
+/* As the headroom, as the floor, or under light traffic that never stops. */
+TEST_EACH(a_huge_mem_does_not_stay, 6)
+{
+	struct dca_lease huge;
+
+	open_pool(.unit_size = MIB, .headroom_size = _i == 0 ? 3 * MIB : 0,
+		  .min_size = _i == 1 ? 3 * MIB : 0);
+	new_qp(.flags = _i == 3 ? DCA_QP_SPARSE : 0);
+	huge = lease_of(200 * MIB);
+	shrink_all();
+	put_lease(huge);
+	if (_i == 2 || _i == 3)
+		claim(nth_qp(0), 1);
+	for (int tick = 0; tick < 100; tick++) {
+		if (_i == 5)
+			put_lease(lease_of(5000));
+		else if (_i >= 2)
+			expect_ok(dca_qp_complete(nth_qp(0), SEND,
+						  claim(nth_qp(0), 1).seq -
+							  (_i != 4)));
+		pass_time(1);
+	}
+	expect_le(device().pinned_bytes, _i < 2 ? 6 * MIB : 2 * MIB);
+	expect_ge(device().pinned_bytes, _i < 2 ? 3 * MIB : 0);
+}
+
+REGISTER_TEST(a_header_does_not_double_a_power_of_two, 3, false)
+{
+	static struct dca_lease leases[65536];
+	double worst = 0;
+
+	for (uint64_t payload = KIB; payload <= 4 * MIB; payload *= 2) {
+		uint64_t asked = 0;
+		uint32_t count = 0;
+		double ratio;
+
+		open_pool(.unit_size = (uint64_t[]){ 0, MIB, 2 * MIB }[_i]);
+		for (; asked < 64 * MIB; asked += payload + 40)
+			leases[count++] = lease_of(payload + 40);
+		ratio = (double)device().pinned_bytes / (double)asked;
+		worst = ratio > worst ? ratio : worst;
+		if (ratio > 1.3) report("DBG %d %.2f", (int)payload, ratio);
+		while (count)
+			put_lease(leases[--count]);
+		close_pool();
+	}
+	report("a payload and its header pin at most %.2f times their bytes",
+	       worst);
+	expect(worst <= 1.3 || (_i && worst <= 1.5));
+}
+
+TEST_EACH(the_floor_serves_a_first_message_of_every_kind, 3)
+{
+	struct dca_lease leases[3];
+
+	open_pool(.unit_size = (uint64_t[]){ 0, 256 * KIB, 4 * MIB }[_i],
+		  .min_size = 512 * KIB);
+	for (int i = 0; i < 3; i++) {
+		leases[i] = lease_of(100U << 5 * i);
+		claim(new_qp(.flags = (uint32_t[]){ 0, DCA_QP_DIRECT,
+						    DCA_QP_SPARSE }[i]),
+		      1);
+	}
+	expect_eq(device().calls[DCA_MOCK_OP_REG], 1);
+	for (int i = 0; i < 3; i++)
+		put_lease(leases[i]);
+}
+
+TEST_EACH(time_goes_on_after_the_clock_steps_back, 2)
+{
+	open_pool();
+	put_lease(lease_of(MIB));
+	maintain(_i ? UINT64_MAX - 1 : 1000 * SECOND);
+	pool_clock_ns = 0;
+	pass_time(500 * MS);
+	expect_eq(device().mems, 1);
+	pass_time(SECOND);
+	expect_eq(device().mems, 0);
+}
+
+TEST_EACH(a_pool_that_keeps_regrowing_lingers_up_to_a_bound, 3)
+{
+	uint64_t period = (uint64_t[]){ 1300, 1600, 3000 }[_i] * MS;
+
+	open_pool(.unit_size = RING);
+	new_qps(20);
+	for (int i = 0; i < 100; i++) {
+		claim_each(0, 20);
+		drain_each(0, 20);
+		pass_time(period);
+	}
+	report("100 bursts of 20 mems, %d ms apart: %d registrations",
+	       (int)(period / MS), (int)stats().growths);
+	expect_le(stats().growths, 5 * 20);
+	expect_le(stats().linger_ns, 8 * SECOND);
+	pass_time(8 * SECOND);
+	expect_eq(device().pinned_bytes, 0);
+}
+
+TEST(a_spike_within_the_floor_shows)
+{
+	open_pool(.min_size = 32 * MIB);
+	new_qps(100);
+	claim_each(0, 100);
+	put_lease(lease_of(MIB));
+	drain_each(0, 100);
+	pass_time(5 * SECOND);
+	expect_eq(stats().peak_used_bytes, 100 * RING + MIB);
+}
+
+static uint64_t take_all(size_t length)
+{
+	static struct dca_lease leases[4 * MIB / 64 + 1];
+	uint64_t count = 0;
+
+	while (!dca_lease_get(pool, length, &leases[count]))
+		count++;
+	for (uint64_t i = 0; i < count; i++)
+		put_lease(leases[i]);
+	return count * length;
+}
+
+static pthread_barrier_t asleep;
+
+static void *fill_bins_and_sleep(void *qp)
+{
+	for (size_t length = 64; length <= MIB; length *= 2) {
+		put_lease(lease_of(length));
+		claim_bytes(qp, (uint32_t)length);
+		drain(qp);
+	}
+	pthread_barrier_wait(&asleep);
+	pthread_barrier_wait(&asleep);
+	return NULL;
+}
+
+TEST_ONCE(any_size_can_have_the_pool_beside_a_sleeping_thread)
+{
+	static const size_t lengths[] = { 64,	    MIB,      640,    4 * MIB,
+					  9 * KIB,  PAGE,     2304,   RING,
+					  28 * KIB, 15 * 512, 2 * MIB };
+	uint64_t least = UINT64_MAX;
+
+	open_4mib_pool();
+	new_qp(.send = { 4, MIB }, .flags = DCA_QP_SPARSE);
+	pthread_barrier_init(&asleep, NULL, 2);
+	for (int i = 0; i < COUNT(lengths); i++) {
+		pthread_t thread = start_thread(fill_bins_and_sleep, nth_qp(0));
+		uint64_t got;
+
+		pthread_barrier_wait(&asleep);
+		got = take_all(lengths[i]);
+		least = got < least ? got : least;
+		if (i % 2) {
+			pass_time(20 * SECOND);
+			expect_eq(device().pinned_bytes, 0);
+		}
+		pthread_barrier_wait(&asleep);
+		join_thread(thread);
+	}
+	pthread_barrier_destroy(&asleep);
+	report("every size had at least %.1f%% of the cap",
+	       100.0 * (double)least / (4 * MIB));
+	expect_ge(least, 4 * MIB * 9 / 10);
+}
