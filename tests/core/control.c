@@ -43,24 +43,36 @@ TEST_EACH(the_whole_reserve_is_one_run, 2 * COUNT(shapes))
 	}
 }
 
-TEST_EACH(equal_receives_fill_the_reserve, 6)
+static void fill_reserve(uint64_t length, uint32_t count, bool by_limit)
 {
-	uint64_t length = (uint64_t[]){ 64, 1024, 3072, 4608, 9216, RING }[_i];
-	struct dca_lease bulk, receives[64];
+	struct dca_lease bulk, receives[100];
 
-	open_4mib_pool(.control_size = 64 * length);
-	while (!try_claim(new_qp(.send = { 1, 2 * PAGE }), 1))
+	open_pool(.unit_size = MIB, .max_size = by_limit ? GIB : 4 * MIB,
+		  .control_size = count * length);
+	while (!try_claim(new_qp(.send = { 1, RING }), 1))
+		;
+	while (!try_claim(new_qp(.send = { 1, PAGE }), 1))
 		;
 	expect_ok(dca_qp_wait(nth_qp(stats().qps - 1)));
 	expect_eq(dca_lease_get(pool, length, &bulk), -EAGAIN);
-	for (int i = 0; i < 640; i++) {
-		if (i >= 64)
-			put_lease(receives[i % 64]);
-		expect_ok(request_lease(&receives[i % 64], .length = length,
+	for (uint32_t i = 0; i < 2 * count; i++) {
+		if (i >= count)
+			put_lease(receives[i % count]);
+		expect_ok(request_lease(&receives[i % count], .length = length,
 					.flags = DCA_LEASE_CONTROL));
 	}
-	for (int i = 0; i < 64; i++)
+	for (uint32_t i = 0; i < count; i++)
 		put_lease(receives[i]);
+	close_pool();
+}
+
+/* Each length is one that is not rounded up. */
+TEST_EACH(equal_receives_fill_the_reserve, 2)
+{
+	open_mock(.max_pinned_bytes = 4 * MIB);
+	for (uint64_t step = 64; step <= 2 * KIB; step *= 2)
+		for (uint64_t steps = 9; steps <= 16; steps++)
+			fill_reserve(steps * step, 1 + random_below(100), _i);
 }
 
 enum {

@@ -137,14 +137,13 @@ REGISTER_TEST(a_header_does_not_double_a_power_of_two, 3, false)
 			leases[count++] = lease_of(payload + 40);
 		ratio = (double)device().pinned_bytes / (double)asked;
 		worst = ratio > worst ? ratio : worst;
-		if (ratio > 1.3) report("DBG %d %.2f", (int)payload, ratio);
 		while (count)
 			put_lease(leases[--count]);
 		close_pool();
 	}
 	report("a payload and its header pin at most %.2f times their bytes",
 	       worst);
-	expect(worst <= 1.3 || (_i && worst <= 1.5));
+	expect(worst <= 1.3);
 }
 
 TEST_EACH(the_floor_serves_a_first_message_of_every_kind, 3)

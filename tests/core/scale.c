@@ -196,7 +196,7 @@ REGISTER_TEST(small_slots_share_pages_and_have_small_records, 3, false)
 	uint32_t least = (uint32_t[]){ 64, 200, 900 }[_i];
 	uint64_t before, claimed = 0, records;
 
-	open_pool(.unit_size = _i ? 0 : MIB);
+	open_pool(.unit_size = _i == 1 ? 0 : MIB);
 	new_qps(QPS, .flags = DCA_QP_SPARSE, .send = { 8, 2 * PAGE });
 	before = host_bytes();
 	for (uint32_t i = 0; i < SLOTS; i++) {

@@ -41,7 +41,7 @@ static void watch_size(struct packing *packing, struct mem *mem,
 				 dca__pages_needed_without(mem, keep_pages),
 			 mem->heap->device->config.unit_pages);
 
-	mem->peak_pages = mem->map.pages - mem->map.free_pages;
+	/* One that is left alone expires. One that is only empty for now never would. */
 	if (!mem->peak_pages || mem->bulk_map ||
 	    OVERSIZE_FACTOR * needed > mem->map.pages) {
 		mem->oversized_looks = 0;
@@ -49,6 +49,7 @@ static void watch_size(struct packing *packing, struct mem *mem,
 		packing->oversized_key = mem->region.desc.key;
 		packing->replacement_pages = needed;
 	}
+	mem->peak_pages = mem->map.pages - mem->map.free_pages;
 }
 
 /* Sets aside room for what is in @mem, and a quarter more, if there is that. */

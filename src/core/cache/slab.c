@@ -101,6 +101,20 @@ static uint32_t slab_pages(uint32_t size, uint64_t most)
 	return best;
 }
 
+/* Blocks of one size must be able to fill the control reserve, so there none is wasted. */
+static uint32_t pages_for_slab(const struct heap *heap,
+			       const struct block_order *order, uint32_t size,
+			       uint64_t most)
+{
+	uint32_t pages = (uint32_t)pages_for(size);
+
+	if (order->account != ACCOUNT_CONTROL || !heap->reserve.pages)
+		return slab_pages(size, most);
+	while (pages < most && waste(size, pages))
+		pages++;
+	return pages;
+}
+
 uint64_t dca__order_pages(const struct block_order *order)
 {
 	uint32_t size = rounded_size(order->length), pages, places;
@@ -170,12 +184,12 @@ static int take_slab_pages(struct heap *heap, const struct block_order *order,
 	if (ret == -ENOMEM)
 		return ret;
 	run = dca__heap_longest_run(heap, rank_for(use), order->account);
-	pages = slab_pages(size, min_u64(most, run));
+	pages = pages_for_slab(heap, order, size, min_u64(most, run));
 	/* What is at hand will do if it wastes under a quarter, or is all there is. */
 	if (pages > run || waste(size, pages) > pages * DCA_PAGE_SIZE / 4) {
-		pages = slab_pages(size, most);
+		pages = pages_for_slab(heap, order, size, most);
 		if (!heap_may_be_choosy(heap) || pages > dca__heap_room(heap))
-			pages = slab_pages(
+			pages = pages_for_slab(heap, order, 
 				size, min_u64(most, dca__heap_longest_run(
 							    heap, RANK_RUN,
 							    order->account)));
