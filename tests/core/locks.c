@@ -7,19 +7,17 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
-#include <libdca/backend.h>
-
 #include "loop.h"
 
-/* The linker sends the library's calls through this. */
+/* The linker sends the pool's locking through this, as it always starts with a try. */
 static _Thread_local uint64_t mutexes;
 
-int __real_pthread_mutex_lock(pthread_mutex_t *mutex);
-int __wrap_pthread_mutex_lock(pthread_mutex_t *mutex);
-int __wrap_pthread_mutex_lock(pthread_mutex_t *mutex)
+int __real_pthread_mutex_trylock(pthread_mutex_t *mutex);
+int __wrap_pthread_mutex_trylock(pthread_mutex_t *mutex);
+int __wrap_pthread_mutex_trylock(pthread_mutex_t *mutex)
 {
 	mutexes++;
-	return __real_pthread_mutex_lock(mutex);
+	return __real_pthread_mutex_trylock(mutex);
 }
 
 /* Gives how many times it took a mutex. */

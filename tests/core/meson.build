@@ -26,8 +26,8 @@ core_tests = {
   'qp': {},
   'ring': {},
   'send': {},
-  'shortage': {},
   'service': {},
+  'shortage': {},
   'sparse': {},
   'threads': {},
   'unordered': {},
@@ -37,7 +37,7 @@ core_tests = {
   'locks': {
     'suite': 'scale',
     'deps': [fixture_dep, libdca_static_dep],
-    'link_args': '-Wl,--wrap=pthread_mutex_lock',
+    'link_args': '-Wl,--wrap=pthread_mutex_trylock',
   },
   'packing': {'suite': 'scale'},
   'scale': {
@@ -88,7 +88,8 @@ test(
   args: executable(
     'upkeep_cost',
     'upkeep_cost.c',
-    link_args: '-Wl,--wrap=pthread_mutex_lock,--wrap=pthread_mutex_unlock',
+    link_args: '-Wl,--wrap=pthread_mutex_trylock,--wrap=pthread_mutex_unlock,'
+    + '--wrap=dca__device_yield',
     dependencies: libdca_static_dep,
   ),
   suite: 'scale',

@@ -271,3 +271,44 @@ TEST_ONCE(the_worker_outlives_a_refused_destroy)
 	await(!device().pinned_bytes);
 	expect_eq(device().mems, 0);
 }
+
+static _Thread_local bool is_registering;
+static atomic_int own_lines, stray_lines;
+
+static void note_thread(void *context, enum dca_log_level level,
+			const char *message)
+{
+	(void)context;
+	(void)level;
+	(void)message;
+	own_lines += is_registering;
+	stray_lines += !is_registering;
+}
+
+static void *query_once(void *arg)
+{
+	stats();
+	return arg;
+}
+
+static int log_and_let_another_query(void *priv, struct dca_mem *mem)
+{
+	(void)priv;
+	(void)mem;
+	dca_backend_log(backend, DCA_LOG_WARNING, "from reg_mem");
+	join_thread(start_thread(query_once, NULL));
+	return 0;
+}
+
+TEST_ONCE(the_log_hook_runs_on_the_thread_whose_op_logged)
+{
+	struct dca_backend_ops ops = plain_ops();
+
+	ops.reg_mem = log_and_let_another_query;
+	expect_ok(dca_backend_create(&ops, NULL, &backend));
+	open_pool(.log = note_thread);
+	is_registering = true;
+	expect_ok(dca_pool_grow(pool, 1));
+	expect(own_lines);
+	expect_eq(stray_lines, 0);
+}

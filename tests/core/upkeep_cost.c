@@ -32,26 +32,38 @@ static __attribute__((noinline)) void span_ends(void)
 	in_span = false;
 }
 
-/* With this set, each hold of a mutex is a span. */
+/*
+ * With this set, each hold of the pool's lock is a span. The linker sends the
+ * library's calls through these three; a yield lets any other thread in.
+ */
 static bool spans_are_holds;
-static int held;
+static pthread_mutex_t *pool_lock;
 
-int __real_pthread_mutex_lock(pthread_mutex_t *mutex);
-int __wrap_pthread_mutex_lock(pthread_mutex_t *mutex);
-int __wrap_pthread_mutex_lock(pthread_mutex_t *mutex)
+int __real_pthread_mutex_trylock(pthread_mutex_t *mutex);
+int __wrap_pthread_mutex_trylock(pthread_mutex_t *mutex);
+int __wrap_pthread_mutex_trylock(pthread_mutex_t *mutex)
 {
-	if (spans_are_holds && !held++)
+	pool_lock = mutex;
+	if (spans_are_holds)
 		span_begins();
-	return __real_pthread_mutex_lock(mutex);
+	return __real_pthread_mutex_trylock(mutex);
 }
 
 int __real_pthread_mutex_unlock(pthread_mutex_t *mutex);
 int __wrap_pthread_mutex_unlock(pthread_mutex_t *mutex);
 int __wrap_pthread_mutex_unlock(pthread_mutex_t *mutex)
 {
-	if (spans_are_holds && !--held)
+	if (spans_are_holds && mutex == pool_lock)
 		span_ends();
 	return __real_pthread_mutex_unlock(mutex);
+}
+
+void __wrap_dca__device_yield(void *device);
+void __wrap_dca__device_yield(void *device)
+{
+	(void)device;
+	if (spans_are_holds)
+		span_ends();
 }
 
 #define open_pool(...) \

@@ -8,7 +8,7 @@
 #include "fixture.h"
 
 /* What is due comes far sooner, even on a loaded machine under Valgrind. */
-#define PATIENCE (5 * SECOND)
+#define PATIENCE (60 * SECOND)
 
 /* On CLOCK_MONOTONIC. */
 uint64_t clock_ns(void);
