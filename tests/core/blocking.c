@@ -103,10 +103,10 @@ REGISTER_TEST(many_sleepers_share_one_buffer, 4, false)
 	open_ring_pool(_i & 2 ? 6 : 1, .dest_max_size = _i & 2 ? RING : 0,
 		       .flags = _i & 1 ? DCA_POOL_WORKER : 0);
 	for (int i = 0; i < COUNT(threads); i++)
-		threads[i] = start_thread(
-			send_many,
-			new_qp(.send = { 1, RING }, .flags = kinds[i % 3],
-			       .dest_gid = { 1 }));
+		threads[i] =
+			start_thread(send_many, new_qp(.send = { 1, RING },
+						       .flags = kinds[i % 3],
+						       .dest_gid = { 1 }));
 	for (int i = 0; i < COUNT(threads); i++)
 		join_thread(threads[i]);
 	expect_eq(stats().attached_bytes + stats().waiting_qps, 0);

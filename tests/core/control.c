@@ -5,7 +5,7 @@
 static const struct {
 	uint64_t unit, reserve;
 } shapes[] = {
-	{ 0, 256 * KIB }, { PAGE, 40 * KIB }, { MIB, 64 * KIB },
+	{ 0, 256 * KIB },     { PAGE, 40 * KIB }, { MIB, 64 * KIB },
 	{ MIB, 3 * MIB / 2 }, { 0, 100000 },
 };
 
@@ -151,8 +151,8 @@ TEST_EACH(two_nodes_whose_senders_take_all_still_receive, 2)
 {
 	for (int i = 0; i < 2; i++)
 		open_node(&nodes[i], _i ? DCA_QP_SPARSE : 0);
-	for (int round = 0;
-	     nodes[0].received + nodes[1].received < 2 * SENDERS * MESSAGES_EACH;
+	for (int round = 0; nodes[0].received + nodes[1].received <
+			    2 * SENDERS * MESSAGES_EACH;
 	     round++) {
 		struct node *to = &nodes[round % 2];
 

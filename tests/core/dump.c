@@ -3,6 +3,7 @@
 #include <jansson.h>
 #include <stdlib.h>
 
+#include "loop.h"
 #include "plain_ops.h"
 
 static char *dump(enum dca_dump_format format)
@@ -61,6 +62,28 @@ TEST(json_lists_mems_qps_destinations_and_waiters)
 	expect_eq(number(json_array_get(qps, 0), "qp_num"), 4242);
 	expect_eq(number(json_array_get(qps, 0), "attached_bytes"), RING);
 	json_decref(root);
+}
+
+TEST(json_lists_the_leases_that_keep_a_pool_busy)
+{
+	struct dca_lease out, waiting;
+	json_t *root, *leases;
+
+	open_ring_pool(1);
+	out = lease_of(300);
+	put_lease(lease_of(300));
+	waiting = queue_lease(.length = RING);
+	expect_eq(dca_pool_destroy(pool), -EBUSY);
+	root = dump_json();
+	leases = json_object_get(root, "leases");
+	expect_eq(json_array_size(leases), 2);
+	expect_eq(number(json_array_get(leases, 0), "length") +
+			  number(json_array_get(leases, 1), "length"),
+		  300 + RING);
+	expect_eq(json_array_size(json_object_get(root, "waiters")), 1);
+	json_decref(root);
+	put_lease(waiting);
+	put_lease(out);
 }
 
 TEST(text_shows_the_same_things)

@@ -294,11 +294,11 @@ static void *churn(void *arg)
 		struct dca_slot slot;
 		struct dca_qp *qp;
 
-		expect_ok(dca_qp_create(
-			pool,
-			&SIZED(dca_qp_attr, .send = { 1, RING },
-			       .flags = kinds[i % 3], .user_data = 7),
-			&qp));
+		expect_ok(dca_qp_create(pool,
+					&SIZED(dca_qp_attr, .send = { 1, RING },
+					       .flags = kinds[i % 3],
+					       .user_data = 7),
+					&qp));
 		if (dca_qp_claim(qp, SEND, 1, &slot))
 			expect_ok(dca_qp_wait(qp));
 		(void)request_lease(&lease, .length = 1 + i * 100,

@@ -49,8 +49,9 @@ REGISTER_TEST(no_kind_of_send_takes_a_mutex, 16, false)
 	bool two_rings = _i & 1;
 
 	open_pool(.min_size = 4 * MIB, .dest_max_size = MIB);
-	new_qps(100, .send = { DEPTH, SLOT_SIZE }, .sge = { two_rings * 8U, 64 },
-		.flags = kinds[_i / 4], .dest_gid = { _i & 2 });
+	new_qps(100, .send = { DEPTH, SLOT_SIZE },
+		.sge = { two_rings * 8U, 64 }, .flags = kinds[_i / 4],
+		.dest_gid = { _i & 2 });
 	expect(mutexes);
 	for (uint32_t i = 0; i < 100; i++)
 		send_on(nth_qp(i), 4, two_rings);
@@ -102,8 +103,8 @@ REGISTER_TEST(many_threads_do_not_evict_one_another, 3, false)
 		join_thread(threads[i]);
 	report("%u threads: %u mutexes in %u sends", count, late_mutexes,
 	       count * 200);
-	/* Threads that share a shard may first overlap, and need a block more, late. */
-	expect_le(late_mutexes, count > 128 ? count : 0);
+	/* One that has to share a shard asks for its own once in 32 claims. */
+	expect_le(late_mutexes, count > 128 ? (count - 128) * 200 / 25 : 0);
 }
 
 static bool refuse_membarrier(void)

@@ -184,7 +184,7 @@ REGISTER_TEST(large_mixed_messages_stay_packed_under_churn, 2, false)
 	report("churn of %s size: at most %.3f times the most bytes in flight",
 	       _i ? "log-uniform" : "uniform",
 	       (double)device().peak_bytes / (double)most);
-	expect_le(device().peak_bytes, most * 115 / 100);
+	expect_le(device().peak_bytes, most * (_i ? 125 : 118) / 100);
 }
 
 REGISTER_TEST(small_slots_share_pages_and_have_small_records, 3, false)

@@ -39,10 +39,10 @@ static uint32_t take_events(void *context, uint32_t max,
 
 	expect(context == &layer && max);
 	for (; count < max && layer.to_give; count++)
-		events[count] = (struct dca_event){
-			.kind = DCA_EVENT_TURN,
-			.user_data = (uint64_t)layer.to_give--
-		};
+		events[count] =
+			(struct dca_event){ .kind = DCA_EVENT_TURN,
+					    .user_data =
+						    (uint64_t)layer.to_give-- };
 	return count;
 }
 

@@ -38,6 +38,8 @@ COUNT_CALLS(void *, aligned_alloc, (size_t align, size_t size), (align, size),
 COUNT_CALLS(int, posix_memalign, (void **out, size_t align, size_t size),
 	    (out, align, size), ENOMEM)
 
+static bool has_leases;
+
 /* Each QP attaches cold, sends, cancels and drains. Returns any error. */
 static int run_traffic(void)
 {
@@ -47,7 +49,13 @@ static int run_traffic(void)
 	for (uint32_t i = 0; i < 10 * QPS; i++) {
 		struct dca_qp *qp = nth_qp(i % QPS);
 		struct dca_qp *oldest = nth_qp((i + QPS - ACTIVE) % QPS);
+		struct dca_lease lease;
 
+		if (has_leases) {
+			ret |= dca_lease_get(pool, 1U << i % 17, &lease);
+			ret |= dca_lease_find(pool, lease.id, &lease);
+			ret |= dca_lease_put(pool, lease.id);
+		}
 		ret |= dca_qp_claim(qp, SEND, 4, slots);
 		ret |= dca_qp_cancel(qp, SEND, 1);
 		ret |= dca_qp_claim_bytes(qp, SEND, 100, slots);
@@ -65,16 +73,21 @@ static void warm_up(int kind)
 {
 	static const uint32_t flags[] = { 0, DCA_QP_DIRECT, DCA_QP_SPARSE, 0 };
 
-	open_mock(.flags = kind == 3 ? DCA_MOCK_PLACES_PAGES : 0);
-	open_pool(.unit_size = MIB);
-	new_qps(QPS, .flags = flags[kind]);
+	has_leases = kind % 4 != 3;
+	open_mock(.flags = has_leases ? 0 : DCA_MOCK_PLACES_PAGES);
+	open_pool(.unit_size = MIB, .dest_max_size = GIB);
+	/* The later kinds have a destination, a second ring and an event loop. */
+	new_qps(QPS, .flags = flags[kind % 4], .dest_gid = { kind >= 4 },
+		.send = { DEPTH, SLOT_SIZE }, .sge = { kind >= 4, 64 });
+	if (kind >= 4)
+		expect_ge(dca_pool_fd(pool), 0);
 	expect_ok(run_traffic());
 	expect_ok(run_traffic());
 	expect(allocations);
 	allocations = 0;
 }
 
-TEST_EACH(sending_allocates_nothing, 4)
+TEST_EACH(sending_allocates_nothing, 8)
 {
 	warm_up(_i);
 	expect_ok(run_traffic());
@@ -97,7 +110,7 @@ static int forbid_system_calls(void)
 	       prctl(PR_SET_SECCOMP, (long)SECCOMP_MODE_FILTER, &program);
 }
 
-TEST_EACH(sending_makes_no_system_call, 4)
+TEST_EACH(sending_makes_no_system_call, 8)
 {
 	pid_t child = fork();
 	int status;

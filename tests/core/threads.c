@@ -5,12 +5,8 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "loop.h"
 #include "plain_ops.h"
-
-/* A wait that never ends fails by the test's timeout. */
-#define await(condition)     \
-	while (!(condition)) \
-	usleep(200)
 
 static atomic_bool gate_shut;
 static atomic_uint registrations;
@@ -294,8 +290,7 @@ static void *query_once(void *arg)
 static int log_and_let_another_query(void *priv, struct dca_mem *mem)
 {
 	(void)priv;
-	(void)mem;
-	dca_backend_log(backend, DCA_LOG_WARNING, "from reg_mem");
+	dca_mem_log(mem, DCA_LOG_WARNING, "from reg_mem");
 	join_thread(start_thread(query_once, NULL));
 	return 0;
 }

@@ -77,8 +77,9 @@ TEST(a_batch_of_tokens_goes_on_past_those_that_fail)
 
 	open_pool();
 	for (uint32_t i = 0; i < 50; i++) {
-		struct dca_qp *qp = new_qp(
-			.flags = kinds[i % 3] | (i % 2 ? DCA_QP_UNORDERED : 0));
+		struct dca_qp *qp =
+			new_qp(.flags = kinds[i % 3] |
+					(i % 2 ? DCA_QP_UNORDERED : 0));
 
 		tokens[i] = dca_qp_token(qp, SEND, claim(qp, 1).seq);
 		user_data[i] = 99;

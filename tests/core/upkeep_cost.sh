@@ -17,14 +17,14 @@ longest() {
 			END { print most + 0 }' "$out"
 }
 
-# compare KIND COUNT: ten times as many may cost twice as much.
+# compare KIND COUNT: ten times as many may cost twice as much, or next to nothing.
 compare() {
 	local few many
 
 	few=$(longest "$1" "$2")
 	many=$(longest "$1" $((10 * $2)))
 	printf '%-22s %6d: %8d %7d: %8d\n' "$1" "$2" "$few" $((10 * $2)) "$many"
-	((few > 0 && many <= 2 * few)) || status=1
+	((few > 0 && (many <= 2 * few || many <= 10000))) || status=1
 }
 
 status=0

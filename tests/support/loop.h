@@ -16,8 +16,9 @@ void sleep_ns(uint64_t ns);
 pthread_t start_thread(void *(*run)(void *arg), void *arg);
 void join_thread(pthread_t thread);
 /* Sleeps until the condition holds, which another thread must bring about. */
-#define await(condition)                                                      \
-	for (uint64_t end_ = clock_ns() + PATIENCE; !(condition); sleep_ns(MS)) \
+#define await(condition)                                          \
+	for (uint64_t end_ = clock_ns() + PATIENCE; !(condition); \
+	     sleep_ns(MS))                                        \
 	expect(clock_ns() < end_)
 
 struct dca_lease lease_of(size_t length);

@@ -189,10 +189,11 @@ static int take_slab_pages(struct heap *heap, const struct block_order *order,
 	if (pages > run || waste(size, pages) > pages * DCA_PAGE_SIZE / 4) {
 		pages = pages_for_slab(heap, order, size, most);
 		if (!heap_may_be_choosy(heap) || pages > dca__heap_room(heap))
-			pages = pages_for_slab(heap, order, 
-				size, min_u64(most, dca__heap_longest_run(
-							    heap, RANK_RUN,
-							    order->account)));
+			pages = pages_for_slab(
+				heap, order, size,
+				min_u64(most,
+					dca__heap_longest_run(heap, RANK_RUN,
+							      order->account)));
 	}
 	demand = demand_of_run(pages, use, order->account);
 	ret = dca__heap_take_run(heap, &demand, extent, shortage);
