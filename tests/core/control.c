@@ -55,14 +55,13 @@ static void fill_reserve(uint64_t length, uint32_t count, bool by_limit)
 		;
 	expect_ok(dca_qp_wait(nth_qp(stats().qps - 1)));
 	expect_eq(dca_lease_get(pool, length, &bulk), -EAGAIN);
-	for (uint32_t i = 0; i < 2 * count; i++) {
-		if (i >= count)
-			put_lease(receives[i % count]);
-		expect_ok(request_lease(&receives[i % count], .length = length,
-					.flags = DCA_LEASE_CONTROL));
+	for (int round = 0; round < 2; round++) {
+		for (uint32_t i = 0; i < count; i++)
+			expect_ok(request_lease(&receives[i], .length = length,
+						.flags = DCA_LEASE_CONTROL));
+		for (uint32_t i = 0; i < count; i++)
+			put_lease(receives[i]);
 	}
-	for (uint32_t i = 0; i < count; i++)
-		put_lease(receives[i]);
 	close_pool();
 }
 

@@ -73,11 +73,11 @@ TEST_EACH(qps_share_a_limit_on_pinning_equally, COUNT(kinds) * COUNT(limits))
 			if (try_claim(qp, 1))
 				expect_ok(dca_qp_wait(qp));
 			else
-				flying[head++ % COUNT(flying)] = qp;
+				flying[head++ % work->qps] = qp;
 		}
 		if (head == tail)
 			continue;
-		qp = flying[tail++ % COUNT(flying)];
+		qp = flying[tail++ % work->qps];
 		drain(qp);
 		wait_after_refusal(qp);
 	}
