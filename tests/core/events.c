@@ -112,12 +112,17 @@ REGISTER_TEST(a_bare_loop_gets_all_memory_back_and_then_sleeps, 8, false)
 	close(epoll);
 }
 
-TEST(a_descriptor_that_is_made_late_knows_what_is_due)
+static void make_qp_1_wait(void)
 {
 	open_ring_pool(1, .idle_ns = AGES);
 	new_qps(2);
 	claim(nth_qp(0), 1);
 	refuse_and_wait(nth_qp(1));
+}
+
+TEST(a_descriptor_that_is_made_late_knows_what_is_due)
+{
+	make_qp_1_wait();
 	drain(nth_qp(0));
 	expect(readable_within(SECOND));
 	expect_eq(await_event(DCA_EVENT_TURN).user_data, 1);
@@ -243,10 +248,7 @@ TEST(loss_is_told_once_and_before_the_turns)
 	struct dca_event events[8];
 	struct dca_lease lease;
 
-	open_ring_pool(1, .idle_ns = AGES);
-	new_qps(2);
-	claim(nth_qp(0), 1);
-	refuse_and_wait(nth_qp(1));
+	make_qp_1_wait();
 	lease = queue_lease(.length = 100);
 	expect_ok(dca_backend_set_lost(backend));
 
@@ -268,10 +270,7 @@ TEST(a_forked_child_leaves_the_descriptor_alone)
 	pid_t child;
 	int status;
 
-	open_ring_pool(1, .idle_ns = AGES);
-	new_qps(2);
-	claim(nth_qp(0), 1);
-	refuse_and_wait(nth_qp(1));
+	make_qp_1_wait();
 	drain(nth_qp(0));
 	expect(readable_within(SECOND));
 	child = fork();

@@ -1,13 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Sends take no mutex, however many threads there are and whatever the kernel allows. */
-#include <linux/filter.h>
-#include <linux/seccomp.h>
-#include <stddef.h>
 #include <stdlib.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
 
 #include "loop.h"
+#include "seccomp.h"
 
 /* The linker sends the pool's locking through this, as it always starts with a try. */
 static _Thread_local uint64_t mutexes;
@@ -107,21 +103,6 @@ REGISTER_TEST(many_threads_do_not_evict_one_another, 3, false)
 	expect_le(late_mutexes, count > 128 ? (count - 128) * 200 / 25 : 0);
 }
 
-static bool refuse_membarrier(void)
-{
-	struct sock_filter code[] = {
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS,
-			 offsetof(struct seccomp_data, nr)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_membarrier, 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-	};
-	struct sock_fprog program = { COUNT(code), code };
-
-	return !prctl(PR_SET_NO_NEW_PRIVS, 1UL, 0UL, 0UL, 0UL) &&
-	       !prctl(PR_SET_SECCOMP, (long)SECCOMP_MODE_FILTER, &program);
-}
-
 static _Atomic uint64_t handed_over;
 
 /* Each puts the lease that some thread got last, and checks who wrote to it. */
@@ -147,7 +128,7 @@ static void *run_without_membarrier(void *comes_late)
 	pthread_t threads[3];
 	struct dca_lease first;
 
-	if (!refuse_membarrier())
+	if (!refuse_call(SYS_membarrier))
 		report("membarrier is not refused: this system has no seccomp");
 	if (!comes_late) {
 		open_pool();

@@ -1,14 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* What a claim asks of the system: nothing in steady state, else all or none. */
-#include <linux/filter.h>
-#include <linux/seccomp.h>
-#include <stddef.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "fixture.h"
+#include "seccomp.h"
 
 enum {
 	QPS = 200,
@@ -97,17 +93,8 @@ TEST_EACH(sending_allocates_nothing, 8)
 /* From here on, any system call but exit kills the process. */
 static int forbid_system_calls(void)
 {
-	struct sock_filter code[] = {
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS,
-			 offsetof(struct seccomp_data, nr)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_exit_group, 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
-	};
-	struct sock_fprog program = { COUNT(code), code };
-
-	return prctl(PR_SET_NO_NEW_PRIVS, 1UL, 0UL, 0UL, 0UL) ||
-	       prctl(PR_SET_SECCOMP, (long)SECCOMP_MODE_FILTER, &program);
+	return !filter_calls(SYS_exit_group, SECCOMP_RET_ALLOW,
+			     SECCOMP_RET_KILL_PROCESS);
 }
 
 TEST_EACH(sending_makes_no_system_call, 8)

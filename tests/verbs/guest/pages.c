@@ -3,20 +3,17 @@
  * Huge pages and NUMA for real, on a backend that pins and on one that does
  * not. The guest has two nodes, 16 huge pages and cgroup2: see ./run.
  */
-#include <linux/filter.h>
 #include <linux/mempolicy.h>
-#include <linux/seccomp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <libdca/mock.h>
 
 #include "../helpers.h"
 #include "runner.h"
+#include "seccomp.h"
 
 #define HUGE_PAGE (2 * MIB)
 #define CGROUP "/sys/fs/cgroup/limited/"
@@ -123,25 +120,10 @@ START_TEST(pages_are_on_the_chosen_node)
 }
 END_TEST
 
-/* As a container's default profile does. */
-static void forbid_mbind(void)
-{
-	struct sock_filter code[] = {
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS,
-			 offsetof(struct seccomp_data, nr)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_mbind, 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-	};
-	const struct sock_fprog filter = { sizeof(code) / sizeof(*code), code };
-
-	assert_ok(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter));
-}
-
 START_TEST(a_forbidden_mbind_is_a_warning)
 {
 	open_backend(true);
-	forbid_mbind();
+	ck_assert(refuse_call(SYS_mbind));
 	use_pool((struct dca_pool_attr){ .flags = DCA_POOL_NUMA,
 					 .numa_node = 1 },
 		 HUGE_PAGE);
