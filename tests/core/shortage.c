@@ -239,3 +239,15 @@ TEST(a_control_turn_takes_no_room_from_its_destination)
 		new_qp(.flags = DCA_QP_CONTROL, .dest_gid = { 1 })));
 	claim(new_qp(.dest_gid = { 1 }), 1);
 }
+
+TEST(a_waiter_stands_aside_though_retries_keep_filling_its_destination)
+{
+	open_mock(.max_pinned_bytes = 4 * PAGE);
+	open_pool(.unit_size = 4 * PAGE, .dest_max_size = RING);
+	claim(run_qp(1), 1);
+	wait_after(new_qp(.dest_gid = { 1 }), -ENOMEM);
+	run_loop(0, 2 * SECOND);
+	wait_after(new_qp(.dest_gid = { 1 }), -ENOMEM);
+	run_loop(2 * SECOND, 4 * SECOND);
+	claim(run_qp(1), 1);
+}

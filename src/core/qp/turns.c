@@ -148,6 +148,20 @@ static bool is_held_back_by_dest(const struct waiter *waiter,
 		dest->recalled != waiter);
 }
 
+/* Parked for each retry of another's, and back after it, a waiter would never be timed. */
+static bool only_a_retry_fills_dest(const struct qp_set *set,
+				    const struct request *request)
+{
+	const struct waiter *grower = set->queue.grower;
+	uint64_t bytes = dest_bytes(request->dest) + request->bytes;
+
+	return grower && set->heap->resizer.failures &&
+	       grower->hold == HOLD_CHARGE && grower->account == ACCOUNT_BULK &&
+	       dca__waiter_dest(grower) == request->dest &&
+	       bytes > request->dest_cap &&
+	       bytes - dca__waiter_bytes(set, grower) <= request->dest_cap;
+}
+
 /* Says whether the waiter has left its list: with a turn, or to be parked. */
 static bool try_to_serve(struct qp_set *set, struct waiter *waiter)
 {
@@ -162,6 +176,8 @@ static bool try_to_serve(struct qp_set *set, struct waiter *waiter)
 	}
 	dca__request_of_waiter(&request, set, waiter);
 	if (is_held_back_by_dest(waiter, &request)) {
+		if (only_a_retry_fills_dest(set, &request))
+			return false;
 		dca__queue_move(set, waiter, WAIT_PARKED);
 		return true;
 	}
