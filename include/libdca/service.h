@@ -11,6 +11,7 @@
 #ifndef LIBDCA_RDMA_SERVICE_H
 #define LIBDCA_RDMA_SERVICE_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include <libdca/event.h>
@@ -113,5 +114,18 @@ DCA_API int dca_service_poll(struct dca_service *service, uint32_t max,
  * @return When upkeep is next due on CLOCK_MONOTONIC, or UINT64_MAX.
  */
 DCA_API uint64_t dca_service_tend(struct dca_service *service);
+
+/**
+ * @brief Get the most bytes that the pool's caps let one QP, or all leases, hold.
+ *
+ * Thread-safe. Never blocks.
+ *
+ * @param service  Service that asks.
+ * @param control  Whether they may use the control reserve.
+ * @param has_dest Whether a destination's cap applies.
+ * @return That limit, at most the machine's memory; 0 if @p service is NULL.
+ */
+DCA_API uint64_t dca_service_room(const struct dca_service *service,
+				  bool control, bool has_dest);
 
 #endif

@@ -23,6 +23,7 @@
 #include <infiniband/verbs.h>
 
 #include <libdca/api.h>
+#include <libdca/verbs_post.h>
 
 /** Most PDs of one backend. */
 #define DCA_VERBS_MAX_PDS 16U

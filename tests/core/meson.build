@@ -105,7 +105,7 @@ send_cost = executable(
   dependencies: [libdca_dep, cc.find_library('m')],
 )
 # Another compiler, CPU or set of flags gives other counts.
-if (
+counts_instructions = (
   cc.get_id() == 'gcc'
   and cc.version().startswith('12.')
   and host_machine.cpu_family() == 'x86_64'
@@ -115,6 +115,7 @@ if (
   and not get_option('b_coverage')
   and '-DDCA_CHECKS' not in lib_args
 )
+if counts_instructions
   test(
     'send_cost',
     find_program('send_cost.sh'),

@@ -8,13 +8,6 @@
 #define MAX_OBJECTS 256
 #define KEY_VALUES 256
 
-/* Check's own assertions write to a pipe even when they hold. */
-#define require(condition)                                      \
-	do {                                                    \
-		if (!(condition))                               \
-			ck_abort_msg("device: %s", #condition); \
-	} while (0)
-
 struct fake_window {
 	struct ibv_mw mw;
 	struct ibv_mw_bind_info bound;
@@ -72,8 +65,7 @@ static int enter(enum fake_call call)
 	return enter_on(NULL, call);
 }
 
-/* What a verb that has just failed returns. */
-static int refusal(void)
+int fake_refusal(void)
 {
 	int error = errno;
 
@@ -93,7 +85,7 @@ int __wrap_ibv_query_device(struct ibv_context *context,
 {
 	require(context == &fake.context);
 	if (enter(FAKE_QUERY_DEVICE))
-		return refusal();
+		return fake_refusal();
 	*attr = fake.limits;
 	return pthread_mutex_unlock(&lock);
 }
@@ -121,7 +113,7 @@ struct ibv_mr *__wrap_ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr,
 int __wrap_ibv_dereg_mr(struct ibv_mr *mr)
 {
 	if (enter_on(mr->pd, FAKE_DEREG_MR))
-		return refusal();
+		return fake_refusal();
 	require(mr->pd);
 	for (int i = 0; i < MAX_OBJECTS; i++)
 		require(!table[i].qp || table[i].bound.mr != mr);
@@ -158,7 +150,7 @@ static struct ibv_mw *alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
 static int dealloc_mw(struct ibv_mw *mw)
 {
 	if (enter(FAKE_DEALLOC_MW))
-		return refusal();
+		return fake_refusal();
 	require(mw->pd);
 	memset(mw, 0, sizeof(struct fake_window));
 	fake.windows--;

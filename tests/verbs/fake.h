@@ -13,6 +13,13 @@
 #define FAKE_MORE_PDS 2
 #define SOFT_ROCE_VENDOR_ID 0xffffff
 
+/* Check's own assertions write to a pipe even when they hold. */
+#define require(condition)                                      \
+	do {                                                    \
+		if (!(condition))                               \
+			ck_abort_msg("device: %s", #condition); \
+	} while (0)
+
 enum fake_call {
 	FAKE_QUERY_DEVICE,
 	FAKE_REG_MR,
@@ -49,6 +56,8 @@ struct fake {
 extern struct fake fake;
 
 void fake_reset(void);
+/* What a verb that has just failed, with errno set, returns. */
+int fake_refusal(void);
 /* From now on every call answers EIO, as after the device's removal. */
 void fake_die(void);
 /* Frees what a dead device would not. */

@@ -47,6 +47,51 @@ foreach name : [
   )
 endforeach
 
+nic_wraps = fake_wraps
+foreach name : [
+  'create_cq',
+  'create_qp',
+  'create_srq',
+  'destroy_cq',
+  'destroy_qp',
+  'destroy_srq',
+  'modify_qp',
+  'query_port',
+  'query_qp',
+]
+  nic_wraps += '-Wl,--wrap=ibv_' + name
+endforeach
+verbs_nic = static_library(
+  'verbs-nic',
+  'nic.c',
+  'wrapped.c',
+  dependencies: [libdca_static_dep, check],
+)
+foreach name : ['post', 'post_model', 'srq']
+  test(
+    'verbs-' + name,
+    executable(
+      'test_' + name,
+      'test_' + name + '.c',
+      link_with: [verbs_nic, verbs_fake, verbs_helpers],
+      link_args: nic_wraps,
+      dependencies: verbs_test_deps,
+    ),
+    suite: 'verbs',
+    timeout: 300,
+  )
+endforeach
+
+post_cost = executable(
+  'post_cost',
+  '../../bench/post_cost.c',
+  dependencies: [libdca_dep, ibverbs.partial_dependency(compile_args: true)],
+  export_dynamic: true,
+)
+if counts_instructions
+  test('post_cost', find_program('post_cost.sh'), args: post_cost, suite: 'scale', timeout: 300)
+endif
+
 # These need a guest, so scripts/suites/vm-verbs runs them.
 guest_cm = dependency('librdmacm', required: false)
 if guest_cm.found()

@@ -188,6 +188,13 @@ int dca_verbs_backend_create(struct ibv_pd *pd,
 	device->attr = settings;
 	list_init(&device->regions);
 	pthread_mutex_init(&device->lock, NULL);
+	device->queues = (struct verbs_queues){
+		.cqs_lock = PTHREAD_MUTEX_INITIALIZER,
+		.srqs_lock = PTHREAD_RWLOCK_INITIALIZER,
+		.qps_lock = PTHREAD_MUTEX_INITIALIZER,
+	};
+	list_init(&device->queues.cqs);
+	list_init(&device->queues.srqs);
 	ret = add_domains(device, pd, &ops.max_mems);
 	if (!ret)
 		ret = dca_backend_create(&ops, device, backend);

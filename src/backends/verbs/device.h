@@ -31,7 +31,22 @@ struct verbs_regions {
 	struct ibv_mr *on[]; /* by PD index; NULL once deregistered */
 };
 
-/* A verbs backend's private state. Only the last three fields change. */
+/*
+ * Where the queues of src/verbs find one another, given a real one. Locks are
+ * taken in this order: cqs_lock, a CQ's, srqs_lock, an SRQ's. qps_lock is last.
+ */
+struct verbs_queues {
+	pthread_mutex_t cqs_lock;
+	struct list cqs;
+	pthread_rwlock_t
+		srqs_lock; /* read while an SRQ on the list is in use */
+	struct list srqs;
+	atomic_uint hungry_srqs; /* those that wait for leases */
+	pthread_mutex_t qps_lock;
+	void *qps; /* a tsearch() tree */
+};
+
+/* A verbs backend's private state. Only the fields from the lock on change. */
 struct verbs_device {
 	struct dca_verbs_attr attr; /* for its hooks */
 	struct verbs_domain domains[DCA_VERBS_MAX_PDS];
@@ -41,6 +56,7 @@ struct verbs_device {
 	struct list regions;
 	struct key_map keys; /* empty unless there are several PDs */
 	atomic_size_t registered_bytes; /* summed over the PDs */
+	struct verbs_queues queues;
 };
 
 /* NULL if the pool's backend is of another kind. */

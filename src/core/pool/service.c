@@ -244,3 +244,13 @@ int dca_service_poll(struct dca_service *service, uint32_t max,
 	dca__pool_leave(service->pool);
 	return (int)count;
 }
+
+uint64_t dca_service_room(const struct dca_service *service, bool control,
+			  bool has_dest)
+{
+	if (!service)
+		return 0;
+	return bytes_in(dca__account_limit(
+		&service->pool->heap, control ? ACCOUNT_CONTROL : ACCOUNT_BULK,
+		has_dest));
+}

@@ -1,0 +1,330 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/**
+ * @file
+ * @brief Post and poll on any NIC, with buffers and depth that come from a pool.
+ *
+ * The caller makes and connects its own QPs and CQs, and wraps them. From then
+ * on it posts sends and polls only through these calls. The peer need not use
+ * libdca. This header is part of verbs.h.
+ *
+ * Calls on one dca_verbs_cq and on the QPs that send to it share a lock. They
+ * count as calls on the pool. The pool's hooks may run under that lock, so they
+ * must not call this layer, dca_pool_dispatch() or dca_pool_maintain().
+ */
+#ifndef LIBDCA_RDMA_VERBS_POST_H
+#define LIBDCA_RDMA_VERBS_POST_H
+
+#include <stdint.h>
+
+#include <infiniband/verbs.h>
+
+#include <libdca/qp.h>
+
+/**
+ * The caller promises that the peer's QP grants IBV_ACCESS_REMOTE_WRITE. See
+ * dca_verbs_qp_attr::signal_every; a broken promise ends the connection.
+ */
+#define DCA_VERBS_PEER_TAKES_WRITES (1U << 16)
+/** Once a CQ keeps this many completions, it waits for the caller to poll. */
+#define DCA_VERBS_MAX_KEPT (1U << 20)
+
+/** A wrapped completion queue. */
+struct dca_verbs_cq;
+/** The send side of a wrapped queue pair. */
+struct dca_verbs_qp;
+/** A shared receive queue of leases, which grows and shrinks. */
+struct dca_verbs_srq;
+
+/** @brief Settings of a wrapped CQ. */
+struct dca_verbs_cq_attr {
+	uint64_t struct_size; /**< sizeof(struct dca_verbs_cq_attr). */
+	/** Most requests of its QPs on the device at once; default half the CQ. */
+	uint32_t max_sends;
+	uint32_t reserved; /**< Zero. */
+};
+
+/** @brief Settings of a wrapped QP. */
+struct dca_verbs_qp_attr {
+	uint64_t struct_size; /**< sizeof(struct dca_verbs_qp_attr). */
+	uint64_t user_data; /**< Given back with DCA_EVENT_TURN. */
+	/** How long a post may block; default not at all, UINT64_MAX for ever. */
+	uint64_t timeout_ns;
+	uint32_t depth; /**< Requests outstanding; default the real queue's. */
+	/**
+	 * Signal one request in so many; default the last of every post. A quiet
+	 * tail is ended by an empty RDMA write, so one is left only on an RC QP
+	 * that has DCA_VERBS_PEER_TAKES_WRITES or has completed a write.
+	 */
+	uint32_t signal_every;
+	/** DCA_QP_CONTROL, DCA_QP_UNORDERED or DCA_VERBS_PEER_TAKES_WRITES. */
+	uint32_t flags;
+	uint32_t reserved; /**< Zero. */
+	uint8_t dest_gid[DCA_GID_SIZE]; /**< The peer; all zeros is none. */
+};
+
+/** @brief Settings of an SRQ. */
+struct dca_verbs_srq_attr {
+	uint64_t struct_size; /**< sizeof(struct dca_verbs_srq_attr). */
+	uint32_t buffer_size; /**< The longest message; default 4,096. */
+	uint32_t min_posted; /**< Receives at rest; default 16. */
+	/** Most receives; default 256. Their CQs must have room for them. */
+	uint32_t max_posted;
+	uint32_t reserved; /**< Zero. */
+};
+
+/** @brief The figures of a wrapped CQ and of the QPs that send to it. */
+struct dca_verbs_cq_stats {
+	uint64_t struct_size; /**< sizeof(struct dca_verbs_cq_stats). */
+	uint64_t qps; /**< Wrapped now. */
+	uint64_t in_flight; /**< Requests on the device now. */
+	uint64_t held; /**< Requests that wait for room on it now. */
+	uint64_t kept; /**< Completions that wait for the caller's poll now. */
+	uint64_t requests; /**< Requests taken. */
+	uint64_t copies; /**< Of those, the ones whose bytes were copied. */
+	uint64_t copied_bytes; /**< Their bytes. */
+	uint64_t held_back; /**< Of those taken, the ones that had to wait. */
+	uint64_t own_signals; /**< Signaled though the caller did not ask. */
+	uint64_t empty_writes; /**< Sent to end a quiet tail. */
+	uint64_t refused_full; /**< Calls that gave -ENOSPC. */
+	uint64_t refused_short; /**< Calls that gave -EAGAIN. */
+};
+
+/** @brief The figures of an SRQ. */
+struct dca_verbs_srq_stats {
+	uint64_t struct_size; /**< sizeof(struct dca_verbs_srq_stats). */
+	uint64_t posted; /**< Receives that are not known to be consumed. */
+	uint64_t target; /**< How many it aims to have posted. */
+	uint64_t peak_posted; /**< The most there ever were. */
+	uint64_t receives; /**< Messages that arrived. */
+	uint64_t refills; /**< Leases posted. */
+	uint64_t refused; /**< Times that the pool had no lease to give. */
+	uint64_t growths; /**< Times that the target rose. */
+	uint64_t shrinks; /**< Times that it fell. */
+	uint64_t taken_back; /**< Posted leases that were withdrawn and put. */
+	uint64_t recovered; /**< Leases put because no completion ever came. */
+};
+
+/**
+ * @brief Wrap a CQ.
+ *
+ * Thread-safe. Never waits for the device.
+ *
+ * @param pool         A pool of a verbs backend. Must outlive the wrapper.
+ * @param cq           Must outlive it too.
+ * @param attr         Settings, or NULL for the defaults.
+ * @param[out] out     The wrapper.
+ * @retval 0           Success.
+ * @retval -EINVAL     @c max_sends is over the CQ's size.
+ * @retval -EEXIST     The CQ is wrapped already.
+ * @retval -EOPNOTSUPP The backend is of another kind.
+ * @retval -ENOMEM     Out of host memory.
+ * @retval -ENODEV     The device is gone.
+ */
+DCA_API int dca_verbs_cq_create(struct dca_pool *pool, struct ibv_cq *cq,
+				const struct dca_verbs_cq_attr *attr,
+				struct dca_verbs_cq **out);
+
+/**
+ * @brief Free a CQ's wrapper, and the completions that it keeps.
+ *
+ * No other call may name it meanwhile. Waits for its upkeep, if that is running.
+ *
+ * @param cq      Wrapper to free. The real CQ stays.
+ * @retval 0      Success.
+ * @retval -EBUSY A wrapped QP sends to it; nothing changed.
+ */
+DCA_API int dca_verbs_cq_destroy(struct dca_verbs_cq *cq);
+
+/**
+ * @brief Wrap a QP that has no send outstanding. It pins nothing.
+ *
+ * Thread-safe. Blocks while the device is asked for the QP's sizes.
+ *
+ * @param send_cq  The wrapper of its send CQ.
+ * @param qp       On one of the backend's PDs, connected or not.
+ * @param attr     Settings, or NULL for the defaults.
+ * @param[out] out The wrapper.
+ * @retval 0       Success.
+ * @retval -EINVAL Another send CQ or PD, no send queue, or an unknown flag.
+ * @retval -E2BIG  The depth is over DCA_MAX_DEPTH.
+ * @retval -EEXIST The QP is wrapped already.
+ * @retval -ENOMEM Out of host memory.
+ * @retval -ENODEV The device is gone.
+ * @return Or the errno of ibv_query_qp().
+ */
+DCA_API int dca_verbs_qp_create(struct dca_verbs_cq *send_cq, struct ibv_qp *qp,
+				const struct dca_verbs_qp_attr *attr,
+				struct dca_verbs_qp **out);
+
+/**
+ * @brief Stop a QP, take back its memory and receives, and free its wrapper.
+ *
+ * It moves the real QP to ERR; destroy that afterwards. No wrapped CQ reports a
+ * completion of it from then on, and no event is given for it. A call that is
+ * blocked on it returns -EPIPE; no other may begin.
+ *
+ * Thread-safe. Blocks while the device flushes the QP, for 50 ms at most.
+ *
+ * @param qp Wrapper to free.
+ * @retval 0 Success, also when the device is gone.
+ * @return Or the errno of ibv_modify_qp(), if the device still runs the QP's
+ *         requests; nothing changed.
+ */
+DCA_API int dca_verbs_qp_destroy(struct dca_verbs_qp *qp);
+
+/**
+ * @brief Do ibv_post_send().
+ *
+ * IBV_SEND_INLINE works at any size and with any number of entries: the bytes
+ * are copied to the pool. Other requests pass through with their own lkeys.
+ * What the real queue has no room for waits, and is posted in order later. If
+ * the device refuses it then, it completes with an error and the QP fails.
+ *
+ * After -ENOSPC or -EAGAIN, one DCA_EVENT_TURN says when to try again.
+ *
+ * Thread-safe. May block on a registration, and for dca_verbs_qp_attr::timeout_ns.
+ *
+ * @param qp           QP to post on.
+ * @param wr           A chain, which is not changed.
+ * @param[out] bad_wr  On failure, the first request not taken. May be NULL.
+ * @retval 0           All were taken.
+ * @retval -ENOSPC     The QP's depth is used up.
+ * @retval -EAGAIN     The pool is short.
+ * @retval -E2BIG      The bytes to copy can never fit in the pool.
+ * @retval -EINVAL     Too many entries, or an inline read or atomic.
+ * @retval -EOPNOTSUPP It would copy to memory that the CPU may not touch.
+ * @retval -EPIPE      The QP was destroyed while the call was blocked.
+ * @retval -ENODEV     The device is gone.
+ * @return Or the provider's errno, always negative, or one of dca_qp_claim().
+ */
+DCA_API int dca_verbs_post_send(struct dca_verbs_qp *qp, struct ibv_send_wr *wr,
+				struct ibv_send_wr **bad_wr);
+
+/**
+ * @brief Get pool memory to fill in place.
+ *
+ * It belongs to the next request of this QP that is taken and has an entry
+ * within it, and is freed when that completes, or else with the QP.
+ *
+ * Thread-safe. Blocks, and gives turns, as dca_verbs_post_send() does.
+ *
+ * @param qp       QP that will send it.
+ * @param length   Bytes needed.
+ * @param[out] sge The memory, with its lkey on the QP's PD.
+ * @retval 0       Success.
+ * @retval -EAGAIN The pool is short.
+ * @retval -E2BIG  It can never fit in the pool.
+ * @retval -ENOBUFS DCA_MAX_DEPTH have been made since the oldest that is out.
+ * @retval -ENOMEM Out of host memory.
+ * @retval -EPIPE  The QP was destroyed while the call was blocked.
+ * @retval -ENODEV The device is gone.
+ */
+DCA_API int dca_verbs_reserve(struct dca_verbs_qp *qp, uint32_t length,
+			      struct ibv_sge *sge);
+
+/**
+ * @brief Do ibv_poll_cq().
+ *
+ * It gives each completion that was asked for and each failure, once and in
+ * order. Receives, and completions of QPs that are not wrapped, pass through.
+ * The wr_id of an SRQ's receive is a lease's id: put it when done, unless the
+ * receive failed. Fewer than @p max means that the CQ is empty.
+ *
+ * Thread-safe. May block on a registration, to refill an SRQ.
+ *
+ * @param cq      CQ to poll.
+ * @param max     Room in @p wc.
+ * @param[out] wc The completions. All @p max entries may be written to.
+ * @return How many were stored; or -EINVAL, or -EIO if the provider failed.
+ */
+DCA_API int dca_verbs_poll_cq(struct dca_verbs_cq *cq, int max,
+			      struct ibv_wc *wc);
+
+/**
+ * @brief Find the connection that a completion belongs to.
+ *
+ * Thread-safe. Never waits for the device. Takes time logarithmic in the QPs.
+ *
+ * @param cq             Any wrapped CQ of that device and backend.
+ * @param qp_num         ibv_wc::qp_num.
+ * @param[out] user_data dca_verbs_qp_attr::user_data of that QP.
+ * @retval 0             Success.
+ * @retval -ENOENT       No such QP is wrapped.
+ */
+DCA_API int dca_verbs_cq_find(struct dca_verbs_cq *cq, uint32_t qp_num,
+			      uint64_t *user_data);
+
+/**
+ * @brief Read the statistics of a wrapped CQ.
+ *
+ * Thread-safe. Makes no call to the device.
+ *
+ * @param cq         CQ to ask.
+ * @param[out] stats With its struct_size set.
+ * @retval 0         Success.
+ * @retval -EINVAL   A bad struct_size.
+ */
+DCA_API int dca_verbs_cq_query(struct dca_verbs_cq *cq,
+			       struct dca_verbs_cq_stats *stats);
+
+/**
+ * @brief Create an SRQ on the backend's first PD, and post its first leases.
+ *
+ * Poll its completions through a dca_verbs_cq of the same pool. If the pool is
+ * short, the leases are posted as they come. Beyond @c min_posted it takes no
+ * more than half of the pool's cap.
+ *
+ * Thread-safe. Blocks on the device, and on registration.
+ *
+ * @param pool         A pool of a verbs backend. Must outlive the SRQ.
+ * @param attr         Settings, or NULL for the defaults.
+ * @param[out] out     The new SRQ.
+ * @retval 0           Success.
+ * @retval -EOPNOTSUPP The device has no SRQ, or the backend is of another kind.
+ * @retval -EINVAL     @c min_posted is over @c max_posted.
+ * @retval -E2BIG      A count is over the device's limit or DCA_MAX_DEPTH, or
+ *                     @c min_posted buffers can never fit in the pool.
+ * @retval -ENOMEM     Out of host memory.
+ * @retval -ENODEV     The device is gone.
+ * @return Or the errno of ibv_create_srq() or ibv_post_srq_recv().
+ */
+DCA_API int dca_verbs_srq_create(struct dca_pool *pool,
+				 const struct dca_verbs_srq_attr *attr,
+				 struct dca_verbs_srq **out);
+
+/**
+ * @brief Destroy an SRQ, and put every lease that no poll has handed over.
+ *
+ * No other call may name it meanwhile. Blocks on the device.
+ *
+ * @param srq     SRQ to destroy.
+ * @retval 0      Success, also when the device is gone.
+ * @retval -EBUSY A real QP still uses it. The SRQ goes on working.
+ * @return Or another errno of ibv_destroy_srq().
+ */
+DCA_API int dca_verbs_srq_destroy(struct dca_verbs_srq *srq);
+
+/**
+ * @brief Get the real SRQ, for ibv_create_qp(). Post nothing to it.
+ *
+ * Thread-safe. Never blocks.
+ *
+ * @param srq SRQ to ask.
+ * @return The handle, or NULL if @p srq is NULL.
+ */
+DCA_API struct ibv_srq *dca_verbs_srq_handle(const struct dca_verbs_srq *srq);
+
+/**
+ * @brief Read the statistics of an SRQ.
+ *
+ * Thread-safe. Makes no call to the device.
+ *
+ * @param srq        SRQ to ask.
+ * @param[out] stats With its struct_size set.
+ * @retval 0         Success.
+ * @retval -EINVAL   A bad struct_size.
+ */
+DCA_API int dca_verbs_srq_query(struct dca_verbs_srq *srq,
+				struct dca_verbs_srq_stats *stats);
+
+#endif

@@ -1,0 +1,314 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Random programs against a model of a deep queue: each request that is taken goes
+ * on the wire once, in order and with its bytes, or else fails; and the caller sees
+ * just the failures and the completions that it asked for.
+ */
+#include <string.h>
+
+#include "wrapped.h"
+
+#define LINKS 4
+#define STEPS 4000
+#define SEEDS 64
+#define LONGEST_CHAIN 10
+#define LONGEST 6000
+#define MOST_REQUESTS (STEPS * LONGEST_CHAIN)
+
+struct promise {
+	uint32_t length;
+	bool asked, sent, reported;
+};
+
+static struct model {
+	struct link link;
+	struct promise promises[MOST_REQUESTS];
+	uint32_t taken, next_sent, next_report;
+	bool unordered, sig_all, doomed, refused;
+} models[LINKS];
+
+static uint8_t pattern[LONGEST + 256];
+static uint64_t random_state;
+static uint32_t foreign_out;
+
+static uint32_t below(uint32_t limit)
+{
+	random_state =
+		random_state * 6364136223846793005U + 1442695040888963407U;
+	return (uint32_t)(random_state >> 33) % limit;
+}
+
+static const uint8_t *text_of(uint32_t number)
+{
+	return pattern + number % 251;
+}
+
+/* All 64 bits are in use, and the first is 0. */
+static uint64_t wr_id_of(uint32_t number)
+{
+	return (uint64_t)-number << 32 | number;
+}
+
+static struct model *model_of(uint32_t qp_num)
+{
+	for (struct model *model = models; model < models + LINKS; model++) {
+		if (model->link.real->qp_num == qp_num)
+			return model;
+	}
+	ck_abort_msg("a completion of a QP that was destroyed");
+	return NULL;
+}
+
+static void check_wire(struct ibv_qp *qp, const struct ibv_send_wr *wr,
+		       const uint8_t *bytes, uint32_t length)
+{
+	struct model *model = model_of(qp->qp_num);
+	struct promise *promise = &model->promises[wr->imm_data];
+
+	require(model->unordered || wr->imm_data == model->next_sent++);
+	require(!promise->sent && !promise->reported);
+	require(length == promise->length);
+	require(!memcmp(bytes, text_of(wr->imm_data), length));
+	promise->sent = true;
+}
+
+static bool is_settled(const struct promise *promise)
+{
+	return promise->reported || (promise->sent && !promise->asked);
+}
+
+static void check_completion(const struct ibv_wc *wc)
+{
+	uint32_t number = (uint32_t)wc->wr_id;
+	struct promise *promise;
+	struct model *model;
+
+	if (!wc->qp_num) {
+		require(wc->wr_id == foreign_out--);
+		return;
+	}
+	model = model_of(wc->qp_num);
+	require(number < model->taken && wc->wr_id == wr_id_of(number));
+	promise = &model->promises[number];
+	require(!promise->reported);
+	require(wc->status ? !promise->sent && model->doomed :
+			     promise->sent && promise->asked);
+	promise->reported = true;
+	require(model->unordered || number >= model->next_report);
+	while (!model->unordered && model->next_report <= number)
+		require(is_settled(&model->promises[model->next_report++]));
+}
+
+static bool poll_some(void)
+{
+	struct ibv_wc batch[8];
+	int count = dca_verbs_poll_cq(cq, 1 + (int)below(8), batch);
+
+	require(count >= 0);
+	for (int i = 0; i < count; i++)
+		check_completion(&batch[i]);
+	return count;
+}
+
+/* Copied from a gather, filled in place, or passed through. */
+static void build(struct model *model, uint32_t number, struct ibv_send_wr *wr,
+		  struct ibv_sge *entries, uint8_t *scratch)
+{
+	uint32_t length = below(4) ? 1 + below(200) : 1 + below(LONGEST);
+	uint32_t cut = below(length), way = below(4);
+	uintptr_t from = (uintptr_t)text_of(number);
+	uint32_t lkey = OWN_LKEY;
+
+	*wr = (struct ibv_send_wr){
+		.wr_id = wr_id_of(number),
+		.sg_list = entries,
+		.num_sge = 2,
+		.opcode = below(4) ? IBV_WR_SEND : IBV_WR_RDMA_WRITE,
+		.send_flags = below(3) ? 0 : IBV_SEND_SIGNALED,
+		.imm_data = number,
+	};
+	if (way < 2) {
+		from = (uintptr_t)memcpy(scratch, text_of(number), length);
+		lkey = 0;
+		wr->send_flags |= IBV_SEND_INLINE;
+	} else if (way == 2 && !model->refused &&
+		   !dca_verbs_reserve(model->link.qp, length, entries)) {
+		memcpy((void *)(uintptr_t)entries->addr, text_of(number),
+		       length);
+		from = (uintptr_t)entries->addr;
+		lkey = entries->lkey;
+	}
+	entries[0] = (struct ibv_sge){ from, cut, lkey };
+	entries[1] = (struct ibv_sge){ from + cut, length - cut, lkey };
+	if (below(2)) {
+		entries[0].length = length;
+		wr->num_sge = 1;
+	}
+	model->promises[number] = (struct promise){
+		.length = length,
+		.asked = model->sig_all || wr->send_flags & IBV_SEND_SIGNALED,
+	};
+}
+
+static void post_chain(struct model *model)
+{
+	static uint8_t scratch[LONGEST_CHAIN][LONGEST];
+	uint32_t count = below(2) ? 1 : 1 + below(LONGEST_CHAIN);
+	struct ibv_send_wr wrs[LONGEST_CHAIN], *bad = wrs + count;
+	struct ibv_sge entries[LONGEST_CHAIN][2];
+	int ret;
+
+	for (uint32_t i = 0; i < count; i++) {
+		build(model, model->taken + i, &wrs[i], entries[i], scratch[i]);
+		wrs[i].next = i + 1 < count ? &wrs[i + 1] : NULL;
+	}
+	ret = dca_verbs_post_send(model->link.qp, wrs, &bad);
+	require(!ret == (bad == wrs + count));
+	require(!ret || ret == -ENOSPC || ret == -EAGAIN ||
+		(model->doomed && (ret == -EINVAL || ret == -ENOTCONN)));
+	/* It may have abandoned a reservation, so it makes no more. */
+	model->refused |= ret != 0;
+	model->taken += (uint32_t)(bad - wrs);
+	memset(scratch, 0xee, count * sizeof(*scratch));
+}
+
+static void open_model(struct model *model)
+{
+	struct dca_verbs_qp_attr attr = {
+		.user_data = (uint64_t)(model - models),
+		.depth = below(4) ? 1 + below(60) : 0,
+		.signal_every = below(2) ? 0 : below(9),
+		.flags = below(2) ? DCA_VERBS_PEER_TAKES_WRITES : 0,
+	};
+
+	model->taken = model->next_sent = model->next_report = 0;
+	model->doomed = nic.refuse_in;
+	model->refused = false;
+	model->unordered = !below(5);
+	model->sig_all = !below(5);
+	attr.flags |= model->unordered ? DCA_QP_UNORDERED : 0;
+	link_init.sq_sig_all = model->sig_all;
+	link_init.cap.max_send_wr = 1 + below(12);
+	model->link = open_link(attr);
+}
+
+static void disturb(struct model *model)
+{
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_ERR };
+
+	switch (below(4)) {
+	case 0:
+		model->doomed = true;
+		nic_run(model->link.real, 0, IBV_WC_RETRY_EXC_ERR);
+		break;
+	case 1:
+		model->doomed = true;
+		assert_ok(ibv_modify_qp(model->link.real, &attr, IBV_QP_STATE));
+		break;
+	case 2:
+		nic.refuse_in = 1 + below(5);
+		for (int i = 0; i < LINKS; i++)
+			models[i].doomed = true;
+		break;
+	default:
+		close_link(model->link);
+		open_model(model);
+	}
+}
+
+static void step(bool disturbed)
+{
+	struct model *model = &models[below(LINKS)];
+	uint32_t choice = below(100);
+
+	if (choice < 25) {
+		post_chain(model);
+	} else if (choice < 75) {
+		for (uint32_t i = below(6); i--;)
+			nic_run(model->link.real,
+				model->unordered ? below(3) : 0,
+				IBV_WC_SUCCESS);
+	} else if (choice < 92) {
+		poll_some();
+	} else if (choice < 96) {
+		dispatch();
+	} else if (choice < 98 && !foreign_out) {
+		nic_complete(real_cq, (struct ibv_wc){ .wr_id = ++foreign_out,
+						       .status = below(2) });
+	} else if (disturbed) {
+		disturb(model);
+	}
+}
+
+static bool all_are_settled(void)
+{
+	for (struct model *model = models; model < models + LINKS; model++) {
+		for (uint32_t i = 0; i < model->taken; i++) {
+			if (!is_settled(&model->promises[i]))
+				return false;
+		}
+	}
+	return !foreign_out;
+}
+
+static bool settle_some(void)
+{
+	bool moved = false;
+
+	for (int i = 0; i < LINKS; i++)
+		moved |= nic_run_all(models[i].link.real) != 0;
+	moved |= poll_some();
+	for (int i = 0; i < LINKS; i++)
+		moved |= nic_pending(models[i].link.real) != 0;
+	return moved;
+}
+
+START_TEST(a_shallow_queue_acts_as_a_deep_one)
+{
+	bool disturbed = _i & 1, abandoned = false;
+	uint32_t max_sends;
+
+	random_state = (uint64_t)_i;
+	for (size_t i = 0; i < sizeof(pattern); i++)
+		pattern[i] = (uint8_t)below(256);
+	max_sends = 1 + below(30);
+	open_cq((struct dca_pool_attr){ .max_size = _i & 2 ? 128 * KIB : 0 },
+		(int)max_sends + 1, max_sends);
+	nic.on_wire = check_wire;
+	nic.refuses_in_err = _i & 4;
+	fake.error_style = (enum fake_error_style)(_i % FAKE_STYLES);
+	for (int i = 0; i < LINKS; i++)
+		open_model(&models[i]);
+	for (int i = 0; i < STEPS; i++)
+		step(disturbed);
+
+	nic.refuse_in = 0;
+	while (settle_some())
+		;
+	/* Only quiet tails are left, and a refused chain's, which may stay. */
+	while (disturbed ? !all_are_settled() : cq_stats().in_flight) {
+		await_and_dispatch();
+		while (settle_some())
+			;
+	}
+	ck_assert(all_are_settled());
+	for (int i = 0; i < LINKS; i++)
+		abandoned |= models[i].refused;
+	if (!disturbed && !abandoned)
+		ck_assert_uint_eq(pool_stats().attached_bytes, 0);
+	for (int i = 0; i < LINKS; i++)
+		close_link(models[i].link);
+	ck_assert_uint_eq(pool_stats().attached_bytes, 0);
+	expect_none();
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+	TCase *tests;
+	Suite *suite = wrapped_suite("post model", &tests);
+
+	tcase_add_loop_test(tests, a_shallow_queue_acts_as_a_deep_one, 0,
+			    SEEDS);
+	return suite;
+}

@@ -1,0 +1,234 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The elastic SRQ: refills, growth, shrinking, and receives that get lost. */
+#include <string.h>
+
+#include "wrapped.h"
+
+#define LEAST 8
+#define MOST 1024
+
+static struct dca_verbs_srq *srq;
+static struct link link;
+static uint32_t sent, received;
+
+static void open_srq(uint64_t cap, uint32_t most)
+{
+	const struct dca_verbs_srq_attr attr = { .struct_size = sizeof(attr),
+						 .min_posted = LEAST,
+						 .max_posted = most };
+
+	open_cq((struct dca_pool_attr){ .max_size = cap }, 2 * MOST, 16);
+	assert_ok(dca_verbs_srq_create(pool, &attr, &srq));
+	link_init.srq = dca_verbs_srq_handle(srq);
+	link = open_link((struct dca_verbs_qp_attr){ .depth = 100 });
+	sent = received = 0;
+}
+
+static void close_srq(void)
+{
+	ck_assert_int_eq(dca_verbs_srq_destroy(srq), -EBUSY);
+	close_link(link);
+	assert_ok(dca_verbs_srq_destroy(srq));
+	ck_assert_uint_eq(pool_stats().leases, 0);
+	expect_none();
+}
+
+static struct dca_verbs_srq_stats srq_stats(void)
+{
+	struct dca_verbs_srq_stats stats = { .struct_size = sizeof(stats) };
+
+	assert_ok(dca_verbs_srq_query(srq, &stats));
+	return stats;
+}
+
+static uint32_t posted(void)
+{
+	return nic_posted(link_init.srq);
+}
+
+/* Sends up to @count messages, and then polls, checks and puts them all. */
+static void exchange(uint32_t count)
+{
+	struct ibv_wc wc;
+
+	while (count-- && nic_receive(link.real, sent, IBV_WC_SUCCESS))
+		sent++;
+	while (dca_verbs_poll_cq(cq, 1, &wc)) {
+		struct dca_lease lease;
+
+		assert_ok(dca_lease_find(pool, wc.wr_id, &lease));
+		assert_ok(memcmp(lease.addr, &received, sizeof(received)));
+		assert_ok(dca_lease_put(pool, lease.id));
+		received++;
+	}
+	require(received == sent);
+}
+
+static void grow_to(uint32_t count)
+{
+	for (int burst = 0; posted() < count; burst++) {
+		require(burst < 16);
+		exchange(MOST);
+	}
+}
+
+START_TEST(it_grows_and_gives_its_memory_back)
+{
+	open_srq(0, MOST);
+	ck_assert_uint_eq(posted(), LEAST);
+	grow_to(MOST);
+	ck_assert_uint_eq(srq_stats().peak_posted, MOST);
+	while (posted() > LEAST || pool_stats().mems > 1) {
+		await_and_dispatch();
+		require(posted() >= LEAST);
+		if (_i && posted() > LEAST)
+			exchange(1);
+		else if (_i)
+			break;
+	}
+	ck_assert_uint_eq(pool_stats().leases, LEAST);
+	ck_assert_uint_gt(srq_stats().taken_back, MOST / 2);
+	exchange(3);
+	close_srq();
+}
+END_TEST
+
+START_TEST(with_no_loopback_it_shrinks_by_not_refilling)
+{
+	nic.port_is_down = true;
+	open_srq(0, 64);
+	grow_to(64);
+	while (srq_stats().target > LEAST)
+		await_and_dispatch();
+	ck_assert_uint_eq(posted(), 64);
+	for (int i = 0; i < 20; i++)
+		exchange(1);
+	ck_assert_uint_eq(posted(), 64 - 20);
+	close_srq();
+}
+END_TEST
+
+START_TEST(growth_leaves_half_of_a_cap)
+{
+	open_srq(256 * KIB, MOST);
+	for (int i = 0; i < 10; i++)
+		exchange(MOST);
+	ck_assert_uint_eq(posted(), 32);
+	close_srq();
+}
+END_TEST
+
+START_TEST(it_keeps_its_least_whatever_senders_take)
+{
+	open_srq(128 * KIB, MOST);
+	for (int round = 0; round < 50; round++) {
+		while (!post_bytes(link, 0, 3900, 0))
+			;
+		require(posted() == LEAST);
+		exchange(LEAST);
+	}
+	ck_assert_uint_gt(cq_stats().refused_short, 0);
+	ck_assert_uint_gt(srq_stats().refused, 0);
+	close_srq();
+}
+END_TEST
+
+START_TEST(a_failed_receive_is_put_for_the_caller)
+{
+	struct ibv_wc wc;
+
+	open_srq(0, LEAST);
+	nic_receive(link.real, 0, IBV_WC_LOC_LEN_ERR);
+	ck_assert_int_eq(dca_verbs_poll_cq(cq, 1, &wc), 1);
+	ck_assert_int_eq(wc.status, IBV_WC_LOC_LEN_ERR);
+	ck_assert_uint_eq(pool_stats().leases, LEAST);
+	ck_assert_uint_eq(posted(), LEAST);
+	close_srq();
+}
+END_TEST
+
+START_TEST(a_destroyed_qp_loses_no_lease)
+{
+	const uint32_t dropped = _i ? LEAST - 2 : 1;
+	struct dca_verbs_cq *receives;
+	struct ibv_wc wc, slow;
+	struct link victim;
+
+	open_srq(0, LEAST);
+	link_init.recv_cq = ibv_create_cq(&fake.context, 64, NULL, NULL, 0);
+	assert_ok(
+		dca_verbs_cq_create(pool, link_init.recv_cq, NULL, &receives));
+	victim = open_link((struct dca_verbs_qp_attr){ 0 });
+	nic_receive(victim.real, 0, IBV_WC_SUCCESS);
+	for (uint32_t i = 0; i < dropped; i++)
+		ck_assert(nic_begin_receive(victim.real, &wc, 0));
+	close_link(victim);
+	assert_ok(dca_verbs_poll_cq(receives, 1, &wc));
+	dispatch();
+
+	/* A message that begins later is under no suspicion, however slow. */
+	ck_assert(nic_begin_receive(link.real, &slow, sent));
+	nic_receive(link.real, 1, IBV_WC_LOC_LEN_ERR);
+	ck_assert_int_eq(dca_verbs_poll_cq(cq, 1, &wc), 1);
+	while (srq_stats().recovered < dropped)
+		await_and_dispatch();
+	nic_complete(real_cq, slow);
+	sent++;
+	exchange(0);
+	ck_assert_uint_eq(posted(), LEAST);
+	ck_assert_uint_eq(pool_stats().leases, LEAST);
+	assert_ok(dca_verbs_cq_destroy(receives));
+	assert_ok(ibv_destroy_cq(link_init.recv_cq));
+	close_srq();
+}
+END_TEST
+
+START_TEST(receives_that_were_never_polled_go_with_it)
+{
+	struct ibv_qp *bare;
+
+	open_srq(0, LEAST);
+	bare = ibv_create_qp(&fake.pd, &link_init);
+	for (int i = 0; i < 3; i++)
+		nic_receive(bare, 0, IBV_WC_SUCCESS);
+	assert_ok(ibv_destroy_qp(bare));
+	close_srq();
+}
+END_TEST
+
+START_TEST(what_cannot_be_is_refused)
+{
+	struct dca_verbs_srq_attr attr = { .struct_size = sizeof(attr),
+					   .min_posted = 17 };
+
+	open_cq((struct dca_pool_attr){ .max_size = 64 * KIB }, 2, 0);
+	ck_assert_int_eq(dca_verbs_srq_create(pool, &attr, &srq), -E2BIG);
+	attr.max_posted = 16;
+	ck_assert_int_eq(dca_verbs_srq_create(pool, &attr, &srq), -EINVAL);
+	attr.max_posted = 8193;
+	ck_assert_int_eq(dca_verbs_srq_create(pool, &attr, &srq), -E2BIG);
+	for (unsigned int i = 1; i <= 4; i++) {
+		fake.failing_allocation = i;
+		ck_assert_int_eq(dca_verbs_srq_create(pool, NULL, &srq),
+				 -ENOMEM);
+	}
+	fake.limits.max_srq = 0;
+	ck_assert_int_eq(dca_verbs_srq_create(pool, NULL, &srq), -EOPNOTSUPP);
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+	TCase *tests;
+	Suite *suite = wrapped_suite("srq", &tests);
+
+	tcase_add_loop_test(tests, it_grows_and_gives_its_memory_back, 0, 2);
+	tcase_add_test(tests, with_no_loopback_it_shrinks_by_not_refilling);
+	tcase_add_test(tests, growth_leaves_half_of_a_cap);
+	tcase_add_test(tests, it_keeps_its_least_whatever_senders_take);
+	tcase_add_test(tests, a_failed_receive_is_put_for_the_caller);
+	tcase_add_loop_test(tests, a_destroyed_qp_loses_no_lease, 0, 2);
+	tcase_add_test(tests, receives_that_were_never_polled_go_with_it);
+	tcase_add_test(tests, what_cannot_be_is_refused);
+	return suite;
+}
