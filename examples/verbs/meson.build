@@ -4,21 +4,13 @@ if not ibverbs.found() or not rdmacm.found()
 endif
 
 verbs_example_deps = [libdca_dep, ibverbs, rdmacm]
-echo_transport = static_library(
-  'echo-transport',
-  'echo/connection.c',
-  'echo/loop.c',
-  'echo/options.c',
-  'echo/receive.c',
-  'echo/send.c',
-  dependencies: verbs_example_deps,
-)
 foreach side : ['client', 'server']
   executable(
     'echo-' + side,
     'echo' / side + '.c',
-    link_with: echo_transport,
+    'echo/transport.c',
     dependencies: verbs_example_deps,
   )
 endforeach
+executable('hello', 'hello.c', dependencies: verbs_example_deps)
 executable('rendezvous', 'rendezvous.c', dependencies: verbs_example_deps)

@@ -1,78 +1,44 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Sends every message back, and exits once its connections have closed. */
-#include <stdio.h>
-
 #include "transport.h"
 
-/* Messages that await a slot. They stay off the SRQ, which slows the peers. */
-STAILQ_HEAD(backlog, message);
-
-static void opened(struct connection *connection)
+void on_writable(struct connection *to)
 {
-	struct backlog *backlog = must_get(malloc(sizeof(*backlog)), "malloc");
+	while (to->sent != to->received) {
+		struct iovec next = to->unanswered[to->sent % CREDITS];
 
-	STAILQ_INIT(backlog);
-	connection->context = backlog;
+		if (!connection_send(to, next.iov_base, next.iov_len))
+			return;
+		free(next.iov_base);
+		to->sent++;
+	}
 }
 
-static void drop_first(struct connection *connection)
+/* It keeps a copy: leases that waited here could leave no memory to reply with. */
+void on_message(struct connection *from, const void *bytes, size_t length)
 {
-	struct backlog *backlog = connection->context;
-	struct message *message = STAILQ_FIRST(backlog);
-
-	STAILQ_REMOVE_HEAD(backlog, link);
-	message_done(connection->transport, message);
+	if (from->received - from->sent == CREDITS) {
+		connection_close(from);
+		return;
+	}
+	from->unanswered[from->received++ % CREDITS] = (struct iovec){
+		memcpy(must_get(malloc(length + 1), "malloc"), bytes, length),
+		length
+	};
+	on_writable(from);
 }
 
-static void echo_backlog(struct connection *connection)
+void on_close(struct connection *connection)
 {
-	struct backlog *backlog = connection->context;
-	struct message *next;
-
-	while ((next = STAILQ_FIRST(backlog)) &&
-	       connection_send(connection, next->buffer.addr, next->length))
-		drop_first(connection);
-}
-
-static void received(struct connection *connection, struct message *message)
-{
-	struct backlog *backlog = connection->context;
-	bool blocked = !STAILQ_EMPTY(backlog);
-
-	STAILQ_INSERT_TAIL(backlog, message, link);
-	if (!blocked)
-		echo_backlog(connection);
-}
-
-static void closed(struct connection *connection)
-{
-	struct backlog *backlog = connection->context;
-
-	while (backlog && !STAILQ_EMPTY(backlog))
-		drop_first(connection);
-	free(backlog);
+	for (uint32_t i = connection->sent; i != connection->received; i++)
+		free(connection->unanswered[i % CREDITS].iov_base);
 }
 
 int main(int argc, char **argv)
 {
-	static const struct handlers handlers = {
-		.opened = opened,
-		.received = received,
-		.writable = echo_backlog,
-		.closed = closed,
-	};
-	struct transport transport = { .handlers = &handlers };
-	struct options options;
-
-	options_parse(argc, argv, true, &options);
-	transport_open(&transport, &options);
-	must_sys(rdma_listen(transport.anchor, (int)options.connections),
-		 "rdma_listen");
+	transport_open(argc, argv, true);
+	must_sys(rdma_listen(transport.anchor, (int)transport.count), "listen");
 	puts("echo-server: listening");
 	fflush(stdout);
-
-	transport_run(&transport);
-	transport_close(&transport);
-	rdma_freeaddrinfo(options.address);
-	return EXIT_SUCCESS;
+	return transport_run() ? EXIT_SUCCESS : EXIT_FAILURE;
 }
