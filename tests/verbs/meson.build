@@ -97,17 +97,22 @@ guest_cm = dependency('librdmacm', required: false)
 if guest_cm.found()
   executable(
     'test_guest',
+    'guest/compare.c',
     'guest/connect.c',
     'guest/exposure.c',
     'guest/iwarp.c',
     'guest/lifecycle.c',
+    'guest/load.c',
     'guest/loopback.c',
     'guest/memlock.c',
     'guest/memory.c',
+    'guest/mesh.c',
+    'guest/program.c',
+    'guest/run_program.c',
     'guest/traffic.c',
     link_with: verbs_helpers,
     link_args: '-Wl,--wrap=ibv_reg_mr_iova2',
-    dependencies: [verbs_test_deps, guest_cm],
+    dependencies: [verbs_test_deps, guest_cm, threads],
   )
 endif
 executable(

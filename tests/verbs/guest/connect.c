@@ -11,11 +11,27 @@
 #define GUEST_ADDRESS "192.0.2.1"
 #define RESOLVE_MS 60000
 
+static struct ibv_ah_attr own_address(struct ibv_context *context)
+{
+	struct ibv_ah_attr address = {
+		.is_global = 1,
+		.port_num = PORT,
+		.grh = { .sgid_index = GID_INDEX, .hop_limit = 1 },
+	};
+
+	assert_ok(ibv_query_gid(context, PORT, GID_INDEX, &address.grh.dgid));
+	return address;
+}
+
 static void connect_to(struct ibv_qp *qp, const struct ibv_qp *peer)
 {
+	const int responder = IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
+	const int requester = IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
+			      IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
+	const bool reliable = qp->qp_type == IBV_QPT_RC;
 	struct ibv_qp_attr attr = {
 		.port_num = PORT,
-		.qp_access_flags = READ_WRITE,
+		.qp_access_flags = READ_WRITE | IBV_ACCESS_REMOTE_ATOMIC,
 		.path_mtu = IBV_MTU_1024,
 		.dest_qp_num = peer->qp_num,
 		.max_rd_atomic = 4,
@@ -24,14 +40,9 @@ static void connect_to(struct ibv_qp *qp, const struct ibv_qp *peer)
 		.timeout = 18,
 		.retry_cnt = 7,
 		.rnr_retry = 7,
-		.ah_attr = { .is_global = 1,
-			     .port_num = PORT,
-			     .grh = { .sgid_index = GID_INDEX,
-				      .hop_limit = 1 } },
+		.ah_attr = own_address(qp->context),
 	};
 
-	assert_ok(ibv_query_gid(qp->context, PORT, GID_INDEX,
-				&attr.ah_attr.grh.dgid));
 	attr.qp_state = IBV_QPS_INIT;
 	assert_ok(ibv_modify_qp(qp, &attr,
 				IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT |
@@ -40,13 +51,37 @@ static void connect_to(struct ibv_qp *qp, const struct ibv_qp *peer)
 	assert_ok(ibv_modify_qp(qp, &attr,
 				IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU |
 					IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-					IBV_QP_MAX_DEST_RD_ATOMIC |
-					IBV_QP_MIN_RNR_TIMER));
+					(reliable ? responder : 0)));
 	attr.qp_state = IBV_QPS_RTS;
 	assert_ok(ibv_modify_qp(qp, &attr,
-				IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT |
-					IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
-					IBV_QP_MAX_QP_RD_ATOMIC));
+				IBV_QP_STATE | IBV_QP_SQ_PSN |
+					(reliable ? requester : 0)));
+}
+
+static void ready_datagram_qp(struct ibv_qp *qp, uint32_t qkey)
+{
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT,
+				    .port_num = PORT,
+				    .qkey = qkey };
+
+	assert_ok(ibv_modify_qp(qp, &attr,
+				IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT |
+					IBV_QP_QKEY));
+	attr.qp_state = IBV_QPS_RTR;
+	assert_ok(ibv_modify_qp(qp, &attr, IBV_QP_STATE));
+	attr.qp_state = IBV_QPS_RTS;
+	assert_ok(ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_SQ_PSN));
+}
+
+struct ibv_ah *ready_datagrams(struct pair pair, uint32_t qkey)
+{
+	struct ibv_ah_attr address = own_address(pair.near->context);
+	struct ibv_ah *ah = ibv_create_ah(pair.near->pd, &address);
+
+	ck_assert_ptr_nonnull(ah);
+	ready_datagram_qp(pair.near, qkey);
+	ready_datagram_qp(pair.far, qkey);
+	return ah;
 }
 
 static struct rdma_cm_id *await_event(struct rdma_event_channel *channel,

@@ -52,8 +52,43 @@ START_TEST(a_read_sink_is_open_to_the_peers_writes)
 }
 END_TEST
 
+START_TEST(a_providers_negative_errno_stays_negative)
+{
+	struct ibv_qp_init_attr init = {
+		.send_cq = net.cq,
+		.recv_cq = net.cq,
+		.cap = { 1, 1, 1, 1, 0 },
+		.qp_type = IBV_QPT_RC,
+	};
+	struct ibv_qp *never_connected = ibv_create_qp(net.pd, &init);
+	struct ibv_sge text = { (uintptr_t)net.sink_bytes, 8, net.sink->lkey };
+	struct ibv_send_wr *refused, wr = { .sg_list = &text,
+					    .num_sge = 1,
+					    .opcode = IBV_WR_SEND,
+					    .send_flags = IBV_SEND_INLINE };
+	struct dca_verbs_cq *cq;
+	struct dca_verbs_qp *qp;
+
+	ck_assert_ptr_nonnull(never_connected);
+	ck_assert_int_lt(ibv_post_send(never_connected, &wr, &refused), 0);
+	assert_ok(ibv_destroy_qp(never_connected));
+
+	never_connected = ibv_create_qp(net.pd, &init);
+	assert_ok(dca_verbs_cq_create(pool, net.cq, NULL, &cq));
+	assert_ok(dca_verbs_qp_create(cq, never_connected, NULL, &qp));
+	refused = NULL;
+	ck_assert_int_eq(dca_verbs_post_send(qp, &wr, &refused), -ENOTCONN);
+	ck_assert_ptr_eq(refused, &wr);
+	ck_assert_uint_eq(pool_stats().attached_bytes, 0);
+	assert_ok(dca_verbs_qp_destroy(qp));
+	assert_ok(ibv_destroy_qp(never_connected));
+	assert_ok(dca_verbs_cq_destroy(cq));
+}
+END_TEST
+
 void add_iwarp_tests(TCase *tests)
 {
+	tcase_add_test(tests, a_providers_negative_errno_stays_negative);
 	tcase_add_test(tests, siw_has_no_windows);
 	tcase_add_loop_test(tests, a_read_sink_is_open_to_the_peers_writes, 0,
 			    2);

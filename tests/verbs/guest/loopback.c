@@ -275,6 +275,11 @@ Suite *test_suite(void)
 		{ "two PDs", "rxe siw", add_two_pd_tests },
 		{ "iwarp", "siw", add_iwarp_tests },
 		{ "iwarp traffic", "siw", add_iwarp_traffic_tests },
+		{ "comparison", "rxe siw", add_comparison_tests },
+		{ "load", "rxe siw", add_load_tests },
+		{ "srq", "rxe", add_srq_tests },
+		{ "heavy load", "rxe+once", add_heavy_load_tests },
+		{ "rest", "rxe+once", add_rest_tests },
 	};
 	Suite *suite = suite_create("guest");
 
