@@ -46,3 +46,5 @@ executable(
   'placing.c',
   dependencies: [libdca_dep, cc.find_library('m')],
 )
+
+subdir('guest')
