@@ -43,6 +43,7 @@ lib_sources += files(
   'qp/supply.c',
   'qp/turns.c',
   'cache/bin.c',
+  'cache/block.c',
   'cache/buffer.c',
   'cache/cache.c',
   'cache/layout.c',

@@ -21,10 +21,9 @@ enum block_kind {
  * that @tag names. @mem and @offset are constant once it has memory.
  */
 struct block {
-	struct mem *
-		mem; /* NULL for a lease that waits, or has failed to get any */
-	uint32_t
-		offset; /* or for such a lease, the errno that finding it gives */
+	/* A lease that waits, or has failed, has no mem and an errno in @offset. */
+	struct mem *mem;
+	uint32_t offset;
 	uint32_t length; /* as last asked for */
 	/*
 	 * A circle of indexes: the slots of one ring, or the leases that share
@@ -32,8 +31,8 @@ struct block {
 	 */
 	uint32_t next, prev;
 	uint32_t stamp; /* see sparse.h and lease.h */
-	uint32_t
-		tag; /* its holder, above its class. Read with no lock, as a hint */
+	/* Its holder, above its class. It is read with no lock, as a hint. */
+	uint32_t tag;
 };
 
 /* So many blocks of one length. */
@@ -135,5 +134,46 @@ static always_inline void block_unlink(const struct table *table,
 {
 	block_unlink_after(table, block_at(table, block->prev), block);
 }
+
+/* The rest needs the pool's lock. */
+
+struct slabs;
+
+/* Pages that an order needs in an empty pool. */
+uint64_t dca__order_pages(const struct block_order *order);
+/*
+ * Takes all of an order or nothing, and gives the last block of their circle.
+ * Gives 0, NO_PLACE, -ENOMEM, or -E2BIG if there are too many records.
+ */
+int dca__blocks_take(struct slabs *slabs, const struct block_order *order,
+		     uint32_t *last, struct shortage *shortage);
+/* One more block that needs no new pages, or NULL. */
+struct block *dca__block_take_spare(struct slabs *slabs,
+				    const struct block_order *order);
+/* Frees a block that is alone. */
+void dca__block_free(struct slabs *slabs, enum block_kind kind,
+		     enum account account, struct block *block);
+/* Frees the whole circle of a block, none of which has been used. */
+void dca__blocks_undo(struct slabs *slabs, enum block_kind kind,
+		      enum account account, uint32_t index);
+
+/* A lease's record that is alone, and has no memory; and its end. */
+int dca__block_blank(struct slabs *slabs, uint32_t length,
+		     struct block **blank);
+void dca__block_drop_blank(struct slabs *slabs, struct block *blank);
+/* Has a blank record share the memory of another, and join its circle. */
+void dca__block_share(struct slabs *slabs, const struct block *block,
+		      struct block *blank);
+/* Ends a record that shares its memory. */
+void dca__block_forget(struct slabs *slabs, struct block *block);
+/* The record of the lease whose block holds @addr, out or cached; or NULL. */
+struct block *dca__lease_block_at(struct slabs *slabs, const void *addr);
+
+/*
+ * Counts a cached block in the current census, and gives the pages that then
+ * turn out to hold only cached blocks.
+ */
+uint32_t dca__block_count_cached(struct slabs *slabs,
+				 const struct block *block);
 
 #endif

@@ -1,17 +1,29 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Cutting the heap's pages into blocks. A block of whole pages is a run of its
- * own. Any other lies in a slab: a few pages of blocks of one class, which go
- * back to the heap with the last of them. The pool's lock guards all of it.
+ * Slabs: a few pages that are cut into blocks of one class, and go back to the
+ * heap with the last of them. A block of whole pages is a *run* of its own, and
+ * needs none. The pool's lock guards all of it.
  */
 #ifndef DCA_CORE_SLAB_H
 #define DCA_CORE_SLAB_H
 
 #include "block.h"
 
+#define MAX_SMALL_LEASE (8U << 10)
+
+/*
+ * mem::page_users has a slab's index on each of its pages. A lease that is a
+ * run has its own on its first page, and again at each step of this many, so
+ * that a search backwards is short. Every other page has 0.
+ */
+#define USER_IS_SLAB (1U << 31)
+#define USER_IS_LEASE (1U << 30)
+#define USER_INDEX (USER_IS_LEASE - 1)
+#define USER_STEP 64U
+
 struct slabs {
 	struct heap *heap;
-	struct table records;
+	struct table records; /* of the slabs */
 	struct table blocks[BLOCK_KINDS]; /* also read without the lock */
 	/*
 	 * Slabs that have a free place. One in an emptying mem is moved to
@@ -24,44 +36,50 @@ struct slabs {
 
 void dca__slabs_init(struct slabs *slabs, struct heap *heap);
 void dca__slabs_free(struct slabs *slabs);
-
-/* Pages that an order needs in an empty pool. */
-uint64_t dca__order_pages(const struct block_order *order);
-/*
- * Takes all of an order or nothing, and gives the last block of their circle.
- * Gives 0, NO_PLACE, -ENOMEM, or -E2BIG if there are too many records.
- */
-int dca__blocks_take(struct slabs *slabs, const struct block_order *order,
-		     uint32_t *last, struct shortage *shortage);
-/* One more block that needs no new pages, or NULL. */
-struct block *dca__block_take_spare(struct slabs *slabs,
-				    const struct block_order *order);
-/* Frees a block that is alone. */
-void dca__block_free(struct slabs *slabs, enum block_kind kind,
-		     enum account account, struct block *block);
-/* Frees the whole circle of a block, none of which has been used. */
-void dca__blocks_undo(struct slabs *slabs, enum block_kind kind,
-		      enum account account, uint32_t index);
-
-/* A lease's record that is alone, and has no memory; and its end. */
-int dca__block_blank(struct slabs *slabs, uint32_t length,
-		     struct block **blank);
-void dca__block_drop_blank(struct slabs *slabs, struct block *blank);
-/* Has a blank record share the memory of another, and join its circle. */
-void dca__block_share(struct slabs *slabs, const struct block *block,
-		      struct block *blank);
-/* Ends a record that shares its memory. */
-void dca__block_forget(struct slabs *slabs, struct block *block);
-/* The record of the lease whose block holds @addr, out or cached; or NULL. */
-struct block *dca__lease_block_at(struct slabs *slabs, const void *addr);
-
-/*
- * Counts a cached block in the current census, and gives the pages that then
- * turn out to hold only cached blocks.
- */
-uint32_t dca__block_count_cached(struct slabs *slabs,
-				 const struct block *block);
 /* Lets an emptying mem serve again. */
 void dca__slabs_reopen(struct slabs *slabs, struct mem *mem);
+
+/* The rest is for block.c. */
+
+/* Pages that @count blocks of @size need in an empty pool. */
+uint64_t dca__slab_pages_for(uint32_t size, uint32_t count);
+/* Whether one more block of the order would need no new pages. */
+bool dca__slab_has_place(struct slabs *slabs, const struct block_order *order);
+/* Gives a place to a record that is alone. Gives 0, NO_PLACE or -ENOMEM. */
+int dca__slab_take(struct slabs *slabs, const struct block_order *order,
+		   struct block *block, struct shortage *shortage);
+void dca__slab_give(struct slabs *slabs, const struct block *block);
+/* Has the place of @block lead to another lease's record. */
+void dca__slab_set_lease(struct slabs *slabs, const struct block *block,
+			 uint32_t index);
+/* The lease at @offset in a mem, given the slab there or before it; or NULL. */
+struct block *dca__slab_lease_at(const struct slabs *slabs, uint32_t user,
+				 uint32_t offset);
+uint32_t dca__slab_count_cached(struct slabs *slabs, const struct block *block);
+
+static inline enum use use_of(enum block_kind kind, uint32_t size)
+{
+	if (kind == BLOCK_SLOT)
+		return USE_RINGS;
+	return size <= MAX_SMALL_LEASE ? USE_SMALL_LEASES : USE_LARGE_LEASES;
+}
+
+static inline void mark_pages(struct mem *mem, uint32_t first, uint32_t pages,
+			      uint32_t step, uint32_t user)
+{
+	for (uint32_t page = first; page < first + pages; page += step)
+		mem->page_users[page] = user;
+}
+
+static inline void give_pages(struct mem *mem, uint32_t first, uint32_t pages,
+			      enum use use, enum account account)
+{
+	struct extent extent = { .addr = mem_addr(mem, (size_t)bytes_in(first)),
+				 .mem = mem,
+				 .pages = pages,
+				 .use = use };
+
+	dca__heap_give(account, &extent);
+}
 
 #endif
