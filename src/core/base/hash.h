@@ -10,6 +10,7 @@ struct hash_node {
 	const void *key;
 };
 
+/* The user's lock guards it. @size is a power of two, or 0 before any node. */
 struct hash {
 	struct hash_node **buckets;
 	size_t size;

@@ -8,6 +8,7 @@
 
 #include "util.h"
 
+/* The user's lock guards it. A spare of order n has 2^n bytes. */
 struct record_cache {
 	struct spare *by_order[32];
 };

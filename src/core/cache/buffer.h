@@ -16,8 +16,7 @@ struct stretch {
 /* Whatever guards its QP guards it, or the bin that it lies in. */
 struct buffer {
 	/* All that a send touches, in one line. */
-	_Alignas(CACHE_LINE) struct dca_qp
-		*owner; /* the last; read with no lock, as a hint */
+	_Alignas(CACHE_LINE) struct dca_qp *owner; /* the last; only a hint */
 	char *addr; /* of the first extent */
 	/*
 	 * Unless this word has a bit of @watch_mask, a send leaves the fastest

@@ -9,9 +9,9 @@
 /* One shard's bins for one kind of block and one account. Never freed. */
 struct class_bins {
 	struct shard *shard;
-	uint32_t
-		number; /* in caches::class_bins, and the holder of its leases */
-	/* Sparse QPs that attached here, less those that drained. See @shard. */
+	/* Its place in caches::class_bins, and the holder of its leases. */
+	uint32_t number;
+	/* Sparse QPs that attached here, less those that drained. @shard guards it. */
 	uint32_t attached_qps;
 	struct bin of[CLASSES + 1]; /* that of NO_CLASS never opens */
 };
@@ -34,7 +34,7 @@ struct cache {
 	_Alignas(SHARD_SIZE) struct shard *shard;
 	struct dca_ring_attr send;
 	uint32_t stride; /* of the send ring */
-	uint32_t longest_inline; /* sparse send slot that a bin can serve */
+	uint32_t longest_inline; /* of the sparse send slots that bins serve */
 	struct class_bins *slots; /* NULL unless the layout is sparse */
 	uint64_t dest_cap; /* in bytes */
 	struct bin buffers;
@@ -42,8 +42,8 @@ struct cache {
 	struct store *store;
 	struct layout *layout;
 	struct cache *next; /* of the same layout, or retired like it */
-	uint64_t
-		signal_bytes; /* a sparse ring that holds so many should signal */
+	/* A sparse ring that holds so many should signal. */
+	uint64_t signal_bytes;
 	uint32_t shard_number;
 	bool unordered;
 	struct finger finger;

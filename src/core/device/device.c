@@ -12,7 +12,6 @@ int dca__device_init(struct device *device, struct dca_backend *backend,
 	*device = (struct device){
 		.config = *config,
 		.backend = backend,
-
 		.pid = getpid(),
 		.threaded = !(config->flags & DCA_POOL_SINGLE_THREADED),
 		.hooks = { .log = attr->log,

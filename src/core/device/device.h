@@ -20,7 +20,6 @@ struct device {
 	/* Set at creation, or while a forked child has one thread. No lock. */
 	struct pool_config config;
 	struct dca_backend *backend;
-
 	pid_t pid;
 	bool threaded;
 	bool forked; /* this is a child's copy, and so is lost too */
@@ -69,12 +68,13 @@ int dca__op_failed(struct device *device, const char *op, int ret);
 void dca__job_begin(struct device *device, bool *running);
 void dca__job_await(struct device *device, const bool *running);
 void dca__job_end(struct device *device, bool *running);
-/* Drops the lock until an op or a job ends, or the second is called. */
+/* Drops the lock until an op or a job ends, or dca__device_notify(). */
 void dca__device_sleep(struct device *device);
 void dca__device_notify(struct device *device);
 
 #define device_log(device, ...) dca__log(&(device)->hooks, __VA_ARGS__)
 
+/* Waits for the lock, in a way that dca__device_yield() can see. */
 void dca__device_contend(struct device *device);
 /* Between two slices of long work: lets a thread that waits have the lock. */
 void dca__device_yield(struct device *device);

@@ -32,13 +32,14 @@ struct dest {
 	struct list parked; /* waiters that its cap holds back, by rank */
 	struct list parked_node; /* listed while there are any */
 	struct waiter *recalled; /* the one of them that is back in line */
-	uint64_t first_rank,
-		first_since_ns; /* as upkeep saw the first of them */
+	/* As upkeep saw the first of them. */
+	uint64_t first_rank, first_since_ns;
 	uint32_t waiters;
 	bool has_parked; /* also read without the lock */
 	bool lets_pass; /* the first has held the others back long enough */
 };
 
+/* The pool's lock guards it. Each destination is in both. */
 struct dests {
 	struct hash by_gid;
 	struct table by_index;

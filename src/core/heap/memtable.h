@@ -28,7 +28,10 @@ struct ranks {
 	uint32_t of[RANKS];
 };
 
-/* Each node of @tree has, for each rank, the greater of its two children's. */
+/*
+ * Each node of @tree has, for each rank, the greater of its two children's.
+ * Making room may move a mem to a lower slot, but never past another.
+ */
 struct memtable {
 	struct mem **slots; /* NULL where a mem has left */
 	struct ranks *tree; /* node 1 is the root; each leaf is a slot */

@@ -14,8 +14,8 @@
 struct reserve {
 	struct mem *mem;
 	struct pagemap bulk_map; /* of @mem */
-	uint32_t
-		pages; /* constant; 0 if there is no reserve, or it is only a count */
+	/* Constant. It is 0 if there is no reserve, or that is only a count. */
+	uint32_t pages;
 };
 
 /* Gives 0 if it is laid out or not needed, -ENOSPC for want of a mem, or -ENOMEM. */

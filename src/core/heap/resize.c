@@ -124,7 +124,6 @@ static int register_mem(struct heap *heap, struct mem *mem)
 
 static void unmap_mem(struct heap *heap, struct mem *mem)
 {
-
 	dca__op_begin(heap->device);
 	dca__region_unmap(&mem->region);
 	dca__mem_free(mem);

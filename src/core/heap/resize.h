@@ -9,6 +9,7 @@
 
 #include "mem.h"
 
+/* The pool's lock guards it. */
 struct resizer {
 	bool busy; /* a thread is between begin and end */
 	/* Rises with each new mem, so that one who slept can tell. */

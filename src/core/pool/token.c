@@ -76,7 +76,6 @@ static int complete_token(struct dca_qp *qp, void *opaque)
 static never_inline int complete_slowly(struct dca_pool *pool, uint64_t token,
 					uint64_t *user_data)
 {
-
 	struct dca_qp *qp;
 
 	if (!pool || ring_of(token) >= RINGS)

@@ -174,7 +174,8 @@ static void note_refusal(struct dca_qp *qp, struct want want, bool had_turn)
 	same = wants_the_same(waiter, want);
 	if (!returns)
 		dca__wait_end(set, waiter);
-	waiter->count = want.count & 0x1fffff;
+	/* It fits the bit-field, as a count is at most DCA_MAX_DEPTH. */
+	waiter->count = want.count & (2 * DCA_MAX_DEPTH - 1);
 	waiter->length = want.length;
 	if (!returns)
 		return;

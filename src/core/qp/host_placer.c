@@ -49,6 +49,7 @@ static uint64_t upkeep(struct qp_set *set, uint64_t now_ns)
 	return NEVER;
 }
 
+/* The mem that the core chose will do. Gives what dca_pool_shrink() does. */
 static int withdraw(struct qp_set *set, uint64_t reserved_size,
 		    struct mem **mem)
 {

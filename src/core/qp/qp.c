@@ -47,7 +47,6 @@ static int add_qp(struct qp_set *set, const struct dca_qp_attr *attr,
 		goto err_release_num;
 
 	body = qp_body(*qp);
-
 	qp_annex(*qp)->dest = dest;
 	body->qp_num = attr->qp_num;
 	body->user_data = attr->user_data;
@@ -77,18 +76,17 @@ int dca__qp_create(struct qp_set *set, const struct dca_qp_attr *attr,
 		return -EINVAL;
 
 	ret = set->device->lost ? -ENODEV : add_qp(set, attr, inbox, &new);
-	if (!ret) {
-		if (placed) {
-			placed->qp = new;
-			qp_body(new)->placed = placed;
-			qp_body(new)->is_placed = true;
-		}
-		dca__qp_to_fast_path(new);
-		dca__qp_num_publish(set, new);
-		*qp = new;
+	if (ret)
+		return ret;
+	if (placed) {
+		placed->qp = new;
+		qp_body(new)->placed = placed;
+		qp_body(new)->is_placed = true;
 	}
-
-	return ret;
+	dca__qp_to_fast_path(new);
+	dca__qp_num_publish(set, new);
+	*qp = new;
+	return 0;
 }
 
 void dca__qp_quiesce(struct dca_qp *qp)

@@ -4,7 +4,6 @@
 #include "qp.h"
 
 static_assert(sizeof(struct qp_chunk) <= QP_CHUNK_SIZE, "found by masking");
-
 static_assert(sizeof(struct qp_annex) == sizeof(struct dca_qp),
 	      "found by adding");
 
@@ -52,7 +51,7 @@ int dca__qptable_add(struct qptable *table, struct dca_qp **qp)
 	new->send = (struct cursor){ 0 };
 	new->generation = *generation_of(table, id) &
 			  ((1U << GENERATION_BITS) - 1);
-	new->chunk = id / CHUNK_RECORDS &(DCA_MAX_QPS / CHUNK_RECORDS - 1);
+	new->chunk = (id / CHUNK_RECORDS) & (DCA_MAX_QPS / CHUNK_RECORDS - 1);
 	WRITE_ONCE(new->path, PATH_SLOW);
 	*qp = new;
 	return 0;

@@ -7,12 +7,13 @@
 
 struct qp_set;
 
+/* The pool's lock guards it, but as marked. */
 struct qptable {
 	/* Read with no lock, for tokens. An unused place is a dead QP. */
 	struct table by_id;
 	/* By the high bits of qp_num. Changed under two locks: see qpnum.c. */
 	struct qp_num_page **num_pages;
-	uint32_t quiesced;
+	uint32_t quiesced; /* how many are */
 };
 
 void dca__qptable_init(struct qptable *table);
