@@ -231,6 +231,7 @@ DCA_API int dca_windows_destroy(struct dca_windows *windows);
  * @retval -EAGAIN  At the hard limit. Flush, and retry after completions.
  * @retval -EINVAL  Another PD or kind of QP, or bad rights.
  * @retval -ESTALE  No such lease is out.
+ * @retval -EINPROGRESS The lease is still waiting for memory.
  * @retval -ENOMEM  Out of host memory.
  * @retval -ENODEV  The device is gone.
  * @return Or the errno of ibv_alloc_mw().
@@ -242,8 +243,8 @@ DCA_API int dca_windows_expose(struct dca_windows *windows, struct ibv_qp *qp,
 /**
  * @brief Say that a posted exposure has served its purpose.
  *
- * The peer keeps its access until a flush completes. Thread-safe. Makes no call
- * to the device.
+ * The peer keeps its access until a flush's completion has been reported.
+ * Thread-safe. Makes no call to the device.
  *
  * @param windows  Pool of windows.
  * @param wr_id    Of its bind request.
@@ -263,6 +264,9 @@ DCA_API int dca_windows_release(struct dca_windows *windows, uint64_t wr_id);
  * Soft-RoCE's kernel crashes if a window is invalidated twice. So there, unless
  * DCA_WINDOWS_ONE_INVALIDATOR is set, each request is an IBV_WR_BIND_MW that
  * does nothing, and dca_windows_complete() ends access by destroying the window.
+ *
+ * No other thread may drop @p qp before the chain is posted. Where each
+ * connection has its own lock, use dca_windows_flush_qp().
  *
  * Thread-safe. Makes no call to the device, but for allocating the one window
  * that those requests name. If that is refused, it destroys those that are due.
@@ -324,6 +328,8 @@ DCA_API int dca_windows_cancel(struct dca_windows *windows, uint64_t wr_id);
  * @param status   ibv_wc::status.
  * @retval 0       Success.
  * @retval -ESTALE That exposure is over already; nothing changed.
+ * @return Or, for a flush on Soft-RoCE, the errno of ibv_dealloc_mw(). The window
+ *         is then stale, and its peer still has access.
  */
 DCA_API int dca_windows_complete(struct dca_windows *windows, uint64_t wr_id,
 				 enum ibv_wc_status status);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Threads end exposures in every way at once. No lease may be born exposed. */
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "fixture.h"
@@ -13,14 +14,21 @@
 /* Posts share it, and dropping a QP excludes them, as the API asks. */
 static pthread_rwlock_t posting = PTHREAD_RWLOCK_INITIALIZER;
 
+static bool peers_cross_flushes;
+static atomic_uint crossings;
+
 static void flush_unreliably(unsigned int *seed)
 {
+	struct ibv_qp *qp = &fake.qps[rand_r(seed) % THREADS];
+	uint32_t flags = rand_r(seed) % 8 ? 0 : DCA_WINDOWS_FLUSH_ALL;
 	struct ibv_send_wr chain[CHAIN];
-	struct ibv_qp *qp;
 	int count;
 
 	pthread_rwlock_rdlock(&posting);
-	count = dca_windows_flush(windows, 0, CHAIN, chain, &qp);
+	if (rand_r(seed) % 2)
+		count = dca_windows_flush(windows, flags, CHAIN, chain, &qp);
+	else
+		count = dca_windows_flush_qp(windows, qp, flags, CHAIN, chain);
 	for (int i = 0; i < count; i++) {
 		if (rand_r(seed) % 8)
 			run_request(qp, &chain[i]);
@@ -51,19 +59,44 @@ static void end_exposure(struct ibv_qp *qp, const struct ibv_send_wr *bind,
 	}
 }
 
+/* The peer invalidates a released window, and a flush may beat the report. */
+static void cross_a_flush(const struct dca_lease *lease, uint32_t rkey,
+			  unsigned int *seed)
+{
+	bool bound;
+
+	pthread_rwlock_wrlock(&posting);
+	bound = fake_is_exposed(lease);
+	if (bound)
+		fake_peer_invalidate(rkey);
+	pthread_rwlock_unlock(&posting);
+	if (!bound)
+		return;
+	crossings++;
+	flush_unreliably(seed);
+	report_invalidation(rkey);
+}
+
 static void transfer(struct ibv_qp *qp, unsigned int *seed)
 {
 	struct dca_lease lease = get_lease(1 + (size_t)rand_r(seed) % 40000);
+	bool crosses = peers_cross_flushes && rand_r(seed) % 4 == 0;
 	struct ibv_send_wr bind;
 	int ret;
 
 	ck_assert(!fake_is_exposed(&lease));
 	ret = dca_windows_expose(windows, qp, lease.id, READ_WRITE, &bind);
-	assert_ok(dca_lease_put(pool, lease.id));
+	if (!crosses)
+		assert_ok(dca_lease_put(pool, lease.id));
 	if (ret)
 		ck_assert_int_eq(ret, -EAGAIN);
 	else
 		end_exposure(qp, &bind, rand_r(seed) % 32);
+	if (!crosses)
+		return;
+	if (!ret)
+		cross_a_flush(&lease, bind.bind_mw.rkey, seed);
+	assert_ok(dca_lease_put(pool, lease.id));
 }
 
 static void *churn(void *qp)
@@ -87,9 +120,15 @@ static void *churn(void *qp)
 
 START_TEST(exposed_pages_serve_nobody_else)
 {
+	bool soft_roce = _i & 1;
 	struct dca_windows_stats stats;
 	pthread_t threads[THREADS];
+	uint64_t exposures, ends;
 
+	peers_cross_flushes = _i & 2;
+	crossings = 0;
+	fake.limits.vendor_id = soft_roce ? SOFT_ROCE_VENDOR_ID : 0;
+	reopen(NULL);
 	open_windows((struct dca_windows_attr){ .max_windows = HARD_LIMIT });
 	for (int i = 0; i < THREADS; i++)
 		assert_ok(
@@ -99,16 +138,21 @@ START_TEST(exposed_pages_serve_nobody_else)
 	flush(DCA_WINDOWS_FLUSH_ALL);
 
 	stats = window_stats();
-	ck_assert_uint_eq(stats.allocations + stats.reuses + stats.depletions,
+	exposures = stats.allocations + stats.reuses;
+	ends = stats.local_invalidations + stats.peer_invalidations +
+	       stats.aborted;
+	ck_assert_uint_eq(exposures + stats.depletions,
 			  (uint64_t)THREADS * ROUNDS);
-	ck_assert_uint_eq(stats.allocations + stats.reuses,
-			  stats.local_invalidations + stats.peer_invalidations +
-				  stats.aborted);
-	ck_assert_uint_eq(stats.allocations, stats.clean + stats.worn_out +
-						     stats.trimmed +
-						     stats.aborted);
-	ck_assert_uint_eq(stats.clean, fake.windows);
-	ck_assert_uint_le(fake.peak_windows, HARD_LIMIT);
+	/* One that both sides ended may be counted for each. */
+	ck_assert(exposures <= ends && ends <= exposures + crossings);
+	ck_assert_int_eq(crossings > 0, peers_cross_flushes);
+	if (!soft_roce)
+		ck_assert_uint_eq(stats.allocations,
+				  stats.clean + stats.worn_out + stats.trimmed +
+					  stats.aborted);
+	/* Soft-RoCE's flushes name one more window. */
+	ck_assert_uint_eq(stats.clean + soft_roce, fake.windows);
+	ck_assert_uint_le(fake.peak_windows, HARD_LIMIT + soft_roce);
 	ck_assert_uint_eq(pool_stats().leases, 0);
 }
 END_TEST
@@ -118,6 +162,6 @@ Suite *test_suite(void)
 	TCase *tests;
 	Suite *suite = fake_suite("window churn", &tests);
 
-	tcase_add_test(tests, exposed_pages_serve_nobody_else);
+	tcase_add_loop_test(tests, exposed_pages_serve_nobody_else, 0, 4);
 	return suite;
 }

@@ -41,7 +41,8 @@ END_TEST
 START_TEST(windows_that_a_probe_finds_are_used)
 {
 	fake.limits.device_cap_flags = IBV_DEVICE_MEM_WINDOW;
-	fake.errors[FAKE_ALLOC_MW] = _i ? ENOMEM : 0;
+	fake.errors[FAKE_ALLOC_MW] =
+		(int[]){ 0, ENOMEM, -ENOMEM, ENOSPC, EAGAIN }[_i];
 	reopen(NULL);
 	ck_assert_uint_eq(fake.windows, 0);
 	fake.errors[FAKE_ALLOC_MW] = 0;
@@ -90,11 +91,53 @@ START_TEST(a_table_that_cannot_grow_changes_nothing)
 }
 END_TEST
 
-START_TEST(soft_roce_with_no_window_to_spare_still_ends_exposures)
+static void open_on_soft_roce(void)
 {
 	fake.limits.vendor_id = SOFT_ROCE_VENDOR_ID;
 	reopen(NULL);
 	open_windows((struct dca_windows_attr){ 0 });
+}
+
+/* The provider reads what a request points to as it is posted. */
+START_TEST(a_flush_on_soft_roce_outlives_the_mem_of_a_failed_bind)
+{
+	struct ibv_send_wr request;
+	uint64_t wr_id;
+
+	open_on_soft_roce();
+	wr_id = build_bind(qp, 100).wr_id;
+	assert_ok(dca_windows_release(windows, wr_id));
+	request = build_invalidation();
+	assert_ok(dca_windows_complete(windows, wr_id, IBV_WC_WR_FLUSH_ERR));
+	shrink_fully(pool);
+	ck_assert_uint_eq(fake.regions, 0);
+	fake_execute(qp, &request);
+}
+END_TEST
+
+START_TEST(a_flush_on_soft_roce_says_if_access_has_not_ended)
+{
+	struct ibv_send_wr request;
+
+	open_on_soft_roce();
+	make_dirty(qp, 100);
+	request = build_invalidation();
+	fake_execute(qp, &request);
+	fake.errors[FAKE_DEALLOC_MW] = EBUSY;
+	ck_assert_int_eq(dca_windows_complete(windows, request.wr_id,
+					      IBV_WC_SUCCESS),
+			 -EBUSY);
+	ck_assert_uint_eq(window_stats().stale, 1);
+	ck_assert_uint_eq(pool_stats().leases, 1);
+	fake.errors[FAKE_DEALLOC_MW] = 0;
+	maintain(0);
+	ck_assert_uint_eq(pool_stats().leases, 0);
+}
+END_TEST
+
+START_TEST(soft_roce_with_no_window_to_spare_still_ends_exposures)
+{
+	open_on_soft_roce();
 	make_dirty(qp, 100);
 	make_dirty(qp, 100);
 	fake.errors[FAKE_ALLOC_MW] = ENOMEM;
@@ -215,7 +258,7 @@ START_TEST(a_refused_window_holds_nothing_and_starts_a_flush)
 {
 	open_windows((struct dca_windows_attr){ 0 });
 	make_dirty(qp, 100);
-	fake.errors[FAKE_ALLOC_MW] = ENOMEM;
+	fake.errors[FAKE_ALLOC_MW] = _i ? -ENOMEM : ENOMEM;
 	ck_assert_int_eq(try_expose(qp, READ_WRITE), -ENOMEM);
 	ck_assert_uint_eq(pool_stats().leases, 1);
 	ck_assert_int_eq(flush(0), 1);
@@ -397,19 +440,23 @@ Suite *test_suite(void)
 
 	tcase_add_loop_test(tests, without_type_2_windows_leases_still_work, 0,
 			    2);
-	tcase_add_loop_test(tests, windows_that_a_probe_finds_are_used, 0, 2);
+	tcase_add_loop_test(tests, windows_that_a_probe_finds_are_used, 0, 5);
 	tcase_add_loop_test(tests, a_device_that_cannot_bind_costs_nothing, 0,
 			    2);
 	tcase_add_loop_test(tests, a_table_that_cannot_grow_changes_nothing, 1,
 			    3);
 	tcase_add_test(tests,
 		       soft_roce_with_no_window_to_spare_still_ends_exposures);
+	tcase_add_test(tests,
+		       a_flush_on_soft_roce_outlives_the_mem_of_a_failed_bind);
+	tcase_add_test(tests,
+		       a_flush_on_soft_roce_says_if_access_has_not_ended);
 	tcase_add_test(tests, another_backend_has_no_windows);
 	tcase_add_test(tests,
 		       creation_refuses_bad_settings_and_survives_no_memory);
 	tcase_add_test(tests, bad_arguments_change_nothing);
-	tcase_add_test(tests,
-		       a_refused_window_holds_nothing_and_starts_a_flush);
+	tcase_add_loop_test(
+		tests, a_refused_window_holds_nothing_and_starts_a_flush, 0, 2);
 	tcase_add_loop_test(tests, a_failed_request_destroys_its_window, 0, 2);
 	tcase_add_test(tests, a_cancelled_bind_destroys_its_window);
 	tcase_add_test(tests, a_cancelled_invalidation_is_due_again);

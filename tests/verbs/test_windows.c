@@ -231,6 +231,29 @@ START_TEST(a_waiter_is_served_and_its_hook_runs_unlocked)
 }
 END_TEST
 
+START_TEST(a_waiting_lease_starts_every_flush_that_it_needs)
+{
+	const struct dca_lease_attr attr = { .struct_size = sizeof(attr),
+					     .length = POOL_CAP,
+					     .flags = DCA_LEASE_WAIT };
+	struct ibv_send_wr bind;
+	struct dca_lease lease;
+	uint64_t second;
+
+	open_windows((struct dca_windows_attr){ 0 });
+	make_dirty(qp, MIB / 2);
+	second = expose(qp, MIB / 2).wr_id;
+	ck_assert_int_eq(dca_lease_request(pool, &attr, &lease), -EINPROGRESS);
+	ck_assert_int_eq(flush(0), 1);
+	ck_assert_int_eq(dca_windows_expose(windows, qp, lease.id, READ_WRITE,
+					    &bind),
+			 -EINPROGRESS);
+	assert_ok(dca_windows_release(windows, second));
+	ck_assert_int_eq(flush(0), 1);
+	assert_ok(dca_lease_put(pool, lease.id));
+}
+END_TEST
+
 START_TEST(idleness_starts_a_flush)
 {
 	open_windows((struct dca_windows_attr){ 0 });
@@ -437,6 +460,7 @@ Suite *test_suite(void)
 	tcase_add_test(tests, the_bytes_start_a_flush);
 	tcase_add_test(tests, a_refused_lease_starts_one_flush);
 	tcase_add_test(tests, a_waiter_is_served_and_its_hook_runs_unlocked);
+	tcase_add_test(tests, a_waiting_lease_starts_every_flush_that_it_needs);
 	tcase_add_test(tests, idleness_starts_a_flush);
 	tcase_add_test(tests, the_clock_may_step_back_or_end);
 	tcase_add_test(tests, the_hard_limit_is_hard);

@@ -33,15 +33,16 @@ int dca_windows_expose(struct dca_windows *windows, struct ibv_qp *qp,
 		/* The device's own limit is as short a supply as ours. */
 		windows->pool_short = true;
 	} else {
-		window->region =
+		struct ibv_mr *region =
 			verbs_regions(&mem)->on[windows->attr.pd_index];
+
 		*bind = (struct ibv_send_wr){
 			.wr_id = dca__window_id(window),
 			.opcode = IBV_WR_BIND_MW,
 			.send_flags = IBV_SEND_SIGNALED,
 			.bind_mw.mw = window->mw,
 			.bind_mw.rkey = window->rkey,
-			.bind_mw.bind_info.mr = window->region,
+			.bind_mw.bind_info.mr = region,
 			.bind_mw.bind_info.addr = (uintptr_t)lease.addr,
 			.bind_mw.bind_info.length = lease.length,
 			.bind_mw.bind_info.mw_access_flags = access,
@@ -93,6 +94,7 @@ int dca_windows_complete(struct dca_windows *windows, uint64_t wr_id,
 			 enum ibv_wc_status status)
 {
 	struct window *window;
+	int ret = 0;
 
 	if (!windows)
 		return -EINVAL;
@@ -103,12 +105,12 @@ int dca_windows_complete(struct dca_windows *windows, uint64_t wr_id,
 	} else if (window && wr_id & WR_ID_INVALIDATE) {
 		windows->counters.local_invalidations++;
 		if (windows->flush_destroys && !window->peer_invalidated)
-			dca__window_destroy(windows, window);
+			ret = dca__window_destroy(windows, window);
 		else
 			dca__window_recycle(windows, window);
 	}
 	dca__windows_unlock(windows);
-	return window ? 0 : -ESTALE;
+	return window ? ret : -ESTALE;
 }
 
 int dca_windows_complete_recv(struct dca_windows *windows,

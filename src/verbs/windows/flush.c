@@ -24,7 +24,7 @@ void dca__windows_watch_pool(struct dca_windows *windows)
 		windows->refusals_seen = count_refusals(&stats);
 		windows->pool_short = true;
 	}
-	if (stats.waiting_qps)
+	if (stats.waiting_qps || stats.waiting_leases)
 		windows->pool_short = true;
 	if (stats.device_lost)
 		windows->device_lost = true;
@@ -82,18 +82,18 @@ static void make_due_if_needed(struct dca_windows *windows)
 		make_due(windows);
 }
 
-/* With no marker to post, windows that are due can only be destroyed at once. */
-static void ensure_requests(struct dca_windows *windows)
+/* If the device refuses one, windows that are due are destroyed to make room. */
+static void get_marker_if_needed(struct dca_windows *windows)
 {
 	while (windows->flush_destroys && windows_in(windows, WINDOW_DUE) &&
-	       !dca__windows_need_marker(windows)) {
+	       !dca__windows_get_marker(windows)) {
 		dca__window_abort(windows, windows_oldest(windows, WINDOW_DUE));
 		dca__windows_unlock(windows);
 		pthread_mutex_lock(&windows->lock);
 	}
 }
 
-static struct ibv_send_wr request_for(const struct dca_windows *windows,
+static struct ibv_send_wr request_for(struct dca_windows *windows,
 				      const struct window *window)
 {
 	struct ibv_send_wr wr = {
@@ -113,7 +113,7 @@ static struct ibv_send_wr request_for(const struct dca_windows *windows,
 	wr.opcode = IBV_WR_BIND_MW;
 	wr.bind_mw.mw = windows->marker;
 	wr.bind_mw.rkey = windows->marker->rkey;
-	wr.bind_mw.bind_info.mr = window->region;
+	wr.bind_mw.bind_info.mr = &windows->no_region;
 	return wr;
 }
 
@@ -154,7 +154,7 @@ int dca_windows_flush(struct dca_windows *windows, uint32_t flags, uint32_t max,
 		make_due(windows);
 	else
 		make_due_if_needed(windows);
-	ensure_requests(windows);
+	get_marker_if_needed(windows);
 	first = windows_oldest(windows, WINDOW_DUE);
 	if (first) {
 		*qp = first->qp;
@@ -177,7 +177,7 @@ int dca_windows_flush_qp(struct dca_windows *windows, const struct ibv_qp *qp,
 		make_qp_due(windows, qp);
 	else
 		make_due_if_needed(windows);
-	ensure_requests(windows);
+	get_marker_if_needed(windows);
 	count = build_chain(windows, qp, max, wrs);
 	dca__windows_unlock(windows);
 	return count;

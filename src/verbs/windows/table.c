@@ -315,7 +315,7 @@ static int deallocate(struct dca_windows *windows, struct ibv_mw *mw)
 	return windows->device_lost ? 0 : ret;
 }
 
-bool dca__windows_need_marker(struct dca_windows *windows)
+bool dca__windows_get_marker(struct dca_windows *windows)
 {
 	if (!windows->marker && getpid() == windows->owner)
 		windows->marker = ibv_alloc_mw(windows->pd, IBV_MW_TYPE_1);

@@ -74,10 +74,12 @@ int dca_windows_create(struct dca_pool *pool,
 	new->pd = domain->pd;
 	new->invalidate_flags = IBV_WC_WITH_INV;
 	if (domain->soft_roce) {
-		/* It passes on the kernel's flag, which has this one's value. */
+		/* It gives the kernel's IB_WC_WITH_INVALIDATE, which has this value. */
 		new->invalidate_flags |= IBV_WC_IP_CSUM_OK;
 		new->flush_destroys =
 			!(settings.flags & DCA_WINDOWS_ONE_INVALIDATOR);
+		new->no_region.context = new->pd->context;
+		new->no_region.pd = new->pd;
 	}
 	new->attr = settings;
 	new->idle_ns = stats.idle_ns;

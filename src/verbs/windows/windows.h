@@ -9,8 +9,9 @@
  * from there to VACANT once the device has destroyed the window.
  *
  * A peer may invalidate at any moment, so a flush can be the second to do so.
- * InfiniBand allows that, but Soft-RoCE's kernel crashes. There a flush only
- * marks its place in the send queue, and its completion destroys the window.
+ * InfiniBand allows that, but Soft-RoCE's kernel crashes. There a flush posts an
+ * empty bind of a spare window, the marker. Its completion shows that the exposed
+ * window's own bind is done, and that window is then destroyed.
  */
 #ifndef DCA_VERBS_WINDOWS_H
 #define DCA_VERBS_WINDOWS_H
@@ -48,7 +49,6 @@ struct window {
 	struct list by_key; /* likewise */
 	struct ibv_mw *mw;
 	struct ibv_qp *qp; /* from exposure until access has ended */
-	struct ibv_mr *region; /* that it is bound to, while it has a qp */
 	uint64_t lease_id; /* our own lease, which keeps the pages out of use */
 	size_t length;
 	uint32_t rkey;
@@ -78,7 +78,12 @@ struct dca_windows {
 	struct dca_windows_attr attr;
 	uint64_t idle_ns;
 	uint32_t invalidate_flags; /* how a send-with-invalidate is marked */
-	bool flush_destroys; /* since a peer may be the one to invalidate */
+	bool flush_destroys; /* Soft-RoCE's way of flushing, as above */
+	/*
+	 * What the marker's binds name. The provider reads a region's lkey even for
+	 * no bytes, and a real one may be gone by the time that a flush is posted.
+	 */
+	struct ibv_mr no_region;
 	pid_t owner;
 
 	pthread_mutex_t lock; /* guards the rest */
@@ -91,10 +96,10 @@ struct dca_windows {
 	struct window_queue queues[WINDOW_STATES];
 	struct dca_windows_stats counters;
 	uint64_t lease_to_put; /* by dca__windows_unlock() */
-	uint64_t dirty_since_ns;
-	uint64_t refusals_seen;
-	bool dirty_timed;
-	bool pool_short;
+	uint64_t dirty_since_ns; /* when maintain first saw a dirty window */
+	uint64_t refusals_seen; /* the pool's count, when it was last watched */
+	bool dirty_timed; /* whether dirty_since_ns is set */
+	bool pool_short; /* of memory or windows, since the last flush */
 	bool device_lost;
 };
 
@@ -137,7 +142,7 @@ void dca__window_move(struct dca_windows *windows, struct window *window,
 int dca__window_take(struct dca_windows *windows, struct ibv_qp *qp,
 		     const struct dca_lease *lease, struct window **taken);
 /* Allocates the marker at first use. False if the device refuses. */
-bool dca__windows_need_marker(struct dca_windows *windows);
+bool dca__windows_get_marker(struct dca_windows *windows);
 /* Destroys the marker. A failure leaves it for another try. */
 int dca__windows_drop_marker(struct dca_windows *windows);
 /* These may end an exposure, so one at most is called before unlocking. */
