@@ -130,6 +130,20 @@ START_TEST(a_hook_that_fails_leaves_nothing)
 }
 END_TEST
 
+/* As ibv_reg_mr() answers for a GPU's memory when no driver can pin it. */
+START_TEST(nobody_waits_for_memory_that_cannot_be_pinned)
+{
+	const struct dca_verbs_attr attr = gpu_attr();
+	struct dca_lease lease;
+
+	reopen(&attr);
+	gpu.reg_error = EFAULT;
+	ck_assert_int_eq(dca_lease_get(pool, 1, &lease), -EOPNOTSUPP);
+	ck_assert_ptr_nonnull(strstr(warnings, "cannot pin this memory"));
+	assert_all_comes_back();
+}
+END_TEST
+
 START_TEST(mems_may_share_a_region_only_on_one_pd)
 {
 	struct ibv_pd *const second = &fake.more_pds[0];
@@ -142,7 +156,7 @@ START_TEST(mems_may_share_a_region_only_on_one_pd)
 	reopen(&attr);
 	assert_ok(dca_pool_grow(pool, 1));
 	ck_assert_int_eq(dca_pool_grow(pool, 1) != 0, _i);
-	ck_assert_int_eq(pool_stats().backend_error, _i ? -EEXIST : 0);
+	ck_assert_int_eq(pool_stats().backend_error, _i ? -EINVAL : 0);
 	assert_all_comes_back();
 }
 END_TEST
@@ -172,6 +186,7 @@ Suite *test_suite(void)
 	tcase_add_loop_test(tests, a_hook_that_fails_leaves_nothing, 0, 2);
 	tcase_add_loop_test(tests, mems_may_share_a_region_only_on_one_pd, 0,
 			    2);
+	tcase_add_test(tests, nobody_waits_for_memory_that_cannot_be_pinned);
 	tcase_add_test(tests, hooks_that_do_not_go_together_are_refused);
 	return suite;
 }

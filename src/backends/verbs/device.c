@@ -15,12 +15,13 @@ int dca__verbs_error(struct ibv_pd *pd, int error)
 {
 	struct ibv_device_attr attr;
 
+	error = abs(error);
 	if (error == ENODEV || error == ENXIO)
 		return -ENODEV;
 	/* A removed device answers all with EIO; a live one may, once. */
 	if (error == EIO && ibv_query_device(pd->context, &attr))
 		return -ENODEV;
-	return error > 0 ? -error : -EIO;
+	return error ? -error : -EIO;
 }
 
 /* It calls no verb, so a forked child leaves its parent's regions alone. */
@@ -82,7 +83,16 @@ int dca_verbs_lkey(const struct dca_pool *pool, uint32_t lkey,
 	return 0;
 }
 
-/* The capability flags mislead both ways (bnxt_re, irdma), so try one. */
+/* EAGAIN is how the kernel says that an RDMA cgroup is at its limit. */
+static bool is_shortage(int error)
+{
+	return error == ENOMEM || error == ENOSPC || error == EAGAIN;
+}
+
+/*
+ * The capability flags mislead both ways (bnxt_re, irdma), so try one. A device
+ * that has only run out of windows has them.
+ */
 static uint32_t count_windows(struct ibv_pd *pd,
 			      const struct ibv_device_attr *limits)
 {
@@ -90,11 +100,13 @@ static uint32_t count_windows(struct ibv_pd *pd,
 
 	if (limits->max_mw <= 0)
 		return 0;
+	errno = 0;
 	window = ibv_alloc_mw(pd, IBV_MW_TYPE_2);
 	if (window)
 		ibv_dealloc_mw(window);
-	/* A device that has run out of them has them. */
-	return window || errno == ENOMEM ? (uint32_t)limits->max_mw : 0;
+	else if (!is_shortage(abs(errno)))
+		return 0;
+	return (uint32_t)limits->max_mw;
 }
 
 /* Lowers *max_mems to what this PD's device allows. */

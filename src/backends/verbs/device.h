@@ -65,7 +65,7 @@ struct verbs_device *dca__verbs_device(const struct dca_pool *pool);
 int dca__verbs_pd_index(const struct verbs_device *device,
 			const struct ibv_pd *pd);
 
-/* Turns a failed verb's errno into ours: -ENODEV if the device is dead. */
+/* Turns a failed verb's errno, of either sign, into ours. A dead device's is -ENODEV. */
 int dca__verbs_error(struct ibv_pd *pd, int error);
 
 /*

@@ -78,6 +78,9 @@ static int register_on(struct verbs_device *device, uint32_t index,
 		int error = abs(errno);
 
 		log_refusal(device, index, mem, error);
+		/* No wait makes the caller's kind of memory one that can be pinned. */
+		if (error == EFAULT && attr->map)
+			return -EOPNOTSUPP;
 		return dca__verbs_error(domain->pd, error);
 	}
 	regions->on[index] = region;
@@ -126,11 +129,13 @@ static int publish(struct verbs_device *device, struct dca_mem *mem,
 		list_add(&device->regions, &regions->node);
 	pthread_mutex_unlock(&device->lock);
 
-	if (ret == -EEXIST)
+	if (ret == -EEXIST) {
 		dca_mem_log(
 			mem, DCA_LOG_WARNING,
 			"with several PDs, two mems cannot share lkey %#" PRIx32,
 			lkey);
+		return -EINVAL;
+	}
 	if (ret)
 		return ret;
 	mem->handle = (uintptr_t)regions;
