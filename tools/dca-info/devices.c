@@ -2,6 +2,7 @@
 /* The RDMA devices, and what libdca can do with each. */
 #include <errno.h>
 #include <glob.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -68,7 +69,7 @@ static int probe_device(struct ibv_device *device, struct ibv_device_attr *attr,
 
 	if (!context)
 		return errno ? errno : EIO;
-	error = ibv_query_device(context, attr);
+	error = abs(ibv_query_device(context, attr));
 	if (!error) {
 		probe_verbs(context, can);
 		can->hns = probe_hns(device, attr);

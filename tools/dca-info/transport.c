@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include <libdca/lease.h>
@@ -27,7 +28,9 @@ static bool is_iwarp(const struct ibv_pd *pd)
 /* A shortage says nothing of what the device can do. */
 static struct verdict refused(const char *doing, int error)
 {
-	if (error == ENOMEM || error == EPERM)
+	error = abs(error);
+	if (error == ENOMEM || error == ENOSPC || error == EAGAIN ||
+	    error == EPERM)
 		return untried("%s: %s", doing, strerror(error));
 	return unusable("%s: %s", doing, strerror(error));
 }
@@ -55,6 +58,23 @@ static int post_send(struct ibv_qp *qp, enum request request)
 	return loopback_post(qp, &wr);
 }
 
+static struct verdict sends_fail(const char *how)
+{
+	return untried("a send to the QP itself ends with: %s", how);
+}
+
+/* Only an RNR error, or a send that was dropped, tells against RNR retry. */
+static void judge_early_end(enum ibv_wc_status status, struct transport *can)
+{
+	const char *text = ibv_wc_status_str(status);
+
+	if (!status || status == IBV_WC_RNR_RETRY_EXC_ERR)
+		can->rnr =
+			unusable("with no receive, a send ends with: %s", text);
+	else
+		can->rnr = can->unsignaled = sends_fail(text);
+}
+
 /* Two empty sends wait for receives that are posted late. */
 static void probe_sends(struct ibv_qp *qp, struct transport *can)
 {
@@ -69,14 +89,12 @@ static void probe_sends(struct ibv_qp *qp, struct transport *can)
 		can->rnr = can->unsignaled = untried("the QP refuses any send");
 		return;
 	}
-	completed = loopback_await(qp, RNR_MS, &wc);
-	if (completed || ibv_post_recv(qp, &first, &bad)) {
-		can->rnr =
-			completed ?
-				unusable(
-					"with no receive, a send ends with: %s",
-					ibv_wc_status_str(wc.status)) :
-				untried("the QP refuses a receive");
+	if (loopback_await(qp, RNR_MS, &wc)) {
+		judge_early_end(wc.status, can);
+		return;
+	}
+	if (ibv_post_recv(qp, &first, &bad)) {
+		can->rnr = untried("the QP refuses a receive");
 		return;
 	}
 	while ((completed = loopback_await(qp, PATIENCE_MS, &wc)) &&
@@ -87,9 +105,8 @@ static void probe_sends(struct ibv_qp *qp, struct transport *can)
 	can->rnr = yes;
 	if (!completed || wc.status)
 		can->rnr = can->unsignaled =
-			untried("a send to the QP itself ends with: %s",
-				completed ? ibv_wc_status_str(wc.status) :
-					    "no completion");
+			sends_fail(completed ? ibv_wc_status_str(wc.status) :
+					       "no completion");
 }
 
 void probe_transport(struct ibv_pd *pd, struct transport *can)
@@ -105,6 +122,9 @@ void probe_transport(struct ibv_pd *pd, struct transport *can)
 		return;
 	}
 	if (is_iwarp(pd)) {
+		can->in_order = make_verdict(
+			USABLE_YES,
+			"but on iWARP a send may pass an earlier read");
 		/* Only rdma_cm can connect it, so nothing is sent. */
 		can->unsignaled = make_verdict(
 			USABLE_YES, "a QP takes the setting; none was sent");

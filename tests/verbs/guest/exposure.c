@@ -223,6 +223,62 @@ START_TEST(a_flush_may_cross_the_peers_invalidation)
 }
 END_TEST
 
+static void report_through(struct dca_verbs_cq *cq, int count)
+{
+	while (count) {
+		struct ibv_wc wc;
+
+		if (!dca_verbs_poll_cq(cq, 1, &wc))
+			continue;
+		assert_ok(wc.status);
+		assert_ok(dca_windows_complete(windows, wc.wr_id, wc.status));
+		count--;
+	}
+}
+
+/* There are more requests than may be on the wire, so most of them wait. */
+START_TEST(binds_and_flushes_go_through_a_wrapped_qp)
+{
+	const struct dca_verbs_cq_attr narrow = { .struct_size = sizeof(narrow),
+						  .max_sends = 2 };
+	struct ibv_send_wr chain[CHAIN], *refused;
+	struct dca_lease lease = get_lease(LENGTH);
+	struct pair pair = connect_pair();
+	struct dca_verbs_cq *cq;
+	struct dca_verbs_qp *qp;
+	uint32_t rkey;
+
+	open_windows((struct dca_windows_attr){
+		.flags = _i ? DCA_WINDOWS_ONE_INVALIDATOR : 0 });
+	assert_ok(dca_verbs_cq_create(pool, net.cq, &narrow, &cq));
+	assert_ok(dca_verbs_qp_create(cq, pair.near, NULL, &qp));
+	for (int i = 0; i < CHAIN; i++) {
+		assert_ok(dca_windows_expose(windows, pair.near, lease.id,
+					     READ_WRITE, &chain[i]));
+		assert_ok(dca_verbs_post_send(qp, &chain[i], &refused));
+	}
+	report_through(cq, CHAIN);
+	rkey = chain[CHAIN - 1].bind_mw.rkey;
+	peer_moves(pair, IBV_WR_RDMA_READ, &lease, rkey, 1);
+
+	for (int i = 0; i < CHAIN; i++)
+		assert_ok(dca_windows_release(windows, chain[i].wr_id));
+	ck_assert_int_eq(dca_windows_flush_qp(windows, pair.near, 0, CHAIN,
+					      chain),
+			 CHAIN);
+	assert_ok(dca_verbs_post_send(qp, chain, &refused));
+	report_through(cq, CHAIN);
+	ck_assert_uint_eq(pool_stats().leases, 1);
+	assert_refused(pair.far, IBV_WR_RDMA_READ, lease.addr, LENGTH, rkey);
+
+	assert_ok(dca_lease_put(pool, lease.id));
+	assert_ok(dca_verbs_qp_destroy(qp));
+	assert_ok(dca_windows_drop_qp(windows, pair.near));
+	destroy_pair(pair);
+	assert_ok(dca_verbs_cq_destroy(cq));
+}
+END_TEST
+
 /* Emulation is slow, so one in 25 is from the whole range and the rest small. */
 static size_t pick_length(uint32_t transfer)
 {
@@ -350,6 +406,8 @@ void add_exposure_tests(TCase *tests)
 	tcase_add_loop_test(tests, a_lease_that_fills_its_mem_ends_there, 0, 2);
 	tcase_add_loop_test(tests, a_flush_may_cross_the_peers_invalidation, 0,
 			    CROSSINGS);
+	tcase_add_loop_test(tests, binds_and_flushes_go_through_a_wrapped_qp, 0,
+			    2);
 	tcase_add_test(tests, transfers_reuse_registrations_and_windows);
 	tcase_add_loop_test(tests, a_killed_qp_loses_no_memory, 0, 2);
 }

@@ -86,8 +86,75 @@ START_TEST(a_providers_negative_errno_stays_negative)
 }
 END_TEST
 
+/* The posted receive is flushed when the connection ends. */
+START_TEST(a_send_that_finds_no_receive_ends_the_connection)
+{
+	struct ibv_send_wr send = { .opcode = IBV_WR_SEND };
+	struct pair pair = connect_pair();
+	struct ibv_wc wc;
+
+	post_receive(pair.near);
+	post(pair.near, &send);
+	wc = await();
+	ck_assert_uint_eq(wc.qp_num, pair.near->qp_num);
+	ck_assert_int_eq(wc.status, IBV_WC_WR_FLUSH_ERR);
+	destroy_pair(pair);
+}
+END_TEST
+
+/* The send passes the read unless the answer is quick, hence the rounds. */
+START_TEST(an_unordered_ring_keeps_the_slot_of_a_read_that_was_passed)
+{
+	struct dca_qp *ring = new_ring(
+		pool, (struct dca_qp_attr){ .send = { 2, MIB },
+					    .flags = DCA_QP_SPARSE |
+						     DCA_QP_UNORDERED });
+	struct pair pair = connect_pair();
+	bool passed = false;
+
+	for (int round = 0; round < 100 && !passed; round++) {
+		struct ibv_send_wr send = { .opcode = IBV_WR_SEND,
+					    .send_flags = IBV_SEND_SIGNALED };
+		struct ibv_send_wr read = { .next = &send,
+					    .opcode = IBV_WR_RDMA_READ,
+					    .send_flags = IBV_SEND_SIGNALED };
+		struct dca_slot sink, text;
+		bool read_done = false;
+
+		assert_ok(dca_qp_claim_bytes(ring, DCA_RING_SEND, MIB, &sink));
+		assert_ok(dca_qp_claim_bytes(ring, DCA_RING_SEND, 1, &text));
+		read.wr_id = sink.seq;
+		send.wr_id = text.seq;
+		post_receive(pair.far);
+		post_rdma(pair.near, read,
+			  (struct ibv_sge){ (uintptr_t)sink.addr, MIB,
+					    sink.lkey },
+			  net.sink_bytes, net.sink->rkey);
+		for (int i = 0; i < 3; i++) {
+			struct ibv_wc wc = await_success();
+
+			if (wc.opcode == IBV_WC_RECV)
+				continue;
+			assert_ok(dca_qp_complete(ring, DCA_RING_SEND,
+						  (uint32_t)wc.wr_id));
+			read_done |= wc.opcode == IBV_WC_RDMA_READ;
+			passed |= !read_done;
+			ck_assert(read_done ||
+				  pool_stats().attached_bytes >= MIB);
+		}
+	}
+	ck_assert(passed);
+	destroy_pair(pair);
+	assert_ok(dca_qp_destroy(ring));
+}
+END_TEST
+
 void add_iwarp_tests(TCase *tests)
 {
+	tcase_add_test(tests, a_send_that_finds_no_receive_ends_the_connection);
+	tcase_add_test(
+		tests,
+		an_unordered_ring_keeps_the_slot_of_a_read_that_was_passed);
 	tcase_add_test(tests, a_providers_negative_errno_stays_negative);
 	tcase_add_test(tests, siw_has_no_windows);
 	tcase_add_loop_test(tests, a_read_sink_is_open_to_the_peers_writes, 0,
