@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Claims that sleep. */
 #include "loop.h"
+#include "plain_ops.h"
 
 static const uint32_t kinds[] = { 0, DCA_QP_DIRECT, DCA_QP_SPARSE };
 
@@ -51,6 +52,39 @@ TEST(the_sleeper_does_the_upkeep_that_it_waits_for)
 	open_pool(.flags = DCA_POOL_DEFERRED_GROWTH);
 	fail_next(DCA_MOCK_OP_REG, -ENOMEM);
 	expect_ok(claim_within(new_qp(.send = { 4, RING }), PATIENCE));
+}
+
+static int refusals_before_drain;
+
+/* Only the first mem is had. During one refusal, its ring comes free. */
+static int refuse_and_drain(void *priv, struct dca_mem *mem)
+{
+	if (!dca_qp_last_seq(nth_qp(0), SEND)) {
+		if (!refusals_before_drain--)
+			drain(nth_qp(0));
+		return -ENOMEM;
+	}
+	return plain_reg(priv, mem);
+}
+
+REGISTER_TEST(a_turn_that_comes_as_time_runs_out_is_told, 5, false)
+{
+	struct dca_backend_ops ops = plain_ops();
+	struct dca_qp *qp;
+
+	ops.reg_mem = refuse_and_drain;
+	refusals_before_drain = _i;
+	expect_ok(dca_backend_create(&ops, NULL, &backend));
+	open_pool(.unit_size = RING, .idle_ns = 10 * PATIENCE);
+	new_qps(2, .send = { 1, RING });
+	qp = nth_qp(1);
+	claim(nth_qp(0), 1);
+	expect_ok(dca_qp_wait(qp));
+	expect(next_ready() == qp);
+	expect_eq(try_claim(qp, 1), -ENOMEM);
+	do
+		await_event(DCA_EVENT_TURN);
+	while (try_claim(qp, 1) && claim_within(qp, MS));
 }
 
 static atomic_int result;

@@ -68,6 +68,14 @@ static void sleep_once(struct dca_pool *pool, struct sleeper *sleeper,
 		dca__upkeep(pool);
 }
 
+/* A sleeper's turn counts as told. If it leaves without using one, the loop must hear. */
+static void stop_sleeping_for_turn(struct qp_set *set, struct waiter *waiter)
+{
+	waiter->sleeps = false;
+	if (waiter->state == WAIT_TOLD)
+		dca__turn_announce(set, waiter);
+}
+
 /* @ret is what the claim has just given. The QP stays on the slow path throughout. */
 static int claim_until(struct dca_pool *pool, struct dca_qp *qp,
 		       const struct claim *claim, int ret, uint64_t deadline_ns)
@@ -77,14 +85,14 @@ static int claim_until(struct dca_pool *pool, struct dca_qp *qp,
 				   .qp = qp,
 				   .ring = claim->ring };
 	struct waiter *waiter = qp_waiter(qp);
-	bool joined = false;
+	bool joined = false, slept_for_turn = false;
 
 	dca__sleeper_init(&sleeper);
 	qp_body(qp)->sleepers++;
 	while (can_be_waited_for(ret) && monotonic_ns() < deadline_ns) {
 		sleeper.wants_room = ret == -ENOSPC;
 		if (!sleeper.wants_room) {
-			waiter->sleeps = true;
+			waiter->sleeps = slept_for_turn = true;
 			joined |= !waiter_waits(waiter);
 			ret = join(&pool->set, qp);
 			if (ret)
@@ -93,10 +101,11 @@ static int claim_until(struct dca_pool *pool, struct dca_qp *qp,
 		sleep_once(pool, &sleeper, deadline_ns);
 		ret = dca__claim(qp, claim);
 	}
-	if (!--qp_body(qp)->sleepers)
-		waiter->sleeps = false;
+	qp_body(qp)->sleepers--;
 	if (joined)
 		dca__wait_end(&pool->set, waiter);
+	if (slept_for_turn)
+		stop_sleeping_for_turn(&pool->set, waiter);
 	pthread_cond_destroy(&sleeper.cond);
 	return can_be_waited_for(ret) ? -ETIMEDOUT : ret;
 }

@@ -43,22 +43,28 @@ void dca__wait_end(struct qp_set *set, struct waiter *waiter)
 	dca__queue_recall(set, dca__waiter_dest(waiter));
 }
 
-static void give_turn(struct qp_set *set, struct waiter *waiter)
+void dca__turn_announce(struct qp_set *set, struct waiter *waiter)
 {
 	const struct inbox *inbox = dca__waiter_inbox(waiter);
-	struct device *device = set->device;
-	enum wait_state state = WAIT_READY;
 
-	if (waiter->sleeps)
-		state = WAIT_TOLD;
-	else if (inbox != &set->queue.inbox)
+	if (inbox != &set->queue.inbox)
 		set->queue.service_has_mail = true;
 	else if (list_empty(waiter->is_lease ? &inbox->leases : &inbox->qps))
-		hooks_wake(&device->hooks);
-	device->stats.longest_wait_ns =
-		max_u64(device->stats.longest_wait_ns,
+		hooks_wake(&set->device->hooks);
+	dca__queue_move(set, waiter, WAIT_READY);
+}
+
+static void give_turn(struct qp_set *set, struct waiter *waiter)
+{
+	struct dca_pool_stats *stats = &set->device->stats;
+
+	stats->longest_wait_ns =
+		max_u64(stats->longest_wait_ns,
 			sub_or_zero(monotonic_ns(), waiter->rank));
-	dca__queue_move(set, waiter, state);
+	if (waiter->sleeps)
+		dca__queue_move(set, waiter, WAIT_TOLD);
+	else
+		dca__turn_announce(set, waiter);
 }
 
 /* A QP learns of the error from its claim, and a lease from being found. */

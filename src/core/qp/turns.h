@@ -22,6 +22,8 @@
 void dca__turns_give(struct qp_set *set);
 /* Gives every waiter an empty turn, as the device is lost. */
 void dca__turns_give_to_all(struct qp_set *set);
+/* Puts a waiter that has a turn in its inbox, and wakes whoever reads that. */
+void dca__turn_announce(struct qp_set *set, struct waiter *waiter);
 /* Frees what a turn holds, so that its claim can take it. */
 void dca__turn_open(struct qp_set *set, struct waiter *waiter);
 /* Takes a waiter out of the queue, from any state. */
