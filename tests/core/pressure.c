@@ -127,6 +127,27 @@ TEST_EACH(one_that_cannot_fit_stands_aside_and_keeps_its_rank, 8)
 	}
 }
 
+TEST(control_waiters_that_come_and_go_do_not_prolong_the_first_ones_hold)
+{
+	struct dca_lease kept, large;
+
+	open_ring_pool(4, .min_size = 4 * RING);
+	kept = lease_of(2 * RING);
+	large = queue_lease(.length = 3 * RING);
+	for (int i = 0; i < 4; i++) {
+		struct dca_lease control =
+			queue_lease(.length = 3 * RING,
+				    .flags = DCA_LEASE_CONTROL);
+
+		pass_time(1);
+		put_lease(control);
+		pass_time(400 * MS);
+	}
+	put_lease(lease_of(RING));
+	put_lease(large);
+	put_lease(kept);
+}
+
 /* There is room for one, and QP 1 has just been told. 2 and 3 are behind it. */
 static void tell_a_turn(int kind)
 {
@@ -183,13 +204,14 @@ TEST_EACH(a_deep_sparse_qp_signals_before_it_takes_everything, 9)
 	expect(hinted);
 }
 
-TEST_EACH(a_quiet_tail_is_found_within_10_ms_while_another_waits, 12)
+TEST_EACH(a_quiet_tail_is_found_within_10_ms_while_another_waits, 18)
 {
+	const uint64_t idle_ns[] = { 0, 3600 * SECOND, UINT64_MAX };
 	struct dca_qp *stalled = NULL;
 
 	open_ring_pool(_i & 1 ? 8 : 1, .dest_max_size = RING,
-		       .idle_ns = _i & 2 ? 3600 * SECOND : 0);
-	new_qps(2, .send = { 1, RING }, .flags = kinds[_i / 4],
+		       .idle_ns = idle_ns[_i / 2 % 3]);
+	new_qps(2, .send = { 1, RING }, .flags = kinds[_i / 6],
 		.dest_gid = { _i & 1 });
 	claim(nth_qp(0), 1);
 	refuse_and_wait(nth_qp(1));

@@ -5,11 +5,15 @@
 #include "stall.h"
 #include "stats.h"
 
+/* A unit of about 1 ms still measures STALL_PRESSED_NS, and reaches 26 days. */
+#define MAX_TIME_SHIFT 20U
+
 /* A QP has 32 bits for the time, so the unit is as coarse as idle_ns requires. */
 static unsigned int time_shift(const struct dca_pool *pool)
 {
-	return (unsigned int)sub_or_zero(
-		log2_round_up(pool->device.config.idle_ns), 24);
+	return (unsigned int)min_u64(
+		sub_or_zero(log2_round_up(pool->device.config.idle_ns), 24),
+		MAX_TIME_SHIFT);
 }
 
 /* Whether the QP is due to be reported. It enters no shard, so nobody is held up. */

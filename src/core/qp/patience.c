@@ -36,45 +36,56 @@ static void stand_all_aside(struct qp_set *set, struct list *line)
 	}
 }
 
-static void time_first(struct qp_set *set, uint64_t now_ns, uint64_t *next_ns)
+/* Gives when the first waiter of the line is to stand aside, or NEVER. */
+static uint64_t time_first(struct qp_set *set, struct line *line,
+			   uint64_t now_ns)
 {
-	struct queue *queue = &set->queue;
-	struct waiter *first = queue->first;
+	struct waiter *first = line->first;
 	uint64_t aside_ns;
 
 	/* One whose turns keep failing holds the line between them. */
-	if (!first || !first->has_failed || !waiter_has_turn(first)) {
-		first = first_waiter(&queue->lines[ACCOUNT_CONTROL].waiters);
-		if (!first)
-			first = first_waiter(
-				&queue->lines[ACCOUNT_BULK].waiters);
-	}
-	if (first != queue->first || queue->first_since_ns == NEVER)
-		queue->first_since_ns = now_ns;
-	queue->first = first;
+	if (!first || !first->has_failed || !waiter_has_turn(first))
+		first = first_waiter(&line->waiters);
+	if (first != line->first || line->first_since_ns == NEVER)
+		line->first_since_ns = now_ns;
+	line->first = first;
 	if (!first)
-		return;
+		return NEVER;
 
 	aside_ns =
-		time_after(queue->first_since_ns, set->device->config.idle_ns);
-	if (now_ns < aside_ns) {
-		*next_ns = min_u64(*next_ns, aside_ns);
-		return;
-	}
-	waiter_set_stood_aside(queue, first, true);
-	queue->first = NULL;
-	stand_all_aside(set, &queue->lines[first->account].waiters);
+		time_after(line->first_since_ns, set->device->config.idle_ns);
+	if (now_ns < aside_ns)
+		return aside_ns;
+	waiter_set_stood_aside(&set->queue, first, true);
+	line->first = NULL;
+	stand_all_aside(set, &line->waiters);
+	return NEVER;
 }
 
-static void time_the_line(struct qp_set *set, uint64_t now_ns,
-			  uint64_t *next_ns)
+/* The same for both. While a control waiter is first, the bulk one's time stands still. */
+static uint64_t time_firsts(struct qp_set *set, uint64_t now_ns)
+{
+	struct queue *queue = &set->queue;
+	struct line *control = &queue->lines[ACCOUNT_CONTROL];
+	struct line *bulk = &queue->lines[ACCOUNT_BULK];
+	uint64_t control_ns, bulk_ns;
+
+	if (control->first && bulk->first && bulk->first_since_ns != NEVER)
+		bulk->first_since_ns += now_ns - queue->lines_timed_ns;
+	queue->lines_timed_ns = now_ns;
+	control_ns = time_first(set, control, now_ns);
+	bulk_ns = time_first(set, bulk, now_ns);
+	return control->first ? control_ns : bulk_ns;
+}
+
+static void time_lines(struct qp_set *set, uint64_t now_ns, uint64_t *next_ns)
 {
 	struct queue *queue = &set->queue;
 	bool held = queue->aside_holds;
 
 	if (!queue->stood_aside)
 		queue->aside_since_ns = now_ns;
-	time_first(set, now_ns, next_ns);
+	*next_ns = min_u64(*next_ns, time_firsts(set, now_ns));
 	queue->aside_holds = queue->stood_aside &&
 			     holds_again(queue->aside_since_ns, now_ns,
 					 set->device->config.idle_ns, next_ns);
@@ -152,7 +163,7 @@ uint64_t dca__turns_upkeep(struct qp_set *set, uint64_t now_ns)
 	/* Whoever can be served now has not held the line in vain. */
 	if (turns_are_due(set))
 		dca__turns_give(set);
-	time_the_line(set, now_ns, &next_ns);
+	time_lines(set, now_ns, &next_ns);
 	list_for_each_safe(node, &queue->parked_dests)
 		time_dest(set, container_of(node, struct dest, parked_node),
 			  now_ns, &next_ns);

@@ -180,8 +180,8 @@ static void update_marks(struct queue *queue, struct waiter *waiter)
 	if (waiter->state == WAIT_IN_LINE)
 		return;
 	waiter->has_failed = false;
-	if (queue->first == waiter)
-		queue->first = NULL;
+	if (queue->lines[waiter->account].first == waiter)
+		queue->lines[waiter->account].first = NULL;
 }
 
 void dca__queue_move(struct qp_set *set, struct waiter *waiter,
@@ -216,7 +216,7 @@ void dca__queue_join(struct qp_set *set, struct waiter *waiter)
 void dca__queue_return(struct qp_set *set, struct waiter *waiter)
 {
 	struct queue *queue = &set->queue;
-	const struct waiter *first = queue->first;
+	struct line *line = &queue->lines[waiter->account];
 
 	if (queue->grower == waiter)
 		queue->failed_pages = queue->grower_pages;
@@ -226,11 +226,9 @@ void dca__queue_return(struct qp_set *set, struct waiter *waiter)
 		return;
 	/* Upkeep gives it each retry, so might never find it in line to time it. */
 	waiter->has_failed = true;
-	if (!first || (waiter->account == first->account ?
-			       waiter->rank < first->rank :
-			       waiter->account == ACCOUNT_CONTROL)) {
-		queue->first = waiter;
-		queue->first_since_ns = NEVER;
+	if (!line->first || waiter->rank < line->first->rank) {
+		line->first = waiter;
+		line->first_since_ns = NEVER;
 	}
 }
 

@@ -67,10 +67,12 @@ struct inbox {
 	uint32_t users; /* QPs and lease waiters that name it */
 };
 
-/* The waiters of one account that have no turn and are not parked. Both by rank. */
+/* The waiters of one account that have no turn and are not parked. */
 struct line {
-	struct list waiters;
-	struct list aside;
+	struct list waiters, aside; /* both by rank */
+	/* The one whose hold on the line is being timed, or NULL. */
+	struct waiter *first;
+	uint64_t first_since_ns; /* NEVER until upkeep has seen it */
 };
 
 /* Times are on the clock of dca_pool_maintain(). */
@@ -102,8 +104,7 @@ struct queue {
 	uint64_t
 		failed_pages; /* of a mem whose turn has failed since the last retry; or 0 */
 	uint64_t mems_added; /* as the resizer had it when that turn came */
-	/* The one whose hold on the line is being timed, or NULL. */
-	struct waiter *first;
+
 	/* These two are for the top layer, which clears them. */
 	bool service_has_mail;
 	bool has_new_pressure; /* a stalled QP may now be in somebody's way */
@@ -113,7 +114,7 @@ struct queue {
 	bool may_retry_growth; /* though the last was refused */
 	bool aside_holds; /* for the moment, those aside hold the line again */
 
-	uint64_t first_since_ns; /* NEVER until upkeep has seen @first */
+	uint64_t lines_timed_ns; /* when upkeep last looked at them */
 	uint64_t aside_since_ns;
 	uint64_t told_ns;
 	uint64_t retry_ns;
