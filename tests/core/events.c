@@ -15,11 +15,11 @@
 
 static const uint32_t kinds[] = { 0, DCA_QP_DIRECT, DCA_QP_SPARSE };
 
-TEST(the_pool_owns_one_descriptor)
+TEST_EACH(the_pool_owns_one_descriptor, 2)
 {
 	int fd;
 
-	open_pool(.min_size = MIB);
+	open_pool(.min_size = MIB, .headroom_size = _i ? MIB : 0);
 	fd = dca_pool_fd(pool);
 	expect_eq(dca_pool_fd(pool), fd);
 	expect_eq(fcntl(fd, F_GETFD), FD_CLOEXEC);
@@ -219,11 +219,36 @@ REGISTER_TEST(a_quiet_tail_is_an_event_as_soon_as_another_waits, 6, false)
 	report("told after %.1f ms", (double)least_ns / MS);
 }
 
-TEST(a_stall_is_an_event_with_nobody_waiting_too)
+static void settle(void)
 {
-	open_pool(.idle_ns = IDLE, .min_size = MIB);
+	for (int wakeups = 0; readable_within(30 * MS); wakeups++) {
+		expect_eq(next_event().kind, 0);
+		expect_le(wakeups, 5);
+	}
+}
+
+TEST(a_tail_that_begins_while_another_waits_is_an_event_soon)
+{
+	struct dca_lease bulk;
+
+	open_ring_pool(2, .control_size = RING, .idle_ns = AGES);
+	bulk = lease_of(RING);
+	refuse_and_wait(new_qp());
+	settle();
+	claim(new_qp(.flags = DCA_QP_CONTROL), 1);
+	expect_eq(await_event(DCA_EVENT_STALLED).user_data, 1);
+	put_lease(bulk);
+}
+
+/* The memory is of the floor, of the headroom, or grown by the loop. */
+TEST_EACH(a_stall_is_an_event_with_nobody_waiting_too, 3)
+{
+	open_pool(.idle_ns = IDLE, .min_size = _i ? 0 : MIB,
+		  .headroom_size = _i == 1 ? MIB : 0,
+		  .flags = _i == 2 ? DCA_POOL_DEFERRED_GROWTH : 0);
 	new_qps(2);
-	claim(nth_qp(1), 1);
+	while (try_claim(nth_qp(1), 1))
+		expect_eq(next_event().kind, 0);
 	expect_eq(await_event(DCA_EVENT_STALLED).user_data, 1);
 	expect_eq(await_event(DCA_EVENT_STALLED).user_data, 1);
 }
@@ -231,16 +256,41 @@ TEST(a_stall_is_an_event_with_nobody_waiting_too)
 TEST(a_waiter_that_cannot_be_served_does_not_spin_the_loop)
 {
 	struct dca_lease all;
-	int wakeups = 0;
 
 	open_ring_pool(1, .idle_ns = AGES);
 	all = lease_of(RING);
 	refuse_and_wait(new_qp());
-	for (; readable_within(30 * MS); wakeups++) {
-		expect_eq(next_event().kind, 0);
-		expect_le(wakeups, 5);
-	}
+	settle();
 	put_lease(all);
+}
+
+TEST(a_tiny_idle_ns_does_not_spin_the_loop)
+{
+	uint64_t start_ns = clock_ns();
+	struct dca_lease lease;
+
+	open_pool(.idle_ns = 1);
+	lease = lease_of(1);
+	for (int wakeups = 0; wakeups < 40; wakeups++) {
+		expect(readable_within(PATIENCE));
+		expect_eq(next_event().kind, 0);
+	}
+	expect_ge(clock_ns() - start_ns, 10 * MS);
+	put_lease(lease);
+}
+
+TEST(dispatch_goes_on_from_a_clock_that_ran_ahead)
+{
+	open_pool(.idle_ns = IDLE);
+	put_lease(lease_of(1));
+	expect_eq(next_event().kind, 0);
+	maintain(0);
+	maintain(AGES);
+	put_lease(lease_of(1));
+	for (uint64_t end_ns = clock_ns() + PATIENCE; device().pinned_bytes;) {
+		expect(readable_within(PATIENCE) && clock_ns() < end_ns);
+		expect_eq(next_event().kind, 0);
+	}
 }
 
 TEST(loss_is_told_once_and_before_the_turns)

@@ -55,6 +55,17 @@ TEST(extreme_times_do_not_overflow)
 	expect_eq(device().pinned_bytes, MIB);
 }
 
+TEST(time_goes_on_after_a_leap_to_its_end)
+{
+	open_4mib_pool();
+	for (int leaps = 0; leaps < 3; leaps++) {
+		expect_ok(dca_pool_grow(pool, MIB));
+		expect(maintain(0) > 0);
+		maintain(UINT64_MAX);
+		expect_eq(device().pinned_bytes, 0);
+	}
+}
+
 TEST(following_next_ns_reaches_the_floor)
 {
 	uint64_t now = 0;

@@ -7,7 +7,7 @@
 static struct dca_service *service;
 static struct {
 	atomic_int upkeeps, running, turns, leases, to_give, repeats;
-	atomic_bool blocks;
+	atomic_bool blocks, loses_device;
 } layer;
 
 static uint64_t upkeep(void *context, uint64_t now_ns)
@@ -38,6 +38,8 @@ static uint32_t take_events(void *context, uint32_t max,
 	uint32_t count = 0;
 
 	expect(context == &layer && max);
+	if (layer.loses_device)
+		expect_ok(dca_backend_set_lost(backend));
 	for (; count < max && layer.to_give; count++)
 		events[count] =
 			(struct dca_event){ .kind = DCA_EVENT_TURN,
@@ -238,6 +240,45 @@ TEST(loss_makes_upkeep_due)
 				     &SIZED(dca_service_ops, .upkeep = upkeep),
 				     NULL, &service),
 		  -ENODEV);
+}
+
+TEST(a_loss_during_dispatch_is_still_told_before_its_turns)
+{
+	struct dca_lease all;
+
+	open_service(0);
+	all = lease_of(RING);
+	refuse_and_wait(new_qp());
+	layer.loses_device = true;
+	expect_ok(dca_service_notify(service));
+	await_event(DCA_EVENT_LOST);
+	await_event(DCA_EVENT_TURN);
+	put_lease(all);
+	close_service();
+}
+
+static void *tend(void *arg)
+{
+	dca_service_tend(service);
+	return arg;
+}
+
+TEST_ONCE(a_time_that_maintain_gave_during_upkeep_is_corrected)
+{
+	pthread_t thread;
+
+	open_service(0);
+	layer.blocks = true;
+	layer.repeats = 1;
+	expect_ok(dca_service_schedule(service, 0));
+	thread = start_thread(tend, NULL);
+	await(layer.running);
+	expect(maintain(0) == UINT64_MAX);
+	wakes = 0;
+	layer.blocks = false;
+	join_thread(thread);
+	expect_eq(wakes, 1);
+	close_service();
 }
 
 static void *destroy_service(void *arg)

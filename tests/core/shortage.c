@@ -103,6 +103,44 @@ TEST(a_deferred_mem_that_is_refused_does_not_keep_out_a_smaller_one)
 	claim(nth_qp(1), 1);
 }
 
+/* A lease that waited has been put, or a claim was not tried again. */
+TEST_EACH(a_refused_mem_that_nobody_waits_for_is_given_up, 2)
+{
+	uint64_t now_ns = 0;
+
+	open_mock(.max_pinned_bytes = 8 * PAGE);
+	open_pool(.unit_size = PAGE,
+		  .flags = _i ? DCA_POOL_DEFERRED_GROWTH : 0);
+	if (_i) {
+		expect_eq(try_claim(run_qp(16), 1), -EAGAIN);
+	} else {
+		uint64_t id = lease_of(16 * PAGE, DCA_LEASE_WAIT, -EINPROGRESS);
+
+		now_ns = maintain(maintain(0));
+		expect_ok(dca_lease_put(pool, id));
+	}
+	while ((now_ns = maintain(now_ns)) != UINT64_MAX)
+		expect_le(now_ns, _i ? 5 * SECOND : SECOND);
+}
+
+TEST(a_claim_wakes_the_loop_though_an_earlier_mem_was_refused)
+{
+	open_pool(.unit_size = PAGE, .min_size = 2 * PAGE,
+		  .flags = DCA_POOL_DEFERRED_GROWTH);
+	claim(run_qp(2), 1);
+	expect_eq(try_claim(run_qp(1), 1), -EAGAIN);
+	fail_next(DCA_MOCK_OP_REG, -ENOMEM);
+	maintain(0);
+	drain(nth_qp(0));
+	expect(maintain(MS) == UINT64_MAX);
+
+	wakes = 0;
+	expect_eq(try_claim(run_qp(4), 1), -EAGAIN);
+	expect_eq(wakes, 1);
+	maintain(SECOND);
+	claim(nth_qp(2), 1);
+}
+
 TEST(a_waiter_whose_retries_all_fail_stands_aside)
 {
 	open_mock(.max_pinned_bytes = 8 * PAGE);

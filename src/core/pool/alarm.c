@@ -15,14 +15,14 @@ static uint64_t within_reach(uint64_t time_ns)
 
 static struct timespec timespec_of(uint64_t time_ns)
 {
-
 	return (struct timespec){ .tv_sec = (time_t)(time_ns / NS_PER_SEC),
 				  .tv_nsec = (long)(time_ns % NS_PER_SEC) };
 }
 
 void dca__alarm_init(struct dca_pool *pool)
 {
-	bool resting = !pool->device.config.headroom_pages;
+	const struct pool_config *config = &pool->device.config;
+	bool resting = config->headroom_pages <= config->floor_pages;
 
 	pool->alarm = (struct alarm){
 		.maintain_ns = resting ? NEVER : 0,
@@ -67,7 +67,7 @@ static void update_maintain(struct dca_pool *pool)
 	pool->device.upkeep_wanted = false;
 	if (alarm->resting && has_left_rest(pool)) {
 		alarm->resting = false;
-		alarm->maintain_ns = alarm->stalls_ns = 0;
+		alarm->maintain_ns = 0;
 		wanted |= alarm->has_promised;
 	}
 	if (!wanted || alarm->asked)
@@ -75,6 +75,18 @@ static void update_maintain(struct dca_pool *pool)
 	alarm->asked = true;
 	alarm->maintain_ns = 0;
 	dca__alarm_wake_for_upkeep(pool);
+}
+
+/* A search is planned whenever the pool is not at rest, and sooner under pressure. */
+static void update_stalls(struct dca_pool *pool)
+{
+	struct alarm *alarm = &pool->alarm;
+
+	if (pool->device.lost || alarm->resting)
+		alarm->stalls_ns = NEVER;
+	else if (alarm->stalls_ns == NEVER || pool->set.queue.has_new_pressure)
+		alarm->stalls_ns =
+			min_u64(alarm->stalls_ns, alarm->stalls_earliest_ns);
 }
 
 static bool has_events(const struct dca_pool *pool)
@@ -135,14 +147,10 @@ void dca__alarm_update(struct dca_pool *pool)
 		alarm->services_ns = 0;
 		dca__alarm_wake_for_upkeep(pool);
 	}
-	if (queue->has_new_pressure)
-		alarm->stalls_ns =
-			min_u64(alarm->stalls_ns, alarm->stalls_earliest_ns);
+	update_stalls(pool);
 	queue->service_has_mail = queue->has_new_pressure = false;
 	if (pool->device.lost)
 		alarm->maintain_ns = NEVER;
-	if (pool->device.lost || alarm->resting)
-		alarm->stalls_ns = NEVER;
 
 	if (alarm->fd >= 0)
 		update_fd(pool);

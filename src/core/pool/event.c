@@ -75,9 +75,12 @@ static uint32_t take_stalls(struct dca_pool *pool, uint32_t max,
 static uint32_t take_own_events(struct dca_pool *pool, uint32_t max,
 				struct dca_event *events)
 {
-	uint32_t count =
-		dca__inbox_take(pool, &pool->set.queue.inbox, max, events);
+	uint32_t count;
 
+	/* It was lost while a service gave its events. That is told first. */
+	if (pool->device.lost && !pool->alarm.loss_told)
+		return 0;
+	count = dca__inbox_take(pool, &pool->set.queue.inbox, max, events);
 	return count < max ?
 		       count + take_stalls(pool, max - count, events + count) :
 		       count;

@@ -5,6 +5,13 @@
 #include "stats.h"
 #include "upkeep.h"
 
+/* Tries of a mem that a claim asked for, while nobody waits for it. */
+#define MAX_UNAWAITED_TRIES 32U
+/* Between two rounds that time alone brings about, however short idle_ns is. */
+#define MIN_PERIOD_NS NS_PER_MS
+/* A step of the pool's clock is cut to this, or to 16 idle_ns if that is more. */
+#define LONGEST_STEP_NS (UINT64_C(1) << 48)
+
 /* Often enough to notice an emptied mem well within idle_ns. */
 static uint64_t watch_period(const struct dca_pool *pool)
 {
@@ -85,11 +92,34 @@ static void watch_regrowth(struct round *round)
 		schedule->regrowths = 0;
 }
 
+/* A mem that can never be had must not be tried for ever, once its asker has gone. */
+static void adjust_size(struct round *round)
+{
+	struct schedule *schedule = &round->pool->schedule;
+	struct qp_set *set = &round->pool->set;
+	uint64_t regrow_ns = schedule->regrow_ns;
+
+	if (!pool_flag(set->device, DCA_POOL_DEFERRED_GROWTH) &&
+	    !set->queue.leases_queued)
+		set->deferred = (struct deferred_growth){ 0 };
+	dca__adjust_size(round);
+	if (!set->deferred.pages || set->queue.short_of_pool)
+		schedule->unawaited_tries = 0;
+	else if (schedule->regrow_ns != regrow_ns &&
+		 ++schedule->unawaited_tries % MAX_UNAWAITED_TRIES == 0)
+		set->deferred = (struct deferred_growth){ 0 };
+}
+
 static void plan_next(struct round *round)
 {
 	struct dca_pool *pool = round->pool;
+	struct deferred_growth *deferred = &pool->set.deferred;
 	struct mems *mems = &pool->heap.mems;
 
+	/* While this is set, claims rely on the next try and do not ask for one. */
+	deferred->refused &= deferred->pages != 0;
+	if (deferred->refused)
+		call_again(round, pool->schedule.regrow_ns);
 	if (is_above_floor(pool) && !list_empty(&mems->idle))
 		call_again(round,
 			   time_after(list_first(&mems->idle, struct mem, node)
@@ -117,7 +147,7 @@ static void tend_mems(struct round *round)
 			      SLICE) &&
 	       next_slice(round))
 		;
-	dca__adjust_size(round);
+	adjust_size(round);
 	pool->schedule.mems_added = pool->heap.resizer.mems_added;
 	while (dca__store_trim(&pool->set.store) && next_slice(round))
 		;
@@ -142,52 +172,93 @@ static void maintain(struct round *round)
 		dca__mems_check(&pool->heap.mems);
 }
 
-/* A step back counts as no time, and time goes on from there. */
-static void advance(struct schedule *schedule, struct clock *clock,
+/*
+ * A step back counts as no time, and time goes on from there. A leap is cut short
+ * where more would change nothing, or one to UINT64_MAX would stop time for good.
+ */
+static void advance(struct dca_pool *pool, struct clock *clock,
 		    uint64_t read_ns)
 {
-	clock->pool_ns =
-		clock->started ?
-			time_after(clock->pool_ns,
-				   sub_or_zero(read_ns, clock->read_ns)) :
-			schedule->now_ns;
+	struct schedule *schedule = &pool->schedule;
+	uint64_t step_ns = min_u64(
+		sub_or_zero(read_ns, clock->read_ns),
+		max_u64(LONGEST_STEP_NS,
+			16 * min_u64(pool->device.config.idle_ns, NEVER / 16)));
+
+	clock->pool_ns = clock->started ? time_after(clock->pool_ns, step_ns) :
+					  schedule->now_ns;
 	clock->started = true;
 	clock->read_ns = read_ns;
 	schedule->now_ns = max_u64(schedule->now_ns, clock->pool_ns);
 }
 
-/* Gives the time of the next call, on the same outer clock. */
-static uint64_t maintain_by(struct dca_pool *pool, struct clock *clock,
-			    uint64_t read_ns)
+/* Runs a round at the pool's time, and gives the next one's on an outer clock. */
+static uint64_t run_round(struct dca_pool *pool, const struct clock *clock)
 {
-	struct round round = { .pool = pool, .next_ns = NEVER };
+	uint32_t budget = pool->device.config.maintain_budget;
+	struct round round = {
+		.pool = pool,
+		.now_ns = pool->schedule.now_ns,
+		.next_ns = NEVER,
+		.mem_budget = budget,
+		/* Each kind of work gets its first slice for nothing. */
+		.slice_budget = budget - 1,
+	};
+
+	if (!pool->device.lost)
+		maintain(&round);
+	if (round.next_ns == NEVER)
+		return NEVER;
+	return time_after(clock->read_ns,
+			  round.next_ns > round.now_ns ?
+				  round.next_ns - clock->pool_ns :
+				  0);
+}
+
+static uint64_t maintain_on_callers_clock(struct dca_pool *pool,
+					  uint64_t now_ns)
+{
+	struct clock *clock = &pool->schedule.callers_clock;
+	uint64_t next_ns;
 
 	dca__device_check(&pool->device);
 	dca__job_begin(&pool->device, &pool->maintaining);
-	if (!pool->device.lost) {
-		advance(&pool->schedule, clock, read_ns);
-		round.now_ns = pool->schedule.now_ns;
-		round.mem_budget = pool->device.config.maintain_budget;
-		/* Each kind of work gets its first slice for nothing. */
-		round.slice_budget = round.mem_budget - 1;
-		maintain(&round);
-	}
+	advance(pool, clock, now_ns);
+	next_ns = run_round(pool, clock);
 	dca__job_end(&pool->device, &pool->maintaining);
-	if (round.next_ns == NEVER || round.next_ns <= round.now_ns)
-		return round.next_ns == NEVER ? NEVER : time_after(read_ns, 0);
-	return time_after(read_ns, round.next_ns - clock->pool_ns);
+	return next_ns;
+}
+
+static uint64_t maintain_on_monotonic_clock(struct dca_pool *pool)
+{
+	struct clock *clock = &pool->schedule.monotonic_clock;
+	uint64_t next_ns;
+
+	dca__device_check(&pool->device);
+	dca__job_begin(&pool->device, &pool->maintaining);
+	advance(pool, clock, monotonic_ns());
+	/*
+	 * It goes on from wherever the caller's clock has got to. The reverse would
+	 * count time twice, if that clock is coarse.
+	 */
+	clock->pool_ns = pool->schedule.now_ns;
+	next_ns = run_round(pool, clock);
+	if (next_ns > clock->read_ns)
+		next_ns = max_u64(next_ns, clock->read_ns + MIN_PERIOD_NS);
+	dca__job_end(&pool->device, &pool->maintaining);
+	return next_ns;
 }
 
 void dca__upkeep(struct dca_pool *pool)
 {
-	uint64_t now_ns = monotonic_ns(), next_ns;
 	struct alarm *alarm = &pool->alarm;
 
-	if (now_ns >= alarm->maintain_ns) {
+	if (monotonic_ns() >= alarm->maintain_ns) {
+		uint64_t next_ns;
+
 		/* Other threads leave it to this one, unless it is asked for again. */
 		alarm->maintain_ns = NEVER;
-		next_ns = maintain_by(pool, &pool->schedule.monotonic_clock,
-				      now_ns);
+		next_ns = maintain_on_monotonic_clock(pool);
 		alarm->maintain_ns = min_u64(alarm->maintain_ns, next_ns);
 	}
 	dca__services_run(pool);
@@ -202,13 +273,14 @@ int dca_pool_maintain(struct dca_pool *pool, uint64_t now_ns, uint64_t *next_ns)
 		return -EINVAL;
 	pool_enter(pool);
 	dca__services_run(pool);
-	again_ns = maintain_by(pool, &pool->schedule.callers_clock, now_ns);
+	again_ns = maintain_on_callers_clock(pool, now_ns);
 	if (pool->alarm.services_ns != NEVER)
 		again_ns = min_u64(
 			again_ns,
 			time_after(now_ns, sub_or_zero(pool->alarm.services_ns,
 						       monotonic_ns())));
 	pool->alarm.has_promised = true;
+	pool->alarm.promise_omits_services |= pool->servicing;
 	if (pool->alarm.resting && !pool->alarm.asked)
 		pool->alarm.maintain_ns = NEVER;
 	ret = pool->device.lost ? -ENODEV : 0;

@@ -17,8 +17,8 @@ struct clock {
 
 /*
  * Times are on the pool's own clock, which starts at 0 and follows whichever of
- * the two outer clocks is further on. Only the thread that is maintaining changes it, but
- * for @packing, which is for the thread that is resizing.
+ * the two outer clocks is further on. Only the thread that is maintaining changes
+ * it, but for @packing, which is for the thread that is resizing.
  */
 struct schedule {
 	uint64_t now_ns;
@@ -28,13 +28,13 @@ struct schedule {
 	struct packing packing;
 	uint64_t packing_ns; /* when the next pass starts */
 	uint64_t regrow_ns; /* when to register again after a refusal */
+	uint32_t unawaited_tries; /* of deferred growth, in a row */
 
 	/* Times in a row that the pool grew again soon after it shrank. */
 	uint32_t regrowths;
 	bool has_shrunk; /* at @shrunk_ns, and has not grown since */
 	uint64_t shrunk_ns;
-	uint64_t
-		mems_added; /* as resizer::mems_added stood after the last call */
+	uint64_t mems_added; /* the resizer's count, after the last call */
 };
 
 /* The first regrowth may be chance, and each later one doubles it. */

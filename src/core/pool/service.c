@@ -107,6 +107,10 @@ void dca__services_run(struct dca_pool *pool)
 	}
 	dca__job_end(&pool->device, &pool->servicing);
 	plan(pool);
+	if (pool->alarm.promise_omits_services &&
+	    pool->alarm.services_ns != NEVER)
+		dca__alarm_wake_for_upkeep(pool);
+	pool->alarm.promise_omits_services = false;
 }
 
 static void set_has_events(struct dca_service *service, bool has_events)

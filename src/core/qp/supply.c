@@ -216,6 +216,8 @@ int dca__supply(struct request *request)
 
 	ret = dca__supply_at_hand(request, &shortage);
 	if (!ret) {
+		/* What this QP now holds may be in a waiter's way. */
+		set->queue.has_new_pressure |= request->qp && set->queue.queued;
 		dca__watch_headroom(set);
 		return 0;
 	}
