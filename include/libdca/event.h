@@ -27,8 +27,7 @@ enum dca_event_kind {
 
 /** @brief One event. It holds no pointer, and this struct never grows. */
 struct dca_event {
-	uint64_t
-		user_data; /**< Of the QP or the lease; 0 for DCA_EVENT_LOST. */
+	uint64_t user_data; /**< Of the QP or the lease, if there is one. */
 	uint64_t lease_id; /**< For DCA_EVENT_LEASE; otherwise 0. */
 	uint32_t kind; /**< A dca_event_kind. */
 	uint32_t reserved; /**< Zero. */

@@ -16,6 +16,8 @@ struct inbox *dca__inbox_of(struct dca_pool *pool, struct dca_service *service)
 struct inbox *dca__find_inbox(struct dca_pool *pool,
 			      const struct dca_service *service)
 {
+	if (!service)
+		return &pool->set.queue.inbox;
 	list_for_each(node, &pool->services) {
 		struct dca_service *known =
 			container_of(node, struct dca_service, node);
@@ -23,7 +25,7 @@ struct inbox *dca__find_inbox(struct dca_pool *pool,
 		if (known == service)
 			return &known->inbox;
 	}
-	return service ? NULL : &pool->set.queue.inbox;
+	return NULL;
 }
 
 uint32_t dca__inbox_take(struct dca_pool *pool, struct inbox *inbox,
@@ -67,6 +69,7 @@ static void end_op(struct dca_service *service)
 	dca__device_notify(&service->pool->device);
 }
 
+/* Works out when the first service is due. */
 static void plan(struct dca_pool *pool)
 {
 	pool->alarm.services_ns = NEVER;

@@ -12,9 +12,9 @@
 struct stall_search {
 	uint32_t index;
 	bool in_slots;
-	/* It has met a QP that may soon be reported, as others wait. Never cleared here. */
-	bool has_suspects;
-	uint64_t spent_ns; /* its user's own */
+	/* Dispatch plans its next search by these two, and clears them. */
+	bool has_suspects; /* QPs that may soon be reported, as others wait */
+	uint64_t spent_ns;
 };
 
 /* Goes on with a search for one slice, and gives how many QPs it stored. */

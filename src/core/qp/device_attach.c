@@ -172,8 +172,7 @@ static int fill_buffer(struct dca_qp *qp, struct buffer *buffer,
 	struct qp_set *set = qp_set(qp);
 	int ret;
 
-	/* From here on the device holds pages, and is owed a detach. */
-	/* Maintain may not have planned to look at QPs for a long time. */
+	/* The device is owed a detach now, so maintain must start to look. */
 	set->device->upkeep_wanted |= !set->device_placer.sampling;
 	set->device_placer.sampling = true;
 	list_move_tail(&set->device_placer.attached, &placed->node);

@@ -45,13 +45,12 @@ struct waiter {
 	uint32_t stuck : 1;
 	/* These two last through a turn, in case that fails. */
 	uint32_t stood_aside : 1;
-	uint32_t has_failed : 1;
+	uint32_t has_failed : 1; /* in a turn, since it joined the line */
 };
 
 /* A lease that was requested with DCA_LEASE_WAIT, and has yet to be told. */
 struct lease_waiter {
-	struct waiter
-		waiter; /* WAIT_READY once it has its memory or its error */
+	struct waiter waiter; /* WAIT_READY with its memory or its error */
 	struct hash_node node;
 	struct inbox *inbox;
 	uint64_t id;
@@ -75,7 +74,7 @@ struct line {
 	uint64_t first_since_ns; /* NEVER until upkeep has seen it */
 };
 
-/* Times are on the clock of dca_pool_maintain(). */
+/* Times are on the pool's own clock: see struct schedule. */
 struct queue {
 	struct line lines[ACCOUNTS];
 	struct inbox inbox; /* the program's */
@@ -93,17 +92,16 @@ struct queue {
 	uint32_t stuck, stood_aside; /* waiters that have those bits */
 	uint32_t held_buffers; /* that are set aside for turns */
 	uint64_t held_buffer_pages;
-	uint64_t pages_in_line;
-	uint64_t
-		least_aside; /* no waiter that is aside needs fewer free pages */
+	uint64_t pages_in_line; /* that those WAIT_IN_LINE want */
+	uint64_t least_aside; /* nobody aside needs fewer free pages */
 	uint64_t last_rank;
 
 	/* The one whose turn is to register a mem, or NULL. */
 	struct waiter *grower;
 	uint64_t grower_pages; /* of that mem */
-	uint64_t
-		failed_pages; /* of a mem whose turn has failed since the last retry; or 0 */
-	uint64_t mems_added; /* as the resizer had it when that turn came */
+	uint64_t mems_added; /* the resizer's count, when that turn came */
+	/* Of a mem whose turn has failed since the last retry; or 0. */
+	uint64_t failed_pages;
 
 	/* These two are for the top layer, which clears them. */
 	bool service_has_mail;
@@ -115,9 +113,9 @@ struct queue {
 	bool aside_holds; /* for the moment, those aside hold the line again */
 
 	uint64_t lines_timed_ns; /* when upkeep last looked at them */
-	uint64_t aside_since_ns;
+	uint64_t aside_since_ns; /* somebody has stood aside all that time */
 	uint64_t told_ns;
-	uint64_t retry_ns;
+	uint64_t retry_ns; /* when what was refused may next be tried */
 	uint64_t retries_end_ns; /* unless one is needed again by then */
 };
 
@@ -137,6 +135,7 @@ void dca__queue_return(struct qp_set *set, struct waiter *waiter);
 void dca__queue_unstick(struct queue *queue);
 /* Takes bytes off a destination's charge, and lets its first waiter try again. */
 void dca__dest_refund(struct qp_set *set, struct dest *dest, uint64_t bytes);
+/* Puts a destination's next parked waiter back in line, if it fits. @dest may be NULL. */
 void dca__queue_recall(struct qp_set *set, struct dest *dest);
 /* Whether a turn to register counts on empty mems, which must then stay so. */
 bool dca__grower_holds_back(const struct qp_set *set, enum account account);

@@ -209,7 +209,8 @@ static bool serve(struct qp_set *set, struct waiter *waiter)
 	return true;
 }
 
-static bool want_the_same(const struct waiter *a, const struct waiter *b)
+/* Whether @b need not be tried, as @a has just failed. */
+static bool would_fail_alike(const struct waiter *a, const struct waiter *b)
 {
 	if (a->count != b->count || a->is_lease != b->is_lease)
 		return false;
@@ -245,7 +246,7 @@ static void serve_aside(struct qp_set *set, enum account account)
 	list_for_each_safe(node, &set->queue.lines[account].aside) {
 		struct waiter *waiter = container_of(node, struct waiter, node);
 
-		if (failed && want_the_same(failed, waiter))
+		if (failed && would_fail_alike(failed, waiter))
 			continue;
 		if (serve(set, waiter))
 			continue;

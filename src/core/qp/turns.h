@@ -7,7 +7,7 @@
  * it; if that mem is to replace empty ones, the turn holds the line. Once a mem
  * is refused, no turn is given for one as large until the next retry.
  *
- * The first in line holds back everybody else. If that has not served it
+ * The first in line holds back all who come later. If that has not served it
  * after idle_ns, it and those behind it stand aside: each is then served as soon
  * as it fits, and together they hold the line for a sixteenth of the time. The
  * waiters that one destination's cap holds back do the same among themselves. A
