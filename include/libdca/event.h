@@ -55,8 +55,12 @@ DCA_API int dca_pool_fd(struct dca_pool *pool);
  *
  * What is due on CLOCK_MONOTONIC is dca_pool_maintain() and the upkeep of any
  * service, such as the verbs layer. With DCA_POOL_WORKER the worker does those,
- * and this only gives events. None is given for a QP that has been destroyed or a
- * lease that has been put. If events are left over, the descriptor stays readable.
+ * and this only gives events. Time alone makes maintain due at most once a
+ * millisecond, however short idle_ns is.
+ *
+ * No event is given for a QP that has been destroyed or a lease that has been put.
+ * If events are left over, the descriptor stays readable, even after a call that
+ * did not fill @p events.
  *
  * Thread-safe. Blocks as dca_pool_maintain() does.
  *

@@ -33,8 +33,9 @@
 /**
  * @brief Settings of a pool.
  *
- * The hooks run on whichever thread made the call that caused them, just before
- * it returns and with no lock held. They must not destroy anything.
+ * The hooks run on whichever thread made the call that caused them, with no lock
+ * held: just before it returns, sleeps or runs a service. They must not destroy
+ * anything.
  */
 struct dca_pool_attr {
 	uint64_t struct_size; /**< sizeof(struct dca_pool_attr). */
@@ -168,7 +169,8 @@ DCA_API int dca_pool_shrink(struct dca_pool *pool, uint64_t reserved_size,
  * A mem's idleness starts at the first call that sees it empty. Each call
  * empties the caches that make cold sends fast, so call it when @p next_ns or
  * the wake hook says, rather than on every turn of a loop. A refusal by the
- * backend is logged, counted and retried later; it is not an error here.
+ * backend is logged, counted and retried later; it is not an error here. A mem
+ * that a claim asked for is given up after 32 refusals while nobody waits.
  *
  * Thread-safe. Blocks on registration and deregistration.
  *

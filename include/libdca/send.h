@@ -30,6 +30,9 @@
  * that. Then it stands aside, and is served as soon as it fits. One that is only
  * over its destination's cap holds back that destination alone.
  *
+ * A turn may be one to register memory. If that has to take the place of empty
+ * mems, the turn too holds back the others, until it is used or passes on.
+ *
  * While any QP waits, one that has gone round its ring without draining is
  * refused with -EAGAIN until it drains or its own turn comes.
  *
@@ -47,7 +50,8 @@ DCA_API int dca_qp_wait(struct dca_qp *qp);
  *
  * It waits in the queue, and its turn is told to nobody else. Unless the pool has
  * a worker, it does the pool's upkeep meanwhile. Another thread must complete the
- * slots that it waits for, and may end the wait with dca_qp_quiesce().
+ * slots that it waits for, and may end the wait with dca_qp_quiesce(). Let this
+ * call return before the QP is reset or destroyed.
  *
  * Serialise it with other claims and cancels on the ring.
  *
@@ -147,7 +151,8 @@ DCA_API int dca_pool_complete(struct dca_pool *pool, uint64_t token,
  * @brief Do dca_pool_complete() for each of a batch of tokens, as one poll gives.
  *
  * It fetches their QPs ahead, and takes a sending thread's lock once for a run of
- * them, which pays on a thread that only polls. It blocks and is serialised as dca_pool_complete() is.
+ * them, which pays on a thread that only polls. It blocks and is serialised as
+ * dca_pool_complete() is.
  *
  * @param pool           Pool of the QPs.
  * @param count          How many tokens.
@@ -186,7 +191,8 @@ DCA_API bool dca_qp_should_signal(const struct dca_qp *qp);
  * meanwhile, use DCA_EVENT_STALLED, which holds no pointer.
  *
  * @param pool     Pool to search.
- * @param now_ns   The caller's clock.
+ * @param now_ns   The caller's clock. Dispatch times the same stalls, so use
+ *                 CLOCK_MONOTONIC if you call that too.
  * @param max      Room in @p qps, at least 1.
  * @param[out] qps The stalled QPs.
  * @return How many were stored, or -EINVAL.
