@@ -32,6 +32,7 @@ core_tests = {
   'threads': {},
   'unordered': {},
   'wait': {},
+  'wakeups': {},
   'wrap': {'c_args': lib_args, 'deps': [fixture_dep, libdca_static_dep]},
   # Sanitizers, Valgrind and emulators leave these out: --no-suite scale.
   'locks': {
