@@ -87,6 +87,75 @@ TEST_EACH(qps_share_a_limit_on_pinning_equally, COUNT(kinds) * COUNT(limits))
 	expect_le(turns, sends * 11 / 10);
 }
 
+#define SMALL_QPS 40
+
+/* Each small QP finishes its send and wants the next. Gives whether @large has claimed. */
+static bool tick_with_small_traffic(struct dca_qp *large)
+{
+	struct dca_qp *qp;
+
+	for (uint32_t i = 0; i < SMALL_QPS; i++) {
+		if (info(nth_qp(i)).claimed[SEND])
+			drain(nth_qp(i));
+	}
+	for (uint32_t i = 0; i < SMALL_QPS; i++) {
+		if (try_claim(nth_qp(i), 1))
+			expect_ok(dca_qp_wait(nth_qp(i)));
+	}
+	maintain(pool_clock_ns += 20 * MS);
+	while ((qp = next_ready()))
+		try_claim(qp, 1);
+	return info(large).claimed[SEND];
+}
+
+/*
+ * The waiter is a QP of each kind, then a lease. It is a quarter of the limit or
+ * nearly all; and can fit at once, or only after it has stood aside.
+ */
+TEST_EACH(small_mems_do_not_starve_a_large_waiter_of_a_limit_on_pinning, 32)
+{
+	uint32_t length = _i & 4 ? 30 * RING : 8 * RING;
+	struct dca_lease kept = { 0 }, lease = { 0 };
+	struct dca_qp *large;
+
+	open_mock(.max_pinned_bytes = 32 * RING);
+	open_pool(.unit_size = RING,
+		  .flags = _i & 8 ? DCA_POOL_DEFERRED_GROWTH : 0);
+	if (_i & 16) {
+		expect_ok(dca_pool_grow(pool, 26 * RING));
+		kept = lease_of(26 * RING);
+	}
+	new_qps(SMALL_QPS);
+	large = new_qp(.send = { 1, length }, .flags = kinds[_i % 4 % 3]);
+	for (int tick = 0; tick < 100; tick++)
+		tick_with_small_traffic(large);
+	if (_i % 4 == 3)
+		lease = queue_lease(.length = length);
+	else
+		wait_after_refusal(large);
+	if (kept.id) {
+		for (int tick = 0; tick < 250; tick++)
+			expect(!tick_with_small_traffic(large));
+		put_lease(kept);
+	}
+	for (int tick = 0; !tick_with_small_traffic(large) &&
+			   (!lease.id || lease_state(lease));
+	     tick++)
+		expect_le(tick, kept.id ? 13 * 50 : 50);
+	if (lease.id)
+		put_lease(lease);
+}
+
+TEST(a_retry_that_nobody_hears_of_does_not_keep_the_empty_mems)
+{
+	open_mock(.max_pinned_bytes = 4 * RING);
+	open_pool(.unit_size = RING, .idle_ns = 10 * SECOND);
+	put_lease(lease_of(RING));
+	wait_after_refusal(new_qp(.send = { 1, 8 * RING }));
+	pass_time(SECOND);
+	claim(new_qp(), 1);
+}
+
 /* The waiter is a QP of each kind, then a lease; under a cap, then a limit. */
 TEST_EACH(one_that_cannot_fit_stands_aside_and_keeps_its_rank, 8)
 {

@@ -101,10 +101,28 @@ static bool release_an_empty_mem(struct qp_set *set)
 	return true;
 }
 
+/* Releases about @pages of empty mems, and keeps the floor. */
+static void make_way(struct qp_set *set, uint64_t pages)
+{
+	const struct mems *mems = &set->heap->mems;
+	uint64_t floor_pages = set->device->config.floor_pages;
+	uint64_t before = mems->registered_pages;
+
+	while (before - mems->registered_pages < pages &&
+	       dca__shrink(set, RANK_EMPTY,
+			   sub_or_zero(mems->live_pages, floor_pages), 0,
+			   NULL) > 0)
+		;
+}
+
 int dca__grow(struct qp_set *set, uint64_t pages)
 {
 	struct heap *heap = set->heap;
 
+	if (set->queue.way_pages && pages >= set->queue.way_pages) {
+		make_way(set, pages);
+		set->queue.way_pages = 0;
+	}
 	while (dca__heap_room(heap) < pages && !set->device->lost) {
 		if (dca__heap_room_if_emptied(heap) < pages ||
 		    !release_an_empty_mem(set))

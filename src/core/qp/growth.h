@@ -17,7 +17,7 @@ void dca__watch_headroom(struct qp_set *set);
 
 /* The rest is for the thread that is resizing. */
 
-/* Registers one mem, releasing empty ones first if there is no room. */
+/* Registers one mem. Empty ones go first if there is no room, or for queue::way_pages. */
 int dca__grow(struct qp_set *set, uint64_t pages);
 int dca__fill_floor(struct qp_set *set);
 /*

@@ -145,7 +145,7 @@ static void time_retry(struct qp_set *set, uint64_t now_ns)
 			min_u64(RETRY_NS * max_u32(resizer->failures, 1),
 				MAX_RETRY_NS));
 		resizer->skips_left = 0;
-		queue->failed_pages = 0;
+		queue->failed_pages = queue->way_pages = 0;
 		queue->may_retry_growth = resizer->failures;
 		queue->changed |= queue->short_of_pool != 0;
 		dca__queue_unstick(queue);

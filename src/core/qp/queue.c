@@ -175,8 +175,10 @@ static void update_marks(struct queue *queue, struct waiter *waiter)
 	if (waiter_has_turn(waiter) && !waiter->is_lease)
 		return;
 	waiter_set_stood_aside(queue, waiter, is_aside);
-	if (queue->grower == waiter)
+	if (queue->grower == waiter) {
 		queue->grower = NULL;
+		queue->way_pages = 0;
+	}
 	if (waiter->state == WAIT_IN_LINE)
 		return;
 	waiter->has_failed = false;
@@ -303,7 +305,8 @@ bool dca__grower_holds_back(const struct qp_set *set, enum account account)
 
 	return queue->grower && set->heap->mems.empty_count &&
 	       queue->mems_added == set->heap->resizer.mems_added &&
-	       queue->grower_pages > dca__heap_room(set->heap) &&
+	       (queue->way_pages ||
+		queue->grower_pages > dca__heap_room(set->heap)) &&
 	       (account == ACCOUNT_BULK ||
 		queue->grower->account == ACCOUNT_CONTROL);
 }

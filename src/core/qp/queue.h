@@ -102,6 +102,11 @@ struct queue {
 	uint64_t mems_added; /* the resizer's count, when that turn came */
 	/* Of a mem whose turn has failed since the last retry; or 0. */
 	uint64_t failed_pages;
+	/*
+	 * Of a refused mem, for whose next try empty ones make way; or 0. That may not
+	 * help, so it lasts only until the next retry.
+	 */
+	uint64_t way_pages;
 
 	/* These two are for the top layer, which clears them. */
 	bool service_has_mail;

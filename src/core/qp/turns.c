@@ -98,6 +98,27 @@ static void give_turn_with(struct qp_set *set, struct waiter *waiter,
 	}
 }
 
+/*
+ * A limit on pinning is a cap whose size nobody knows. Empty mems that are too
+ * small for the waiter may be what fills it, and the others' traffic would keep
+ * them from ever going idle. They can go while it holds the line, and none uses them.
+ */
+static bool may_displace_empty_mems(const struct qp_set *set,
+				    const struct waiter *waiter,
+				    const struct shortage *shortage,
+				    uint64_t pages)
+{
+	const struct heap *heap = set->heap;
+
+	return heap->resizer.failures && pages >= heap->resizer.refused_pages &&
+	       set->placer->core_decides &&
+	       (!waiter->stood_aside || set->queue.aside_holds) &&
+	       heap->mems.live_pages > set->device->config.floor_pages &&
+	       sub_or_zero(shortage->instead_of_empty_mems.least,
+			   shortage->beside_empty_mems.least) <
+		       heap->mems.empty_pages;
+}
+
 /* No memory is at hand. Gives a turn to register some, if that should work. */
 static bool offer_growth(struct qp_set *set, struct waiter *waiter,
 			 const struct request *request,
@@ -123,6 +144,9 @@ static bool offer_growth(struct qp_set *set, struct waiter *waiter,
 	if (waiter->is_lease ||
 	    pool_flag(set->device, DCA_POOL_DEFERRED_GROWTH)) {
 		dca__defer_growth(set, pages, shortage->run);
+		if (!queue->grower &&
+		    may_displace_empty_mems(set, waiter, shortage, pages))
+			queue->way_pages = pages;
 		queue->may_retry_growth = false;
 		return false;
 	}
@@ -136,6 +160,9 @@ static bool offer_growth(struct qp_set *set, struct waiter *waiter,
 	waiter->hold = HOLD_CHARGE;
 	queue->grower = waiter;
 	queue->grower_pages = pages;
+	queue->way_pages =
+		may_displace_empty_mems(set, waiter, shortage, pages) ? pages :
+									0;
 	queue->mems_added = resizer->mems_added;
 	queue->may_retry_growth = false;
 	return true;
@@ -290,6 +317,8 @@ void dca__turns_give(struct qp_set *set)
 		if (serve_account(set, ACCOUNT_CONTROL))
 			serve_account(set, ACCOUNT_BULK);
 	}
+	if (!queue->short_of_pool && !queue->grower)
+		queue->way_pages = 0;
 	bins->stay_closed = queue->short_of_pool;
 	queue->changed = set->heap->has_more_room = false;
 }

@@ -5,7 +5,8 @@
  * Waiters are served by rank, control ones first, and keep their rank if a turn
  * fails. A turn comes with the memory set aside, or else with room to register
  * it; if that mem is to replace empty ones, the turn holds the line. Once a mem
- * is refused, no turn is given for one as large until the next retry.
+ * is refused, no turn is given for one as large until the next retry. For that
+ * try, one who holds the line has the empty mems released that are too small.
  *
  * The first in line holds back all who come later. If that has not served it
  * after idle_ns, it and those behind it stand aside: each is then served as soon

@@ -57,10 +57,11 @@ static bool is_owed_free_pages(const struct asker *other)
 	if (rig_places_pages() &&
 	    (refused_ever() || ref.attr.max_mems || ref.attr.max_size))
 		return true;
-	/* It is to register a mem in place of empty ones. */
+	/* It is to register a mem in place of empty ones: to fit a cap, or after a refusal. */
 	return !pool_is(DCA_POOL_DEFERRED_GROWTH) &&
 	       before->free_bytes >= ref.unit &&
 	       (before->mems == ref.attr.max_mems ||
+		(refused_ever() && before->registered_bytes > ref.floor) ||
 		other->want.footprint + ref.attr.control_size >
 			ref.cap - before->registered_bytes);
 }
