@@ -10,9 +10,9 @@
 #define FIRST_NAP_NS 50000
 #define LONGEST_NAP_NS (20 * RC_NS_PER_MS)
 
-/* Why a try stopped, where that is not for the program to see. */
-#define NO_PAGES EAGAIN
-#define STOPPED EPIPE
+/* A try gives 0, a positive errno for the program, or one of these two. */
+#define NO_PAGES EAGAIN /* Wait, and try again. */
+#define STOPPED EPIPE /* The QP is in ERR, or belongs there: flush. */
 
 /* A post that waits for pages. All zeros is one that has not yet. */
 struct wait {
@@ -116,6 +116,11 @@ static rc_inline int measure(const struct rc_qp *qp,
 	return -ret;
 }
 
+static rc_inline uint32_t sges_at_hand(const struct rc_qp *qp)
+{
+	return (uint32_t)(qp->sges.end - qp->sges.next) / HNS_SGE_SIZE;
+}
+
 /* A whole run has more entries than a request, so one refill is enough. */
 static rc_inline int take_sges(struct rc_qp *qp, uint32_t count,
 			       struct hns_extension *extension)
@@ -127,8 +132,7 @@ static rc_inline int take_sges(struct rc_qp *qp, uint32_t count,
 	if (rc_unlikely(rc_run_is_empty(run)) &&
 	    dca__rc_run_refill(run, qp->rings))
 		return STOPPED;
-	at_hand =
-		rc_min(count, (uint32_t)(run->end - run->next) / HNS_SGE_SIZE);
+	at_hand = rc_min(count, sges_at_hand(qp));
 	extension->first = rc_run_take(run, at_hand);
 	extension->first_end = extension->first + at_hand;
 	if (at_hand == count)
@@ -161,13 +165,38 @@ static rc_out_of_line int send_any(struct rc_qp *qp,
 	return 0;
 }
 
+/* Posts a usual gather whose SGEs are at hand, and passes on all else. */
+static rc_out_of_line int send_gather(struct rc_qp *qp,
+				      const struct ibv_send_wr *wr)
+{
+	const uint32_t length = hns_length_of_gather(wr, &qp->limits);
+	const uint32_t extended = (uint32_t)wr->num_sge - HNS_SGES_IN_WQE;
+	struct hns_sge *extension = NULL;
+	struct hns_wqe *wqe;
+	int error;
+
+	if (!length || extended > sges_at_hand(qp))
+		return send_any(qp, wr);
+	error = make_room(qp);
+	if (rc_unlikely(error))
+		return error;
+	if (extended)
+		extension = rc_run_take(&qp->sges, extended);
+	wqe = rc_run_take(&qp->sq.wqes, 1);
+	commit_wqe(qp, wqe,
+		   hns_write_gather(wqe, wr, qp->sge_index, length, extension),
+		   wr->wr_id);
+	qp->sge_index = (qp->sge_index + extended) & qp->sge_mask;
+	return 0;
+}
+
 static rc_inline int send_one(struct rc_qp *qp, const struct ibv_send_wr *wr)
 {
 	struct hns_wqe *wqe;
 	int error;
 
 	if (rc_unlikely(!hns_is_simple(wr, &qp->limits)))
-		return send_any(qp, wr);
+		return send_gather(qp, wr);
 	error = make_room(qp);
 	if (rc_unlikely(error))
 		return error;

@@ -1,5 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Work requests as the device reads them. All fields are little-endian. */
+/*
+ * Work requests as the device reads them. All fields are little-endian.
+ * hns_write_any() can write every request. hns_write_simple() and
+ * hns_write_gather() write the usual ones in fewer instructions.
+ */
 #ifndef DCA_RC_WQE_H
 #define DCA_RC_WQE_H
 
@@ -96,7 +100,7 @@ static rc_inline bool hns_is_simple(const struct ibv_send_wr *wr,
 				    const struct hns_wqe_limits *limits)
 {
 	if (wr->num_sge != 1 || (unsigned int)wr->opcode > IBV_WR_RDMA_READ ||
-	    !wr->sg_list->length)
+	    !wr->sg_list->length || wr->sg_list->length >= HNS_MAX_MESSAGE)
 		return false;
 	return !(wr->send_flags & IBV_SEND_INLINE) ||
 	       (wr->opcode != IBV_WR_RDMA_READ &&
@@ -210,6 +214,47 @@ static rc_inline uint32_t hns_write_simple(struct hns_wqe *wqe,
 	return header;
 }
 
+/*
+ * The length of a usual gather, and a valid one: two or more buffers to send,
+ * write or read, none of them empty or inline. For any other request, 0.
+ */
+static rc_inline uint32_t hns_length_of_gather(
+	const struct ibv_send_wr *wr, const struct hns_wqe_limits *limits)
+{
+	uint64_t length = 0;
+
+	if (wr->num_sge < (int)HNS_SGES_IN_WQE ||
+	    (uint32_t)wr->num_sge > limits->sges ||
+	    (unsigned int)wr->opcode > IBV_WR_RDMA_READ ||
+	    wr->send_flags & IBV_SEND_INLINE)
+		return 0;
+	for (int i = 0; i < wr->num_sge; i++) {
+		if (!wr->sg_list[i].length)
+			return 0;
+		length += wr->sg_list[i].length;
+	}
+	return length <= HNS_MAX_MESSAGE ? (uint32_t)length : 0;
+}
+
+/* As hns_write_simple(). SGEs beyond the WQE's own go to @extension. */
+static rc_inline uint32_t hns_write_gather(struct hns_wqe *wqe,
+					   const struct ibv_send_wr *wr,
+					   uint32_t sge_index, uint32_t length,
+					   struct hns_sge *extension)
+{
+	const struct ibv_sge *sge = wr->sg_list, *end = sge + wr->num_sge;
+
+	wqe->length = htole32(length);
+	wqe->sge_count = htole32((uint32_t)wr->num_sge << HNS_SGE_COUNT_SHIFT);
+	wqe->sge_index = htole32(sge_index);
+	hns_write_sge(&wqe->sges[0], sge++);
+	hns_write_sge(&wqe->sges[1], sge++);
+	while (sge != end)
+		hns_write_sge(extension++, sge++);
+	return hns_write_operation(wqe, wr) |
+	       hns_header_of_flags(wr->send_flags);
+}
+
 /* These copy a request's inline data: to one place, or to the SGE ring. */
 void dca__rc_pack(uint8_t *to, const struct ibv_send_wr *wr);
 void dca__rc_pack_extended(const struct hns_extension *extension,
@@ -271,10 +316,10 @@ static rc_inline const struct ibv_sge *hns_write_sges(struct hns_sge *to,
 	return sge;
 }
 
-static rc_inline void hns_write_gather(struct hns_wqe *wqe,
-				       const struct ibv_sge *sge,
-				       const struct hns_payload *payload,
-				       const struct hns_extension *extension)
+static rc_inline void hns_write_sge_list(struct hns_wqe *wqe,
+					 const struct ibv_sge *sge,
+					 const struct hns_payload *payload,
+					 const struct hns_extension *extension)
 {
 	sge = hns_write_sges(wqe->sges,
 			     wqe->sges + (payload->sges - payload->extended),
@@ -308,7 +353,7 @@ static rc_inline uint32_t hns_write_any(struct hns_wqe *wqe,
 	uint32_t count = payload->sges;
 
 	if (!payload->is_inline) {
-		hns_write_gather(wqe, wr->sg_list, payload, extension);
+		hns_write_sge_list(wqe, wr->sg_list, payload, extension);
 		if (hns_is_atomic(wr))
 			hns_write_operands(wqe, wr);
 	} else if (!payload->extended) {

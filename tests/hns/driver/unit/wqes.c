@@ -125,7 +125,8 @@ static void check_refusals(struct ibv_qp *qp)
 {
 	struct ibv_sge huge[] = { { 1, 1U << 31, 0 }, { 1, 1U << 31, 0 } };
 	struct ibv_sge over_mtu = { 1, 513, 0 };
-	struct ibv_send_wr good = request(IBV_WR_SEND, 0), wrs[8], *bad;
+	struct ibv_sge over_2g = { 1, (1U << 31) + 1, 0 };
+	struct ibv_send_wr good = request(IBV_WR_SEND, 0), wrs[9], *bad;
 
 	for (size_t i = 0; i < LENGTH(wrs); i++)
 		wrs[i] = good;
@@ -140,10 +141,11 @@ static void check_refusals(struct ibv_qp *qp)
 	wrs[5].opcode = IBV_WR_ATOMIC_FETCH_AND_ADD;
 	wrs[6] = atomic(IBV_WR_ATOMIC_CMP_AND_SWP);
 	wrs[6].send_flags = IBV_SEND_INLINE;
-	wrs[7].opcode = IBV_WR_LOCAL_INV;
+	wrs[7].sg_list = &over_2g;
+	wrs[8].opcode = IBV_WR_LOCAL_INV;
 	take_doorbell();
 	for (size_t i = 0; i < LENGTH(wrs); i++)
-		require_eq(post(qp, &wrs[i]), i < 7 ? EINVAL : EOPNOTSUPP);
+		require_eq(post(qp, &wrs[i]), i < 8 ? EINVAL : EOPNOTSUPP);
 	require_eq(take_doorbell(), 0);
 	require(was_logged("no requests but"));
 
