@@ -17,9 +17,8 @@ static inline void rc_await_acks(pthread_mutex_t *mutex, pthread_cond_t *cond,
 				 const uint32_t *given)
 {
 	pthread_mutex_lock(mutex);
-	if (!reported)
-		reported = __atomic_load_n(given, __ATOMIC_RELAXED);
-	while (*acked != reported)
+	while (*acked !=
+	       (reported ? reported : __atomic_load_n(given, __ATOMIC_RELAXED)))
 		pthread_cond_wait(cond, mutex);
 	pthread_mutex_unlock(mutex);
 }

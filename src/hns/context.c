@@ -159,8 +159,7 @@ void dca__rc_close(struct ibv_context *ibv)
 {
 	struct rc_context *context = rc_context_of(ibv);
 
-	/* A forked child lacks the mappings, and may have reused their addresses. */
-	if (context->process != getpid()) {
+	if (rc_is_inherited(context)) {
 		dca__rc_device_close_files(&context->device);
 		return;
 	}

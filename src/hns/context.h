@@ -6,7 +6,7 @@
 #ifndef DCA_RC_CONTEXT_H
 #define DCA_RC_CONTEXT_H
 
-#include <sys/types.h>
+#include <unistd.h>
 
 #include <libdca/pool.h>
 
@@ -40,6 +40,16 @@ struct rc_context {
 static inline struct rc_context *rc_context_of(struct ibv_context *context)
 {
 	return container_of(context, struct rc_context, verbs.context);
+}
+
+/*
+ * Whether this process is a forked child of the one that opened it. A child has
+ * none of the rings, and its commands would act on its parent's objects. Exit
+ * handlers run there too, so destroying succeeds, and does nothing.
+ */
+static inline bool rc_is_inherited(const struct rc_context *context)
+{
+	return context->process != getpid();
 }
 
 static inline void rc_count(uint64_t *count)

@@ -84,6 +84,8 @@ int dca__rc_create_cq(struct ibv_context *ibv, int entries, void *cq_context,
 	struct rc_cq *cq;
 	int ret;
 
+	if (rc_is_inherited(context))
+		return -EACCES;
 	if (entries < 1 || entries > context->device.limits.max_cqe ||
 	    (channel && channel->context != ibv))
 		return -EINVAL;
@@ -117,8 +119,13 @@ int dca__rc_destroy_cq(struct ibv_cq *ibv)
 {
 	struct rc_cq *cq = rc_cq_of(ibv);
 	struct ib_uverbs_destroy_cq_resp reply;
-	int ret = destroy_in_kernel(cq, &reply);
+	int ret;
 
+	if (rc_is_inherited(cq->context)) {
+		count_user(ibv->channel, -1);
+		return 0;
+	}
+	ret = destroy_in_kernel(cq, &reply);
 	if (ret)
 		return ret;
 	rc_await_acks(&ibv->mutex, &ibv->cond, &ibv->comp_events_completed,

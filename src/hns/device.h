@@ -43,7 +43,7 @@ struct rc_device {
 int dca__rc_device_open(struct rc_device *device,
 			const struct rc_open_attr *attr);
 void dca__rc_device_close(struct rc_device *device);
-/* The part of that which leaves the mappings. */
+/* Closes the files alone, and leaves the mappings. */
 void dca__rc_device_close_files(struct rc_device *device);
 
 /* Whether it is resetting, or is known to be gone. Makes no system call. */
@@ -57,7 +57,7 @@ static rc_inline bool rc_device_is_down(const struct rc_device *device)
 		       device->was_healthy;
 }
 
-/* As that, but it asks the kernel too, and a yes then stands for good. */
+/* As rc_device_is_down(), but it asks the kernel too. A yes stands for good. */
 bool dca__rc_device_check(struct rc_device *device);
 
 /*
@@ -67,8 +67,9 @@ bool dca__rc_device_check(struct rc_device *device);
 int dca__rc_device_destroy(struct rc_device *device, uint32_t number,
 			   uint32_t handle, struct rc_bytes reply);
 
-/* Log why, and give -EOPNOTSUPP or -EPROTO. */
+/* Logs that the driver has no @what, and gives -EOPNOTSUPP. */
 int dca__rc_lacks(const struct rc_device *device, const char *what);
+/* Logs which part of a reply is wrong, and gives -EPROTO. */
 int dca__rc_unknown_layout(const struct rc_device *device, const char *clue);
 __attribute__((format(printf, 3, 4))) void
 dca__rc_log(const struct rc_device *device, enum dca_log_level level,

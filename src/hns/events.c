@@ -60,6 +60,13 @@ int dca__rc_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **out)
 	return 0;
 }
 
+/* Call it first: once the device is gone, only the count makes a destroy wait. */
+static struct ibv_qp *give_qp_event(struct rc_qp *qp)
+{
+	count_event(&qp->async_events);
+	return &qp->ibv;
+}
+
 int dca__rc_get_async_event(struct ibv_context *context,
 			    struct ibv_async_event *event)
 {
@@ -79,16 +86,16 @@ int dca__rc_get_async_event(struct ibv_context *context,
 	case IBV_EVENT_QP_FATAL:
 	case IBV_EVENT_QP_REQ_ERR:
 	case IBV_EVENT_QP_ACCESS_ERR:
+		event->element.qp = give_qp_event(object);
 		/* The program may have reset and reconnected it since. */
 		dca__rc_qp_check(object);
-		__attribute__((fallthrough));
+		break;
 	case IBV_EVENT_COMM_EST:
 	case IBV_EVENT_SQ_DRAINED:
 	case IBV_EVENT_PATH_MIG:
 	case IBV_EVENT_PATH_MIG_ERR:
 	case IBV_EVENT_QP_LAST_WQE_REACHED:
-		event->element.qp = &((struct rc_qp *)object)->ibv;
-		count_event(&((struct rc_qp *)object)->async_events);
+		event->element.qp = give_qp_event(object);
 		break;
 	case IBV_EVENT_SRQ_ERR:
 	case IBV_EVENT_SRQ_LIMIT_REACHED:

@@ -28,12 +28,15 @@ int dca__rc_alloc_pd(struct ibv_context *context, struct ibv_pd **out)
 	return 0;
 }
 
-static int destroy(struct ibv_context *context, uint32_t number,
-		   uint32_t handle, void *object)
+static int destroy(struct ibv_context *ibv, uint32_t number, uint32_t handle,
+		   void *object)
 {
-	int ret = dca__rc_device_destroy(&rc_context_of(context)->device,
-					 number, handle, RC_NO_BYTES);
+	struct rc_context *context = rc_context_of(ibv);
+	int ret = 0;
 
+	if (!rc_is_inherited(context))
+		ret = dca__rc_device_destroy(&context->device, number, handle,
+					     RC_NO_BYTES);
 	if (!ret)
 		free(object);
 	return ret;

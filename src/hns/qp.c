@@ -27,6 +27,8 @@ static int check_request(const struct ibv_pd *pd,
 	const uint32_t most_sges = (uint32_t)device->limits.max_sge;
 	const struct ibv_qp_cap *cap = &init->cap;
 
+	if (rc_is_inherited(rc_context_of(pd->context)))
+		return -EACCES;
 	if (init->qp_type != IBV_QPT_RC)
 		return dca__rc_lacks(device, "QPs of any type but RC");
 	if (!init->send_cq || init->send_cq->context != pd->context ||
@@ -319,13 +321,13 @@ void dca__rc_qp_free(struct rc_qp *qp)
 	free(qp);
 }
 
-/* In RESET nothing sends a command for the QP, whose handle may be reused. */
-static int stop(struct rc_qp *qp, uint32_t *events)
+/* It leaves the QP in RESET, where no command names its handle: that is reused. */
+static int quiesce_and_destroy(struct rc_qp *qp, uint32_t *events)
 {
 	int ret;
 
 	rc_qp_lock(qp);
-	dca_qp_quiesce(qp->rings);
+	dca__rc_qp_quiesce(qp);
 	ret = destroy_in_kernel(qp, events);
 	if (!ret)
 		qp->ibv.state = IBV_QPS_RESET;
@@ -340,8 +342,10 @@ int dca__rc_destroy_qp(struct ibv_qp *ibv)
 	uint32_t events;
 	int ret;
 
+	if (rc_is_inherited(context))
+		return 0;
 	pthread_mutex_lock(&context->qps_mutex);
-	ret = stop(qp, &events);
+	ret = quiesce_and_destroy(qp, &events);
 	if (!ret) {
 		dca__rc_qp_rewind(qp);
 		dca__rc_unwatch(&context->upkeep, &qp->watch);

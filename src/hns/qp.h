@@ -92,15 +92,20 @@ static inline void rc_qp_unlock(struct rc_qp *qp)
 void dca__rc_qp_free(struct rc_qp *qp);
 
 /*
+ * Gives up the rings' pages, before a command at which the kernel takes them. If
+ * that command fails, the next post moves the QP to ERR. Needs both locks.
+ */
+void dca__rc_qp_quiesce(struct rc_qp *qp);
+/*
  * Moves the QP to ERR, where the device completes all that the records cover
  * as flushed. In ERR it can be repeated for later posts. Needs both locks.
  */
 int dca__rc_qp_flush(struct rc_qp *qp);
 /* The device has given the QP up. Flushes it, unless it has been stopped. */
 void dca__rc_qp_fail(struct rc_qp *qp);
-/* As that, if the kernel says that it is in ERR. */
+/* Asks the kernel for its state, and does dca__rc_qp_fail() if that is ERR. */
 void dca__rc_qp_check(struct rc_qp *qp);
-/* For a QP in RESET: drops its completions, and starts its queues again. */
+/* For a quiesced QP in RESET: drops its completions, and starts its queues again. */
 void dca__rc_qp_rewind(struct rc_qp *qp);
 
 int dca__rc_post_send(struct ibv_qp *ibv, struct ibv_send_wr *wr,

@@ -34,6 +34,14 @@ static int send_exchange(void *arg)
 				   &exchange->reply);
 }
 
+void dca__rc_qp_quiesce(struct rc_qp *qp)
+{
+	dca_qp_quiesce(qp->rings);
+	dca__rc_run_release(&qp->sges, qp->rings);
+	dca__rc_run_release(&qp->sq.wqes, qp->rings);
+	dca__rc_run_release(&qp->rq.wqes, qp->rings);
+}
+
 /* To RESET or ERR, where the kernel takes the QP's pages and bits at once. */
 static int stop(struct rc_qp *qp, enum ibv_qp_state state)
 {
@@ -41,7 +49,7 @@ static int stop(struct rc_qp *qp, enum ibv_qp_state state)
 	union hns_modify_reply unused;
 	int ret;
 
-	dca_qp_quiesce(qp->rings);
+	dca__rc_qp_quiesce(qp);
 	ret = dca__rc_send_modify(&qp->ibv, &attr, IBV_QP_STATE, &unused);
 	if (!ret)
 		qp->ibv.state = state;
@@ -121,9 +129,6 @@ void dca__rc_qp_rewind(struct rc_qp *qp)
 	rewind_queue(&qp->sq);
 	rewind_queue(&qp->rq);
 	qp->sge_index = 0;
-	dca__rc_run_release(&qp->sges, qp->rings);
-	dca__rc_run_release(&qp->sq.wqes, qp->rings);
-	dca__rc_run_release(&qp->rq.wqes, qp->rings);
 	dca_qp_reset(qp->rings);
 
 	rc_qp_unlock(qp);
@@ -208,6 +213,10 @@ int dca__rc_modify_qp(struct ibv_qp *ibv, const struct ibv_qp_attr *attr,
 	bool rewinds;
 	int ret;
 
+	if (rc_is_inherited(qp->context))
+		return -EACCES;
+	if (mask & IBV_QP_STATE && (unsigned int)attr->qp_state > IBV_QPS_ERR)
+		return -EINVAL;
 	/* The kernel would refuse it too, but only after the pages had gone. */
 	if ((resets || flushes) && mask != IBV_QP_STATE)
 		return -EINVAL;
@@ -230,6 +239,8 @@ int dca__rc_query_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask,
 	struct rc_qp *qp = rc_qp_of(ibv);
 	int ret;
 
+	if (rc_is_inherited(qp->context))
+		return -EACCES;
 	rc_qp_lock(qp);
 	ret = query_locked(qp, attr, mask);
 	rc_qp_unlock(qp);

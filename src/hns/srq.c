@@ -94,8 +94,10 @@ int dca__rc_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *init,
 	struct rc_srq *srq;
 	int ret;
 
-	if (!attr->max_wr || attr->max_wr > (uint32_t)limits->max_srq_wr ||
-	    !attr->max_sge || attr->max_sge > (uint32_t)limits->max_srq_sge)
+	if (rc_is_inherited(context))
+		return -EACCES;
+	if (attr->max_wr > (uint32_t)limits->max_srq_wr || !attr->max_sge ||
+	    attr->max_sge > (uint32_t)limits->max_srq_sge)
 		return -EINVAL;
 	srq = malloc(sizeof(*srq));
 	if (!srq)
@@ -127,8 +129,11 @@ int dca__rc_destroy_srq(struct ibv_srq *ibv)
 {
 	struct rc_srq *srq = rc_srq_of(ibv);
 	uint32_t events;
-	int ret = destroy_in_kernel(srq, &events);
+	int ret;
 
+	if (rc_is_inherited(srq->context))
+		return 0;
+	ret = destroy_in_kernel(srq, &events);
 	if (ret)
 		return ret;
 	rc_await_acks(&ibv->mutex, &ibv->cond, &ibv->events_completed, events,

@@ -134,7 +134,7 @@ static void tend(struct rc_context *context, uint64_t now_ns)
 	upkeep->is_resting = false;
 }
 
-static void *run(void *arg)
+static void *thread_main(void *arg)
 {
 	struct rc_context *context = arg;
 	struct rc_upkeep *upkeep = &context->upkeep;
@@ -175,7 +175,7 @@ int dca__rc_upkeep_start(struct rc_context *context)
 	/* The program does not know of this thread, and its handlers neither. */
 	sigfillset(&every_signal);
 	pthread_sigmask(SIG_BLOCK, &every_signal, &blocked);
-	error = pthread_create(&upkeep->thread, NULL, run, context);
+	error = pthread_create(&upkeep->thread, NULL, thread_main, context);
 	pthread_sigmask(SIG_SETMASK, &blocked, NULL);
 	upkeep->has_thread = !error;
 	return -error;

@@ -189,6 +189,9 @@ void complete(struct ibv_cq *cq, struct cqe cqe)
 	struct kernel_queue *queue = &kernel.queues[cq->handle];
 	const uint32_t count = queue->produced++;
 	const bool owner = count / queue->depth % 2 == 0;
+	uint32_t *entry =
+		(void *)(queue->entries +
+			 (size_t)(count % queue->depth) * kernel.cqe_size);
 	const uint32_t words[8] = {
 		htole32(cqe.opcode | (uint32_t)cqe.is_receive << 6 |
 			(uint32_t)owner << 7 | (uint32_t)cqe.status << 8 |
@@ -199,9 +202,9 @@ void complete(struct ibv_cq *cq, struct cqe cqe)
 		[7] = htole32(0x43654321),
 	};
 
-	memcpy(queue->entries +
-		       (size_t)(count % queue->depth) * kernel.cqe_size,
-	       words, sizeof(words));
+	/* The owner bit goes last, for a poller on another thread. */
+	memcpy(entry + 1, words + 1, sizeof(words) - sizeof(*words));
+	__atomic_store_n(entry, words[0], __ATOMIC_RELEASE);
 }
 
 struct ibv_wc polled(struct ibv_cq *cq)

@@ -184,11 +184,38 @@ static void check_posts_in_err(struct ibv_qp *qp)
 	require_eq(post_send(qp, 0), ENOMEM);
 }
 
+/* The pool has let go of the pages by then, so no post may write to them. */
+static void check_refused_stop(struct ibv_qp *qp)
+{
+	for (int is_receive = 0; is_receive < 2; is_receive++) {
+		require_ok(post_send(qp, 0));
+		require_ok(post_recv(qp, 0));
+		kernel.calls_until_failure = 1;
+		require_eq(move_to(qp, IBV_QPS_RESET), -ENOMEM);
+		take_doorbell();
+		require_ok(is_receive ? post_recv(qp, 0) : post_send(qp, 0));
+		require(!take_doorbell() && qp->state == IBV_QPS_ERR);
+		require_ok(move_to(qp, IBV_QPS_RESET));
+		connected(qp);
+	}
+}
+
+/* The command has one byte for the state, in which this would be ERR. */
+static void check_unknown_state(struct ibv_qp *qp)
+{
+	require_ok(post_send(qp, 0));
+	require_eq(move_to(qp, (enum ibv_qp_state)(256 + IBV_QPS_ERR)),
+		   -EINVAL);
+	require(buffer_at(qp, 0) && qp->state == IBV_QPS_RTS);
+}
+
 void test_cqes(void)
 {
-	static void (*const checks[])(
-		struct ibv_qp *) = { check_opcodes, check_statuses, check_laps,
-				     check_purge, check_posts_in_err };
+	static void (*const checks[])(struct ibv_qp *) = {
+		check_opcodes,	     check_statuses,	 check_laps,
+		check_purge,	     check_posts_in_err, check_refused_stop,
+		check_unknown_state,
+	};
 
 	for (size_t i = 0; i < 2 * LENGTH(checks); i++) {
 		struct ibv_qp *qp;

@@ -135,7 +135,7 @@ static void check_limits(void)
 	require_eq(dca__rc_create_qp(bench.pd, &no_cqs, &qp), -EINVAL);
 	require_eq(try_qp(&large), -ENOMEM);
 	require(was_logged("larger than the pool's cap"));
-	require_eq(try_srq(0, 1), -EINVAL);
+	require_ok(try_srq(0, 1));
 	require_eq(try_srq(1, 0), -EINVAL);
 	require_eq(try_srq(4097, 1), -EINVAL);
 	require_eq(try_srq(1, 33), -EINVAL);

@@ -113,6 +113,39 @@ static void check_full_pool(uint64_t wait_ns)
 	finish();
 }
 
+static void post_beside_ageing(void *qp, enum hns_model_point point,
+			       struct wire_call *call)
+{
+	(void)call;
+	if (point == HNS_MODEL_AGEING)
+		require_eq(post_send(qp, 0), ENOMEM);
+}
+
+/* While the kernel holds a QP's lock bit, a post waits, but not for ever. */
+static void check_ageing(void)
+{
+	unsigned int naps = 0;
+	struct ibv_qp *qp;
+
+	prepare();
+	bench.attr.settings.idle_ns = MS;
+	bench.attr.settings.wait_ns = MS;
+	open_bench();
+	qp = connected(create_qp(cap, NULL));
+	post_gather(qp);
+	execute(qp, 1);
+	hns_model_set_hook(kernel.model, post_beside_ageing, qp);
+	while (buffer_at(qp, 0)) {
+		hns_model_age(kernel.model);
+		nap(&naps);
+	}
+	require_eq(summary().posts_timed_out, 1);
+	post_gather(qp);
+	execute(qp, 2);
+	require_ok(dca__rc_destroy_qp(qp));
+	finish();
+}
+
 /* A kernel that fails a QP and does free its pages clears the QP's bit. */
 static void check_dropped_pages(void)
 {
@@ -219,14 +252,60 @@ static void check_races(uint32_t receives)
 	finish();
 }
 
+static void *poll_many(void *cq)
+{
+	struct ibv_wc wc;
+
+	while (__atomic_load_n(&is_racing, __ATOMIC_RELAXED)) {
+		if (ibv_poll_cq(cq, 1, &wc))
+			require_eq(wc.wr_id, wc.qp_num);
+		else
+			usleep(10);
+	}
+	return NULL;
+}
+
+/* QPs are reset and destroyed while another thread polls, and so fails them. */
+static void check_polls_beside_destroys(void)
+{
+	pthread_t thread;
+
+	prepare();
+	bench.attr.settings.idle_ns = MS;
+	open_bench();
+	is_racing = true;
+	require_ok(pthread_create(&thread, NULL, poll_many, bench.cq));
+	for (unsigned int round = 0; round < 300; round++) {
+		struct ibv_qp *qp = connected(create_qp(cap, NULL));
+
+		for (uint32_t i = 0; i < 8; i++)
+			require_ok(post_send(qp, qp->qp_num));
+		for (uint32_t i = 0; i < 8; i++)
+			complete(bench.cq,
+				 (struct cqe){ qp, .status = i < 6 ? 0 : 0x15,
+					       .index = i });
+		if (round % 3)
+			usleep(round);
+		if (round % 2)
+			require_ok(move_to(qp, IBV_QPS_RESET));
+		require_ok(dca__rc_destroy_qp(qp));
+	}
+	__atomic_store_n(&is_racing, false, __ATOMIC_RELAXED);
+	require_ok(pthread_join(thread, NULL));
+	require(!was_logged("no known queue"));
+	finish();
+}
+
 void test_upkeep(void)
 {
 	check_tails();
 	check_full_pool(MS);
 	check_full_pool(100 * SECOND);
+	check_ageing();
 	check_dropped_pages();
 	for (enum loss loss = RESET_OF_5_10; loss <= REMOVAL; loss++)
 		check_loss(loss);
 	check_races(0);
 	check_races(1);
+	check_polls_beside_destroys();
 }
