@@ -16,7 +16,8 @@ libdca_ibverbs = shared_library(
   rc_kernel_source,
   link_with: rc_driver,
   dependencies: [libdca_static_dep, ibverbs, dl],
-  link_args: '-Wl,--version-script=' + shim_version_script,
+  # A context that is never closed keeps its thread, so dlclose() must not unmap this.
+  link_args: ['-Wl,--version-script=' + shim_version_script, '-Wl,-z,nodelete'],
   link_depends: shim_version_script,
   install: true,
 )

@@ -155,6 +155,12 @@ static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context,
 	return refuse_object(context, "extended CQs; use ibv_create_cq");
 }
 
+static int modify_cq(struct ibv_cq *cq, struct ibv_modify_cq_attr *attr)
+{
+	(void)attr;
+	return refuse(cq->context, "moderation of CQ events");
+}
+
 static struct ibv_xrcd *open_xrcd(struct ibv_context *context,
 				  struct ibv_xrcd_init_attr *attr)
 {
@@ -196,6 +202,7 @@ void dca__add_refusals(struct verbs_context *verbs)
 {
 	verbs->context.ops.alloc_mw = alloc_mw;
 	verbs->create_cq_ex = create_cq_ex;
+	verbs->modify_cq = modify_cq;
 	verbs->open_xrcd = open_xrcd;
 	verbs->open_qp = open_qp;
 	verbs->create_srq_ex = create_srq_ex;

@@ -1,38 +1,59 @@
 // SPDX-License-Identifier: BSD-2-Clause
+#include <ctype.h>
 #include <inttypes.h>
+#include <pthread.h>
 #include <stdio.h>
 
 #include "report.h"
 
 #define MAX_LINES 64
+#define HASH_START 2166136261U
 
-/* FNV-1a, and never 0. */
-static uint32_t hash_of(const char *text, uint32_t hash)
+/* A step of FNV-1a. */
+static uint32_t mix(uint32_t hash, char byte)
 {
-	for (; *text; text++)
-		hash = (hash ^ (uint8_t)*text) * 16777619U;
+	return (hash ^ (uint8_t)byte) * 16777619U;
+}
+
+/* Never 0. Digits of the text are left out: they differ for each QP. */
+static uint32_t hash_of(const char *device, const char *text)
+{
+	uint32_t hash = HASH_START;
+
+	for (; *device; device++)
+		hash = mix(hash, *device);
+	for (; *text; text++) {
+		if (!isdigit((unsigned char)*text))
+			hash = mix(hash, *text);
+	}
 	return hash | 1;
+}
+
+/* A thread that was cancelled in here would keep the driver's locks for ever. */
+static void say(const char *device, const char *text, const char *note)
+{
+	int cancel_state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	fprintf(stderr, SPEAKER ": %s: %s%s\n", device, text, note);
+	pthread_setcancelstate(cancel_state, NULL);
 }
 
 void dca__report_once(const struct ibv_device *device, const char *text)
 {
 	static uint32_t said[MAX_LINES];
-	const uint32_t hash = hash_of(text, hash_of(device->name, 2166136261U));
+	const uint32_t hash = hash_of(device->name, text);
 
 	for (int i = 0; i < MAX_LINES; i++) {
 		uint32_t held = 0;
 
 		if (__atomic_compare_exchange_n(&said[i], &held, hash, false,
 						__ATOMIC_RELAXED,
-						__ATOMIC_RELAXED)) {
-			fprintf(stderr, SPEAKER ": %s: %s%s\n", device->name,
-				text,
-				i + 1 < MAX_LINES ?
-					"" :
-					" (the last message shown)");
-			return;
-		}
-		if (held == hash)
+						__ATOMIC_RELAXED))
+			say(device->name, text,
+			    i + 1 < MAX_LINES ? "" :
+						" (the last message shown)");
+		if (!held || held == hash)
 			return;
 	}
 }

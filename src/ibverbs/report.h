@@ -7,7 +7,7 @@
 
 #define SPEAKER "libdca-ibverbs"
 
-/* Says a line unless it has been said before: programs retry in loops. */
+/* Says a line, unless one that differs only in its numbers has been said. */
 void dca__report_once(const struct ibv_device *device, const char *text);
 void dca__report_summary(const struct ibv_device *device,
 			 const struct rc_summary *summary);

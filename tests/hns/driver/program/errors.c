@@ -175,3 +175,43 @@ void run_errors(void)
 	refused_requests();
 	loop_close(&loop);
 }
+
+static void show_cq(int entries, int vector)
+{
+	struct ibv_cq *cq =
+		ibv_create_cq(loop.context, entries, NULL, NULL, vector);
+
+	printf("  a CQ of %d on vector %d: %d\n", entries, vector,
+	       cq ? cq->cqe : -errno);
+	if (cq)
+		require_ok(ibv_destroy_cq(cq));
+}
+
+static void show_srq(uint32_t depth, uint32_t sges)
+{
+	struct ibv_srq_init_attr init = { .attr = { depth, sges, 0 } };
+	struct ibv_srq *srq = ibv_create_srq(loop.pd, &init);
+
+	printf("  an SRQ of %u by %u: %d, %u by %u\n", depth, sges,
+	       srq ? 0 : errno, init.attr.max_wr, init.attr.max_sge);
+	if (srq)
+		require_ok(ibv_destroy_srq(srq));
+}
+
+/* Sizes that are rounded or refused. Releases of libhns may differ in these. */
+void run_sizes(void)
+{
+	loop_open(&loop, OWN_QUEUES);
+	show_cq(0, 0);
+	show_cq(1, 0);
+	show_cq(100, 0);
+	show_cq(256, 0);
+	show_cq(INT32_MAX, 0);
+	show_cq(1, INT32_MAX);
+	show_srq(0, 1);
+	show_srq(1, 0);
+	show_srq(1, 1);
+	show_srq(100, 3);
+	show_srq(UINT32_MAX, 1);
+	loop_close(&loop);
+}

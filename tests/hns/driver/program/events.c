@@ -182,3 +182,36 @@ void run_events(void)
 	check_overrun();
 	loop_close(&loop);
 }
+
+static void *flush_while_cancelled(void *qp)
+{
+	require_ok(pthread_cancel(pthread_self()));
+	require_ok(move_to(qp, IBV_QPS_ERR));
+	pthread_testcancel();
+	return NULL;
+}
+
+/*
+ * Each of these makes the driver warn, with its locks held. The thread must not
+ * be cancelled there, and the warnings must not crowd out the refusal after them.
+ */
+void run_warnings(void)
+{
+	loop_open(&loop, SHARED_QUEUE);
+	for (int i = 0; i < 70; i++) {
+		const struct pair pair = loop_pair(&loop);
+		pthread_t thread;
+		void *result;
+
+		exchange(&loop, pair, 0);
+		raise_fatal(pair.from);
+		require_ok(pthread_create(&thread, NULL, flush_while_cancelled,
+					  pair.from));
+		require_ok(pthread_join(thread, &result));
+		require(result == PTHREAD_CANCELED);
+		require_eq(pair.from->state, IBV_QPS_ERR);
+		destroy_pair(pair);
+	}
+	require_eq(ibv_resize_cq(loop.send_cq, 512), EOPNOTSUPP);
+	loop_close(&loop);
+}

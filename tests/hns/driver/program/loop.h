@@ -90,6 +90,8 @@ void run_refusals(void);
 void run_fork(void);
 
 void run_events(void);
+void run_warnings(void);
+void run_sizes(void);
 void run_threads(void);
 void run_removal(void);
 void run_reset(void);

@@ -70,6 +70,8 @@ static void check_queues(void)
 	struct ibv_srq_init_attr_ex srq = { .comp_mask = IBV_SRQ_INIT_ATTR_TYPE,
 					    .srq_type = IBV_SRQT_XRC };
 	struct ibv_cq_init_attr_ex cq = { .cqe = 1 };
+	struct ibv_modify_cq_attr moderation = { .attr_mask =
+							 IBV_CQ_ATTR_MODERATE };
 	struct ibv_xrcd_init_attr xrcd = { 0 };
 	struct ibv_qp_open_attr open = { 0 };
 	struct ibv_srq_attr size = { .max_wr = 256 };
@@ -87,6 +89,7 @@ static void check_queues(void)
 	require_no_object(ibv_create_srq_ex(loop.context, &srq));
 	require_no_object(ibv_create_cq_ex(loop.context, &cq));
 	require_eq(ibv_resize_cq(loop.send_cq, 512), EOPNOTSUPP);
+	require_eq(ibv_modify_cq(loop.send_cq, &moderation), EOPNOTSUPP);
 	require_eq(ibv_modify_srq(loop.srq, &size, IBV_SRQ_MAX_WR), EOPNOTSUPP);
 }
 
@@ -123,7 +126,26 @@ void run_refusals(void)
 	require_eq(pinned_kib(), 0);
 }
 
-/* A child closes what it inherits and opens its own, and the parent goes on. */
+/* What a child's exit handlers or destructors would do to the parent's objects. */
+static void tear_down_in_child(struct pair pair)
+{
+	struct ibv_qp_init_attr init = { .send_cq = loop.send_cq,
+					 .recv_cq = loop.recv_cq,
+					 .qp_type = IBV_QPT_RC };
+	struct ibv_srq_init_attr srq = { .attr = { 1, 1, 0 } };
+	struct ibv_qp_attr attr;
+
+	require_eq(move_to(pair.from, IBV_QPS_ERR), EACCES);
+	require_eq(ibv_query_qp(pair.from, &attr, IBV_QP_STATE, &init), EACCES);
+	require(!ibv_create_qp(loop.pd, &init) && errno == EACCES);
+	require(!ibv_create_srq(loop.pd, &srq) && errno == EACCES);
+	require(!ibv_create_cq(loop.context, 1, NULL, NULL, 0) &&
+		errno == EACCES);
+	destroy_pair(pair);
+	loop_close(&loop);
+}
+
+/* A child ends what it inherits and opens its own, and the parent goes on. */
 void run_fork(void)
 {
 	struct pair pair;
@@ -133,7 +155,7 @@ void run_fork(void)
 	pair = loop_pair(&loop);
 	exchange(&loop, pair, 0);
 	if (!fork()) {
-		require_ok(ibv_close_device(loop.context));
+		tear_down_in_child(pair);
 		loop_open(&loop, OWN_QUEUES);
 		exchange(&loop, loop_pair(&loop), 0);
 		exit(0);
