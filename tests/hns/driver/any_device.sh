@@ -1,18 +1,21 @@
 #!/bin/sh
 # Runs verbs_program on an hns device, real or not, through stock libhns and
-# through dca-run, which must be on PATH. It goes on after a failure.
+# through dca-run, which must be on PATH. Given DCA, it goes on after a failure.
 # usage: any_device.sh VERBS_PROGRAM
 set -u
 
 program=$1
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
+patience=300
 status=0
 
-# check TITLE COMMAND...: what it prints is shown only if it fails.
+# check TITLE COMMAND...: what it prints is shown only if it fails; what it writes
+# to $work/figure, always.
 check() {
 	title=$1
 	shift
+	: >"$work/figure"
 	if "$@" >"$work/log" 2>&1; then
 		echo "ok: $title"
 	else
@@ -20,19 +23,21 @@ check() {
 		echo "FAILED: $title"
 		status=1
 	fi
+	cat "$work/figure"
 }
 
 # shellcheck disable=SC2317 # check calls what follows.
 {
 	stock() {
-		"$program" stock "$1" >"$work/stock"
+		timeout "$patience" "$program" stock "$1" >"$work/stock"
 	}
 
 	# dca SCENARIO [OPTION...]: fails too if the device passed through.
 	dca() {
 		scenario=$1
 		shift
-		dca-run --summary "$@" "$program" dca "$scenario" >"$work/dca" 2>"$work/said"
+		timeout "$patience" dca-run --summary "$@" "$program" dca "$scenario" \
+			>"$work/dca" 2>"$work/said"
 		result=$?
 		cat "$work/said"
 		[ "$result" -eq 0 ] && said ': summary$'
@@ -47,7 +52,10 @@ check() {
 	}
 
 	pins_an_eighth() {
-		stock many && dca many && said 'could detach  *400$' &&
+		stock many && dca many || return
+		echo "  KiB pinned: $(cat "$work/dca"), against $(cat "$work/stock") on stock libhns" \
+			>"$work/figure"
+		said 'could detach  *400$' &&
 			[ $((8 * $(cat "$work/dca"))) -le "$(cat "$work/stock")" ]
 	}
 
@@ -62,15 +70,17 @@ check() {
 
 	gives_reasons() {
 		dca refusals && said 'no QPs of any type but RC' && said 'no XRC' &&
-			said 'no memory windows' && said 'no ibv_wr_\* calls'
+			said 'no memory windows' && said 'no ibv_wr_\* calls' &&
+			said 'no moderation'
 	}
 }
 
+check 'the device opens with DCA' dca sizes
+[ $status -eq 0 ] || exit $status
 check 'every opcode, on stock libhns' stock opcodes
 check 'every opcode' dca opcodes
 check 'errors end as on stock libhns' same_errors
 check '400 QPs pin at most an eighth, and resume in mid-ring' pins_an_eighth
-echo "  KiB pinned: $(cat "$work/dca"), against $(cat "$work/stock") on stock libhns"
 check 'unsignaled tails end, and unfinished sends do not' ends_tails
 check 'posts wait at the cap' waits_at_cap
 check 'what the driver lacks is refused with a reason' gives_reasons

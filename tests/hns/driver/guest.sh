@@ -39,10 +39,26 @@ passes_through() {
 	echo "ok: passes through: $1"
 }
 
+hns_check() {
+	bash "${0%/*}/../../../scripts/hns-check" --no-build "$@"
+}
+
+# hns_check_refuses TEXT ARGUMENT...
+hns_check_refuses() {
+	text=$1
+	shift
+	! hns_check "$@" >/tmp/with 2>&1 || fail "hns-check passed: $*"
+	grep -q "$text" /tmp/with || fail "$(cat /tmp/with)"
+	echo "ok: hns-check says: $text"
+}
+
 "${0%/*}/stock_tools.sh"
 
+hns_check_refuses 'no RDMA device' hns_9 1
+hns_check_refuses 'no RoCE v2 GID at index 9; it has them at: 0 1' hns_0 9
+
 control aged_buffers 0
-"${0%/*}/any_device.sh" "$program"
+hns_check hns_0 1
 [ "$(cat $controls/faults)" -eq 0 ] || fail "the device saw faults"
 [ "$(cat $controls/aged_buffers)" -ge 40 ] || fail "too few QPs were detached"
 
@@ -53,10 +69,19 @@ dca-run --summary "$program" dca errors 2>&1 | grep -q 'kernel lost.* [1-9][0-9]
 for name in events threads removal reset; do
 	scenario $name
 done
+"$program" stock sizes >/tmp/without
+dca-run "$program" dca sizes | diff -u /tmp/without - || fail "sizes differ from stock libhns's"
+scenario warnings 2>/tmp/with
+if [ "$(grep -c 'the device lost' /tmp/with)" -ne 1 ] || ! grep -q 'no resizing' /tmp/with; then
+	fail "$(cat /tmp/with)"
+fi
 "${program%/*}/linked_program" dca refusals 2>/tmp/with || fail "$(cat /tmp/with)"
 echo "ok: linked, not preloaded"
 ! dca-run --floor 1024G ibv_devinfo >/tmp/with 2>&1 || fail "it took any floor"
 grep -q 'cannot open it with a DCA pool' /tmp/with || fail "$(cat /tmp/with)"
+# This depends on how fast the guest runs, so it is only shown.
+echo "KiB pinned with the next ten QPs each second:"
+scenario rotation
 echo "Stock libhns:"
 "$program" stock cost
 echo "dca-run:"
@@ -80,6 +105,7 @@ scenario reset
 
 control generation 6.1
 passes_through 'the kernel grants no DCA' errors
+hns_check_refuses 'passed through: the kernel grants no DCA' hns_0 1
 control generation 6.6
 control firmware_dca 0
 passes_through 'the kernel grants no DCA' opcodes
