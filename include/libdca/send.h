@@ -50,8 +50,8 @@ DCA_API int dca_qp_wait(struct dca_qp *qp);
  *
  * It waits in the queue, and its turn is told to nobody else. Unless the pool has
  * a worker, it does the pool's upkeep meanwhile. Another thread must complete the
- * slots that it waits for, and may end the wait with dca_qp_quiesce(). Let this
- * call return before the QP is reset or destroyed.
+ * slots that it waits for, and may end the wait with dca_qp_quiesce(), though not
+ * with pthread_cancel(). Let this call return before the QP is reset or destroyed.
  *
  * Serialise it with other claims and cancels on the ring.
  *

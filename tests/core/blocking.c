@@ -121,6 +121,21 @@ REGISTER_TEST(a_sleep_ends_with_room_a_quiesce_or_a_loss, 18, false)
 	expect_eq(stats().waiting_qps, 0);
 }
 
+TEST_ONCE(a_sleeper_that_is_cancelled_does_not_take_the_lock_with_it)
+{
+	pthread_t thread;
+
+	fill_pool(0, 0);
+	result = 1;
+	thread = start_thread(claim_for_ever, nth_qp(1));
+	await(stats().waiting_qps);
+	expect_ok(pthread_cancel(thread));
+	sleep_ns(5 * MS);
+	expect_ok(dca_qp_quiesce(nth_qp(1)));
+	join_thread(thread);
+	expect_eq(result, -EPIPE);
+}
+
 static void *send_many(void *qp)
 {
 	for (int i = 0; i < 300; i++) {

@@ -116,14 +116,18 @@ int dca_qp_claim_wait(struct dca_qp *qp, enum dca_ring ring, uint32_t length,
 	struct claim claim = { ring, 1, max_u32(length, 1), slot };
 	int ret = dca_qp_claim_bytes(qp, ring, length, slot);
 	struct dca_pool *pool;
+	int cancel_state;
 
 	if (!can_be_waited_for(ret))
 		return ret;
 	if (timeout_ns == NEVER && !qp_pool(qp)->device.threaded)
 		return -EDEADLK;
+	/* Cancelled in its sleep, a thread would end with the pool's lock. */
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	pool = dca__qp_enter(qp);
 	ret = claim_until(pool, qp, &claim, ret,
 			  time_after(monotonic_ns(), timeout_ns));
 	dca__qp_leave(qp);
+	pthread_setcancelstate(cancel_state, NULL);
 	return ret;
 }
