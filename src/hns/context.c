@@ -11,7 +11,7 @@
 #include "qp.h"
 #include "srq.h"
 
-/* Closing abandons the backend, which the pool takes for a lost device. */
+/* Closing may abandon the backend, which the pool takes for a lost device. */
 static void log_for_pool(void *arg, enum dca_log_level level,
 			 const char *message)
 {
@@ -155,6 +155,20 @@ err_free:
 	return ret;
 }
 
+/* QPs are left, or a mem would not deregister. The kernel must let go first. */
+static void close_under_pool(struct rc_context *context)
+{
+	dca_hns_backend_abandon(context->backend);
+	dca__rc_device_close(&context->device);
+	list_for_each_safe(node, &context->qps) {
+		struct rc_qp *qp = container_of(node, struct rc_qp, node);
+
+		dca_qp_destroy(qp->rings);
+		dca__rc_qp_free(qp);
+	}
+	dca_pool_destroy(context->pool);
+}
+
 void dca__rc_close(struct ibv_context *ibv)
 {
 	struct rc_context *context = rc_context_of(ibv);
@@ -165,15 +179,11 @@ void dca__rc_close(struct ibv_context *ibv)
 	}
 	dca__rc_upkeep_fini(&context->upkeep);
 	context->is_closing = true;
-	dca_hns_backend_abandon(context->backend);
-	dca__rc_device_close(&context->device);
-	list_for_each_safe(node, &context->qps) {
-		struct rc_qp *qp = container_of(node, struct rc_qp, node);
-
-		dca_qp_destroy(qp->rings);
-		dca__rc_qp_free(qp);
-	}
-	dca_pool_destroy(context->pool);
+	/* Closing the file unpins nothing while a forked child has it open. */
+	if (!dca_pool_destroy(context->pool))
+		dca__rc_device_close(&context->device);
+	else
+		close_under_pool(context);
 	dca_backend_destroy(context->backend);
 	dca__rc_records_fini(&context->records);
 	free(context);

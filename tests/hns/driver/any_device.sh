@@ -84,5 +84,5 @@ check '400 QPs pin at most an eighth, and resume in mid-ring' pins_an_eighth
 check 'unsignaled tails end, and unfinished sends do not' ends_tails
 check 'posts wait at the cap' waits_at_cap
 check 'what the driver lacks is refused with a reason' gives_reasons
-check 'a forked child leaves its parent alone' dca fork
+check 'a forked child leaves its parent alone' dca fork --floor 1M
 exit $status

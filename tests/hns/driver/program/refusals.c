@@ -145,6 +145,23 @@ static void tear_down_in_child(struct pair pair)
 	loop_close(&loop);
 }
 
+/* A child keeps the context's file open, and that must keep nothing pinned. */
+static void close_beside_child(void)
+{
+	int gate[2];
+	char byte;
+
+	require_ok(pipe(gate));
+	if (!fork()) {
+		close(gate[1]);
+		_exit((int)read(gate[0], &byte, 1));
+	}
+	loop_close(&loop);
+	require_eq(pinned_kib(), 0);
+	close(gate[1]);
+	require(wait(NULL) > 0);
+}
+
 /* A child ends what it inherits and opens its own, and the parent goes on. */
 void run_fork(void)
 {
@@ -165,7 +182,7 @@ void run_fork(void)
 	for (uint32_t serial = 1; serial < 70; serial++)
 		exchange(&loop, pair, serial);
 	destroy_pair(pair);
-	loop_close(&loop);
+	close_beside_child();
 }
 
 /* On Soft-RoCE, what the DCA driver would refuse must still get through. */
