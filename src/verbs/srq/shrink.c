@@ -7,7 +7,7 @@
 /* Batches in one upkeep, which holds the SRQ's lock. */
 #define WITHDRAW_ROUNDS 8
 #define FIRST_POLL_PAUSE_NS (50 * NS_PER_US)
-/* The target falls to so many times the load, and rises at twice the load. */
+/* The target falls to so many times the load. */
 #define HEADROOM 4
 
 struct place {

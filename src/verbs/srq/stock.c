@@ -4,6 +4,8 @@
 
 /* It grows to hold what arrives in this long. */
 #define COVERED_NS NS_PER_MS
+/* The target rises so many times over when the load passes half of it. */
+#define GROWTH UINT64_C(4)
 
 static struct receive *receive_of(const struct dca_verbs_srq *srq,
 				  uint64_t wr_id)
@@ -204,15 +206,17 @@ int dca__srq_refill(struct dca_verbs_srq *srq)
 	return ret;
 }
 
-/* @load receives were needed at once, and the target is to be twice that. */
+/*
+ * @load receives were needed at once. An empty SRQ hides how many more were, and
+ * each step that falls short costs the peers an RNR pause, so the steps are large.
+ */
 static void note_load(struct dca_verbs_srq *srq, uint64_t load)
 {
 	load = smaller(load, srq->ceiling);
 	srq->load = (uint32_t)larger(srq->load, load);
 	if (2 * load <= srq->target || srq->target >= srq->ceiling)
 		return;
-	srq->target =
-		(uint32_t)smaller(2 * (uint64_t)srq->target, srq->ceiling);
+	srq->target = (uint32_t)smaller(GROWTH * srq->target, srq->ceiling);
 	srq->stats.growths++;
 	start_reviews(srq);
 }
