@@ -38,6 +38,8 @@ START_TEST(connections_at_rest_hold_almost_nothing)
 	mesh_open((struct mesh_attr){
 		.connections = connections,
 		.ask_every = 2,
+		/* Hundreds of QPs that retry at once lock an emulated CPU up. */
+		.send_cq = { .max_sends = 64 },
 		.pool = { .idle_ns = IDLE_NS },
 		.srq = { .min_posted = MIN_POSTED, .max_posted = 1024 },
 	});
