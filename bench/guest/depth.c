@@ -11,7 +11,7 @@
 #include <libdca/dca.h>
 #include <libdca/verbs.h>
 
-#include "device.h"
+#include "../../examples/verbs/port/pairs.h"
 
 #define DEPTH 512U
 #define ASK_EVERY 16U

@@ -4,12 +4,13 @@ if not ibverbs.found() or not guest_rdmacm.found()
   subdir_done()
 endif
 
-executable('depth', 'depth.c', 'device.c', dependencies: [libdca_dep, ibverbs])
+pairs = files('../../examples/verbs/port/pairs.c')
+executable('depth', 'depth.c', pairs, dependencies: [libdca_dep, ibverbs])
 
 foreach name, needs : {
-  'libdca': [['device.c'], [libdca_dep, ibverbs]],
+  'libdca': [[pairs], [libdca_dep, ibverbs]],
   'rsocket': [[], [guest_rdmacm, threads]],
-  'static': [['device.c'], [ibverbs]],
+  'static': [[pairs], [ibverbs]],
   'ucx': [[], [dependency('ucx-uct', include_type: 'system'), ucs]],
 }
   executable(

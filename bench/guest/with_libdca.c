@@ -3,7 +3,7 @@
 #include <libdca/dca.h>
 #include <libdca/verbs.h>
 
-#include "device.h"
+#include "../../examples/verbs/port/pairs.h"
 #include "footprint.h"
 
 static struct dca_pool *pool;
@@ -21,6 +21,9 @@ void open_endpoints(uint32_t count)
 		.buffer_size = MESSAGE_SIZE,
 		.max_posted = 1024,
 	};
+	/* Hundreds of QPs that retry at once lock an emulated CPU up. */
+	const struct dca_verbs_cq_attr sends = { .struct_size = sizeof(sends),
+						 .max_sends = 64 };
 	struct ibv_pd *pd = open_device();
 	struct ibv_cq *real_cq = create_cq(pd, 4095);
 	struct dca_backend *backend;
@@ -29,7 +32,7 @@ void open_endpoints(uint32_t count)
 
 	must(dca_verbs_backend_create(pd, NULL, &backend), "backend");
 	must(dca_pool_create(backend, NULL, &pool), "pool");
-	must(dca_verbs_cq_create(pool, real_cq, NULL, &cq), "CQ");
+	must(dca_verbs_cq_create(pool, real_cq, &sends, &cq), "CQ");
 	must(dca_verbs_srq_create(pool, &receives, &srq), "SRQ");
 	endpoints = must_get(calloc(count, sizeof(*endpoints)), "calloc");
 	for (uint32_t i = 0; i < count; i++) {

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Plain verbs: each QP has rings that just hold a burst, one each way. */
-#include "device.h"
+#include "../../examples/verbs/port/pairs.h"
 #include "footprint.h"
 
 #define SLOTS LONGEST_BURST

@@ -14,3 +14,11 @@ foreach side : ['client', 'server']
 endforeach
 executable('hello', 'hello.c', dependencies: verbs_example_deps)
 executable('rendezvous', 'rendezvous.c', dependencies: verbs_example_deps)
+foreach stage : ['before', 'after']
+  executable(
+    'port-' + stage,
+    'port' / stage + '.c',
+    'port/pairs.c',
+    dependencies: verbs_example_deps,
+  )
+endforeach

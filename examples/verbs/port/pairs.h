@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The guest's Soft-RoCE device, and RC QPs on it that connect to each other. */
-#ifndef BENCH_GUEST_DEVICE_H
-#define BENCH_GUEST_DEVICE_H
+/* Plain verbs: the first RoCE device, and RC QPs on it that connect in pairs. */
+#ifndef EXAMPLES_VERBS_PAIRS_H
+#define EXAMPLES_VERBS_PAIRS_H
 
 #include <infiniband/verbs.h>
 
-#include "../../examples/verbs/must.h"
+#include "../must.h"
 
 struct ibv_pd *open_device(void);
 struct ibv_cq *create_cq(struct ibv_pd *pd, int size);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "device.h"
+#include "pairs.h"
 
 #define GID_INDEX 1
 
