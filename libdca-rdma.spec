@@ -54,7 +54,7 @@ LD_LIBRARY_PATH=%{buildroot}%{_libdir} %{buildroot}%{_bindir}/dca-info --help
 %{_mandir}/man1/dca-run.1*
 
 %files devel
-%doc docs/*.md
+%doc %{_datadir}/doc/libdca-rdma/
 %{_includedir}/libdca/
 %{_libdir}/libdca-rdma.a
 %{_libdir}/libdca-rdma.so

@@ -111,3 +111,10 @@ exports() {
 same_addresses() {
 	if setarch -R true 2>/dev/null; then setarch -R "$@"; else "$@"; fi
 }
+
+# first_block LANGUAGE PAGE: print that code block of a Markdown page.
+first_block() {
+	awk -v language="$1" '/^```/ && inside { exit }
+		inside
+		$0 == "```" language { inside = 1 }' "$2"
+}
