@@ -14,6 +14,7 @@ lib_sources += files(
   'post/turns.c',
   'post/upkeep.c',
   'srq/loopback.c',
+  'srq/self_connect.c',
   'srq/shrink.c',
   'srq/srq.c',
   'srq/stock.c',
