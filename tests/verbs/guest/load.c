@@ -94,13 +94,16 @@ static const struct pressure {
 	uint32_t signal_every, flags;
 	bool ignores_sends, denies_access;
 } pressures[] = {
-	{ "both CQs polled", 0, 0, false, false },
 	{ "send CQ polled only at the end", 0, 0, true, false },
-	{ "no remote access", 0, 0, false, true },
-	{ "no remote access, signal_every 5", 5, 0, true, true },
 	{ "tails ended by empty writes", 5, DCA_VERBS_PEER_TAKES_WRITES, false,
 	  false },
+	{ "both CQs polled", 0, 0, false, false },
+	{ "no remote access", 0, 0, false, true },
+	{ "no remote access, signal_every 5", 5, 0, true, true },
 };
+
+/* So many of those run in every guest. */
+#define PRESSURES_EVERYWHERE 2
 
 START_TEST(ten_times_the_cap_arrives_in_order)
 {
@@ -319,7 +322,8 @@ END_TEST
 
 void add_load_tests(TCase *tests)
 {
-	tcase_add_loop_test(tests, ten_times_the_cap_arrives_in_order, 1, 2);
+	tcase_add_loop_test(tests, ten_times_the_cap_arrives_in_order, 0,
+			    PRESSURES_EVERYWHERE);
 	tcase_add_loop_test(tests, qps_that_die_in_traffic_lose_nothing, 0, 1);
 }
 
@@ -330,9 +334,8 @@ void add_srq_tests(TCase *tests)
 
 void add_heavy_load_tests(TCase *tests)
 {
-	tcase_add_loop_test(tests, ten_times_the_cap_arrives_in_order, 0, 1);
-	tcase_add_loop_test(tests, ten_times_the_cap_arrives_in_order, 2,
-			    COUNT_OF(pressures));
+	tcase_add_loop_test(tests, ten_times_the_cap_arrives_in_order,
+			    PRESSURES_EVERYWHERE, COUNT_OF(pressures));
 	tcase_add_loop_test(tests, qps_that_die_in_traffic_lose_nothing, 1, 2);
 	tcase_add_loop_test(tests, posters_block_beside_a_poller, 0, 2);
 	tcase_add_test(tests, a_shrinking_srq_loses_no_message);
