@@ -55,6 +55,29 @@ REGISTER_TEST(no_kind_of_send_takes_a_mutex, 16, false)
 		expect_eq(send_on(nth_qp(i), 100, two_rings), 0);
 }
 
+REGISTER_TEST(a_send_with_a_watched_bit_takes_no_mutex, 2, false)
+{
+	struct dca_qp *qp;
+	uint64_t before;
+
+	open_mock(.flags = DCA_MOCK_PLACES_PAGES);
+	open_pool(.dest_max_size = MIB);
+	qp = new_qp(.dest_gid = { _i & 1 });
+	claim(qp, 1);
+	drain(qp);
+	before = mutexes;
+	for (uint32_t i = 0; i < 3 * DEPTH; i++) {
+		uint64_t token = dca_qp_token(qp, SEND, claim(qp, 1).seq);
+
+		(void)dca_qp_should_signal(qp);
+		if (i % 2)
+			drain(qp);
+		else
+			expect_ok(dca_pool_complete(pool, token, NULL));
+	}
+	expect_eq(mutexes, before);
+}
+
 TEST_ONCE(looking_at_a_pool_empties_no_cache)
 {
 	FILE *out = fopen("/dev/null", "w");
@@ -99,8 +122,7 @@ REGISTER_TEST(many_threads_do_not_evict_one_another, 3, false)
 		join_thread(threads[i]);
 	report("%u threads: %u mutexes in %u sends", count, late_mutexes,
 	       count * 200);
-	/* One that has to share a shard asks for its own once in 32 claims. */
-	expect_le(late_mutexes, count > 128 ? (count - 128) * 200 / 25 : 0);
+	expect_eq(late_mutexes, 0);
 }
 
 static _Atomic uint64_t handed_over;

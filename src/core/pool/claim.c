@@ -12,12 +12,24 @@
 /* Claims from another thread after which a QP moves to that thread's shard. */
 #define GUEST_CLAIMS 32U
 
+/* A thread that came too late for a shard of its own has one that it shares. */
+static never_inline bool is_on_shard_of_thread(struct dca_qp *qp)
+{
+	const struct cache *cache = qp->cache;
+
+	if (dca__shards_find(cache->shard->shards) != cache->shard_number)
+		return false;
+	qp_body(qp)->guest_claims = 0;
+	return true;
+}
+
 /* A QP is often made on one thread for another, so its first claim decides. */
 static always_inline bool stays_on_shard(struct dca_qp *qp,
 					 const struct shard *shard)
 {
 	return likely(!shard_is_anothers(shard)) ||
-	       (qp->send.head && ++qp_body(qp)->guest_claims < GUEST_CLAIMS);
+	       (qp->send.head && ++qp_body(qp)->guest_claims < GUEST_CLAIMS) ||
+	       is_on_shard_of_thread(qp);
 }
 
 static int claim_on_fast_path(struct dca_qp *qp, void *claim)
