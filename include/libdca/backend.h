@@ -76,7 +76,10 @@ struct dca_backend_ops {
 	/** Undo reg_mem. On failure the mem stays mapped and is tried again. */
 	int (*dereg_mem)(void *priv, const struct dca_mem *mem);
 
-	/** Supply the memory: set mem->addr for mem->length bytes. */
+	/**
+	 * Supply the memory: set mem->addr for mem->length bytes. A failure
+	 * reaches claims and leases as one of reg_mem does.
+	 */
 	int (*map_mem)(void *priv, struct dca_mem *mem);
 	/** Undo map_mem. Give both or neither. */
 	void (*unmap_mem)(void *priv, const struct dca_mem *mem);

@@ -107,6 +107,18 @@ TEST(a_backends_own_memory_can_be_refused)
 	ck_assert_str_eq(calls, "m");
 }
 
+TEST(nobody_waits_for_memory_that_can_never_be_mapped)
+{
+	struct dca_backend_ops ops = noting_ops(true);
+
+	expect_ok(dca_backend_create(&ops, calls, &backend));
+	open_pool();
+	map_error = -EOPNOTSUPP;
+	expect_eq(try_claim(new_qp(), 1), -EOPNOTSUPP);
+	map_error = 0;
+	claim(nth_qp(0), 1);
+}
+
 static void never_stop(void *priv, void *state)
 {
 	note(priv, 's');

@@ -113,6 +113,29 @@ TEST_ONCE(two_grows_with_room_for_one_mem_register_once)
 	expect_eq(registrations, 1);
 }
 
+/* One is cancelled in the backend's op, and the other as it waits for that. */
+TEST_ONCE(a_cancelled_thread_ends_its_claim_first)
+{
+	struct job first, second;
+
+	open_gated_backend();
+	open_4mib_pool();
+	new_qps(2);
+	gate_shut = true;
+	start(&first, claim_one, nth_qp(0));
+	await(registrations);
+	start(&second, claim_one, nth_qp(1));
+	expect_ok(pthread_cancel(first.thread));
+	expect_ok(pthread_cancel(second.thread));
+	usleep(20000);
+
+	gate_shut = false;
+	expect_ok(finish(&first));
+	expect_ok(finish(&second));
+	expect(first.done && second.done);
+	expect_eq(stats().attached_qps, 2);
+}
+
 TEST_ONCE(claims_go_on_during_a_slow_registration)
 {
 	struct job grower;

@@ -114,11 +114,6 @@ static void relax(void)
 #endif
 }
 
-static void nap(long ns)
-{
-	nanosleep(&(struct timespec){ .tv_nsec = ns }, NULL);
-}
-
 static void back_off(uint32_t *tries)
 {
 	/* Yielding does not let a holder of lower priority run. */

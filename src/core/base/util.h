@@ -141,6 +141,39 @@ static always_inline uintptr_t this_thread(void)
 #endif
 }
 
+/*
+ * These bracket a wait, or a backend's code. A thread that was cancelled there
+ * would leave a lock or a job taken for good.
+ */
+static inline int defer_cancel(void)
+{
+	int state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+	return state;
+}
+
+static inline void allow_cancel(int state)
+{
+	pthread_setcancelstate(state, &state);
+}
+
+static inline void nap(long ns)
+{
+	int state = defer_cancel();
+
+	nanosleep(&(struct timespec){ .tv_nsec = ns }, NULL);
+	allow_cancel(state);
+}
+
+static inline void cond_wait(pthread_cond_t *cond, pthread_mutex_t *mutex)
+{
+	int state = defer_cancel();
+
+	pthread_cond_wait(cond, mutex);
+	allow_cancel(state);
+}
+
 static inline uint64_t monotonic_ns(void)
 {
 	struct timespec now;

@@ -28,7 +28,7 @@ void dca__backend_remove_pool(struct dca_backend *backend, struct list *node)
 	}
 	pthread_mutex_lock(&backend->lock);
 	while (backend->visitors && !list_empty(node))
-		pthread_cond_wait(&backend->unvisited, &backend->lock);
+		cond_wait(&backend->unvisited, &backend->lock);
 	list_remove(node);
 	pthread_mutex_unlock(&backend->lock);
 }

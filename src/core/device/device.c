@@ -50,7 +50,7 @@ void dca__device_yield(struct device *device)
 	/* A mutex is not fair: taken again at once, it would stay ours. */
 	dca__op_begin(device);
 	while (READ_ONCE(device->contenders_served) == served)
-		nanosleep(&(struct timespec){ .tv_nsec = 1000 }, NULL);
+		nap(1000);
 	dca__op_end(device);
 }
 
@@ -63,7 +63,7 @@ void dca__device_notify(struct device *device)
 void dca__device_sleep(struct device *device)
 {
 	CHECK(device->threaded);
-	pthread_cond_wait(&device->changed, &device->lock);
+	cond_wait(&device->changed, &device->lock);
 }
 
 void dca__op_begin(struct device *device)

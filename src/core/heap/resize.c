@@ -14,11 +14,13 @@ int dca__resize_begin(struct heap *heap)
 {
 	dca__device_check(heap->device);
 	dca__job_begin(heap->device, &heap->resizer.busy);
+	heap->resizer.cancel_state = defer_cancel();
 	return heap->device->lost ? -ENODEV : 0;
 }
 
 void dca__resize_end(struct heap *heap)
 {
+	allow_cancel(heap->resizer.cancel_state);
 	dca__job_end(heap->device, &heap->resizer.busy);
 }
 
@@ -79,6 +81,13 @@ bool dca__heap_backs_off(struct heap *heap, uint64_t pages)
 	return true;
 }
 
+/* These say that the request is wrong, not that something is short. */
+static void note_if_lasting(struct resizer *resizer, int error)
+{
+	if (error == -EINVAL || error == -EOPNOTSUPP || error == -ENOSYS)
+		resizer->lasting_error = error;
+}
+
 static int map_mem(struct heap *heap, struct mem *mem)
 {
 	int ret;
@@ -89,6 +98,7 @@ static int map_mem(struct heap *heap, struct mem *mem)
 	if (!ret)
 		return 0;
 
+	note_if_lasting(&heap->resizer, ret);
 	heap->device->stats.refused_map++;
 	device_log(heap->device, DCA_LOG_WARNING,
 		   "cannot map %zu bytes: errno %ld", mem->region.desc.length,
@@ -116,9 +126,7 @@ static int register_mem(struct heap *heap, struct mem *mem)
 
 	heap->device->stats.slowest_reg_ns =
 		max_u64(heap->device->stats.slowest_reg_ns, took_ns);
-	/* These say that the request is wrong, not that something is short. */
-	if (ret == -EINVAL || ret == -EOPNOTSUPP || ret == -ENOSYS)
-		heap->resizer.lasting_error = ret;
+	note_if_lasting(&heap->resizer, ret);
 	return ret ? dca__op_failed(heap->device, "reg_mem", ret) : 0;
 }
 

@@ -12,6 +12,7 @@
 /* The pool's lock guards it. */
 struct resizer {
 	bool busy; /* a thread is between begin and end */
+	int cancel_state; /* which that thread had before */
 	/* Rises with each new mem, so that one who slept can tell. */
 	uint64_t mems_added;
 	/* Growths that the limit on mems stopped. */
