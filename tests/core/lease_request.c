@@ -212,6 +212,19 @@ TEST_EACH(any_alignment_is_given_at_once_or_after_a_wait, 2)
 	}
 }
 
+TEST(the_pages_around_an_aligned_lease_are_free_at_once_under_scrubbing)
+{
+	struct dca_lease other, lease;
+
+	open_pool(.unit_size = 4 * MIB, .max_size = 4 * MIB,
+		  .flags = DCA_POOL_SCRUB);
+	other = lease_of(4 * MIB);
+	lease = queue_lease(.length = PAGE, .alignment = MIB);
+	put_lease(other);
+	expect_eq(stats().leased_bytes, PAGE);
+	put_lease(lease);
+}
+
 static uint64_t id_at(const struct dca_lease *lease, size_t offset)
 {
 	struct dca_lease found = { 0 };

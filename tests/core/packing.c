@@ -52,6 +52,41 @@ REGISTER_TEST(qps_that_never_drain_move_together, 3 * COUNT(bursts), false)
 	expect_packed(SURVIVORS * info(nth_qp(0)).charged_bytes);
 }
 
+static uint32_t post_receive(struct dca_qp *qp)
+{
+	struct dca_slot slot;
+
+	expect_ok(dca_qp_claim(qp, RECV, 1, &slot));
+	return slot.seq;
+}
+
+/* Receives that stay posted would leave a QP with both buffers for good. */
+TEST_EACH(qps_with_receives_move_only_if_those_complete, 2)
+{
+	open_pool(.unit_size = MIB);
+	new_qps(20 * SURVIVORS, .send = { 4, 64 }, .recv = { 15, PAGE });
+	for (uint32_t i = 0; i < 4 * 20 * SURVIVORS; i++)
+		post_receive(nth_qp(i / 4));
+	for (uint32_t i = 0; i < 20 * SURVIVORS; i++)
+		if (i % 20)
+			expect_ok(dca_qp_complete(nth_qp(i), RECV, 3));
+	for (int tick = 0; tick < 100; tick++) {
+		for (uint32_t i = 0; i < 20 * SURVIVORS; i += 20) {
+			struct dca_qp *qp = nth_qp(i);
+
+			claim(qp, 1);
+			drain(qp);
+			if (_i)
+				expect_ok(dca_qp_complete(
+					qp, RECV, post_receive(qp) - 4));
+		}
+		pass_time(1);
+	}
+	expect_eq(stats().attached_bytes, SURVIVORS * RING);
+	if (_i)
+		expect_packed(SURVIVORS * RING);
+}
+
 REGISTER_TEST(leases_that_are_got_again_move_together, COUNT(bursts), false)
 {
 	const struct burst *burst = &bursts[_i];
@@ -96,21 +131,114 @@ REGISTER_TEST(kept_leases_pin_no_burst_of_sends, 2 * COUNT(bursts), false)
 		put_lease(kept[i]);
 }
 
+/* Of both kinds in a burst of rings, or of one kind in a burst of the other. */
+TEST_EACH(kept_leases_of_any_size_stay_together, 4)
+{
+	static const size_t passing[] = { 0, 2 * KIB, 16 * KIB, MIB - PAGE };
+	static const size_t lengths[][2] = { { PAGE, 16 * KIB },
+					     { 12 * KIB, 12 * KIB },
+					     { PAGE, 300 },
+					     { PAGE, PAGE } };
+	static struct dca_lease leases[SURVIVORS * 512];
+	uint32_t stride = _i ? (uint32_t)(MIB / passing[_i]) : 16;
+	struct dca_lease kept[SURVIVORS] = { 0 };
+
+	open_pool(.unit_size = 2 * MIB);
+	new_qps(_i ? 0 : SURVIVORS * stride);
+	for (uint32_t i = 0; i < SURVIVORS * stride; i++) {
+		if (_i)
+			leases[i] = lease_of(passing[_i]);
+		else
+			claim(nth_qp(i), 1);
+		if (i % stride == 0)
+			kept[i / stride] =
+				lease_of(lengths[_i][i / stride % 2]);
+	}
+	for (uint32_t i = 0; i < SURVIVORS * stride; i++) {
+		if (_i)
+			put_lease(leases[i]);
+		else
+			drain(nth_qp(i));
+	}
+	pass_time(10 * SECOND);
+	expect_packed(SURVIVORS / 2 * (lengths[_i][0] + lengths[_i][1]));
+	for (uint32_t i = 0; i < SURVIVORS; i++)
+		put_lease(kept[i]);
+}
+
+/* It comes after the huge lease, or beside it in what that left of its mem. */
+TEST_EACH(a_kept_lease_pins_no_mem_that_was_made_for_a_huge_one, 12)
+{
+	size_t length = (size_t[]){ 100, 20 * KIB, 3 * MIB }[_i % 3];
+	bool beside = _i / 3 % 2, reserve = _i / 6;
+	struct dca_lease huge, kept;
+
+	open_pool(.unit_size = MIB, .max_size = reserve ? GIB : 0,
+		  .control_size = reserve ? RING : 0);
+	for (int i = 0; i < 2; i++) {
+		huge = lease_of(100 * MIB - 100 * KIB);
+		if (beside)
+			kept = lease_of(length);
+		put_lease(huge);
+		if (!beside)
+			kept = lease_of(length);
+		if (!i)
+			put_lease(kept);
+		maintain(0);
+	}
+	pass_time(10 * SECOND);
+	expect_packed(length);
+	put_lease(kept);
+}
+
+TEST(a_huge_mem_serves_leases_of_its_own_order)
+{
+	struct dca_lease larger, smaller;
+
+	open_pool(.unit_size = MIB);
+	larger = lease_of(200 * MIB);
+	smaller = lease_of(16 * MIB);
+	put_lease(larger);
+	put_lease(smaller);
+	for (uint64_t eighths = 1; eighths <= 8; eighths++) {
+		put_lease(lease_of(eighths * 2 * MIB));
+		put_lease(lease_of(eighths * 25 * MIB));
+	}
+	expect_eq(stats().growths, 2);
+}
+
+/* At the cap, when registration fails, and as the floor or the headroom. */
+TEST_EACH(a_huge_mem_serves_any_lease_that_has_no_other, 4)
+{
+	open_pool(.unit_size = MIB, .max_size = _i == 0 ? 32 * MIB : 0,
+		  .min_size = _i == 2 ? 32 * MIB : 0,
+		  .headroom_size = _i == 3 ? 32 * MIB : 0);
+	maintain(0);
+	put_lease(lease_of(32 * MIB));
+	if (_i == 1)
+		fail_all(DCA_MOCK_OP_REG, -ENOMEM);
+	put_lease(lease_of(100));
+	put_lease(lease_of(MIB));
+	expect_eq(stats().growths, 1);
+}
+
 /* As the headroom, as the floor, or under light traffic that never stops. */
-TEST_EACH(a_huge_mem_does_not_stay, 6)
+TEST_EACH(a_huge_mem_does_not_stay, 7)
 {
 	struct dca_lease huge;
 
 	open_pool(.unit_size = MIB, .headroom_size = _i == 0 ? 3 * MIB : 0,
 		  .min_size = _i == 1 ? 3 * MIB : 0);
 	new_qp(.flags = _i == 3 ? DCA_QP_SPARSE : 0);
+	if (_i == 6)
+		expect_ok(dca_pool_grow(pool, 300 * MIB));
 	huge = lease_of(200 * MIB);
 	shrink_all();
 	put_lease(huge);
 	if (_i == 2 || _i == 3)
 		claim(nth_qp(0), 1);
 	for (int tick = 0; tick < 100; tick++) {
-		if (_i == 5)
+		if (_i >= 5)
 			put_lease(lease_of(5000));
 		else if (_i >= 2)
 			expect_ok(dca_qp_complete(nth_qp(0), SEND,

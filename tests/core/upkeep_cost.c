@@ -122,6 +122,25 @@ static void hold_of_dump(void)
 	MUST(dca_pool_dump(pool, DCA_DUMP_JSON, fopen("/dev/null", "w")));
 }
 
+static void hold_of_dump_of_mems(void)
+{
+	open_pool(.unit_size = 4096);
+	for (uint32_t i = 0; i < count; i++)
+		MUST(dca_pool_grow(pool, 1));
+	spans_are_holds = true;
+	MUST(dca_pool_dump(pool, DCA_DUMP_JSON, fopen("/dev/null", "w")));
+}
+
+/* The last QPs of a burst go, with no upkeep in between. */
+static void hold_of_destroy(void)
+{
+	burst(0);
+	for (uint32_t i = 0; i < count; i++) {
+		spans_are_holds = i + 10 >= count;
+		MUST(dca_qp_destroy(qps[i]));
+	}
+}
+
 static void hold_of_stall_search(void)
 {
 	struct dca_slot slot;
@@ -202,6 +221,8 @@ int main(int argc, char **argv)
 		{ "budgeted-maintain", budgeted_maintain },
 		{ "hold-of-maintain", hold_of_maintain },
 		{ "hold-of-dump", hold_of_dump },
+		{ "hold-of-dump-of-mems", hold_of_dump_of_mems },
+		{ "hold-of-destroy", hold_of_destroy },
 		{ "hold-of-stall-search", hold_of_stall_search },
 		{ "hold-of-scrub", hold_of_scrub },
 		{ "refused-claim", refused_claim },

@@ -31,6 +31,8 @@ status=0
 compare budgeted-maintain 8000
 compare hold-of-maintain 8000
 compare hold-of-dump 200
+compare hold-of-dump-of-mems 200
+compare hold-of-destroy 3000
 compare hold-of-stall-search 4000
 compare hold-of-scrub 400
 compare refused-claim 400

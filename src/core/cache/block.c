@@ -62,9 +62,9 @@ static void trim_to_alignment(const struct block_order *order,
 	extent->pages -= alignment_slack(order);
 	after.addr = extent->addr + bytes_in(extent->pages);
 	if (before.pages)
-		dca__heap_give(order->account, &before);
+		dca__heap_give_unused(order->account, &before);
 	if (after.pages)
-		dca__heap_give(order->account, &after);
+		dca__heap_give_unused(order->account, &after);
 }
 
 static int take_run(struct slabs *slabs, const struct block_order *order,

@@ -42,6 +42,9 @@ struct buffer {
 	struct buffer *older;
 	uint32_t first_seq[RINGS];
 	uint32_t move_tried; /* in this round of packing, and it failed */
+	/* A QP's receive head, in a round that found it in an emptying mem. */
+	const struct dca_qp *recv_owner;
+	uint32_t recv_head, recv_round;
 	/* For DCA_QP_UNORDERED: a bit for each position that retired early. */
 	uint64_t *retired;
 };

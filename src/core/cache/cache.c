@@ -143,6 +143,20 @@ struct cache *dca__cache_of_thread(struct layout *layout)
 	return cache;
 }
 
+void dca__caches_trim(struct layout *layout)
+{
+	/* So many are soon freed at the end, and spare churn the shards' locks. */
+	uint32_t most = max_u32(layout->qps, SLICE);
+
+	for (struct cache *cache = layout->caches; cache; cache = cache->next) {
+		uint32_t count = bin_count(&cache->buffers);
+
+		if (count > most)
+			dca__bin_drain(layout->store, &cache->buffers,
+				       count - most);
+	}
+}
+
 void dca__caches_retire(struct layout *layout)
 {
 	struct store *store = layout->store;

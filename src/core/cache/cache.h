@@ -70,6 +70,8 @@ struct class_bins *dca__class_bins_of_thread(struct store *store,
 					     enum block_kind kind,
 					     enum account account);
 struct cache *dca__cache_of_thread(struct layout *layout);
+/* Frees the cached buffers that a layout no longer has the QPs for. */
+void dca__caches_trim(struct layout *layout);
 /* Ends the caches of a layout that has no QP left. */
 void dca__caches_retire(struct layout *layout);
 

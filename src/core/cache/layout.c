@@ -112,8 +112,11 @@ int dca__layout_get(struct store *store, const struct dca_qp_attr *attr,
 void dca__layout_put(struct layout *layout)
 {
 	CHECK(layout->qps);
-	if (--layout->qps)
+	if (--layout->qps) {
+		/* Or the last QP of a burst would have them all to free. */
+		dca__caches_trim(layout);
 		return;
+	}
 	dca__caches_retire(layout);
 	dca__hash_remove(&layout->store->layouts, &layout->node);
 	free(layout);

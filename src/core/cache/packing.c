@@ -80,6 +80,9 @@ static void judge(struct store *store, struct packing *packing, struct mem *mem,
 	}
 	dca__slabs_reopen(&store->slabs, mem);
 	watch_size(packing, mem, keep_pages);
+	/* Nothing should be sent to keep it in use. */
+	if (mem->tailored)
+		return;
 	if (mem->general || !used)
 		packing->room_for_any += size - used;
 	else

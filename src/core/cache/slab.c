@@ -141,7 +141,7 @@ static int take_slab_pages(struct heap *heap, const struct block_order *order,
 	/* What is at hand will do if it wastes under a quarter, or is all there is. */
 	if (pages > run || waste(size, pages) > pages * DCA_PAGE_SIZE / 4) {
 		pages = pages_for_slab(heap, order, size, most);
-		if (!heap_may_be_choosy(heap) || pages > dca__heap_room(heap))
+		if (!heap_may_grow_instead(heap, pages))
 			pages = pages_for_slab(
 				heap, order, size,
 				min_u64(most,
@@ -196,7 +196,7 @@ static int add_slab(struct slabs *slabs, const struct block_order *order,
 	return 0;
 
 err_give:
-	dca__heap_give(order->account, &extent);
+	dca__heap_give_unused(order->account, &extent);
 	ret = -ENOMEM;
 err_remove:
 	dca__table_remove(&slabs->records, index);

@@ -42,6 +42,25 @@ static struct mem *find_run(const struct heap *heap,
 	return mem;
 }
 
+/* The same, in the oldest tailored mem that is not too large for so many. */
+static struct mem *find_tailored(const struct heap *heap, uint32_t pages,
+				 uint32_t *first)
+{
+	const struct memtable *live = &heap->mems.live;
+	uint64_t largest = (uint64_t)TAILORED_RATIO * pages;
+	struct mem *mem;
+
+	if (largest < dca__huge_run_pages(heap))
+		return NULL;
+	mem = dca__memtable_oldest(live, RANK_RUN_IF_TAILORED, pages);
+	while (mem && mem->map.pages > largest)
+		mem = dca__memtable_next(live, mem, RANK_RUN_IF_TAILORED,
+					 pages);
+	if (mem)
+		*first = dca__pagemap_find(mem_bulk_map(mem), pages, false);
+	return mem;
+}
+
 /* Gives the pages for which there was no place, or -ENOMEM. */
 static int64_t place_runs(struct heap *heap, const struct demand *demand,
 			  struct page_runs runs, enum rank rank,
@@ -101,12 +120,6 @@ static int64_t place(struct heap *heap, const struct demand *demand,
 	return missing;
 }
 
-/* Only a new mem keeps the uses apart, so they mix if none can be had. */
-static bool may_mix_uses(const struct heap *heap, uint64_t missing)
-{
-	return !heap_may_be_choosy(heap) || missing > dca__heap_room(heap);
-}
-
 static struct need need_of(const struct heap *heap, uint64_t missing)
 {
 	uint64_t pages =
@@ -132,10 +145,25 @@ static int report(struct heap *heap, const struct demand *demand,
 		.run = run,
 		.pages_each = max_u32(demand->parts[0].pages_each, 1),
 		.over_cap = !missing,
-		.has_fallback = missing && !may_mix_uses(heap, missing) &&
+		.has_fallback = missing &&
+				heap_may_grow_instead(heap, missing) &&
 				heap->mems.free_pages >= demand->pages,
 	};
 	return NO_PLACE;
+}
+
+/* The reserve keeps its mem, which therefore should not be a huge run's too. */
+static bool reserve_goes_apart(const struct heap *heap,
+			       const struct demand *demand)
+{
+	uint64_t unit = heap->device->config.unit_pages;
+
+	return demand->pages >= max_u64(dca__huge_run_pages(heap),
+					(uint64_t)TAILORED_RATIO *
+						heap->reserve.pages) &&
+	       heap_may_grow_instead(heap, round_up(demand->pages, unit) +
+						   round_up(heap->reserve.pages,
+							    unit));
 }
 
 /* What comes before any placing. Gives 0, NO_PLACE or -ENOMEM. */
@@ -150,9 +178,12 @@ static int prepare(struct heap *heap, const struct demand *demand,
 	if (ret != -ENOSPC)
 		return ret;
 	report(heap, demand, heap->reserve.pages, 0, shortage);
-	shortage->beside_empty_mems.best = shortage->instead_of_empty_mems.best;
+	if (!reserve_goes_apart(heap, demand))
+		shortage->beside_empty_mems.best =
+			shortage->instead_of_empty_mems.best;
 	shortage->pages_each = heap->reserve.pages;
-	shortage->has_fallback = false;
+	shortage->has_fallback =
+		memtable_has(&heap->mems.live, RANK_RUN, heap->reserve.pages);
 	return NO_PLACE;
 }
 
@@ -172,7 +203,8 @@ int dca__heap_take(struct heap *heap, const struct demand *demand,
 	if (ret)
 		return ret;
 	missing = place(heap, demand, rank_for(demand->use), extents);
-	if (missing > 0 && may_mix_uses(heap, (uint64_t)missing))
+	/* Only a new mem keeps the uses apart, so they mix if none can be had. */
+	if (missing > 0 && !heap_may_grow_instead(heap, (uint64_t)missing))
 		missing = place(heap, demand, RANK_RUN, extents);
 	if (missing <= 0)
 		return missing ? (int)missing : charge(heap, demand);
@@ -201,7 +233,9 @@ int dca__heap_take_run(struct heap *heap, const struct demand *demand,
 		return ret;
 	mem = find_run(heap, demand, rank_for(demand->use), pages, &first,
 		       &pages);
-	if (!mem && may_mix_uses(heap, pages))
+	if (!mem && demand->use == USE_LARGE_LEASES)
+		mem = find_tailored(heap, pages, &first);
+	if (!mem && !heap_may_grow_instead(heap, pages))
 		mem = find_run(heap, demand, RANK_RUN, pages, &first, &pages);
 	if (!mem)
 		return report(heap, demand, pages, pages, shortage);

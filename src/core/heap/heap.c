@@ -28,10 +28,15 @@ void dca__heap_free(struct heap *heap)
 	dca__record_cache_trim(&heap->records, UINT64_MAX);
 }
 
+/* Whether what is being freed is ours to clean. A forked child does not have it. */
+static bool may_touch(const struct heap *heap)
+{
+	return heap->owns_free_pages && !heap->device->forked && !heap->undoing;
+}
+
 void dca__heap_retire(const struct heap *heap, char *addr, size_t length)
 {
-	/* A forked child does not have the memory. */
-	if (!heap->owns_free_pages || heap->device->forked || heap->undoing)
+	if (!may_touch(heap))
 		return;
 	if (pool_flag(heap->device, DCA_POOL_SCRUB)) {
 		unpoison(addr, length);
@@ -40,7 +45,7 @@ void dca__heap_retire(const struct heap *heap, char *addr, size_t length)
 	poison(addr, length);
 }
 
-static void give(enum account account, const struct extent *extent)
+void dca__heap_give_unused(enum account account, const struct extent *extent)
 {
 	dca__mem_give(extent);
 	dca__account_refund(extent->mem->heap, account, extent->pages);
@@ -50,8 +55,7 @@ void dca__heap_give(enum account account, const struct extent *extent)
 {
 	struct heap *heap = extent->mem->heap;
 
-	if (pool_flag(heap->device, DCA_POOL_SCRUB) && heap->owns_free_pages &&
-	    !heap->device->forked && !heap->undoing &&
+	if (pool_flag(heap->device, DCA_POOL_SCRUB) && may_touch(heap) &&
 	    extent->pages > MOST_PAGES_SCRUBBED_LOCKED) {
 		struct dirty_run *run = (void *)extent->addr;
 
@@ -62,7 +66,7 @@ void dca__heap_give(enum account account, const struct extent *extent)
 		return;
 	}
 	dca__heap_retire(heap, extent->addr, (size_t)bytes_in(extent->pages));
-	give(account, extent);
+	dca__heap_give_unused(account, extent);
 }
 
 void dca__heap_scrub(struct heap *heap)
@@ -76,6 +80,6 @@ void dca__heap_scrub(struct heap *heap)
 		dca__heap_retire(heap, run.extent.addr,
 				 (size_t)bytes_in(run.extent.pages));
 		dca__op_end(heap->device);
-		give(run.account, &run.extent);
+		dca__heap_give_unused(run.account, &run.extent);
 	}
 }

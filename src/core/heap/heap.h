@@ -43,6 +43,8 @@ void dca__heap_init(struct heap *heap, struct device *device);
 void dca__heap_free(struct heap *heap);
 /* Frees pages that have been used, and refunds them. */
 void dca__heap_give(enum account account, const struct extent *extent);
+/* The same for pages that nobody has seen, which need no scrubbing. */
+void dca__heap_give_unused(enum account account, const struct extent *extent);
 /* Scrubs and frees the dirty runs, dropping the pool's lock for each. */
 void dca__heap_scrub(struct heap *heap);
 /* Scrubs and poisons a little memory that is leaving its owner. */
@@ -65,6 +67,13 @@ static inline void heap_note_peak(struct heap *heap)
 static inline bool heap_may_be_choosy(const struct heap *heap)
 {
 	return !heap->serving && dca__heap_grows_freely(heap);
+}
+
+/* The same, where that mem would need so many @pages. */
+static inline bool heap_may_grow_instead(const struct heap *heap,
+					 uint64_t pages)
+{
+	return heap_may_be_choosy(heap) && pages <= dca__heap_room(heap);
 }
 
 static inline bool heap_is_at_mem_limit(const struct heap *heap)

@@ -4,10 +4,14 @@
 
 #include "heap.h"
 
+/* However small the unit, a mem under this size is not worth keeping apart. */
+#define MIN_HUGE_RUN (4U << 20)
+
 void dca__mems_init(struct mems *mems)
 {
 	mems->service = IN_SERVICE;
 	dca__hash_init(&mems->by_key, sizeof(uint64_t));
+	list_init(&mems->registered);
 	list_init(&mems->emptied);
 	list_init(&mems->idle);
 	list_init(&mems->stale);
@@ -19,16 +23,29 @@ void dca__mems_free(struct mems *mems)
 	dca__hash_free(&mems->by_key);
 }
 
-static bool suits(const struct mem *mem, enum use use)
+/* The most pages that @use may take here, while uses keep apart. */
+static uint32_t share_of(const struct mem *mem, enum use use)
 {
+	const struct mems *mems = &mem->heap->mems;
 	const uint32_t *pages = mem->pages_by_use;
 	uint32_t others = mem->map.pages - mem->map.free_pages - pages[use];
+	uint32_t half = mem->map.pages / 2;
 
 	if (mem->general || !others)
-		return true;
+		return UINT32_MAX;
+	if (use == USE_RINGS || pages[USE_RINGS])
+		return 0;
 	/* In a mem of several units, each kind of lease keeps to one end. */
-	return use != USE_RINGS && !pages[USE_RINGS] &&
-	       mem->map.pages > mem->heap->device->config.unit_pages;
+	if (mem->map.pages > mem->heap->device->config.unit_pages)
+		return UINT32_MAX;
+	/*
+	 * Leases that are few beside the rings are not worth a mem for each kind.
+	 * With half of this one each, a burst of one cannot scatter the other.
+	 */
+	if (2 * mems->pages_by_use[USE_RINGS] <= mems->taken_pages ||
+	    others > half)
+		return 0;
+	return (uint32_t)sub_or_zero(half, pages[use]);
 }
 
 static void rank(struct mem *mem)
@@ -48,7 +65,13 @@ static void rank(struct mem *mem)
 	} };
 
 	for (enum use use = 0; use < USES; use++)
-		ranks.of[rank_for(use)] = suits(mem, use) ? run : 0;
+		ranks.of[rank_for(use)] = min_u32(run, share_of(mem, use));
+	if (mem->tailored) {
+		ranks.of[RANK_RUN_IF_TAILORED] =
+			ranks.of[RANK_RUN_FOR_LARGE_LEASES];
+		ranks.of[RANK_RUN_FOR_LARGE_LEASES] = 0;
+		ranks.of[RANK_RUN_FOR_SMALL_LEASES] = 0;
+	}
 	if (mem->state == MEM_LIVE)
 		dca__memtable_rank(&mem->heap->mems.live, mem, &ranks);
 }
@@ -97,6 +120,7 @@ struct mem *dca__mem_new(struct heap *heap, uint32_t pages)
 	mem->region.device = heap->device;
 	mem->heap = heap;
 	mem->service = IN_SERVICE;
+	list_init(&mem->age_node);
 	list_init(&mem->node);
 	list_init(&mem->parked_slabs);
 	return mem;
@@ -151,6 +175,23 @@ struct mem *dca__mem_find(struct heap *heap, uint64_t key)
 	struct hash_node *node = dca__hash_find(&heap->mems.by_key, &key);
 
 	return node ? container_of(node, struct mem, key_node) : NULL;
+}
+
+struct mem *dca__mem_after(struct heap *heap, uint64_t key)
+{
+	const struct list *all = &heap->mems.registered;
+	const struct mem *last = dca__mem_find(heap, key);
+	/* If that one has been released, the search starts again. */
+	const struct list *start =
+		last && !list_empty(&last->age_node) ? &last->age_node : all;
+
+	for (struct list *node = start->next; node != all; node = node->next) {
+		struct mem *mem = container_of(node, struct mem, age_node);
+
+		if (mem->region.desc.key > key)
+			return mem;
+	}
+	return NULL;
 }
 
 /* Every change to a mem lies between uncount() and count(). */
@@ -235,6 +276,7 @@ void dca__mem_enlist(struct mem *mem)
 	struct mems *mems = &mem->heap->mems;
 
 	mem->state = MEM_LIVE;
+	list_add_tail(&mems->registered, &mem->age_node);
 	mems->registered_pages += mem->map.pages;
 	mems->pages_by_backing[mem->region.backing] += mem->map.pages;
 	mems->live_pages += mem->map.pages;
@@ -262,6 +304,7 @@ void dca__mem_delist(struct mem *mem)
 {
 	struct mems *mems = &mem->heap->mems;
 
+	list_remove(&mem->age_node);
 	list_remove(&mem->node);
 	mems->stale_count--;
 	mems->registered_pages -= mem->map.pages;
@@ -288,6 +331,24 @@ static void mark(struct mem *mem, uint32_t first, uint32_t pages, bool free)
 		dca__pagemap_mark(mem->bulk_map, first, end - first, free);
 }
 
+uint64_t dca__huge_run_pages(const struct heap *heap)
+{
+	return max_u64(TAILORED_RATIO * heap->device->config.unit_pages,
+		       pages_for(MIN_HUGE_RUN));
+}
+
+/* A mem that may be the floor, the headroom or the reserve is there for all. */
+static bool is_tailored_to(const struct mem *mem, uint32_t pages)
+{
+	const struct pool_config *config = &mem->heap->device->config;
+
+	return mem->map.pages - pages < config->unit_pages &&
+	       pages >= dca__huge_run_pages(mem->heap) && !mem->bulk_map &&
+	       mem->map.pages >=
+		       max_u64(config->floor_pages, config->headroom_pages) +
+			       config->unit_pages;
+}
+
 struct extent dca__mem_take(struct mem *mem, uint32_t first, uint32_t pages,
 			    enum use use)
 {
@@ -296,6 +357,7 @@ struct extent dca__mem_take(struct mem *mem, uint32_t first, uint32_t pages,
 	uncount(mem);
 	mark(mem, first, pages, false);
 	mem->pages_by_use[use] += pages;
+	mem->tailored |= is_tailored_to(mem, pages);
 	mem->peak_pages =
 		max_u32(mem->peak_pages, mem->map.pages - mem->map.free_pages);
 	mems->pages_by_use[use] += pages;

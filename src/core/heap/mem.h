@@ -26,6 +26,12 @@ enum use {
 	USES
 };
 
+/*
+ * A mem that one huge run has filled is *tailored* to it. A lease of under
+ * 1/TAILORED_RATIO of its size could pin it for ever, and goes elsewhere if it can.
+ */
+#define TAILORED_RATIO 8U
+
 /* The value of a word that says whether memory may be handed out again. */
 #define IN_SERVICE UINT32_MAX
 
@@ -46,6 +52,7 @@ struct mem {
 	/* NULL unless the control reserve lies here: see reserve.h. */
 	struct pagemap *bulk_map;
 	struct hash_node key_node;
+	struct list age_node; /* on mems::registered, unless it is pending */
 	struct list node; /* on the emptied, idle or stale list */
 	uint64_t empty_since_ns;
 	uint32_t pages_by_use[USES];
@@ -54,6 +61,7 @@ struct mem {
 	enum mem_state state;
 	bool expired; /* empty for long enough to be released */
 	bool general; /* the oldest or the floor's, which serve every use */
+	bool tailored;
 	bool replaced; /* by a smaller one, so it stays emptying */
 
 	/* The cache layer's own: see slab.h. */
@@ -73,6 +81,7 @@ struct mems {
 	struct memtable live;
 	struct hash by_key; /* every mem that is mapped, whatever its state */
 	void *by_address; /* the same, in a tsearch() tree */
+	struct list registered; /* live and stale, in the order of their keys */
 	struct list emptied; /* since maintain last looked */
 	struct list idle; /* seen empty, longest first */
 	struct list stale;
@@ -153,12 +162,16 @@ void dca__mem_free(struct mem *mem);
 int dca__mem_publish(struct mem *mem);
 void dca__mem_unpublish(struct mem *mem);
 struct mem *dca__mem_find(struct heap *heap, uint64_t key);
+/* The registered mem whose key is next above @key, or NULL. No key is 0. */
+struct mem *dca__mem_after(struct heap *heap, uint64_t key);
 struct mem *dca__mem_at(struct heap *heap, const void *addr);
 /* Pending to live, live to stale, and stale to gone but for its key. */
 void dca__mem_enlist(struct mem *mem);
 void dca__mem_withdraw(struct mem *mem);
 void dca__mem_delist(struct mem *mem);
 
+/* The fewest pages in a run that can make its mem tailored. */
+uint64_t dca__huge_run_pages(const struct heap *heap);
 struct extent dca__mem_take(struct mem *mem, uint32_t first, uint32_t pages,
 			    enum use use);
 void dca__mem_give(const struct extent *extent);

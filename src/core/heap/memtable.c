@@ -82,13 +82,10 @@ void dca__memtable_rank(struct memtable *table, const struct mem *mem,
 	while (node && update_node(table->tree, node));
 }
 
-static struct mem *find(const struct memtable *table, enum rank rank,
-			uint64_t least, bool newest)
+/* Among the mems under @node, which ranks high enough. */
+static struct mem *find(const struct memtable *table, size_t node,
+			enum rank rank, uint64_t least, bool newest)
 {
-	size_t node = 1;
-
-	if (!memtable_has(table, rank, least))
-		return NULL;
 	while (node < table->size) {
 		node = 2 * node + newest;
 		node ^= table->tree[node].of[rank] < least;
@@ -99,11 +96,26 @@ static struct mem *find(const struct memtable *table, enum rank rank,
 struct mem *dca__memtable_oldest(const struct memtable *table, enum rank rank,
 				 uint64_t least)
 {
-	return find(table, rank, least, false);
+	return memtable_has(table, rank, least) ?
+		       find(table, 1, rank, least, false) :
+		       NULL;
 }
 
 struct mem *dca__memtable_newest(const struct memtable *table, enum rank rank,
 				 uint64_t least)
 {
-	return find(table, rank, least, true);
+	return memtable_has(table, rank, least) ?
+		       find(table, 1, rank, least, true) :
+		       NULL;
+}
+
+struct mem *dca__memtable_next(const struct memtable *table,
+			       const struct mem *mem, enum rank rank,
+			       uint64_t least)
+{
+	for (size_t node = table->size + mem->slot; node > 1; node /= 2) {
+		if (node % 2 == 0 && table->tree[node + 1].of[rank] >= least)
+			return find(table, node + 1, rank, least, false);
+	}
+	return NULL;
 }

@@ -16,6 +16,7 @@ enum rank {
 	RANK_RUN_FOR_RINGS, /* as RANK_RUN, in a mem that suits that use */
 	RANK_RUN_FOR_SMALL_LEASES,
 	RANK_RUN_FOR_LARGE_LEASES,
+	RANK_RUN_IF_TAILORED, /* as for large leases, in a mem that is */
 	RANK_EMPTYING, /* for an emptying mem, one more than its longest run */
 	RANK_SPECIAL, /* 1 for a mem that could become general, and is not */
 	RANK_EMPTY, /* rank_of_size() of an empty mem */
@@ -71,5 +72,9 @@ struct mem *dca__memtable_oldest(const struct memtable *table, enum rank rank,
 				 uint64_t least);
 struct mem *dca__memtable_newest(const struct memtable *table, enum rank rank,
 				 uint64_t least);
+/* The oldest of those that are newer than @mem. */
+struct mem *dca__memtable_next(const struct memtable *table,
+			       const struct mem *mem, enum rank rank,
+			       uint64_t least);
 
 #endif

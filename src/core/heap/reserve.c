@@ -4,12 +4,17 @@
 int dca__reserve_lay_out(struct heap *heap)
 {
 	struct reserve *reserve = &heap->reserve;
+	const struct memtable *live = &heap->mems.live;
 	struct mem *mem;
 
 	if (!reserve->pages || reserve->mem)
 		return 0;
 	CHECK(!heap->mems.taken_pages);
-	mem = dca__memtable_oldest(&heap->mems.live, RANK_RUN, reserve->pages);
+	/* It stays as a lease may, so it shuns a tailored mem as one does. */
+	mem = dca__memtable_oldest(live, RANK_RUN_FOR_SMALL_LEASES,
+				   reserve->pages);
+	if (!mem && !heap_may_grow_instead(heap, reserve->pages))
+		mem = dca__memtable_oldest(live, RANK_RUN, reserve->pages);
 	if (!mem)
 		return -ENOSPC;
 	if (dca__pagemap_init(&reserve->bulk_map, mem->map.pages))

@@ -113,48 +113,39 @@ static struct mem_copy copy_mem(const struct mem *mem)
 	};
 }
 
-/* Mems are few, and are copied all at once. */
-static struct mem_copy *copy_mems(const struct mems *mems, size_t *count)
+static void write_mem(struct writer *writer, const struct mem_copy *copy)
 {
-	struct mem_copy *copies =
-		malloc((mems_count(mems) + 1) * sizeof(*copies));
+	dca__write_record_begin(writer, NULL);
+	WRITE_FIELD(writer, *copy, key);
+	WRITE_FIELD(writer, *copy, length);
+	WRITE_FIELD(writer, *copy, free_bytes);
+	dca__write_string(writer, "state", copy->state);
+	dca__write_string(writer, "pages", copy->pages);
+	WRITE_FIELD(writer, *copy, emptying);
+	dca__write_record_end(writer);
+}
 
-	*count = 0;
-	if (!copies)
-		return NULL;
-	for (uint32_t slot = 0; slot < mems->live.end; slot++) {
-		if (mems->live.slots[slot])
-			copies[(*count)++] = copy_mem(mems->live.slots[slot]);
-	}
-	list_for_each(node, &mems->stale)
-		copies[(*count)++] =
-			copy_mem(container_of(node, struct mem, node));
-	return copies;
+/* Copies the next mem after the one that has @copy's key. False if there is none. */
+static bool copy_next_mem(struct dca_pool *pool, struct mem_copy *copy)
+{
+	const struct mem *mem;
+
+	pool_enter(pool);
+	mem = pool->device.torn ? NULL : dca__mem_after(&pool->heap, copy->key);
+	if (mem)
+		*copy = copy_mem(mem);
+	dca__pool_leave(pool);
+	return mem;
 }
 
 static void write_mems(struct writer *writer, struct dca_pool *pool)
 {
-	struct mem_copy *copies;
-	size_t count;
-
-	pool_enter(pool);
-	copies = copy_mems(&pool->heap.mems, &count);
-	dca__pool_leave(pool);
-	writer->failed |= !copies;
+	struct mem_copy copy = { 0 };
 
 	dca__write_list_begin(writer, "mems");
-	for (size_t i = 0; i < count; i++) {
-		dca__write_record_begin(writer, NULL);
-		WRITE_FIELD(writer, copies[i], key);
-		WRITE_FIELD(writer, copies[i], length);
-		WRITE_FIELD(writer, copies[i], free_bytes);
-		dca__write_string(writer, "state", copies[i].state);
-		dca__write_string(writer, "pages", copies[i].pages);
-		WRITE_FIELD(writer, copies[i], emptying);
-		dca__write_record_end(writer);
-	}
+	while (copy_next_mem(pool, &copy))
+		write_mem(writer, &copy);
 	dca__write_list_end(writer);
-	free(copies);
 }
 
 static struct waiter_copy copy_waiter(const struct qp_set *set,

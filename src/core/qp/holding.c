@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "holding.h"
 
+/* Of packing, which has two for each idle_ns. */
+#define RECEIVE_ROUNDS 8U
+
 void dca__qp_bind(struct dca_qp *qp, struct buffer *buffer)
 {
 	WRITE_ONCE(buffer->owner, qp);
@@ -20,17 +23,36 @@ static void release(struct dca_qp *qp, struct buffer *buffer)
 		dca__bin_give(&set->store, &qp->cache->buffers, buffer);
 }
 
-bool dca__qp_wants_to_move(const struct dca_qp *qp)
+/*
+ * Receives may never complete, and a QP that moves is slow until they do. So
+ * all that were posted must first be seen to complete, within a few rounds.
+ */
+static bool receives_flow(struct dca_qp *qp, uint32_t round)
+{
+	const struct cursor *cursor = qp_cursor(qp, DCA_RING_RECV);
+	struct buffer *buffer = qp->buffer;
+
+	if (!cursor_claimed(cursor))
+		return true;
+	if (buffer->recv_owner != qp ||
+	    round - buffer->recv_round > RECEIVE_ROUNDS) {
+		buffer->recv_owner = qp;
+		buffer->recv_head = cursor->head;
+		buffer->recv_round = round;
+	}
+	return (int32_t)(cursor->tail - buffer->recv_head) >= 0;
+}
+
+bool dca__qp_wants_to_move(struct dca_qp *qp)
 {
 	const struct buffer *buffer = qp->buffer;
+	uint32_t round = READ_ONCE(buffer->layout->store->packing_round);
 
-	/* Receives may never complete, and the others' addresses are promised. */
+	/* The addresses of a kept or direct buffer are promised. */
 	return dca__buffer_is_in_emptying_mem(buffer) &&
 	       !buffer_outlasts_drain(buffer) && !buffer->older &&
 	       !layout_is(buffer->layout, DCA_QP_DIRECT) &&
-	       !cursor_claimed(qp_cursor(qp, DCA_RING_RECV)) &&
-	       buffer->move_tried !=
-		       READ_ONCE(buffer->layout->store->packing_round);
+	       buffer->move_tried != round && receives_flow(qp, round);
 }
 
 void dca__qp_start_move(struct dca_qp *qp)

@@ -53,7 +53,7 @@ static always_inline bool try_detach(struct dca_qp *qp, struct cache *cache,
 }
 
 /* Whether it should leave an emptying mem at its next claim. For either path. */
-bool dca__qp_wants_to_move(const struct dca_qp *qp);
+bool dca__qp_wants_to_move(struct dca_qp *qp);
 
 /* Gives it a buffer that has been charged. */
 void dca__qp_bind(struct dca_qp *qp, struct buffer *buffer);
