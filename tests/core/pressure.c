@@ -146,6 +146,18 @@ TEST_EACH(small_mems_do_not_starve_a_large_waiter_of_a_limit_on_pinning, 32)
 		put_lease(lease);
 }
 
+TEST(empty_mems_that_a_waiter_counts_on_do_not_make_way)
+{
+	open_mock(.max_pinned_bytes = RING);
+	open_pool(.unit_size = RING);
+	put_lease(lease_of(RING));
+	wait_after_refusal(new_qp(.send = { 2 * DEPTH, SLOT_SIZE }));
+	maintain(0);
+	expect(next_ready() == nth_qp(0));
+	expect_eq(try_claim(nth_qp(0), 1), -ENOMEM);
+	expect_eq(device().calls[DCA_MOCK_OP_DEREG], 0);
+}
+
 TEST(a_retry_that_nobody_hears_of_does_not_keep_the_empty_mems)
 {
 	open_mock(.max_pinned_bytes = 4 * RING);

@@ -12,6 +12,8 @@ uint64_t dca__growth_for(const struct qp_set *set,
 int dca__refuse_growth(struct qp_set *set);
 /* Has maintain register @pages, unless a free @run appears first. */
 void dca__defer_growth(struct qp_set *set, uint64_t pages, uint64_t run);
+/* Whether an empty mem could go that is too small for a run of so many pages. */
+bool dca__can_make_way(const struct qp_set *set, uint32_t run);
 /* Asks for maintain once half of the headroom has gone. */
 void dca__watch_headroom(struct qp_set *set);
 

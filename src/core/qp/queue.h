@@ -107,6 +107,7 @@ struct queue {
 	 * help, so it lasts only until the next retry.
 	 */
 	uint64_t way_pages;
+	uint32_t way_run; /* those go that are shorter than this */
 
 	/* These two are for the top layer, which clears them. */
 	bool service_has_mail;

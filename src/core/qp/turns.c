@@ -98,25 +98,38 @@ static void give_turn_with(struct qp_set *set, struct waiter *waiter,
 	}
 }
 
+static uint32_t longest_run_wanted(const struct waiter *waiter,
+				   const struct shortage *shortage)
+{
+	uint32_t run = shortage->pages_each;
+	const struct layout *layout;
+
+	if (waiter->count)
+		return run;
+	layout = qp_layout(qp_of_waiter(waiter));
+	for (enum dca_ring ring = 0; ring < RINGS; ring++)
+		run = max_u32(run, layout->rings[ring].runs.pages_each);
+	return run;
+}
+
 /*
  * A limit on pinning is a cap whose size nobody knows. Empty mems that are too
  * small for the waiter may be what fills it, and the others' traffic would keep
  * them from ever going idle. They can go while it holds the line, and none uses them.
  */
-static bool may_displace_empty_mems(const struct qp_set *set,
-				    const struct waiter *waiter,
-				    const struct shortage *shortage,
-				    uint64_t pages)
+static void plan_way(struct qp_set *set, const struct waiter *waiter,
+		     const struct shortage *shortage, uint64_t pages)
 {
-	const struct heap *heap = set->heap;
+	const struct resizer *resizer = &set->heap->resizer;
+	uint32_t run = longest_run_wanted(waiter, shortage);
 
-	return heap->resizer.failures && pages >= heap->resizer.refused_pages &&
-	       set->placer->core_decides &&
-	       (!waiter->stood_aside || set->queue.aside_holds) &&
-	       heap->mems.live_pages > set->device->config.floor_pages &&
-	       sub_or_zero(shortage->instead_of_empty_mems.least,
-			   shortage->beside_empty_mems.least) <
-		       heap->mems.empty_pages;
+	if (resizer->failures && pages >= resizer->refused_pages &&
+	    set->placer->core_decides &&
+	    (!waiter->stood_aside || set->queue.aside_holds) &&
+	    dca__can_make_way(set, run)) {
+		set->queue.way_pages = pages;
+		set->queue.way_run = run;
+	}
 }
 
 /* No memory is at hand. Gives a turn to register some, if that should work. */
@@ -144,9 +157,8 @@ static bool offer_growth(struct qp_set *set, struct waiter *waiter,
 	if (waiter->is_lease ||
 	    pool_flag(set->device, DCA_POOL_DEFERRED_GROWTH)) {
 		dca__defer_growth(set, pages, shortage->run);
-		if (!queue->grower &&
-		    may_displace_empty_mems(set, waiter, shortage, pages))
-			queue->way_pages = pages;
+		if (!queue->grower)
+			plan_way(set, waiter, shortage, pages);
 		queue->may_retry_growth = false;
 		return false;
 	}
@@ -160,9 +172,8 @@ static bool offer_growth(struct qp_set *set, struct waiter *waiter,
 	waiter->hold = HOLD_CHARGE;
 	queue->grower = waiter;
 	queue->grower_pages = pages;
-	queue->way_pages =
-		may_displace_empty_mems(set, waiter, shortage, pages) ? pages :
-									0;
+	queue->way_pages = 0;
+	plan_way(set, waiter, shortage, pages);
 	queue->mems_added = resizer->mems_added;
 	queue->may_retry_growth = false;
 	return true;

@@ -61,7 +61,8 @@ static bool is_owed_free_pages(const struct asker *other)
 	return !pool_is(DCA_POOL_DEFERRED_GROWTH) &&
 	       before->free_bytes >= ref.unit &&
 	       (before->mems == ref.attr.max_mems ||
-		(refused_ever() && before->registered_bytes > ref.floor) ||
+		(refused_ever() && before->registered_bytes > ref.floor &&
+		 (other->want.needs_runs || ref.attr.control_size)) ||
 		other->want.footprint + ref.attr.control_size >
 			ref.cap - before->registered_bytes);
 }
