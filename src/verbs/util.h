@@ -8,6 +8,7 @@
 
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 #define always_inline inline __attribute__((always_inline))
+#define never_inline __attribute__((noinline))
 
 #define NS_PER_US UINT64_C(1000)
 #define NS_PER_MS (1000 * NS_PER_US)

@@ -1,49 +1,53 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Requests that are posted later than the caller's call: held ones, and empty writes. */
 #include <stdalign.h>
 #include <stdlib.h>
 
-#include "post.h"
+#include "backlog.h"
+#include "flight.h"
+#include "reserve.h"
+#include "slots.h"
+#include "tails.h"
+#include "turns.h"
 
-#define LEAST_KEPT 64
+/*
+ * The record of a held request, with its entries after it. It lies in the
+ * request's slot, behind any bytes that were copied; or else on the heap.
+ */
+struct held {
+	struct held *next;
+	uint32_t seq;
+	uint16_t flags; /* request_flags */
+	bool on_heap;
+	struct ibv_send_wr wr;
+	struct ibv_sge entries[];
+};
 
-bool dca__kept_make_room(struct kept *kept, uint32_t more)
+/* A copy that takes much of the pool must not need more of it for being held. */
+static bool belongs_on_heap(const struct dca_verbs_qp *qp, uint64_t bytes)
 {
-	uint32_t capacity = kept->capacity ? kept->capacity : LEAST_KEPT;
-	struct ibv_wc *ring;
-
-	if (kept->capacity - kept->count >= more)
-		return true;
-	while (capacity && capacity - kept->count < more)
-		capacity *= 2;
-	ring = capacity ? calloc(capacity, sizeof(*ring)) : NULL;
-	if (!ring)
-		return false;
-	for (uint32_t i = 0; i < kept->count; i++)
-		ring[i] = *kept_at(kept, i);
-	free(kept->ring);
-	*kept = (struct kept){ ring, 0, kept->count, capacity };
-	return true;
+	return qp->holds_on_heap || bytes > qp->longest_copy / 4;
 }
 
-/* Takes the place of a record of @size bytes, behind @length to be copied. */
-static int place_held(struct dca_verbs_qp *qp, uint32_t length, size_t size,
-		      struct dca_slot *slot, struct held **out)
+/* Finds a place for a record of @size bytes, and for @length to be copied. */
+static int place_record(struct dca_verbs_qp *qp, uint32_t length, size_t size,
+			struct dca_slot *slot, struct held **out)
 {
 	size_t offset = ((size_t)length + alignof(struct held) - 1) &
 			~(alignof(struct held) - 1);
-	bool on_heap = qp->holds_on_heap || offset + size > qp->longest_copy;
+	bool on_heap = belongs_on_heap(qp, (uint64_t)offset + size);
 	uint32_t bytes = on_heap ? length : (uint32_t)(offset + size);
-	struct held *held;
-	int ret = bytes ? claim(qp->slots, bytes, slot) : 0;
+	struct held *held = on_heap ? malloc(size) : NULL;
+	int ret;
 
-	if (ret)
-		return ret;
-	held = on_heap ? malloc(size) : (void *)((char *)slot->addr + offset);
-	if (!held) {
-		dca_qp_cancel(qp->slots, DCA_RING_SEND, bytes != 0);
+	if (on_heap && !held)
 		return -ENOMEM;
+	ret = bytes ? claim_slot(qp, qp->slots, bytes, slot) : 0;
+	if (ret) {
+		free(held);
+		return ret;
 	}
+	if (!on_heap)
+		held = (void *)((char *)slot->addr + offset);
 	held->next = NULL;
 	held->seq = slot->seq;
 	held->flags = bytes ? HAS_SLOT : 0;
@@ -52,18 +56,17 @@ static int place_held(struct dca_verbs_qp *qp, uint32_t length, size_t size,
 	return 0;
 }
 
-int dca__hold(struct dca_verbs_qp *qp, const struct ibv_send_wr *wr,
-	      uint32_t length)
+static int make_record(struct dca_verbs_qp *qp, const struct ibv_send_wr *wr,
+		       uint32_t length, struct held **out)
 {
-	struct dca_verbs_cq *cq = qp->cq;
 	int entries = wr->send_flags & IBV_SEND_INLINE ? length != 0 :
 							 wr->num_sge;
 	size_t entry_bytes = (size_t)entries * sizeof(struct ibv_sge);
 	size_t header = wr->opcode == IBV_WR_TSO ? wr->tso.hdr_sz : 0;
 	struct dca_slot slot = { 0 };
 	struct held *held;
-	int ret = place_held(qp, length, sizeof(*held) + entry_bytes + header,
-			     &slot, &held);
+	int ret = place_record(qp, length, sizeof(*held) + entry_bytes + header,
+			       &slot, &held);
 
 	if (ret)
 		return ret;
@@ -71,32 +74,70 @@ int dca__hold(struct dca_verbs_qp *qp, const struct ibv_send_wr *wr,
 	held->wr.send_flags &= ~(unsigned int)IBV_SEND_INLINE;
 	held->wr.sg_list = held->entries;
 	held->wr.num_sge = entries;
-	if (length) {
-		held->entries[0] = (struct ibv_sge){
-			.addr = (uintptr_t)slot.addr,
-			.length = gather(slot.addr, wr),
-			.lkey = lkey_on_pd(qp, slot.lkey),
-		};
-		cq->stats.copies++;
-		cq->stats.copied_bytes += length;
-	} else if (entries) {
+	if (length)
+		held->entries[0] = (struct ibv_sge){ (uintptr_t)slot.addr,
+						     gather(slot.addr, wr),
+						     slot.lkey };
+	else if (entries)
 		memcpy(held->entries, wr->sg_list, entry_bytes);
-	}
 	if (header)
 		held->wr.tso.hdr =
 			memcpy(held->entries + entries, wr->tso.hdr, header);
-	held->flags |= (uint16_t)dca__reservations_name(qp, wr, held);
-
-	*qp->held_end = held;
-	qp->held_end = &held->next;
-	/* Any other QP becomes ready at its next completion. */
-	if (!qp->held++ && qp->in_flight < qp->real_depth && !qp->failed)
-		list_move_tail(&cq->ready, &qp->ready_node);
-	cq->calm = false;
-	cq->stats.held++;
-	cq->stats.held_back++;
-	cq->stats.requests++;
+	if (dca__reservations_name(qp, wr, held))
+		held->flags |= HAS_RESERVATIONS;
+	*out = held;
 	return 0;
+}
+
+static bool wants_room(const struct dca_verbs_qp *qp)
+{
+	return (qp->held || qp->lacks_record) && !qp->closing;
+}
+
+/* Only a completion of its own can help it, and that will wake it. */
+static bool is_blocked(const struct dca_verbs_qp *qp)
+{
+	return qp->failed ? qp->in_flight != 0 :
+			    qp->in_flight == qp->real_depth;
+}
+
+void dca__backlog_wake(struct dca_verbs_qp *qp)
+{
+	struct dca_verbs_cq *cq = qp->cq;
+
+	if (!wants_room(qp) || is_blocked(qp))
+		return;
+	/* A flush needs no room, so it must not queue behind those that do. */
+	if (qp->failed)
+		list_move(&cq->ready, &qp->ready_node);
+	else if (list_empty(&qp->ready_node))
+		list_add_tail(&cq->ready, &qp->ready_node);
+	cq->polls_fast = false;
+}
+
+int dca__backlog_add(struct dca_verbs_qp *qp, const struct ibv_send_wr *wr,
+		     uint32_t length)
+{
+	struct dca_verbs_cq_stats *stats = &qp->cq->stats;
+	bool first = !qp->held;
+	struct held *held;
+	int ret = make_record(qp, wr, length, &held);
+
+	qp->fast_depth = 0;
+	qp->lacks_record = ret == -EAGAIN && !length;
+	if (!ret) {
+		*qp->held_end = held;
+		qp->held_end = &held->next;
+		qp->held++;
+		stats->held++;
+		stats->held_back++;
+		stats->requests++;
+		stats->copies += length != 0;
+		stats->copied_bytes += length;
+	}
+	if (first)
+		dca__backlog_wake(qp);
+	return ret;
 }
 
 static void pop_held(struct dca_verbs_qp *qp)
@@ -114,114 +155,43 @@ static void pop_held(struct dca_verbs_qp *qp)
 
 void dca__backlog_drop(struct dca_verbs_qp *qp)
 {
+	list_remove(&qp->ready_node);
 	while (qp->held)
 		pop_held(qp);
 }
 
-uint32_t dca__unpost(struct dca_verbs_qp *qp, const struct ibv_send_wr *wrs,
-		     uint32_t count, const struct ibv_send_wr *bad, int *error)
+static void fail_first_held(struct dca_verbs_qp *qp)
 {
-	struct dca_verbs_cq *cq = qp->cq;
-	/* rxe and siw name no request when it is the doorbell that fails. */
-	uint32_t taken = bad ? (uint32_t)(bad - wrs) : 0;
-	struct flight **end = &qp->oldest;
-
-	*error = dca__verbs_error(qp->real->pd, verbs_errno(*error));
-	/* These two would promise a turn. */
-	if (*error == -ENOSPC || *error == -EAGAIN)
-		*error = -ENOMEM;
-	qp->in_flight -= count - taken;
-	cq->in_flight -= count - taken;
-	qp->unsignaled = 0;
-	for (uint32_t i = 0; i < qp->in_flight; i++, end = &(*end)->next)
-		qp->unsignaled = (*end)->flags & (ASKED | UNASKED_SIGNAL) ?
-					 0 :
-					 qp->unsignaled + 1;
-	while (*end) {
-		struct flight *flight = *end;
-
-		*end = flight->next;
-		if ((flight->flags & (UNASKED_SIGNAL | EMPTY_WRITE)) ==
-		    UNASKED_SIGNAL)
-			cq->stats.own_signals--;
-		make_spare(cq, flight);
-	}
-	qp->flights_end = end;
-	if (qp->unsignaled && qp->may_be_quiet)
-		list_move_tail(&cq->quiet, &qp->quiet_node);
-	return taken;
-}
-
-/* Completes the oldest held request with an error, in room that is made. */
-static void fail_held(struct dca_verbs_qp *qp, enum ibv_wc_status status)
-{
-	struct kept *kept = &qp->cq->kept;
 	const struct held *held = qp->first_held;
-	uint32_t seq = held->seq, flags = held->flags;
-
-	*kept_at(kept, kept->count++) = (struct ibv_wc){
+	const struct ibv_wc wc = {
 		.wr_id = held->wr.wr_id,
-		.status = status,
+		.status = qp->first_held_is_fault ? IBV_WC_LOC_QP_OP_ERR :
+						    IBV_WC_WR_FLUSH_ERR,
 		.qp_num = qp->name.number,
 	};
+	uint32_t seq = held->seq, flags = held->flags;
+
+	kept_push(&qp->cq->kept, &wc);
+	qp->first_held_is_fault = false;
 	if (flags & HAS_RESERVATIONS)
-		dca__reservations_pass(qp, held, NULL);
+		dca__reservations_free(qp, held);
 	pop_held(qp);
 	if (flags & HAS_SLOT)
 		dca_qp_complete(qp->slots, DCA_RING_SEND, seq);
 }
 
-/* Returns false if there is no host memory to keep the completions in. */
+/* Returns false if some are left, for want of host memory to keep them in. */
 static bool flush_held(struct dca_verbs_qp *qp)
 {
-	if (!dca__kept_make_room(&qp->cq->kept, qp->held))
-		return false;
-	if (qp->refusal_is_fault)
-		fail_held(qp, IBV_WC_LOC_QP_OP_ERR);
-	while (qp->held)
-		fail_held(qp, IBV_WC_WR_FLUSH_ERR);
-	qp->failed = false;
-	qp->refusal_is_fault = false;
-	if (qp->turn == TURN_FOR_ROOM)
-		dca__turn_give(qp);
-	return true;
-}
+	struct kept *kept = &qp->cq->kept;
 
-static bool send_empty_write(struct dca_verbs_qp *qp)
-{
-	struct ibv_send_wr *bad = NULL;
-	struct ibv_send_wr wr = { .opcode = IBV_WR_RDMA_WRITE,
-				  .send_flags = IBV_SEND_SIGNALED };
-	int ret;
-
-	board(qp, &wr, EMPTY_WRITE | UNASKED_SIGNAL);
-	qp->in_flight++;
-	qp->cq->in_flight++;
-	ret = ibv_post_send(qp->real, &wr, &bad);
-	if (ret) {
-		dca__unpost(qp, &wr, 1, NULL, &ret);
-		return false;
-	}
-	qp->depth++;
-	qp->ending_tail = true;
-	qp->unsignaled = 0;
-	qp->cq->stats.empty_writes++;
-	return true;
-}
-
-/* On a QP that has failed the write is only flushed, so it needs no permission. */
-static void end_tail(struct dca_verbs_qp *qp)
-{
-	bool writes = qp->real->qp_type == IBV_QPT_RC ||
-		      qp->real->qp_type == IBV_QPT_UC;
-
-	if ((writes && send_empty_write(qp)) || !qp->failed) {
-		list_remove(&qp->quiet_node);
-	} else {
-		list_move(&qp->cq->quiet, &qp->quiet_node);
-		qp->cq->has_dead_tails = true;
-		qp->cq->calm = false;
-	}
+	kept_make_room(kept, qp->held);
+	while (qp->held && kept_room(kept))
+		fail_first_held(qp);
+	qp->failed = qp->held;
+	if (room_in_depth(qp))
+		dca__turn_give(qp, TURN_FOR_DEPTH);
+	return !qp->held;
 }
 
 /*
@@ -230,17 +200,17 @@ static void end_tail(struct dca_verbs_qp *qp)
  */
 static void give_up(struct dca_verbs_qp *qp)
 {
-	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_ERR };
+	struct ibv_qp_attr attr = { 0 };
 	struct ibv_qp_init_attr init;
-	bool was_alive = !ibv_query_qp(qp->real, &attr, IBV_QP_STATE, &init) &&
-			 attr.qp_state == IBV_QPS_RTS;
 
+	qp->first_held_is_fault =
+		!ibv_query_qp(qp->real, &attr, IBV_QP_STATE, &init) &&
+		attr.qp_state == IBV_QPS_RTS;
 	attr = (struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR };
 	ibv_modify_qp(qp->real, &attr, IBV_QP_STATE);
 	qp->failed = true;
-	qp->refusal_is_fault = was_alive;
 	if (qp->in_flight)
-		end_tail(qp);
+		dca__tail_end_in_error(qp);
 }
 
 static void post_held(struct dca_verbs_qp *qp, uint32_t count)
@@ -248,8 +218,9 @@ static void post_held(struct dca_verbs_qp *qp, uint32_t count)
 	/* Two signals to a queue keep it busy while the first half is polled. */
 	uint32_t every =
 		(uint32_t)smaller(qp->signal_every, (qp->real_depth + 1) / 2);
-	struct ibv_send_wr wrs[RUN], *bad = NULL;
 	const struct held *held = qp->first_held;
+	struct ibv_send_wr wrs[LONGEST_RUN];
+	uint32_t taken;
 	int ret;
 
 	for (uint32_t i = 0; i < count; i++, held = held->next) {
@@ -258,29 +229,32 @@ static void post_held(struct dca_verbs_qp *qp, uint32_t count)
 
 		wrs[i] = held->wr;
 		wrs[i].next = last ? NULL : &wrs[i + 1];
-		flight = board(qp, &wrs[i], held->flags);
+		flight = flight_begin(qp, &wrs[i], held->flags);
 		flight->seq = held->seq;
 		pace_signals(qp, &wrs[i], flight, last ? 1 : every);
 	}
-	qp->in_flight += count;
-	qp->cq->in_flight += count;
-	ret = ibv_post_send(qp->real, wrs, &bad);
-	if (ret)
-		count = dca__unpost(qp, wrs, count, bad, &ret);
+	flights_count(qp, count);
+	taken = flights_post(qp, wrs, count, &ret);
 
-	for (uint32_t i = 0; i < count; i++) {
+	for (uint32_t i = 0; i < taken; i++) {
 		if (qp->first_held->flags & HAS_RESERVATIONS)
 			dca__reservations_pass(qp, qp->first_held,
 					       flight_of(qp->cq, wrs[i].wr_id));
 		pop_held(qp);
 	}
-	if (!ret)
-		return;
-	if (awaits_signal(qp))
-		list_remove(
-			&qp->ready_node); /* It is tried again after that. */
-	else
+	/* A refusal is tried again after the next completion, if one will come. */
+	if (ret && awaits_signal(qp))
+		list_remove(&qp->ready_node);
+	else if (ret)
 		give_up(qp);
+}
+
+/* The request that could not be held can now go straight to the device. */
+static void stop_waiting_for_record(struct dca_verbs_qp *qp)
+{
+	qp->lacks_record = false;
+	dca_qp_cancel_wait(qp->slots);
+	dca__turn_give(qp, TURN_FOR_MEMORY);
 }
 
 void dca__backlog_run(struct dca_verbs_cq *cq)
@@ -288,38 +262,20 @@ void dca__backlog_run(struct dca_verbs_cq *cq)
 	while (!list_empty(&cq->ready)) {
 		struct dca_verbs_qp *qp =
 			list_first(&cq->ready, struct dca_verbs_qp, ready_node);
-		uint32_t count =
-			(uint32_t)smaller(room_on_device(qp), qp->held);
+		uint64_t room = smaller(room_on_device(qp), LONGEST_RUN);
 
-		if (!qp->held || qp->closing ||
-		    (qp->failed ? qp->in_flight != 0 :
-				  qp->in_flight == qp->real_depth)) {
+		if (!wants_room(qp) || is_blocked(qp)) {
 			list_remove(&qp->ready_node);
 		} else if (qp->failed) {
 			if (!flush_held(qp))
 				return;
-		} else if (count) {
-			list_move_tail(&cq->ready, &qp->ready_node);
-			post_held(qp, (uint32_t)smaller(count, RUN));
-		} else {
+		} else if (!room) {
 			return;
+		} else if (qp->held) {
+			list_move_tail(&cq->ready, &qp->ready_node);
+			post_held(qp, (uint32_t)smaller(room, qp->held));
+		} else {
+			stop_waiting_for_record(qp);
 		}
-	}
-}
-
-void dca__end_tails(struct dca_verbs_cq *cq, bool all)
-{
-	list_for_each_safe(node, &cq->quiet) {
-		struct dca_verbs_qp *qp =
-			container_of(node, struct dca_verbs_qp, quiet_node);
-
-		if (qp->failed && cq->has_dead_tails)
-			continue;
-		if (!qp->unsignaled || !qp->in_flight || qp->closing)
-			list_remove(node);
-		else if (qp->stirred && !all)
-			qp->stirred = false;
-		else if (!qp->ending_tail && room_on_device(qp))
-			end_tail(qp);
 	}
 }

@@ -1,9 +1,14 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The life of a wrapped CQ, and the backend's list of them. */
+/* The life of a wrapped CQ, and its statistics. */
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "post.h"
+#include "directory.h"
+#include "flight.h"
+#include "harvest.h"
+#include "reserve.h"
+#include "turns.h"
+#include "upkeep.h"
 
 static const struct dca_service_ops cq_ops = {
 	.struct_size = sizeof(cq_ops),
@@ -11,56 +16,9 @@ static const struct dca_service_ops cq_ops = {
 	.take_events = dca__turns_take,
 };
 
-static struct dca_verbs_cq *find_wrapper(struct verbs_queues *queues,
-					 const struct ibv_cq *real)
-{
-	list_for_each(node, &queues->cqs) {
-		struct dca_verbs_cq *cq =
-			container_of(node, struct dca_verbs_cq, node);
-
-		if (cq->real == real)
-			return cq;
-	}
-	return NULL;
-}
-
-struct dca_verbs_cq *dca__cq_lock_wrapper(struct verbs_queues *queues,
-					  const struct ibv_cq *real)
-{
-	struct dca_verbs_cq *cq;
-
-	pthread_mutex_lock(&queues->cqs_lock);
-	cq = find_wrapper(queues, real);
-	if (cq)
-		lock_take(&cq->lock);
-	pthread_mutex_unlock(&queues->cqs_lock);
-	return cq;
-}
-
-void dca__cqs_harvest(struct verbs_queues *queues, const struct dca_pool *pool,
-		      bool (*matches)(const struct ibv_wc *wc, const void *key),
-		      const void *key)
-{
-	pthread_mutex_lock(&queues->cqs_lock);
-	list_for_each(node, &queues->cqs) {
-		struct dca_verbs_cq *cq =
-			container_of(node, struct dca_verbs_cq, node);
-
-		if (cq->pool != pool)
-			continue;
-		lock_take(&cq->lock);
-		dca__harvest(cq, UINT32_MAX);
-		if (matches)
-			dca__kept_purge(cq, matches, key);
-		lock_drop(&cq->lock);
-	}
-	pthread_mutex_unlock(&queues->cqs_lock);
-}
-
 static void free_cq(struct dca_verbs_cq *cq)
 {
 	dca__reservations_trim(cq);
-	lock_destroy(&cq->lock);
 	free(cq->kept.ring);
 	free(cq->flights);
 	free(cq);
@@ -87,6 +45,7 @@ static struct dca_verbs_cq *new_cq(struct dca_pool *pool, struct ibv_cq *real,
 	cq->owner = getpid();
 	list_init(&cq->ready);
 	list_init(&cq->quiet);
+	list_init(&cq->dead_tails);
 	list_init(&cq->owed);
 	list_init(&cq->due);
 	list_init(&cq->spare_reservations);
@@ -94,23 +53,10 @@ static struct dca_verbs_cq *new_cq(struct dca_pool *pool, struct ibv_cq *real,
 	cq->flights = cq->untouched = calloc(max_sends, sizeof(struct flight));
 	cq->wr_id_bias = cq->first_wr_id - (uintptr_t)cq->flights;
 	cq->fast_wr.sg_list = &cq->fast_entry;
-	if (cq->flights)
+	if (cq->flights && dca__kept_resize(&cq->kept, 0))
 		return cq;
 	free_cq(cq);
 	return NULL;
-}
-
-static int enlist(struct dca_verbs_cq *cq)
-{
-	struct verbs_queues *queues = cq->queues;
-	bool taken;
-
-	pthread_mutex_lock(&queues->cqs_lock);
-	taken = find_wrapper(queues, cq->real);
-	if (!taken)
-		list_add_tail(&queues->cqs, &cq->node);
-	pthread_mutex_unlock(&queues->cqs_lock);
-	return taken ? -EEXIST : 0;
 }
 
 int dca_verbs_cq_create(struct dca_pool *pool, struct ibv_cq *cq,
@@ -135,7 +81,7 @@ int dca_verbs_cq_create(struct dca_pool *pool, struct ibv_cq *cq,
 		return -ENOMEM;
 	ret = dca_service_create(pool, &cq_ops, new, &new->service);
 	if (!ret) {
-		ret = enlist(new);
+		ret = dca__cq_enlist(new);
 		if (ret)
 			dca_service_destroy(new->service);
 	}
@@ -155,8 +101,6 @@ static bool any_completion(const struct ibv_wc *wc, const void *key)
 
 int dca_verbs_cq_destroy(struct dca_verbs_cq *cq)
 {
-	bool busy;
-
 	if (!cq)
 		return -EINVAL;
 	/* A child cannot trust the locks, and the real CQ is its parent's. */
@@ -169,17 +113,10 @@ int dca_verbs_cq_destroy(struct dca_verbs_cq *cq)
 		return 0;
 	}
 
-	pthread_mutex_lock(&cq->queues->cqs_lock);
-	lock_take(&cq->lock);
-	busy = cq->stats.qps;
-	if (!busy)
-		list_remove(&cq->node);
-	lock_drop(&cq->lock);
-	pthread_mutex_unlock(&cq->queues->cqs_lock);
-	if (busy)
+	if (dca__cq_unlist(cq))
 		return -EBUSY;
 	dca_service_destroy(cq->service);
-	dca__kept_purge(cq, any_completion, NULL);
+	dca__harvest_purge(cq, any_completion, NULL);
 	free_cq(cq);
 	return 0;
 }
@@ -193,6 +130,8 @@ int dca_verbs_cq_query(struct dca_verbs_cq *cq,
 		return -EINVAL;
 	lock_take(&cq->lock);
 	now = cq->stats;
+	now.requests += cq->fast_posts;
+	now.copies += cq->fast_posts;
 	now.in_flight = cq->in_flight;
 	now.kept = cq->kept.count;
 	lock_drop(&cq->lock);

@@ -1,11 +1,16 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/*
- * Memory that the caller fills in place. It may be posted in any order, or never,
- * so it comes from an unordered ring of its own.
- */
 #include <stdlib.h>
 
-#include "post.h"
+#include "reserve.h"
+#include "slots.h"
+
+struct reservation {
+	struct list node; /* in a QP's unnamed or named, or the CQ's spares */
+	const void *owner;
+	uint64_t addr;
+	uint32_t length;
+	uint32_t seq;
+};
 
 static struct reservation *reservation_of(struct list *node)
 {
@@ -39,8 +44,11 @@ int dca__reserve(struct dca_verbs_qp *qp, uint32_t length, struct ibv_sge *sge)
 	struct dca_slot slot;
 	int ret = stock_a_record(cq);
 
-	if (!ret)
-		ret = claim(qp->reserves, length, &slot);
+	if (!ret && !qp->reserves)
+		ret = dca__slots_create(qp, DCA_MAX_DEPTH, DCA_QP_UNORDERED,
+					&qp->reserves);
+	if (ret >= 0)
+		ret = claim_slot(qp, qp->reserves, length, &slot);
 	if (ret)
 		return ret == -ENOSPC ? -ENOBUFS : ret;
 
@@ -50,54 +58,82 @@ int dca__reserve(struct dca_verbs_qp *qp, uint32_t length, struct ibv_sge *sge)
 	record->addr = (uintptr_t)slot.addr;
 	record->length = length ? length : 1;
 	record->seq = slot.seq;
-	*sge = (struct ibv_sge){ .addr = record->addr,
-				 .length = length,
-				 .lkey = lkey_on_pd(qp, slot.lkey) };
+	*sge = (struct ibv_sge){ record->addr, length, slot.lkey };
 	return 0;
 }
 
-uint32_t dca__reservations_name(struct dca_verbs_qp *qp,
-				const struct ibv_send_wr *wr, const void *owner)
+static struct reservation *find_unnamed(struct dca_verbs_qp *qp, uint64_t addr)
 {
-	uint32_t flags = 0;
-
-	for (int i = 0; i < wr->num_sge; i++) {
-		list_for_each(node, &qp->unnamed) {
-			struct reservation *record = reservation_of(node);
-
-			if (wr->sg_list[i].addr - record->addr >=
-			    record->length)
-				continue;
-			record->owner = owner;
-			list_move_tail(&qp->named, node);
-			flags = HAS_RESERVATIONS;
-			break;
-		}
-	}
-	return flags;
-}
-
-/* An owner's are adjacent, and only those of requests in flight come before. */
-void dca__reservations_pass(struct dca_verbs_qp *qp, const void *from,
-			    const void *to)
-{
-	bool found = false;
-
-	list_for_each_safe(node, &qp->named) {
+	list_for_each(node, &qp->unnamed) {
 		struct reservation *record = reservation_of(node);
 
-		if (record->owner != from) {
-			if (found)
-				return;
+		if (addr - record->addr < record->length)
+			return record;
+	}
+	return NULL;
+}
+
+/* The empty rest of a buffer points just past it, where another may begin. */
+static bool is_empty_rest(const struct ibv_sge *entries, int index)
+{
+	return index && !entries[index].length &&
+	       entries[index].addr ==
+		       entries[index - 1].addr + entries[index - 1].length;
+}
+
+bool dca__reservations_name(struct dca_verbs_qp *qp,
+			    const struct ibv_send_wr *wr, const void *owner)
+{
+	bool any = false;
+
+	for (int i = 0; i < wr->num_sge; i++) {
+		struct reservation *record =
+			find_unnamed(qp, wr->sg_list[i].addr);
+
+		if (!record || is_empty_rest(wr->sg_list, i))
 			continue;
-		}
-		found = true;
-		record->owner = to;
-		if (!to) {
-			dca_qp_complete(qp->reserves, DCA_RING_SEND,
-					record->seq);
-			retire_record(qp->cq, node);
-		}
+		record->owner = owner;
+		list_move_tail(&qp->named, &record->node);
+		any = true;
+	}
+	return any;
+}
+
+/* An owner's lie together, and only those of requests in flight come before. */
+static struct list *first_of(struct dca_verbs_qp *qp, const void *owner)
+{
+	struct list *node = qp->named.next;
+
+	while (node != &qp->named && reservation_of(node)->owner != owner)
+		node = node->next;
+	return node;
+}
+
+static bool is_owned_by(const struct dca_verbs_qp *qp, struct list *node,
+			const void *owner)
+{
+	return node != &qp->named && reservation_of(node)->owner == owner;
+}
+
+void dca__reservations_pass(struct dca_verbs_qp *qp, const void *owner,
+			    const void *heir)
+{
+	for (struct list *node = first_of(qp, owner);
+	     is_owned_by(qp, node, owner); node = node->next)
+		reservation_of(node)->owner = heir;
+}
+
+void dca__reservations_free(struct dca_verbs_qp *qp, const void *owner)
+{
+	struct list *node = first_of(qp, owner);
+
+	while (is_owned_by(qp, node, owner)) {
+		struct list *next = node->next;
+
+		dca_qp_complete(qp->reserves, DCA_RING_SEND,
+				reservation_of(node)->seq);
+		retire_record(qp->cq, node);
+		node = next;
 	}
 }
 

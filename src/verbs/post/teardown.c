@@ -7,7 +7,12 @@
 #include <unistd.h>
 
 #include "../srq/srq.h"
-#include "post.h"
+#include "backlog.h"
+#include "directory.h"
+#include "flight.h"
+#include "harvest.h"
+#include "reserve.h"
+#include "wait.h"
 
 #define FLUSH_PATIENCE_NS (50 * NS_PER_MS)
 #define ACK_TIMEOUT_UNIT_NS UINT64_C(4096)
@@ -44,7 +49,7 @@ static int stop(struct dca_verbs_qp *qp)
 }
 
 /* A provider may drop flushes, and its QP reads no memory in ERR even so. */
-static void await_quiet(struct dca_verbs_qp *qp, bool flushing)
+static void await_flush_and_sleepers(struct dca_verbs_qp *qp, bool flushing)
 {
 	uint64_t deadline_ns = clock_ns() + FLUSH_PATIENCE_NS;
 	struct patience patience = { 0 };
@@ -63,27 +68,19 @@ static bool is_of_qp(const struct ibv_wc *wc, const void *name)
 	return wc->qp_num == ((const struct qp_name *)name)->number;
 }
 
+/* From now on the CQ reports nothing of the QP. */
 static void silence(struct dca_verbs_cq *cq, const struct qp_name *name)
 {
 	dca__harvest(cq, UINT32_MAX);
-	dca__kept_purge(cq, is_of_qp, name);
-	dca__ghost_add(cq, name->number);
+	dca__harvest_purge(cq, is_of_qp, name);
+	dca__ghosts_add(&cq->ghosts, name->number);
 }
 
 static void release(struct dca_verbs_qp *qp)
 {
-	struct dca_verbs_cq *cq = qp->cq;
-
-	while (qp->oldest) {
-		struct flight *flight = qp->oldest;
-
-		qp->oldest = flight->next;
-		make_spare(cq, flight);
-	}
-	cq->in_flight -= qp->in_flight;
-	list_remove(&qp->ready_node);
-	list_remove(&qp->quiet_node);
+	list_remove(&qp->tail_node);
 	list_remove(&qp->turn_node);
+	dca__flights_drop(qp);
 	dca__backlog_drop(qp);
 	dca__reservations_drop(qp);
 	dca_qp_destroy(qp->slots);
@@ -144,7 +141,7 @@ int dca_verbs_qp_destroy(struct dca_verbs_qp *qp)
 	}
 	qp->closing = true;
 	qp->fast_depth = 0;
-	await_quiet(qp, ret);
+	await_flush_and_sleepers(qp, ret);
 	release(qp);
 	/* This also gives the room that it had to other QPs. */
 	silence(cq, &qp->name);

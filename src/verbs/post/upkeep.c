@@ -1,70 +1,60 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* A CQ's upkeep: turns, polling it when nobody else does, and quiet tails. */
-#include <stdlib.h>
+#include "upkeep.h"
+#include "harvest.h"
+#include "reserve.h"
+#include "tails.h"
+#include "turns.h"
 
-#include "post.h"
-
-#define EVENT_BATCH 32
-/* While only upkeep moves requests; while the caller polls; while none moves. */
+#define FIRST_TICK_NS NS_PER_MS
+/* While only upkeep moves requests; while the caller posts; while none moves. */
 #define BUSY_TICK_NS (100 * NS_PER_US)
-#define ATTENDED_TICK_NS (4 * NS_PER_MS)
+#define POSTING_TICK_NS (4 * NS_PER_MS)
 #define LONGEST_TICK_NS (128 * NS_PER_MS)
+#define LOSS_CHECK_NS (32 * NS_PER_MS)
 
-/* The lock keeps each QP that an event names from being destroyed. */
-static void pass_on_turns(struct dca_verbs_cq *cq)
+void dca__cq_watch(struct dca_verbs_cq *cq)
 {
-	struct dca_event events[EVENT_BATCH];
-	int count;
-
-	do {
-		count = dca_service_poll(cq->service, EVENT_BATCH, events);
-		for (int i = 0; i < count; i++) {
-			struct dca_verbs_qp *qp =
-				(void *)(uintptr_t)events[i].user_data;
-
-			if (qp->turn == TURN_FOR_MEMORY)
-				dca__turn_give(qp);
-		}
-	} while (count == EVENT_BATCH);
+	cq->watched = true;
+	cq->trim_at_ns = 0;
+	cq->tick_ns = FIRST_TICK_NS;
+	cq->tick_at_ns = clock_ns() + FIRST_TICK_NS;
+	dca_service_schedule(cq->service, cq->tick_at_ns);
 }
 
 /* No completion will come to make room, so whoever waits for that is told. */
-static void look_for_loss(struct dca_verbs_cq *cq)
+static void check_for_loss(struct dca_verbs_cq *cq, uint64_t now_ns)
 {
 	struct dca_pool_stats stats = { .struct_size = sizeof(stats) };
 
+	cq->loss_check_at_ns = now_ns + LOSS_CHECK_NS;
 	if (dca_pool_query(cq->pool, &stats) || !stats.device_lost)
 		return;
 	cq->lost = true;
-	while (!list_empty(&cq->owed))
-		dca__turn_give(
-			list_first(&cq->owed, struct dca_verbs_qp, turn_node));
+	dca__turns_give_all(cq);
 }
 
 static void tick(struct dca_verbs_cq *cq, uint64_t now_ns)
 {
-	bool moved = !cq->attended && dca__harvest(cq, DCA_VERBS_MAX_KEPT);
-	bool posted = cq->stats.requests != cq->requests_at_tick;
+	bool moved = !cq->caller_polled && dca__harvest(cq, DCA_VERBS_MAX_KEPT);
+	bool posted = requests_taken(cq) != cq->requests_at_tick;
 
-	dca__end_tails(cq, false);
+	dca__tails_end(cq, false);
 	if (moved)
 		cq->tick_ns = BUSY_TICK_NS;
-	else if (posted)
-		cq->tick_ns = smaller(2 * cq->tick_ns, ATTENDED_TICK_NS);
 	else
-		cq->tick_ns = smaller(2 * cq->tick_ns, LONGEST_TICK_NS);
-	if (cq->tick_ns > ATTENDED_TICK_NS)
-		look_for_loss(cq);
+		cq->tick_ns = smaller(2 * cq->tick_ns, posted ?
+							       POSTING_TICK_NS :
+							       LONGEST_TICK_NS);
 
-	cq->attended = false;
-	cq->calm = false;
-	cq->requests_at_tick = cq->stats.requests;
+	/* Only a slow poll says that the caller has polled, so make the next one so. */
+	cq->caller_polled = false;
+	cq->polls_fast = false;
+	cq->requests_at_tick = requests_taken(cq);
 	cq->tick_at_ns = now_ns + cq->tick_ns;
 	if (cq->lost || (!posted && !cq->in_flight && !cq->stats.held))
 		cq->tick_at_ns = NEVER;
-	/* A post brings a distant look forward. */
-	cq->watched = cq->tick_at_ns != NEVER &&
-		      cq->tick_ns <= ATTENDED_TICK_NS;
+	/* A post brings a distant tick forward. */
+	cq->watched = cq->tick_at_ns != NEVER && cq->tick_ns <= POSTING_TICK_NS;
 }
 
 /* Frees what a burst has left, once the CQ has been idle for idle_ns. */
@@ -78,10 +68,8 @@ static uint64_t trim(struct dca_verbs_cq *cq, uint64_t now_ns)
 		cq->trim_at_ns = later_by(now_ns, cq->idle_ns);
 	if (now_ns < cq->trim_at_ns)
 		return cq->trim_at_ns;
-	if (ring) {
-		free(cq->kept.ring);
-		cq->kept = (struct kept){ 0 };
-	}
+	if (ring)
+		dca__kept_resize(&cq->kept, 0);
 	dca__reservations_trim(cq);
 	return NEVER;
 }
@@ -89,11 +77,19 @@ static uint64_t trim(struct dca_verbs_cq *cq, uint64_t now_ns)
 uint64_t dca__cq_upkeep(void *context, uint64_t now_ns)
 {
 	struct dca_verbs_cq *cq = context;
+	bool had_turns, tick_is_due;
 	uint64_t next_ns;
 
 	lock_take(&cq->lock);
-	pass_on_turns(cq);
-	if (now_ns >= cq->tick_at_ns)
+	had_turns = dca__turns_pass_on(cq);
+	tick_is_due = now_ns >= cq->tick_at_ns;
+	/*
+	 * The query is too dear for every tick. The pool runs this at once on a
+	 * loss, so a run that nothing else explains is a reason to make it.
+	 */
+	if ((!had_turns && !tick_is_due) || now_ns >= cq->loss_check_at_ns)
+		check_for_loss(cq, now_ns);
+	if (tick_is_due)
 		tick(cq, now_ns);
 	next_ns = cq->tick_at_ns == NEVER ? trim(cq, now_ns) : cq->tick_at_ns;
 	lock_drop(&cq->lock);

@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What a call does when the queue is full or the pool is short. */
+#include "wait.h"
 #include "../srq/srq.h"
-#include "post.h"
+#include "harvest.h"
+#include "tails.h"
+#include "turns.h"
+#include "upkeep.h"
 
 #define FIRST_PAUSE_NS (16 * NS_PER_US)
 #define LONGEST_PAUSE_NS NS_PER_MS
@@ -14,13 +17,18 @@
  */
 void dca__pause(struct dca_verbs_cq *cq, struct patience *patience)
 {
+	int cancel_state;
+
 	patience->pause_ns =
 		smaller(larger(2 * patience->pause_ns, FIRST_PAUSE_NS),
 			LONGEST_PAUSE_NS);
 	patience->harvests = 0;
 	lock_drop(&cq->lock);
+	/* A thread that was cancelled here would count as a sleeper for ever. */
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	nanosleep(&(struct timespec){ .tv_nsec = (long)patience->pause_ns },
 		  NULL);
+	pthread_setcancelstate(cancel_state, NULL);
 	lock_take(&cq->lock);
 }
 
@@ -44,7 +52,6 @@ static void tend(struct dca_verbs_qp *qp, struct patience *patience, bool pause)
 
 	if (!cq->watched)
 		dca__cq_watch(cq);
-	qp->fast_depth = 0;
 	qp->sleepers++;
 	if (pause)
 		dca__pause(cq, patience);
@@ -55,39 +62,46 @@ static void tend(struct dca_verbs_qp *qp, struct patience *patience, bool pause)
 	patience->tended = true;
 }
 
-bool dca__await(struct dca_verbs_qp *qp, struct dca_qp *claimer, int *error,
-		struct patience *patience)
+static int refuse(struct dca_verbs_qp *qp, struct dca_qp *ring, int error)
+{
+	if (error == -ENOSPC) {
+		dca__turn_owe(qp, TURN_FOR_DEPTH);
+		qp->cq->stats.refused_full++;
+	} else {
+		dca__turn_owe(qp, TURN_FOR_MEMORY);
+		qp->waiting_ring = ring;
+		qp->cq->stats.refused_short++;
+	}
+	return error;
+}
+
+int dca__wait(struct dca_verbs_qp *qp, struct dca_qp *ring, int error,
+	      struct patience *patience)
 {
 	struct dca_verbs_cq *cq = qp->cq;
-	bool full = *error == -ENOSPC;
-	int ret = cq->lost ? -ENODEV : 0;
-	bool pause;
+	bool pool_is_short = error == -EAGAIN, must_sleep;
+	int ret;
 
-	if (!full && *error != -EAGAIN)
-		return false;
-	if (!full)
-		dca__end_tails(cq, true);
+	if (!pool_is_short && error != -ENOSPC)
+		return error;
+	if (pool_is_short)
+		dca__tails_end(cq, true);
 	if (patience->harvests++ < MOST_HARVESTS &&
 	    dca__harvest(cq, DCA_VERBS_MAX_KEPT)) {
 		patience->pause_ns = 0;
-		return true;
+		return 0;
 	}
-	if (!ret && !full)
-		ret = dca_qp_wait(claimer);
-	if (ret) {
-		*error = ret;
-		return false;
-	}
+	ret = pool_is_short ? dca_qp_wait(ring) : 0;
+	if (ret)
+		return ret;
 
-	pause = full || patience->tended;
-	if (pause && !has_time_left(qp, patience)) {
-		dca__turn_owe(qp, full ? TURN_FOR_ROOM : TURN_FOR_MEMORY);
-		++*(full ? &cq->stats.refused_full : &cq->stats.refused_short);
-		return false;
-	}
-	tend(qp, patience, pause);
+	/* Even a call that may not block gives upkeep one chance to find memory. */
+	must_sleep = !pool_is_short || patience->tended;
+	if (must_sleep && !has_time_left(qp, patience))
+		return refuse(qp, ring, error);
+	tend(qp, patience, must_sleep);
 	feed_srqs(cq->queues, cq->pool);
 	if (qp->closing)
-		*error = -EPIPE;
-	return !qp->closing;
+		return -EPIPE;
+	return cq->lost ? -ENODEV : 0;
 }
