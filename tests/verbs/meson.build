@@ -67,7 +67,16 @@ verbs_nic = static_library(
   'wrapped.c',
   dependencies: [libdca_static_dep, check],
 )
-foreach name : ['post', 'post_model', 'srq']
+foreach name : [
+  'post_completions',
+  'post_faults',
+  'post_model',
+  'post_requests',
+  'post_steady',
+  'post_threads',
+  'post_waiting',
+  'srq',
+]
   test(
     'verbs-' + name,
     executable(
@@ -77,7 +86,8 @@ foreach name : ['post', 'post_model', 'srq']
       link_args: nic_wraps,
       dependencies: verbs_test_deps,
     ),
-    suite: 'verbs',
+    # A sanitizer makes system calls of its own.
+    suite: name == 'post_steady' ? 'scale' : 'verbs',
     timeout: 300,
   )
 endforeach

@@ -5,11 +5,10 @@
 
 #include "nic.h"
 
-#define LONGEST_MESSAGE (256 * KIB)
-
 struct request {
 	struct ibv_send_wr wr;
 	struct ibv_sge entries[NIC_ENTRIES];
+	uint8_t header[8];
 };
 
 struct nic_qp {
@@ -23,6 +22,7 @@ struct nic_qp {
 struct nic_cq {
 	struct ibv_cq cq;
 	int first, count;
+	bool armed;
 	struct ibv_wc ring[];
 };
 
@@ -37,7 +37,6 @@ struct nic_srq {
 struct nic nic;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static uint32_t last_qp_num;
 
 void *__real_calloc(size_t count, size_t size);
 
@@ -69,6 +68,16 @@ static void push(struct ibv_cq *real, struct ibv_wc wc)
 	if (wc.status)
 		wc.opcode = wc.wr_id & 8 ? IBV_WC_RECV : IBV_WC_SEND;
 	cq->ring[(cq->first + cq->count++) % real->cqe] = wc;
+	nic.wakes += cq->armed;
+	cq->armed = false;
+}
+
+static int req_notify_cq(struct ibv_cq *real, int solicited_only)
+{
+	require(!solicited_only);
+	pthread_mutex_lock(&lock);
+	((struct nic_cq *)real)->armed = true;
+	return pthread_mutex_unlock(&lock);
 }
 
 static int poll_cq(struct ibv_cq *real, int max, struct ibv_wc *wc)
@@ -76,6 +85,8 @@ static int poll_cq(struct ibv_cq *real, int max, struct ibv_wc *wc)
 	struct nic_cq *cq = (struct nic_cq *)real;
 	int count = 0;
 
+	if (nic.fails_polls)
+		return -1;
 	pthread_mutex_lock(&lock);
 	for (; count < max && cq->count; cq->count--) {
 		wc[count++] = cq->ring[cq->first];
@@ -113,12 +124,16 @@ static void transmit(struct nic_qp *qp, struct request *request)
 			.addr = (void *)(uintptr_t)entry->addr
 		};
 
+		if (!entry->length)
+			continue;
 		require(entry->lkey == OWN_LKEY ||
 			fake_key_reaches(qp->qp.pd, entry->lkey, &run));
 		require(entry->length <= sizeof(bytes) - length);
 		memcpy(bytes + length, run.addr, entry->length);
 		length += entry->length;
 	}
+	if (request->wr.opcode == IBV_WR_TSO)
+		request->wr.tso.hdr = request->header;
 	if (request->wr.opcode == IBV_WR_RDMA_WRITE && !length)
 		nic.empty_writes++;
 	else if (nic.on_wire)
@@ -145,7 +160,7 @@ static void finish(struct nic_qp *qp, uint32_t place, enum ibv_wc_status status)
 static void fail_qp(struct nic_qp *qp)
 {
 	qp->qp.state = IBV_QPS_ERR;
-	while (qp->pending)
+	while (qp->pending && !nic.delays_flushes)
 		finish(qp, 0, IBV_WC_WR_FLUSH_ERR);
 }
 
@@ -164,9 +179,10 @@ static int post_send(struct ibv_qp *real, struct ibv_send_wr *wr,
 	for (; wr; wr = wr->next) {
 		struct request *request = &qp->queue[qp->pending];
 
-		if (nic.refuse_in && !--nic.refuse_in) {
+		if ((nic.refuse_in && !--nic.refuse_in) ||
+		    nic.refused_opcodes >> wr->opcode & 1) {
 			*bad = wr;
-			ret = refuse(EINVAL);
+			ret = refuse(nic.refusal);
 			break;
 		}
 		require(qp->pending++ < qp->init.cap.max_send_wr);
@@ -174,6 +190,8 @@ static int post_send(struct ibv_qp *real, struct ibv_send_wr *wr,
 		require(!(wr->send_flags & IBV_SEND_INLINE));
 		nic.signals += !!(wr->send_flags & IBV_SEND_SIGNALED);
 		request->wr = *wr;
+		if (wr->opcode == IBV_WR_TSO)
+			memcpy(request->header, wr->tso.hdr, wr->tso.hdr_sz);
 		for (int i = 0; i < wr->num_sge; i++)
 			request->entries[i] = wr->sg_list[i];
 	}
@@ -254,7 +272,7 @@ struct ibv_qp *__wrap_ibv_create_qp(struct ibv_pd *pd,
 				  .send_cq = init->send_cq,
 				  .recv_cq = init->recv_cq,
 				  .srq = init->srq,
-				  .qp_num = ++last_qp_num,
+				  .qp_num = ++nic.last_qp_num,
 				  .state = IBV_QPS_RTS,
 				  .qp_type = init->qp_type };
 	if (init->srq)
@@ -276,6 +294,8 @@ int __wrap_ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
 			struct ibv_qp_init_attr *init)
 {
 	(void)mask;
+	if (nic.query_error)
+		return refuse(nic.query_error);
 	pthread_mutex_lock(&lock);
 	*attr = (struct ibv_qp_attr){ .qp_state = qp->state };
 	*init = ((struct nic_qp *)qp)->init;
@@ -326,6 +346,13 @@ bool nic_run(struct ibv_qp *real, uint32_t place, enum ibv_wc_status status)
 	return found;
 }
 
+void nic_finish(struct ibv_qp *qp, enum ibv_wc_status status)
+{
+	pthread_mutex_lock(&lock);
+	finish((struct nic_qp *)qp, 0, status);
+	pthread_mutex_unlock(&lock);
+}
+
 uint32_t nic_run_all(struct ibv_qp *qp)
 {
 	uint32_t count = 0;
@@ -337,7 +364,12 @@ uint32_t nic_run_all(struct ibv_qp *qp)
 
 uint32_t nic_pending(struct ibv_qp *qp)
 {
-	return ((struct nic_qp *)qp)->pending;
+	uint32_t pending;
+
+	pthread_mutex_lock(&lock);
+	pending = ((struct nic_qp *)qp)->pending;
+	pthread_mutex_unlock(&lock);
+	return pending;
 }
 
 void nic_complete(struct ibv_cq *cq, struct ibv_wc wc)
@@ -375,9 +407,10 @@ bool nic_receive(struct ibv_qp *qp, uint32_t text, enum ibv_wc_status status)
 
 void nic_reset(void)
 {
-	nic = (struct nic){ 0 };
+	nic = (struct nic){ .refusal = EINVAL };
 	fake.context.ops.post_send = post_send;
 	fake.context.ops.poll_cq = poll_cq;
+	fake.context.ops.req_notify_cq = req_notify_cq;
 	fake.context.ops.post_srq_recv = post_srq_recv;
 	fake.limits.max_srq = 1;
 	fake.limits.max_srq_wr = 8192;

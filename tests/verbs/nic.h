@@ -10,6 +10,7 @@
 
 #define NIC_ENTRIES 3
 #define NIC_DEPTH 64
+#define LONGEST_MESSAGE (8 * MIB)
 /* Stands for a region of the test's own. */
 #define OWN_LKEY 1
 
@@ -17,13 +18,19 @@ struct nic {
 	/* Sees each request as it runs, and its bytes. */
 	void (*on_wire)(struct ibv_qp *qp, const struct ibv_send_wr *wr,
 			const uint8_t *bytes, uint32_t length);
-	unsigned int refuse_in; /* 1 refuses the next request, with EINVAL */
+	unsigned int refuse_in; /* 1 refuses the next request */
+	unsigned int refused_opcodes; /* a bit for each */
+	int refusal; /* the errno of those two; EINVAL at first */
 	bool refuses_in_err; /* as iWARP does */
 	bool drops_flushes;
+	bool delays_flushes; /* until the test runs each request */
 	bool claims_sig_all; /* of every QP, as siw does */
 	bool port_is_down;
-	int modify_error;
+	int modify_error, query_error;
+	bool fails_polls;
+	uint32_t last_qp_num; /* lower it to have a number used again */
 	unsigned int signals, empty_writes, objects;
+	unsigned int wakes; /* events that armed CQs have raised */
 };
 
 extern struct nic nic;
@@ -32,6 +39,8 @@ extern struct nic nic;
 void nic_reset(void);
 /* Runs the request at @place in the queue, if there is one. */
 bool nic_run(struct ibv_qp *qp, uint32_t place, enum ibv_wc_status status);
+/* Completes the oldest, whose bytes were read long ago. */
+void nic_finish(struct ibv_qp *qp, enum ibv_wc_status status);
 uint32_t nic_run_all(struct ibv_qp *qp);
 uint32_t nic_pending(struct ibv_qp *qp);
 /* Adds a completion of the test's own. */

@@ -2,7 +2,8 @@
 /*
  * Random programs against a model of a deep queue: each request that is taken goes
  * on the wire once, in order and with its bytes, or else fails; and the caller sees
- * just the failures and the completions that it asked for.
+ * just the failures and the completions that it asked for. Each refusal brings
+ * one turn, and in the end no memory is left.
  */
 #include <string.h>
 
@@ -13,7 +14,8 @@
 #define SEEDS 64
 #define LONGEST_CHAIN 10
 #define LONGEST 6000
-#define MOST_REQUESTS (STEPS * LONGEST_CHAIN)
+#define RESERVATIONS 4
+#define MOST_REQUESTS (STEPS * LONGEST_CHAIN + RESERVATIONS)
 
 struct promise {
 	uint32_t length;
@@ -23,13 +25,14 @@ struct promise {
 static struct model {
 	struct link link;
 	struct promise promises[MOST_REQUESTS];
-	uint32_t taken, next_sent, next_report;
-	bool unordered, sig_all, doomed, refused;
+	struct ibv_sge reserved[RESERVATIONS]; /* those with an address */
+	uint32_t depth, taken, ended, next_sent, next_report;
+	bool unordered, sig_all, doomed, is_owed_a_turn;
 } models[LINKS];
 
 static uint8_t pattern[LONGEST + 256];
 static uint64_t random_state;
-static uint32_t foreign_out;
+static uint32_t foreign_out, max_sends;
 
 static uint32_t below(uint32_t limit)
 {
@@ -70,6 +73,7 @@ static void check_wire(struct ibv_qp *qp, const struct ibv_send_wr *wr,
 	require(length == promise->length);
 	require(!memcmp(bytes, text_of(wr->imm_data), length));
 	promise->sent = true;
+	model->ended++;
 }
 
 static bool is_settled(const struct promise *promise)
@@ -110,66 +114,109 @@ static bool poll_some(void)
 	return count;
 }
 
-/* Copied from a gather, filled in place, or passed through. */
-static void build(struct model *model, uint32_t number, struct ibv_send_wr *wr,
-		  struct ibv_sge *entries, uint8_t *scratch)
+static uint32_t any_length(void)
 {
-	uint32_t length = below(4) ? 1 + below(200) : 1 + below(LONGEST);
-	uint32_t cut = below(length), way = below(4);
+	return below(4) ? 1 + below(200) : 1 + below(LONGEST);
+}
+
+/*
+ * Filled in place if @reserved is given; else copied from a gather, or passed
+ * through.
+ */
+static void build(struct model *model, uint32_t number, struct ibv_send_wr *wr,
+		  struct ibv_sge *entries, uint8_t *scratch,
+		  const struct ibv_sge *reserved)
+{
+	uint32_t length = reserved  ? reserved->length :
+			  below(20) ? any_length() :
+				      0;
+	uint32_t cut = below(4) ? below(length + 1) : length;
 	uintptr_t from = (uintptr_t)text_of(number);
 	uint32_t lkey = OWN_LKEY;
 
 	*wr = (struct ibv_send_wr){
 		.wr_id = wr_id_of(number),
 		.sg_list = entries,
-		.num_sge = 2,
-		.opcode = below(4) ? IBV_WR_SEND : IBV_WR_RDMA_WRITE,
+		.num_sge = cut == length && below(4) ? 1 : 2,
+		/* The device takes an empty write for the library's. */
+		.opcode = below(4) || !length ? IBV_WR_SEND : IBV_WR_RDMA_WRITE,
 		.send_flags = below(3) ? 0 : IBV_SEND_SIGNALED,
 		.imm_data = number,
 	};
-	if (way < 2) {
+	if (reserved) {
+		from = (uintptr_t)reserved->addr;
+		lkey = reserved->lkey;
+		memcpy((void *)from, text_of(number), length);
+	} else if (below(3)) {
 		from = (uintptr_t)memcpy(scratch, text_of(number), length);
 		lkey = 0;
 		wr->send_flags |= IBV_SEND_INLINE;
-	} else if (way == 2 && !model->refused &&
-		   !dca_verbs_reserve(model->link.qp, length, entries)) {
-		memcpy((void *)(uintptr_t)entries->addr, text_of(number),
-		       length);
-		from = (uintptr_t)entries->addr;
-		lkey = entries->lkey;
 	}
 	entries[0] = (struct ibv_sge){ from, cut, lkey };
 	entries[1] = (struct ibv_sge){ from + cut, length - cut, lkey };
-	if (below(2)) {
-		entries[0].length = length;
-		wr->num_sge = 1;
-	}
 	model->promises[number] = (struct promise){
 		.length = length,
 		.asked = model->sig_all || wr->send_flags & IBV_SEND_SIGNALED,
 	};
 }
 
-static void post_chain(struct model *model)
+static void note_result(struct model *model, int ret)
+{
+	if (ret == -ENOSPC || ret == -EAGAIN)
+		model->is_owed_a_turn = true;
+	else if (ret)
+		require(model->doomed && (ret == -EINVAL || ret == -ENOTCONN));
+	/* The depth is never passed, and it is all there. */
+	require(model->doomed || model->taken - model->ended <= model->depth);
+	require(ret != -ENOSPC || model->taken >= model->depth);
+}
+
+static void reserve_one(struct model *model)
+{
+	struct ibv_sge *place = &model->reserved[below(RESERVATIONS)];
+
+	if (!place->addr)
+		note_result(model, dca_verbs_reserve(model->link.qp,
+						     any_length(), place));
+}
+
+/* Reservations are named in any order, long after they were made. */
+static void post_chain(struct model *model, uint32_t count)
 {
 	static uint8_t scratch[LONGEST_CHAIN][LONGEST];
-	uint32_t count = below(2) ? 1 : 1 + below(LONGEST_CHAIN);
 	struct ibv_send_wr wrs[LONGEST_CHAIN], *bad = wrs + count;
 	struct ibv_sge entries[LONGEST_CHAIN][2];
+	uint32_t first_place = below(3 * RESERVATIONS);
+	struct ibv_sge *named[LONGEST_CHAIN] = { 0 };
 	int ret;
 
 	for (uint32_t i = 0; i < count; i++) {
-		build(model, model->taken + i, &wrs[i], entries[i], scratch[i]);
+		uint32_t place = (first_place + i) % (3 * RESERVATIONS);
+
+		if (place < RESERVATIONS && model->reserved[place].addr)
+			named[i] = &model->reserved[place];
+		build(model, model->taken + i, &wrs[i], entries[i], scratch[i],
+		      named[i]);
 		wrs[i].next = i + 1 < count ? &wrs[i + 1] : NULL;
 	}
 	ret = dca_verbs_post_send(model->link.qp, wrs, &bad);
 	require(!ret == (bad == wrs + count));
-	require(!ret || ret == -ENOSPC || ret == -EAGAIN ||
-		(model->doomed && (ret == -EINVAL || ret == -ENOTCONN)));
-	/* It may have abandoned a reservation, so it makes no more. */
-	model->refused |= ret != 0;
-	model->taken += (uint32_t)(bad - wrs);
+	for (uint32_t i = 0; wrs + i < bad; i++, model->taken++) {
+		if (named[i])
+			named[i]->addr = 0;
+	}
+	note_result(model, ret);
 	memset(scratch, 0xee, count * sizeof(*scratch));
+}
+
+static void take_turns(void (*dispatching)(void))
+{
+	dispatching();
+	for (int i = 0; i < LINKS; i++) {
+		require(turns[i] <= models[i].is_owed_a_turn);
+		models[i].is_owed_a_turn &= !turns[i];
+		turns[i] = 0;
+	}
 }
 
 static void open_model(struct model *model)
@@ -181,14 +228,16 @@ static void open_model(struct model *model)
 		.flags = below(2) ? DCA_VERBS_PEER_TAKES_WRITES : 0,
 	};
 
-	model->taken = model->next_sent = model->next_report = 0;
+	model->taken = model->ended = model->next_sent = model->next_report = 0;
 	model->doomed = nic.refuse_in;
-	model->refused = false;
+	model->is_owed_a_turn = false;
+	memset(model->reserved, 0, sizeof(model->reserved));
 	model->unordered = !below(5);
 	model->sig_all = !below(5);
 	attr.flags |= model->unordered ? DCA_QP_UNORDERED : 0;
 	link_init.sq_sig_all = model->sig_all;
 	link_init.cap.max_send_wr = 1 + below(12);
+	model->depth = attr.depth ? attr.depth : link_init.cap.max_send_wr;
 	model->link = open_link(attr);
 }
 
@@ -219,10 +268,16 @@ static void disturb(struct model *model)
 static void step(bool disturbed)
 {
 	struct model *model = &models[below(LINKS)];
-	uint32_t choice = below(100);
+	uint32_t choice = below(100), pending = 0;
+
+	for (int i = 0; i < LINKS; i++)
+		pending += nic_pending(models[i].link.real);
+	require(pending <= max_sends);
 
 	if (choice < 25) {
-		post_chain(model);
+		post_chain(model, below(2) ? 1 : 1 + below(LONGEST_CHAIN));
+	} else if (choice < 32) {
+		reserve_one(model);
 	} else if (choice < 75) {
 		for (uint32_t i = below(6); i--;)
 			nic_run(model->link.real,
@@ -231,7 +286,7 @@ static void step(bool disturbed)
 	} else if (choice < 92) {
 		poll_some();
 	} else if (choice < 96) {
-		dispatch();
+		take_turns(dispatch);
 	} else if (choice < 98 && !foreign_out) {
 		nic_complete(real_cq, (struct ibv_wc){ .wr_id = ++foreign_out,
 						       .status = below(2) });
@@ -243,6 +298,8 @@ static void step(bool disturbed)
 static bool all_are_settled(void)
 {
 	for (struct model *model = models; model < models + LINKS; model++) {
+		if (model->is_owed_a_turn)
+			return false;
 		for (uint32_t i = 0; i < model->taken; i++) {
 			if (!is_settled(&model->promises[i]))
 				return false;
@@ -263,16 +320,31 @@ static bool settle_some(void)
 	return moved;
 }
 
+static void settle(void)
+{
+	while (settle_some())
+		;
+}
+
+static bool has_reservations(const struct model *model)
+{
+	for (int i = 0; i < RESERVATIONS; i++) {
+		if (model->reserved[i].addr)
+			return true;
+	}
+	return false;
+}
+
 START_TEST(a_shallow_queue_acts_as_a_deep_one)
 {
-	bool disturbed = _i & 1, abandoned = false;
-	uint32_t max_sends;
+	bool disturbed = _i & 1;
 
 	random_state = (uint64_t)_i;
 	for (size_t i = 0; i < sizeof(pattern); i++)
 		pattern[i] = (uint8_t)below(256);
 	max_sends = 1 + below(30);
-	open_cq((struct dca_pool_attr){ .max_size = _i & 2 ? 128 * KIB : 0 },
+	open_cq((struct dca_pool_attr){ .max_size = _i & 2 ? 128 * KIB : 0,
+					.idle_ns = 2 * NS_PER_MS },
 		(int)max_sends + 1, max_sends);
 	nic.on_wire = check_wire;
 	nic.refuses_in_err = _i & 4;
@@ -283,18 +355,18 @@ START_TEST(a_shallow_queue_acts_as_a_deep_one)
 		step(disturbed);
 
 	nic.refuse_in = 0;
-	while (settle_some())
-		;
-	/* Only quiet tails are left, and a refused chain's, which may stay. */
-	while (disturbed ? !all_are_settled() : cq_stats().in_flight) {
-		await_and_dispatch();
-		while (settle_some())
-			;
+	for (struct model *model = models; model < models + LINKS; model++) {
+		while (!disturbed && has_reservations(model)) {
+			post_chain(model, 1);
+			settle();
+		}
 	}
-	ck_assert(all_are_settled());
-	for (int i = 0; i < LINKS; i++)
-		abandoned |= models[i].refused;
-	if (!disturbed && !abandoned)
+	/* Only turns and tails are left. The tail of a refused chain may stay. */
+	for (settle();
+	     !all_are_settled() || (!disturbed && cq_stats().in_flight);
+	     settle())
+		take_turns(await_and_dispatch);
+	if (!disturbed)
 		ck_assert_uint_eq(pool_stats().attached_bytes, 0);
 	for (int i = 0; i < LINKS; i++)
 		close_link(models[i].link);

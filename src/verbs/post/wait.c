@@ -17,18 +17,13 @@
  */
 void dca__pause(struct dca_verbs_cq *cq, struct patience *patience)
 {
-	int cancel_state;
-
 	patience->pause_ns =
 		smaller(larger(2 * patience->pause_ns, FIRST_PAUSE_NS),
 			LONGEST_PAUSE_NS);
 	patience->harvests = 0;
 	lock_drop(&cq->lock);
-	/* A thread that was cancelled here would count as a sleeper for ever. */
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	nanosleep(&(struct timespec){ .tv_nsec = (long)patience->pause_ns },
 		  NULL);
-	pthread_setcancelstate(cancel_state, NULL);
 	lock_take(&cq->lock);
 }
 
@@ -49,9 +44,12 @@ static bool has_time_left(const struct dca_verbs_qp *qp,
 static void tend(struct dca_verbs_qp *qp, struct patience *patience, bool pause)
 {
 	struct dca_verbs_cq *cq = qp->cq;
+	int cancel_state;
 
 	if (!cq->watched)
 		dca__cq_watch(cq);
+	/* A thread that was cancelled here would count as a sleeper for ever. */
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	qp->sleepers++;
 	if (pause)
 		dca__pause(cq, patience);
@@ -59,6 +57,7 @@ static void tend(struct dca_verbs_qp *qp, struct patience *patience, bool pause)
 	dca_service_tend(cq->service);
 	lock_take(&cq->lock);
 	qp->sleepers--;
+	pthread_setcancelstate(cancel_state, NULL);
 	patience->tended = true;
 }
 
