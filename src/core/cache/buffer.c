@@ -91,8 +91,8 @@ void dca__buffer_finish(struct buffer *buffer)
 		*extents =
 			(struct extents){ .items = &buffer->only, .count = 1 };
 	}
-	buffer->addr = first.addr;
-	buffer->lkey = first.lkey;
+	buffer->first.addr = first.addr;
+	buffer->first.lkey = first.lkey;
 	dca__buffer_watch(buffer, service, IN_SERVICE);
 	if (buffer->layout->rings[DCA_RING_SEND].depth)
 		dca__buffer_aim(buffer, 0);

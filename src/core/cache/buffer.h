@@ -17,20 +17,19 @@ struct stretch {
 struct buffer {
 	/* All that a send touches, in one line. */
 	_Alignas(CACHE_LINE) struct dca_qp *owner; /* the last; only a hint */
-	char *addr; /* of the first extent */
+	struct dca_slot
+		first; /* the start of the first extent; seq is unused */
 	/*
 	 * Unless this word has a bit of @watch_mask, a send leaves the fastest
 	 * path. It is the device's word if it shares one (see struct
 	 * dca_attachment), and otherwise tells of an emptying mem.
 	 */
 	const uint32_t *watch;
-	uint32_t watch_mask;
-	uint32_t lkey; /* of the first extent */
 	struct stretch stretch;
+	uint32_t watch_mask;
 	bool held; /* by dca_qp_attach() */
 	bool lingers; /* the device places it, so draining does not free it */
 	bool yielding; /* its owner has had a lap while others wait */
-	uint32_t index;
 
 	struct layout *layout;
 	struct extents extents;
@@ -41,6 +40,7 @@ struct buffer {
 	 */
 	struct buffer *older;
 	uint32_t first_seq[RINGS];
+	uint32_t index;
 	uint32_t move_tried; /* in this round of packing, and it failed */
 	/* A QP's receive head, in a round that found it in an emptying mem. */
 	const struct dca_qp *recv_owner;

@@ -75,6 +75,16 @@ void dca__caches_trim(struct layout *layout);
 /* Ends the caches of a layout that has no QP left. */
 void dca__caches_retire(struct layout *layout);
 
+static always_inline struct bin *bin_of_class(struct class_bins *bins,
+					      uint32_t class)
+{
+	struct bin *bin = &bins->of[class];
+
+	/* Or gcc works the address out again for each use. */
+	__asm__("" : "+r"(bin));
+	return bin;
+}
+
 static inline uint32_t class_bins_number(uint32_t shard, enum account account)
 {
 	return (1 + shard) * ACCOUNTS + account;

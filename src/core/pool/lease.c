@@ -14,7 +14,7 @@ static struct class_bins **hint_of_thread(struct dca_pool *pool)
 static always_inline bool get_cached(struct class_bins *bins, uint32_t class,
 				     size_t length, struct dca_lease *lease)
 {
-	struct bin *bin = &bins->of[class];
+	struct bin *bin = bin_of_class(bins, class);
 	struct block *block = bin_peek(bin);
 
 	if (unlikely(!block))
@@ -205,7 +205,7 @@ static always_inline bool put_cached(struct class_bins *bins,
 				     struct block *block, uint32_t tag,
 				     uint64_t id)
 {
-	struct bin *bin = &bins->of[class_in_tag(tag)];
+	struct bin *bin = bin_of_class(bins, class_in_tag(tag));
 
 	if (unlikely(!READS_AS(block->tag, tag) || !lease_has_id(block, id) ||
 		     mem_is_emptying(block->mem) || !bin_has_room(bin)))

@@ -44,13 +44,16 @@ static always_inline bool claim_cold(struct dca_qp *qp, struct cache *cache,
 				     uint32_t path, struct dca_slot *slot)
 {
 	const struct buffer *buffer = try_attach(qp, cache, path);
+	uint32_t seq;
 
 	if (unlikely(!buffer))
 		return false;
 	qp->send.position = 1;
-	hand_out(&qp->send,
-		 (struct dca_slot){ buffer->addr, buffer->lkey, qp->send.head },
-		 cache->send.slot_size, slot);
+	seq = qp->send.head;
+	*slot = buffer->first;
+	WRITE_ONCE(qp->send.head, seq + 1);
+	WRITE_ONCE(slot->seq, seq);
+	unpoison(slot->addr, cache->send.slot_size);
 	return true;
 }
 
@@ -130,9 +133,9 @@ static always_inline bool claim_beside(struct dca_qp *qp, enum dca_ring ring,
 		return false;
 	cursor->position = position + 1;
 	hand_out(cursor,
-		 (struct dca_slot){ buffer->addr +
+		 (struct dca_slot){ buffer->first.addr +
 					    slot_offset(geometry, position),
-				    buffer->lkey, cursor->head },
+				    buffer->first.lkey, cursor->head },
 		 geometry->slot_size, slot);
 	return true;
 }
@@ -158,7 +161,7 @@ static always_inline bool claim_sparse(struct dca_qp *qp, struct cache *cache,
 		     (reach == ANY_SLOT && claimed == cache->send.depth)))
 		return false;
 	class = class_of_small(length);
-	bin = &bins->of[class];
+	bin = bin_of_class(bins, class);
 	block = bin_peek(bin);
 	if (unlikely(!block || !try_charge(qp, cache, path, bin->size)))
 		return false;
@@ -226,7 +229,7 @@ static always_inline bool try_cache_block(struct dca_qp *qp,
 					  struct cache *cache, uint32_t path,
 					  struct block *block)
 {
-	struct bin *bin = &cache->slots->of[block_class(block)];
+	struct bin *bin = bin_of_class(cache->slots, block_class(block));
 
 	if (unlikely(mem_is_emptying(block->mem) || !bin_has_room(bin) ||
 		     !try_refund(qp, path, bin->size)))
