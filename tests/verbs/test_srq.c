@@ -196,6 +196,27 @@ START_TEST(receives_that_were_never_polled_go_with_it)
 }
 END_TEST
 
+START_TEST(a_burst_that_empties_it_is_met_in_few_steps)
+{
+	open_srq(0, MOST);
+	exchange(MOST);
+	ck_assert_uint_eq(posted(), 4 * LEAST);
+	close_srq();
+}
+END_TEST
+
+START_TEST(what_arrived_before_the_device_went_is_delivered)
+{
+	open_srq(0, MOST);
+	grow_to(64);
+	ck_assert(nic_receive(link.real, sent++, IBV_WC_SUCCESS));
+	assert_ok(dca_backend_set_lost(backend));
+	dispatch();
+	exchange(0);
+	close_srq();
+}
+END_TEST
+
 START_TEST(what_cannot_be_is_refused)
 {
 	struct dca_verbs_srq_attr attr = { .struct_size = sizeof(attr),
@@ -229,6 +250,8 @@ Suite *test_suite(void)
 	tcase_add_test(tests, a_failed_receive_is_put_for_the_caller);
 	tcase_add_loop_test(tests, a_destroyed_qp_loses_no_lease, 0, 2);
 	tcase_add_test(tests, receives_that_were_never_polled_go_with_it);
+	tcase_add_test(tests, a_burst_that_empties_it_is_met_in_few_steps);
+	tcase_add_test(tests, what_arrived_before_the_device_went_is_delivered);
 	tcase_add_test(tests, what_cannot_be_is_refused);
 	return suite;
 }
