@@ -76,6 +76,7 @@ foreach name : [
   'post_threads',
   'post_waiting',
   'srq',
+  'srq_churn',
 ]
   test(
     'verbs-' + name,

@@ -29,6 +29,7 @@ struct nic_cq {
 struct nic_srq {
 	struct ibv_srq srq;
 	uint32_t size, first, count, users;
+	struct nic_qp *retrying;
 	struct posted {
 		uint64_t wr_id, addr;
 	} ring[];
@@ -164,11 +165,22 @@ static void fail_qp(struct nic_qp *qp)
 		finish(qp, 0, IBV_WC_WR_FLUSH_ERR);
 }
 
+/* What finds the SRQ empty is sent again when a receive is posted. */
+static void send_to_itself(struct nic_qp *qp)
+{
+	struct ibv_wc wc;
+
+	while (qp->pending && consume(&qp->qp, &wc, NULL)) {
+		push(qp->qp.recv_cq, wc);
+		finish(qp, 0, IBV_WC_SUCCESS);
+	}
+	((struct nic_srq *)qp->qp.srq)->retrying = qp->pending ? qp : NULL;
+}
+
 static int post_send(struct ibv_qp *real, struct ibv_send_wr *wr,
 		     struct ibv_send_wr **bad)
 {
 	struct nic_qp *qp = (struct nic_qp *)real;
-	struct ibv_wc wc;
 	int ret = 0;
 
 	pthread_mutex_lock(&lock);
@@ -197,10 +209,8 @@ static int post_send(struct ibv_qp *real, struct ibv_send_wr *wr,
 	}
 	if (real->state == IBV_QPS_ERR)
 		fail_qp(qp);
-	while (qp->to_itself && qp->pending && consume(real, &wc, NULL)) {
-		push(real->recv_cq, wc);
-		finish(qp, 0, IBV_WC_SUCCESS);
-	}
+	if (qp->to_itself)
+		send_to_itself(qp);
 	pthread_mutex_unlock(&lock);
 	return ret;
 }
@@ -217,6 +227,8 @@ static int post_srq_recv(struct ibv_srq *real, struct ibv_recv_wr *wr,
 		srq->ring[(srq->first + srq->count++) % srq->size] =
 			(struct posted){ wr->wr_id, wr->sg_list->addr };
 	}
+	if (srq->retrying)
+		send_to_itself(srq->retrying);
 	return pthread_mutex_unlock(&lock);
 }
 
@@ -284,8 +296,13 @@ struct ibv_qp *__wrap_ibv_create_qp(struct ibv_pd *pd,
 int __wrap_ibv_destroy_qp(struct ibv_qp *qp)
 {
 	pthread_mutex_lock(&lock);
-	if (qp->srq)
-		((struct nic_srq *)qp->srq)->users--;
+	if (qp->srq) {
+		struct nic_srq *srq = (struct nic_srq *)qp->srq;
+
+		srq->users--;
+		if (srq->retrying == (struct nic_qp *)qp)
+			srq->retrying = NULL;
+	}
 	pthread_mutex_unlock(&lock);
 	return free_object(qp);
 }
