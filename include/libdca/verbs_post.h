@@ -183,6 +183,7 @@ DCA_API int dca_verbs_qp_destroy(struct dca_verbs_qp *qp);
  * After -ENOSPC or -EAGAIN, one DCA_EVENT_TURN says when to try again.
  *
  * Thread-safe. May block on a registration, and for dca_verbs_qp_attr::timeout_ns.
+ * It is no cancellation point.
  *
  * @param qp           QP to post on.
  * @param wr           A chain, which is not changed.
@@ -204,7 +205,8 @@ DCA_API int dca_verbs_post_send(struct dca_verbs_qp *qp, struct ibv_send_wr *wr,
  * @brief Get pool memory to fill in place.
  *
  * It belongs to the next request of this QP that is taken and has an entry
- * within it, and is freed when that completes, or else with the QP.
+ * within it, and to no later one. It is freed when that completes, or else with
+ * the QP. So it cannot take an RDMA read's bytes: use a lease for those.
  *
  * Thread-safe. Blocks, and gives turns, as dca_verbs_post_send() does.
  *

@@ -34,11 +34,6 @@ static inline void lock_init(struct lock *lock)
 	atomic_init(&lock->state, LOCK_FREE);
 }
 
-static inline void lock_destroy(struct lock *lock)
-{
-	(void)lock;
-}
-
 static inline bool lock_try_as(struct lock *lock, enum lock_state state)
 {
 	int expected = LOCK_FREE;

@@ -120,7 +120,6 @@ static void free_srq(struct dca_verbs_srq *srq)
 		if (srq->receives[i].state != RECEIVE_SPARE)
 			dca_lease_put(srq->pool, srq->receives[i].lease_id);
 	}
-	lock_destroy(&srq->lock);
 	free(srq->receives);
 	free(srq->waits);
 	free(srq);
