@@ -87,6 +87,32 @@ TEST_EACH(qps_share_a_limit_on_pinning_equally, COUNT(kinds) * COUNT(limits))
 	expect_le(turns, sends * 11 / 10);
 }
 
+TEST(one_aside_does_not_hold_the_line_anew_each_time_its_peer_has_room)
+{
+	struct dca_lease kept, lease;
+	int served = 0;
+
+	open_pool(.unit_size = MIB, .max_size = MIB, .dest_max_size = MIB / 2);
+	kept = lease_of(MIB / 2 + RING);
+	refuse_and_wait(new_qp(.send = { 1, MIB / 2 }, .dest_gid = { 1 }));
+	new_qp(.dest_gid = { 1 });
+	pass_time(2 * SECOND);
+	for (int i = 0; i < 240; i++) {
+		bool claimed = !try_claim(nth_qp(1), 1);
+
+		if (!dca_lease_get(pool, PAGE, &lease)) {
+			put_lease(lease);
+			served++;
+		}
+		if (claimed)
+			drain(nth_qp(1));
+		pass_time(1);
+	}
+	EXPECT_RANGE("served", served, 217, 239);
+	put_lease(kept);
+	expect(next_ready() == nth_qp(0));
+}
+
 #define SMALL_QPS 40
 
 /* Each small QP finishes its send and wants the next. Gives whether @large has claimed. */

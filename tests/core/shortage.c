@@ -194,13 +194,14 @@ TEST(a_turn_to_replace_empty_mems_keeps_them_empty)
 	expect(!next_ready());
 }
 
-TEST(turns_that_fail_do_not_take_turns_for_ever)
+/* They have no destination, or one that has room for either alone. */
+TEST_EACH(turns_that_fail_do_not_take_turns_for_ever, 2)
 {
 	open_mock(.flags = DCA_MOCK_PLACES_PAGES);
-	open_ring_pool(2, .min_size = 2 * RING);
+	open_ring_pool(2, .min_size = 2 * RING, .dest_max_size = RING);
 	fail_all(DCA_MOCK_OP_ATTACH, -EAGAIN);
-	wait_after(new_qp(), -EAGAIN);
-	wait_after(new_qp(), -EAGAIN);
+	wait_after(new_qp(.dest_gid = { (uint8_t)_i }), -EAGAIN);
+	wait_after(new_qp(.dest_gid = { (uint8_t)_i }), -EAGAIN);
 	run_loop(0, 3 * SECOND);
 	expect_eq(stats().waiting_qps, 2);
 }

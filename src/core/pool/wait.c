@@ -123,11 +123,11 @@ int dca_qp_claim_wait(struct dca_qp *qp, enum dca_ring ring, uint32_t length,
 	if (timeout_ns == NEVER && !qp_pool(qp)->device.threaded)
 		return -EDEADLK;
 	/* Cancelled in its sleep, a thread would end with the pool's lock. */
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	cancel_state = defer_cancel();
 	pool = dca__qp_enter(qp);
 	ret = claim_until(pool, qp, &claim, ret,
 			  time_after(monotonic_ns(), timeout_ns));
 	dca__qp_leave(qp);
-	pthread_setcancelstate(cancel_state, NULL);
+	allow_cancel(cancel_state);
 	return ret;
 }

@@ -28,12 +28,8 @@ static bool holds_again(uint64_t since_ns, uint64_t now_ns, uint64_t idle_ns,
 /* Those behind the first have had the same chance as it, so they all go. */
 static void stand_all_aside(struct qp_set *set, struct list *line)
 {
-	while (!list_empty(line)) {
-		struct waiter *waiter = first_waiter(line);
-
-		dca__queue_move(set, waiter, WAIT_ASIDE);
-		dca__queue_recall(set, dca__waiter_dest(waiter));
-	}
+	while (!list_empty(line))
+		dca__queue_stand_aside(set, first_waiter(line));
 }
 
 /* Gives when the first waiter of the line is to stand aside, or NEVER. */

@@ -101,7 +101,7 @@ static void count(struct qp_set *set, const struct waiter *waiter, int sign)
 					dca__waiter_pages(set, waiter);
 }
 
-static void stand_aside(struct qp_set *set, struct waiter *waiter)
+static void enlist_aside(struct qp_set *set, struct waiter *waiter)
 {
 	struct queue *queue = &set->queue;
 	/* A block that lies in a slab may need no free page, nor does a QP that has its buffer. */
@@ -127,7 +127,7 @@ static void enlist(struct qp_set *set, struct waiter *waiter)
 		insert_by_rank(&queue->lines[waiter->account].waiters, waiter);
 		break;
 	case WAIT_ASIDE:
-		stand_aside(set, waiter);
+		enlist_aside(set, waiter);
 		break;
 	case WAIT_PARKED:
 		insert_by_rank(&dca__waiter_dest(waiter)->parked, waiter);
@@ -174,7 +174,8 @@ static void update_marks(struct queue *queue, struct waiter *waiter)
 	/* A lease's turn cannot fail. */
 	if (waiter_has_turn(waiter) && !waiter->is_lease)
 		return;
-	waiter_set_stood_aside(queue, waiter, is_aside);
+	if (waiter->state != WAIT_PARKED && waiter->state != WAIT_IN_LINE)
+		waiter_set_stood_aside(queue, waiter, is_aside);
 	if (queue->grower == waiter) {
 		queue->grower = NULL;
 		queue->way_pages = 0;
@@ -232,6 +233,12 @@ void dca__queue_return(struct qp_set *set, struct waiter *waiter)
 		line->first = waiter;
 		line->first_since_ns = NEVER;
 	}
+}
+
+void dca__queue_stand_aside(struct qp_set *set, struct waiter *waiter)
+{
+	dca__queue_move(set, waiter, WAIT_ASIDE);
+	dca__queue_recall(set, dca__waiter_dest(waiter));
 }
 
 static void unstick(struct queue *queue, struct list *list)

@@ -44,7 +44,7 @@ struct waiter {
 	/* Trying it has failed, and nothing has changed since. */
 	uint32_t stuck : 1;
 	/* These two last through a turn, in case that fails. */
-	uint32_t stood_aside : 1;
+	uint32_t stood_aside : 1; /* and through being parked and recalled */
 	uint32_t has_failed : 1; /* in a turn, since it joined the line */
 };
 
@@ -137,6 +137,8 @@ void dca__queue_move(struct qp_set *set, struct waiter *waiter,
 void dca__queue_join(struct qp_set *set, struct waiter *waiter);
 /* Puts a waiter whose turn has failed back where it was. */
 void dca__queue_return(struct qp_set *set, struct waiter *waiter);
+/* Takes a waiter out of the line, which lets the next of its destination in. */
+void dca__queue_stand_aside(struct qp_set *set, struct waiter *waiter);
 /* Lets the waiters that are stuck be tried again. */
 void dca__queue_unstick(struct queue *queue);
 /* Takes bytes off a destination's charge, and lets its first waiter try again. */

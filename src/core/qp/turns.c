@@ -218,6 +218,9 @@ static bool try_to_serve(struct qp_set *set, struct waiter *waiter)
 		give_turn(set, waiter);
 		return true;
 	}
+	/* Parking would clear this, and two of one destination could fail by turns. */
+	if (waiter->stuck)
+		return false;
 	dca__request_of_waiter(&request, set, waiter);
 	if (is_held_back_by_dest(waiter, &request)) {
 		if (only_a_retry_fills_dest(set, &request))
@@ -225,7 +228,7 @@ static bool try_to_serve(struct qp_set *set, struct waiter *waiter)
 		dca__queue_move(set, waiter, WAIT_PARKED);
 		return true;
 	}
-	if (waiter->stuck || dca__grower_holds_back(set, request.account))
+	if (dca__grower_holds_back(set, request.account))
 		return false;
 
 	set->heap->serving = true;
@@ -294,22 +297,33 @@ static void serve_aside(struct qp_set *set, enum account account)
 	}
 }
 
+/* The first of those aside, while they hold the line again; or NULL. */
+static const struct waiter *holder_aside(const struct queue *queue,
+					 const struct line *line)
+{
+	return queue->aside_holds ? first_waiter(&line->aside) : NULL;
+}
+
 /* Returns whether those after this account's waiters may have memory. */
 static bool serve_account(struct qp_set *set, enum account account)
 {
 	struct line *line = &set->queue.lines[account];
-	const struct waiter *holder;
 
 	serve_aside(set, account);
-	holder = set->queue.aside_holds ? first_waiter(&line->aside) : NULL;
 	while (!list_empty(&line->waiters)) {
+		const struct waiter *holder = holder_aside(&set->queue, line);
 		struct waiter *first = first_waiter(&line->waiters);
 
-		if ((holder && holder->rank < first->rank) ||
-		    !serve(set, first))
+		if (holder && holder->rank < first->rank)
 			return false;
+		if (serve(set, first))
+			continue;
+		if (!first->stood_aside)
+			return false;
+		/* It is back from its destination, and has had its time in front. */
+		dca__queue_stand_aside(set, first);
 	}
-	return !holder;
+	return !holder_aside(&set->queue, line);
 }
 
 void dca__turns_give(struct qp_set *set)
