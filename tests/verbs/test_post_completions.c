@@ -63,6 +63,11 @@ START_TEST(only_one_empty_write_is_out_and_it_uses_no_depth)
 	ck_assert_int_eq(post_own(link, 0, IBV_WR_SEND), -ENOSPC);
 	ck_assert_uint_eq(drain(link), 9);
 	ck_assert_uint_eq(nic.empty_writes, 1);
+
+	/* The next tail gets another. */
+	assert_ok(post_bytes(link, 0, 8, 0));
+	while (nic_pending(link.real) < 2)
+		await_and_dispatch();
 	close_link(link);
 }
 END_TEST
@@ -301,6 +306,24 @@ START_TEST(qps_share_max_sends_in_turn)
 }
 END_TEST
 
+START_TEST(the_poll_of_one_qps_completion_posts_for_another)
+{
+	struct link first, second;
+
+	open_cq((struct dca_pool_attr){ 0 }, 2, 1);
+	first = open_deep(0);
+	second = open_deep(0);
+	warm_up(first);
+	assert_ok(post_bytes(first, 1, 8, SIGNALED));
+	assert_ok(post_bytes(second, 2, 8, SIGNALED));
+	nic_run_all(first.real);
+	expect(1, IBV_WC_SUCCESS);
+	ck_assert_uint_eq(nic_pending(second.real), 1);
+	close_link(second);
+	close_link(first);
+}
+END_TEST
+
 START_TEST(a_blocked_post_polls_the_other_cqs_of_the_pool)
 {
 	struct link hog, patient;
@@ -363,5 +386,6 @@ Suite *test_suite(void)
 	tcase_add_test(tests, a_channel_wakes_for_what_upkeep_has_polled);
 	tcase_add_loop_test(tests, qps_share_max_sends_in_turn, 0, 2);
 	tcase_add_test(tests, a_blocked_post_polls_the_other_cqs_of_the_pool);
+	tcase_add_test(tests, the_poll_of_one_qps_completion_posts_for_another);
 	return suite;
 }

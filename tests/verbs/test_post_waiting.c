@@ -51,6 +51,51 @@ START_TEST(a_reservation_that_is_never_named_stays_until_the_qp_goes)
 }
 END_TEST
 
+START_TEST(a_reservation_may_wait_behind_any_number_of_others)
+{
+	struct ibv_sge old, entries[NIC_ENTRIES];
+	struct ibv_send_wr wr = { .sg_list = entries,
+				  .num_sge = NIC_ENTRIES,
+				  .opcode = IBV_WR_SEND };
+	struct link link;
+
+	open_plain();
+	link = open_deep(0);
+	assert_ok(dca_verbs_reserve(link.qp, 1, &old));
+	for (uint32_t made = 0; made <= DCA_MAX_DEPTH; made += NIC_ENTRIES) {
+		for (int i = 0; i < NIC_ENTRIES; i++)
+			assert_ok(dca_verbs_reserve(link.qp, 1, &entries[i]));
+		assert_ok(dca_verbs_post_send(link.qp, &wr, NULL));
+		nic_finish(link.real, IBV_WC_SUCCESS);
+	}
+	assert_ok(post_entry(link, 0, IBV_WR_SEND, old));
+	ck_assert_uint_eq(drain(link), 1);
+	assert_nothing_attached();
+	/* One ring for copies, and one for reservations. */
+	ck_assert_uint_eq(pool_stats().qps, 2);
+	close_link(link);
+}
+END_TEST
+
+START_TEST(an_inline_request_names_a_reservation_too)
+{
+	struct ibv_send_wr wr;
+	struct ibv_sge entry;
+	struct link link;
+
+	open_plain();
+	link = open_deep(0);
+	warm_up(link);
+	make_chain(&wr, 1);
+	assert_ok(dca_verbs_reserve(link.qp, 8, &entry));
+	wr.sg_list = &entry;
+	assert_ok(dca_verbs_post_send(link.qp, &wr, NULL));
+	drain(link);
+	assert_nothing_attached();
+	close_link(link);
+}
+END_TEST
+
 START_TEST(an_empty_entry_past_one_reservation_does_not_name_the_next)
 {
 	struct ibv_sge low, high, entries[2];
@@ -311,6 +356,24 @@ START_TEST(a_post_that_is_short_polls)
 }
 END_TEST
 
+START_TEST(a_chain_that_fills_the_depth_goes_on_with_the_room_that_it_finds)
+{
+	struct ibv_send_wr wrs[8];
+	struct link link;
+
+	open_plain();
+	link = open_deep(8);
+	fill_real_queue(link);
+	nic_run_all(link.real);
+	make_chain(wrs, 8);
+	assert_ok(dca_verbs_post_send(link.qp, wrs, NULL));
+	ck_assert_uint_eq(nic_pending(link.real), REAL_DEPTH);
+	ck_assert_uint_eq(drain(link), REAL_DEPTH);
+	assert_nothing_attached();
+	close_link(link);
+}
+END_TEST
+
 START_TEST(what_a_burst_kept_is_given_back)
 {
 	struct link link;
@@ -361,5 +424,11 @@ Suite *test_suite(void)
 		       a_destination_has_its_cap_and_control_its_reserve);
 	tcase_add_test(tests, a_post_that_is_short_polls);
 	tcase_add_test(tests, what_a_burst_kept_is_given_back);
+	tcase_add_test(tests,
+		       a_reservation_may_wait_behind_any_number_of_others);
+	tcase_add_test(tests, an_inline_request_names_a_reservation_too);
+	tcase_add_test(
+		tests,
+		a_chain_that_fills_the_depth_goes_on_with_the_room_that_it_finds);
 	return suite;
 }

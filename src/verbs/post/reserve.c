@@ -7,6 +7,7 @@
 struct reservation {
 	struct list node; /* in a QP's unnamed or named, or the CQ's spares */
 	const void *owner;
+	struct dca_qp *ring; /* the QP's reserves, now or earlier */
 	uint64_t addr;
 	uint32_t length;
 	uint32_t seq;
@@ -31,10 +32,51 @@ static int stock_a_record(struct dca_verbs_cq *cq)
 	return 0;
 }
 
-static void retire_record(struct dca_verbs_cq *cq, struct list *node)
+static bool is_drained(struct dca_qp *ring)
 {
-	list_move(&cq->spare_reservations, node);
-	cq->spare_reservation_count++;
+	struct dca_qp_info info = { .struct_size = sizeof(info) };
+
+	return !dca_qp_query(ring, &info) && !info.claimed[DCA_RING_SEND];
+}
+
+static void free_reservation(struct dca_verbs_qp *qp, struct list *node)
+{
+	const struct reservation *record = reservation_of(node);
+
+	dca_qp_complete(record->ring, DCA_RING_SEND, record->seq);
+	if (record->ring != qp->reserves && is_drained(record->ring))
+		dca_qp_destroy(record->ring);
+	list_move(&qp->cq->spare_reservations, node);
+	qp->cq->spare_reservation_count++;
+}
+
+/*
+ * A ring is full once its oldest slot is a whole depth behind, and that one may
+ * never be named. So a new ring takes over, and the old goes with its last slot.
+ */
+static int start_new_ring(struct dca_verbs_qp *qp)
+{
+	struct dca_qp *old = qp->reserves;
+	int ret = dca__slots_create(qp, DCA_MAX_DEPTH, DCA_QP_UNORDERED,
+				    &qp->reserves);
+
+	if (ret < 0)
+		return ret;
+	if (old && qp->waiting_ring == old)
+		qp->waiting_ring = qp->reserves;
+	return 0;
+}
+
+static int claim_reserve(struct dca_verbs_qp *qp, uint32_t length,
+			 struct dca_slot *slot)
+{
+	int ret = qp->reserves ? claim_slot(qp, qp->reserves, length, slot) :
+				 -ENOSPC;
+
+	if (ret != -ENOSPC)
+		return ret;
+	ret = start_new_ring(qp);
+	return ret ? ret : claim_slot(qp, qp->reserves, length, slot);
 }
 
 int dca__reserve(struct dca_verbs_qp *qp, uint32_t length, struct ibv_sge *sge)
@@ -44,17 +86,15 @@ int dca__reserve(struct dca_verbs_qp *qp, uint32_t length, struct ibv_sge *sge)
 	struct dca_slot slot;
 	int ret = stock_a_record(cq);
 
-	if (!ret && !qp->reserves)
-		ret = dca__slots_create(qp, DCA_MAX_DEPTH, DCA_QP_UNORDERED,
-					&qp->reserves);
-	if (ret >= 0)
-		ret = claim_slot(qp, qp->reserves, length, &slot);
+	if (!ret)
+		ret = claim_reserve(qp, length, &slot);
 	if (ret)
-		return ret == -ENOSPC ? -ENOBUFS : ret;
+		return ret;
 
 	record = reservation_of(cq->spare_reservations.next);
 	cq->spare_reservation_count--;
 	list_move_tail(&qp->unnamed, &record->node);
+	record->ring = qp->reserves;
 	record->addr = (uintptr_t)slot.addr;
 	record->length = length ? length : 1;
 	record->seq = slot.seq;
@@ -130,19 +170,17 @@ void dca__reservations_free(struct dca_verbs_qp *qp, const void *owner)
 	while (is_owned_by(qp, node, owner)) {
 		struct list *next = node->next;
 
-		dca_qp_complete(qp->reserves, DCA_RING_SEND,
-				reservation_of(node)->seq);
-		retire_record(qp->cq, node);
+		free_reservation(qp, node);
 		node = next;
 	}
 }
 
 void dca__reservations_drop(struct dca_verbs_qp *qp)
 {
-	list_for_each_safe(node, &qp->unnamed)
-		retire_record(qp->cq, node);
 	list_for_each_safe(node, &qp->named)
-		retire_record(qp->cq, node);
+		free_reservation(qp, node);
+	list_for_each_safe(node, &qp->unnamed)
+		free_reservation(qp, node);
 	if (qp->reserves)
 		dca_qp_destroy(qp->reserves);
 }
