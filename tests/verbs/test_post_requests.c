@@ -54,7 +54,9 @@ static void send_and_spoil(struct link link, const struct ibv_send_wr *wr)
 	uint64_t held = cq_stats().in_flight;
 
 	assert_ok(dca_verbs_post_send(link.qp, &copy, NULL));
-	ck_assert_mem_eq(&copy, wr, sizeof(copy));
+	ck_assert(copy.wr_id == wr->wr_id && !copy.next &&
+		  copy.sg_list == wr->sg_list && copy.num_sge == wr->num_sge &&
+		  copy.send_flags == wr->send_flags);
 	ck_assert_uint_eq(cq_stats().held, held != 0);
 	for (int i = 0; i < wr->num_sge; i++) {
 		struct ibv_sge *entry = &wr->sg_list[i];

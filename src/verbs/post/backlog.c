@@ -35,22 +35,28 @@ static int place_record(struct dca_verbs_qp *qp, uint32_t length, size_t size,
 	size_t offset = ((size_t)length + alignof(struct held) - 1) &
 			~(alignof(struct held) - 1);
 	bool on_heap = belongs_on_heap(qp, (uint64_t)offset + size);
-	uint32_t bytes = on_heap ? length : (uint32_t)(offset + size);
-	struct held *held = on_heap ? malloc(size) : NULL;
+	struct held *held;
 	int ret;
 
-	if (on_heap && !held)
-		return -ENOMEM;
-	ret = bytes ? claim_slot(qp, qp->slots, bytes, slot) : 0;
-	if (ret) {
-		free(held);
-		return ret;
-	}
-	if (!on_heap)
+	if (on_heap) {
+		held = malloc(size);
+		if (!held)
+			return -ENOMEM;
+		ret = length ? claim_slot(qp, qp->slots, length, slot) : 0;
+		if (ret) {
+			free(held);
+			return ret;
+		}
+	} else {
+		ret = claim_slot(qp, qp->slots, (uint32_t)(offset + size),
+				 slot);
+		if (ret)
+			return ret;
 		held = (void *)((char *)slot->addr + offset);
+	}
 	held->next = NULL;
 	held->seq = slot->seq;
-	held->flags = bytes ? HAS_SLOT : 0;
+	held->flags = length || !on_heap ? HAS_SLOT : 0;
 	held->on_heap = on_heap;
 	*out = held;
 	return 0;
