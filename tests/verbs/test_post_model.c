@@ -26,7 +26,8 @@ static struct model {
 	struct link link;
 	struct promise promises[MOST_REQUESTS];
 	struct ibv_sge reserved[RESERVATIONS]; /* those with an address */
-	uint32_t depth, taken, ended, next_sent, next_report;
+	uint32_t depth, real_depth;
+	uint32_t taken, ended, next_sent, next_report;
 	bool unordered, sig_all, doomed, is_owed_a_turn;
 } models[LINKS];
 
@@ -166,9 +167,13 @@ static void note_result(struct model *model, int ret)
 		model->is_owed_a_turn = true;
 	else if (ret)
 		require(model->doomed && (ret == -EINVAL || ret == -ENOTCONN));
-	/* The depth is never passed, and it is all there. */
-	require(model->doomed || model->taken - model->ended <= model->depth);
-	require(ret != -ENOSPC || model->taken >= model->depth);
+	if (model->doomed)
+		return;
+	/* The library cannot know that those in the real queue have run. */
+	require(model->taken - model->ended <= model->depth);
+	require(ret != -ENOSPC ||
+		model->taken - model->ended + model->real_depth >=
+			model->depth);
 }
 
 static void reserve_one(struct model *model)
@@ -236,8 +241,8 @@ static void open_model(struct model *model)
 	model->sig_all = !below(5);
 	attr.flags |= model->unordered ? DCA_QP_UNORDERED : 0;
 	link_init.sq_sig_all = model->sig_all;
-	link_init.cap.max_send_wr = 1 + below(12);
-	model->depth = attr.depth ? attr.depth : link_init.cap.max_send_wr;
+	link_init.cap.max_send_wr = model->real_depth = 1 + below(12);
+	model->depth = attr.depth ? attr.depth : model->real_depth;
 	model->link = open_link(attr);
 }
 
