@@ -124,13 +124,27 @@ static int poll_some(int max)
 	return count;
 }
 
-/* No message stalls while upkeep runs, since that may count as losing it. */
-static void pass_time(useconds_t span)
+/* No message stalls while upkeep may run, since that may count as losing it. */
+static void finish_all_arriving(void)
 {
 	for (int i = 0; i < PEERS; i++)
 		finish_arriving(&peers[i]);
+}
+
+static void pass_time(useconds_t span)
+{
+	finish_all_arriving();
 	usleep(span);
 	dispatch();
+}
+
+static void compete_for_memory(struct peer *peer)
+{
+	int ret;
+
+	finish_all_arriving();
+	ret = post_bytes(peer->link, 0, below(32 * KIB), 0);
+	require(!ret || ret == -EAGAIN || ret == -ENOSPC);
 }
 
 static void step(struct peer *peer)
@@ -145,9 +159,7 @@ static void step(struct peer *peer)
 		while (held_count && below(8))
 			put_one();
 	} else if (kind < 85) {
-		int ret = post_bytes(peer->link, 0, below(32 * KIB), 0);
-
-		require(!ret || ret == -EAGAIN || ret == -ENOSPC);
+		compete_for_memory(peer);
 	} else if (kind < 93) {
 		nic_run_all(peer->link.real);
 	} else if (kind < 94) {

@@ -154,6 +154,7 @@ static int start(struct dca_verbs_srq *srq, struct ibv_pd *pd, uint32_t most)
 					 dca__verbs_error(pd, errno);
 	lock_take(&srq->lock);
 	srq->real = real;
+	srq->real_size = init.attr.max_wr;
 	srq->loopback.unavailable = srq_is_iwarp(srq);
 	ret = dca__srq_refill(srq);
 	if (ret) {

@@ -66,6 +66,7 @@ struct dca_verbs_srq {
 	struct verbs_queues *queues;
 	struct list node; /* in verbs_queues::srqs, under its lock */
 	struct dca_verbs_srq_attr attr;
+	uint32_t real_size; /* receives that the device has room for */
 	uint64_t first_wr_id;
 	pid_t owner;
 

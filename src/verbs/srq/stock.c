@@ -164,9 +164,13 @@ static struct receive *new_receive(struct dca_verbs_srq *srq,
 	return receive;
 }
 
-static bool wants_more(const struct dca_verbs_srq *srq, uint32_t stock)
+/* Beside @batch receives that are about to be posted. */
+static bool wants_more(const struct dca_verbs_srq *srq, uint32_t batch)
 {
+	uint32_t stock = srq_stock(srq) + batch;
+
 	return stock < srq->target &&
+	       srq->posted_count + batch < srq->real_size &&
 	       stock + srq->arrived < srq->attr.max_posted &&
 	       (srq->touched < srq->capacity || !list_empty(&srq->spare));
 }
@@ -183,13 +187,13 @@ int dca__srq_refill(struct dca_verbs_srq *srq)
 {
 	int ret = 0;
 
-	while (!ret && wants_more(srq, srq_stock(srq))) {
+	while (!ret && wants_more(srq, 0)) {
 		struct receive *batch[SRQ_BATCH];
 		uint32_t stock = srq_stock(srq), count = 0;
 		struct dca_lease lease;
 		int error;
 
-		while (count < SRQ_BATCH && wants_more(srq, stock + count) &&
+		while (count < SRQ_BATCH && wants_more(srq, count) &&
 		       !(ret = next_lease(srq, stock + count, &lease)))
 			batch[count++] = new_receive(srq, &lease);
 		srq->stats.refills += count;
