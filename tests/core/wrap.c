@@ -31,7 +31,10 @@ static struct dca_qp *open_qp(int which)
 	qp = new_qp(.send = { depth, SLOT_SIZE },
 		    .flags = flags[which % KINDS]);
 	first_seq = UINT32_MAX - (uint32_t)which / KINDS;
-	qp->send = (struct cursor){ .head = first_seq, .tail = first_seq, .position = placed ? first_seq % depth : 0 };
+	qp->send =
+		(struct cursor){ .head = first_seq,
+				 .tail = first_seq,
+				 .position = placed ? first_seq % depth : 0 };
 	return qp;
 }
 
