@@ -46,7 +46,8 @@ struct dca_verbs_cq_attr {
 /** @brief Settings of a wrapped QP. */
 struct dca_verbs_qp_attr {
 	uint64_t struct_size; /**< sizeof(struct dca_verbs_qp_attr). */
-	uint64_t user_data; /**< Given back with DCA_EVENT_TURN. */
+	/** Given back with DCA_EVENT_TURN, and by dca_verbs_cq_find(). */
+	uint64_t user_data;
 	/** How long a post may block; default not at all, UINT64_MAX for ever. */
 	uint64_t timeout_ns;
 	uint32_t depth; /**< Requests outstanding; default the real queue's. */

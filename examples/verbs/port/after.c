@@ -10,12 +10,13 @@
 enum {
 	QPS = 32,
 	MESSAGES = 40,
-	DEPTH = 16
+	DEPTH = 16,
+	REAL_DEPTH = 7
 };
 
 struct message {
-	uint32_t to, number;
-	char text[4088];
+	uint32_t number;
+	char text[4092];
 };
 
 static struct connection {
@@ -23,37 +24,53 @@ static struct connection {
 	struct dca_verbs_qp *qp;
 	uint32_t sent, completed, received;
 } connections[QPS];
+static struct ibv_pd *pd;
 static struct ibv_cq *real_cq;
+static struct dca_backend *backend;
 static struct dca_pool *pool;
+static struct dca_verbs_srq *srq;
 static struct dca_verbs_cq *cq;
 static uint32_t arrivals;
 
 static void open_connections(void)
 {
-	struct ibv_pd *pd = open_device();
-	struct dca_verbs_qp_attr attr = { sizeof(attr), .depth = DEPTH };
-	struct dca_backend *backend;
-	struct dca_verbs_srq *srq;
-
+	pd = open_device();
 	real_cq = create_cq(pd, 2 * QPS * DEPTH);
 	must(dca_verbs_backend_create(pd, NULL, &backend), "backend");
 	must(dca_pool_create(backend, NULL, &pool), "pool");
 	must(dca_verbs_cq_create(pool, real_cq, NULL, &cq), "CQ");
 	must(dca_verbs_srq_create(pool, NULL, &srq), "SRQ");
-	for (struct connection *c = connections; c < connections + QPS; c++) {
+	for (uint32_t i = 0; i < QPS; i++) {
+		struct connection *c = &connections[i];
+		struct dca_verbs_qp_attr attr = { sizeof(attr), .user_data = i,
+						  .depth = DEPTH };
 		struct ibv_srq *shared = dca_verbs_srq_handle(srq);
 
-		c->real = create_qp(pd, real_cq, shared, 7, 0);
+		c->real = create_qp(pd, real_cq, shared, REAL_DEPTH, 0);
 		must(dca_verbs_qp_create(cq, c->real, &attr, &c->qp), "QP");
 	}
 	for (uint32_t i = 0; i < QPS; i += 2)
 		connect_both(connections[i].real, connections[i + 1].real);
 }
 
+static void close_connections(void)
+{
+	for (struct connection *c = connections; c < connections + QPS; c++) {
+		must(dca_verbs_qp_destroy(c->qp), "QP");
+		must(ibv_destroy_qp(c->real), "real QP");
+	}
+	must(dca_verbs_srq_destroy(srq), "SRQ");
+	must(dca_verbs_cq_destroy(cq), "CQ");
+	must(dca_pool_destroy(pool), "pool");
+	must(dca_backend_destroy(backend), "backend");
+	must(ibv_destroy_cq(real_cq), "real CQ");
+	must(ibv_dealloc_pd(pd), "PD");
+}
+
 static void send_next(uint32_t from)
 {
 	struct connection *c = &connections[from];
-	struct message message = { from ^ 1, c->sent, "hello" };
+	struct message message = { c->sent, "hello" };
 	struct ibv_sge sge = { (uintptr_t)&message, sizeof(message), 0 };
 	struct ibv_send_wr *bad, wr = { .wr_id = from,
 					.sg_list = &sge,
@@ -66,9 +83,9 @@ static void send_next(uint32_t from)
 	c->sent++;
 }
 
-static void take_message(const struct message *message)
+static void take_message(struct connection *on, const struct message *message)
 {
-	if (message->number != connections[message->to].received++ ||
+	if (message->number != on->received++ ||
 	    strcmp(message->text, "hello") != 0)
 		errx(EXIT_FAILURE, "a wrong message");
 	arrivals++;
@@ -80,14 +97,16 @@ static void take_completions(void)
 
 	while (must_sys(dca_verbs_poll_cq(cq, 1, &wc), "poll")) {
 		struct dca_lease lease;
+		uint64_t index;
 
 		must(wc.status ? EIO : 0, ibv_wc_status_str(wc.status));
 		if (wc.opcode == IBV_WC_SEND) {
 			connections[wc.wr_id].completed++;
 			continue;
 		}
+		must(dca_verbs_cq_find(cq, wc.qp_num, &index), "connection");
 		must(dca_lease_find(pool, wc.wr_id, &lease), "find");
-		take_message(lease.addr);
+		take_message(&connections[index], lease.addr);
 		must(dca_lease_put(pool, lease.id), "put");
 	}
 }
@@ -106,6 +125,7 @@ int main(void)
 		take_completions();
 		must(dca_pool_dispatch(pool, 0, NULL), "dispatch");
 	}
+	close_connections();
 	printf("%u messages arrived in order\n", arrivals);
 	return EXIT_SUCCESS;
 }

@@ -11,8 +11,8 @@ enum {
 };
 
 struct message {
-	uint32_t to, number;
-	char text[4088];
+	uint32_t number;
+	char text[4092];
 };
 
 static struct connection {
@@ -20,6 +20,7 @@ static struct connection {
 	struct ibv_mr *rings; /* one to send, and one to receive */
 	uint32_t sent, completed, received;
 } connections[QPS];
+static struct ibv_pd *pd;
 static struct ibv_cq *real_cq;
 static uint32_t arrivals;
 
@@ -30,33 +31,47 @@ static struct ibv_sge slot(struct connection *of, uint32_t index)
 				 sizeof(struct message), of->rings->lkey };
 }
 
-static void post_receive(struct connection *on, uint32_t index)
+static void post_receive(uint64_t id)
 {
-	struct ibv_sge sge = slot(on, DEPTH + index % DEPTH);
-	struct ibv_recv_wr *bad, wr = { sge.addr, NULL, &sge, 1 };
+	struct ibv_sge sge = slot(&connections[id / DEPTH], DEPTH + id % DEPTH);
+	struct ibv_recv_wr *bad, wr = { id, NULL, &sge, 1 };
 
-	must(ibv_post_recv(on->real, &wr, &bad), "receive");
+	must(ibv_post_recv(connections[id / DEPTH].real, &wr, &bad), "receive");
 }
 
 static void open_connections(void)
 {
-	struct ibv_pd *pd = open_device();
-
+	pd = open_device();
 	real_cq = create_cq(pd, 2 * QPS * DEPTH);
-	for (struct connection *c = connections; c < connections + QPS; c++) {
+	for (uint32_t i = 0; i < QPS; i++) {
+		struct connection *c = &connections[i];
+
 		c->real = create_qp(pd, real_cq, NULL, DEPTH, DEPTH);
 		c->rings = create_region(pd, sizeof(struct message[2 * DEPTH]));
 	}
 	for (uint32_t i = 0; i < QPS; i += 2)
 		connect_both(connections[i].real, connections[i + 1].real);
-	for (uint32_t i = 0; i < QPS * DEPTH; i++)
-		post_receive(&connections[i / DEPTH], i);
+	for (uint32_t id = 0; id < QPS * DEPTH; id++)
+		post_receive(id);
+}
+
+static void close_connections(void)
+{
+	for (struct connection *c = connections; c < connections + QPS; c++) {
+		void *bytes = c->rings->addr;
+
+		must(ibv_destroy_qp(c->real), "real QP");
+		must(ibv_dereg_mr(c->rings), "rings");
+		free(bytes);
+	}
+	must(ibv_destroy_cq(real_cq), "real CQ");
+	must(ibv_dealloc_pd(pd), "PD");
 }
 
 static void send_next(uint32_t from)
 {
 	struct connection *c = &connections[from];
-	struct message message = { from ^ 1, c->sent, "hello" };
+	struct message message = { c->sent, "hello" };
 	struct ibv_sge sge = slot(c, c->sent % DEPTH);
 	struct ibv_send_wr *bad, wr = { .wr_id = from,
 					.sg_list = &sge,
@@ -69,9 +84,9 @@ static void send_next(uint32_t from)
 	c->sent++;
 }
 
-static void take_message(const struct message *message)
+static void take_message(struct connection *on, const struct message *message)
 {
-	if (message->number != connections[message->to].received++ ||
+	if (message->number != on->received++ ||
 	    strcmp(message->text, "hello") != 0)
 		errx(EXIT_FAILURE, "a wrong message");
 	arrivals++;
@@ -82,15 +97,16 @@ static void take_completions(void)
 	struct ibv_wc wc;
 
 	while (must_sys(ibv_poll_cq(real_cq, 1, &wc), "poll")) {
-		const struct message *message = (void *)(uintptr_t)wc.wr_id;
+		struct connection *c = &connections[wc.wr_id / DEPTH];
+		const struct message *rings = c->rings->addr;
 
 		must(wc.status ? EIO : 0, ibv_wc_status_str(wc.status));
 		if (wc.opcode == IBV_WC_SEND) {
 			connections[wc.wr_id].completed++;
 			continue;
 		}
-		take_message(message);
-		post_receive(&connections[message->to], message->number);
+		take_message(c, &rings[DEPTH + wc.wr_id % DEPTH]);
+		post_receive(wc.wr_id);
 	}
 }
 
@@ -107,6 +123,7 @@ int main(void)
 		}
 		take_completions();
 	}
+	close_connections();
 	printf("%u messages arrived in order\n", arrivals);
 	return EXIT_SUCCESS;
 }
