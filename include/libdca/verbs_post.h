@@ -217,7 +217,6 @@ DCA_API int dca_verbs_post_send(struct dca_verbs_qp *qp, struct ibv_send_wr *wr,
  * @retval 0       Success.
  * @retval -EAGAIN The pool is short.
  * @retval -E2BIG  It can never fit in the pool.
- * @retval -ENOBUFS DCA_MAX_DEPTH have been made since the oldest that is out.
  * @retval -ENOMEM Out of host memory.
  * @retval -EPIPE  The QP was destroyed while the call was blocked.
  * @retval -ENODEV The device is gone.
