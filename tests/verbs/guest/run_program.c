@@ -213,7 +213,7 @@ static bool fill_in_place(struct runner *runner, uint32_t index,
 
 		if (ret == -ENOSPC || ret == -EAGAIN)
 			return false;
-		assert_ok(ret);
+		assert_ok(ret || !reserved->addr || !sge->addr);
 		memcpy((void *)(uintptr_t)reserved->addr,
 		       (void *)(uintptr_t)sge->addr, sge->length);
 	}
