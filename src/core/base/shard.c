@@ -16,7 +16,9 @@
 /* An owner that takes the lock this often in a row gets its gate back. */
 #define STREAK_TO_REOPEN 1024U
 
-#define SPINS 1000U
+/* Each look takes the lock's line from its holder, so a waiter looks seldom. */
+#define PAUSES_IN_A_SPIN 8U
+#define SPINS 128U
 #define YIELDS 100U
 #define NAP_NS 50000
 
@@ -117,12 +119,14 @@ static void relax(void)
 static void back_off(uint32_t *tries)
 {
 	/* Yielding does not let a holder of lower priority run. */
-	if (*tries == SPINS + YIELDS)
+	if (*tries == SPINS + YIELDS) {
 		nap(NAP_NS);
-	else if ((*tries)++ >= SPINS)
+	} else if ((*tries)++ >= SPINS) {
 		sched_yield();
-	else
-		relax();
+	} else {
+		for (uint32_t i = 0; i < PAUSES_IN_A_SPIN; i++)
+			relax();
+	}
 }
 
 static bool owner_answers(const struct shard *shard)
@@ -194,8 +198,9 @@ bool dca__shard_lock(struct shard *shard)
 	    READ_ONCE(shard->gate) == GATE_SHUT)
 		__atomic_store_n(&shard->owner_knows, true, __ATOMIC_RELEASE);
 	while (!__atomic_exchange_n(&shard->unlocked, 0, __ATOMIC_ACQUIRE)) {
-		while (!READ_ONCE(shard->unlocked))
+		do
 			back_off(&tries);
+		while (!READ_ONCE(shard->unlocked));
 	}
 	if (mine)
 		note_owner(shard);

@@ -30,16 +30,15 @@ struct shard {
 	bool inside; /* the owner came through the gate; it alone writes this */
 	bool owner_knows; /* that the gate is shut; likewise */
 	bool intact; /* false in a forked child */
-	uint32_t unlocked;
-
-	/* The rest is guarded by the shard itself. */
-	bool entered_by_lock;
-	bool closed; /* for good: every call must go to the pool */
-	uint32_t owner_streak; /* times in a row that the owner took the lock */
-
-	/* Constant. */
-	uintptr_t owner;
+	/* For good: every call must go to the pool. The shard guards it. */
+	bool closed;
+	uintptr_t owner; /* these two are constant */
 	struct shards *shards;
+
+	/* Only this line passes to and fro between two threads that take the lock. */
+	_Alignas(CACHE_LINE) uint32_t unlocked;
+	bool entered_by_lock; /* the shard guards these two */
+	uint32_t owner_streak; /* times in a row that the owner took the lock */
 };
 
 /* The pool's lock guards it, but @owners up to @count, and the flags, are read without. */
