@@ -128,8 +128,8 @@ END_TEST
 static struct owner {
 	pthread_t thread;
 	uint64_t next_id; /* the poller's: no completion may have a lower one */
-	atomic_uint_fast64_t
-		live_from; /* those below this have been destroyed */
+	/* Those below this have been destroyed. */
+	atomic_uint_fast64_t live_from;
 } owners[OWNERS];
 
 static atomic_bool all_done;

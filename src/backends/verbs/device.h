@@ -38,8 +38,8 @@ struct verbs_regions {
 struct verbs_queues {
 	pthread_mutex_t cqs_lock;
 	struct list cqs;
-	pthread_rwlock_t
-		srqs_lock; /* read while an SRQ on the list is in use */
+	/* Read while an SRQ on the list is in use. */
+	pthread_rwlock_t srqs_lock;
 	struct list srqs;
 	atomic_uint hungry_srqs; /* those that wait for leases */
 	pthread_mutex_t qps_lock;

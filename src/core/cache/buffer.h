@@ -17,8 +17,8 @@ struct stretch {
 struct buffer {
 	/* All that a send touches, in one line. */
 	_Alignas(CACHE_LINE) struct dca_qp *owner; /* the last; only a hint */
-	struct dca_slot
-		first; /* the start of the first extent; seq is unused */
+	/* The start of the first extent; seq is unused. */
+	struct dca_slot first;
 	/*
 	 * Unless this word has a bit of @watch_mask, a send leaves the fastest
 	 * path. It is the device's word if it shares one (see struct

@@ -76,8 +76,8 @@ struct dca_verbs_qp {
 	 */
 	uint32_t fast_depth;
 	uint32_t common_flags; /* the request_flags that all of them get */
-	uint32_t
-		accepted_opcodes; /* a bit for each that the provider has taken */
+	/* A bit for each that the provider has taken. */
+	uint32_t accepted_opcodes;
 
 	/* Fixed at creation */
 	struct qp_name name;
@@ -113,8 +113,8 @@ struct dca_verbs_qp {
 	/* turns.c, wait.c and teardown.c */
 	enum turn turn;
 	struct list turn_node;
-	struct dca_qp
-		*waiting_ring; /* slots or reserves, for TURN_FOR_MEMORY */
+	/* For TURN_FOR_MEMORY: slots or reserves. */
+	struct dca_qp *waiting_ring;
 	uint32_t sleepers; /* calls that have dropped the lock to wait */
 	bool closing;
 };

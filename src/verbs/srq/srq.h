@@ -33,8 +33,8 @@ struct receive {
 	uint64_t lease_id;
 	uint64_t addr;
 	uint64_t serial; /* counts posts */
-	uint64_t
-		suspect_since_ns; /* 0 until upkeep finds that it may be lost */
+	/* 0 until upkeep finds that it may be lost. */
+	uint64_t suspect_since_ns;
 	uint32_t lkey;
 	uint8_t generation;
 	uint8_t state;
@@ -93,8 +93,8 @@ struct dca_verbs_srq {
 
 	/* A QP that is destroyed may take receives with it, and complete none. */
 	uint32_t lost_qps; /* since the last arrival */
-	uint64_t
-		suspect_below; /* the serials that such a QP can have consumed */
+	/* The serials that such a QP can have consumed. */
+	uint64_t suspect_below;
 	uint64_t grace_ns; /* how long a live QP can take over one message */
 	bool wants_sounding; /* an empty send is to show what is consumed */
 	bool sounding; /* the newest one in flight will */

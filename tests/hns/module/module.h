@@ -70,8 +70,8 @@ struct context {
 	struct list_head link; /* Among all contexts. */
 	struct delayed_work ageing;
 	struct standin standin;
-	struct mutex
-		records_mutex; /* Guards record_pages; held while pinning. */
+	/* Guards record_pages; held while pinning. */
+	struct mutex records_mutex;
 	struct list_head record_pages;
 	void *status;
 	u32 *reset_page;

@@ -55,8 +55,8 @@ struct asker {
 	uint64_t ticket; /* its place in the queue */
 	uint64_t told_ns, changes_at_turn;
 	struct moment turn_failed;
-	struct moment
-		can_grow; /* since when only a registration has been missing */
+	/* Since when only a registration has been missing. */
+	struct moment can_grow;
 	bool waiting, told, lapsed;
 	bool forfeit; /* lapsed, and a claim has failed in another way since */
 	bool is_served; /* in this step */
@@ -84,8 +84,8 @@ struct ref_qp {
 
 struct ref_lease {
 	struct dca_lease lease; /* id is 0 if there is none */
-	struct range
-		*range; /* which several may share; NULL while it has none */
+	/* Several may share it; NULL while it has none. */
+	struct range *range;
 	uint32_t alignment;
 	int error; /* with which its wait ended */
 	bool awaits_event;
@@ -100,16 +100,16 @@ extern struct reference {
 	uint64_t refusals_at_start, refusals_before;
 	uint64_t regs_refused_before;
 	struct moment plan_refused, growth_refused;
-	uint64_t
-		changes; /* steps after which other memory was in use, or there */
+	/* Steps after which other memory was in use, or there. */
+	uint64_t changes;
 	uint64_t charged; /* to all QPs, as the last step left it */
 	uint64_t next_ns; /* that maintain gave; 0 once the wake hook has run */
 	uint64_t late_ns; /* when maintain was last overdue */
 	uint64_t wakes, wakes_before;
 	uint64_t tickets;
 	uint64_t queue_changed_ns;
-	struct moment
-		held_again[1 + DESTS]; /* the pool's line, and each of theirs */
+	/* The pool's line, and each of theirs. */
+	struct moment held_again[1 + DESTS];
 	uint64_t queued_since_ns; /* somebody has waited all the time since */
 	bool attentive; /* every turn is taken at once, so it is known who has one */
 	bool pinning_is_limited; /* at times */

@@ -16,8 +16,8 @@
 struct mesh_attr {
 	uint32_t connections;
 	uint32_t ask_every; /* every Nth message is signaled; 0 is none */
-	uint32_t
-		credits; /* most messages under way, as iWARP needs; 0 is any */
+	/* Most messages under way, as iWARP needs; 0 is any. */
+	uint32_t credits;
 	uint32_t longest; /* default MESSAGE_SIZE */
 	struct dca_pool_attr pool;
 	struct dca_verbs_cq_attr send_cq;

@@ -44,8 +44,8 @@ struct request {
 	struct part parts[MOST_PARTS];
 	int part_count;
 	uint32_t length;
-	uint32_t
-		remote; /* what it writes or reads at the peer, or its receive */
+	/* What it writes or reads at the peer, or its receive. */
+	uint32_t remote;
 	uint32_t window; /* the request whose window it names */
 	bool ends_chain;
 };
