@@ -100,7 +100,7 @@ int dca__rc_create_cq(struct ibv_context *ibv, int entries, void *cq_context,
 			 .cond = PTHREAD_COND_INITIALIZER },
 		.context = context,
 		.record = dca__rc_record_new(&context->records),
-		.depth = rc_pow2(rc_max((uint32_t)entries, MIN_DEPTH)),
+		.depth = rc_pow2(max_u32((uint32_t)entries, MIN_DEPTH)),
 		.entry_size = context->device.cqe_size,
 	};
 	cq->entries = dca__rc_pages_new(size_of(cq));

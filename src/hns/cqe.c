@@ -94,7 +94,7 @@ bool dca__rc_read_cqe(const struct hns_cqe *cqe, struct ibv_wc *wc)
 	const uint32_t status = header >> 8 & 0xff;
 
 	*wc = (struct ibv_wc){ .qp_num = hns_cqe_qp_num(cqe) };
-	if (rc_unlikely(status)) {
+	if (unlikely(status)) {
 		wc->status = failure_of(status);
 		wc->vendor_err = le32toh(cqe->local_qp) >> 24;
 		wc->opcode = hns_cqe_is_receive(cqe) ? IBV_WC_RECV :

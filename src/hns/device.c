@@ -129,7 +129,7 @@ static const char *find_misfit(const struct hns_context_reply *reply,
 	if (reply->later.dca_mmap_size != size)
 		return "the size of the status area";
 	if (reply->later.dca_qps !=
-	    rc_min(size * QPS_PER_STATUS_BYTE, reply->qp_tab_size))
+	    min_u32(size * QPS_PER_STATUS_BYTE, reply->qp_tab_size))
 		return "the QPs of the status area";
 	if (reply->later.reset_key % page)
 		return "the key of the reset page";
@@ -165,7 +165,7 @@ static int map_pages(struct rc_device *device,
 static int set_up(struct rc_device *device, const char *node)
 {
 	const uint32_t qps =
-		rc_min((uint32_t)device->limits.max_qp, MAX_STATUS_QPS);
+		min_u32((uint32_t)device->limits.max_qp, MAX_STATUS_QPS);
 	struct hns_context_reply reply;
 	const char *misfit;
 	int ret = negotiate(device, node, qps, &reply);

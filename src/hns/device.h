@@ -47,7 +47,7 @@ void dca__rc_device_close(struct rc_device *device);
 void dca__rc_device_close_files(struct rc_device *device);
 
 /* Whether it is resetting, or is known to be gone. Makes no system call. */
-static rc_inline bool rc_device_is_down(const struct rc_device *device)
+static always_inline bool rc_device_is_down(const struct rc_device *device)
 {
 	const struct hns_reset_state *reset = device->reset;
 

@@ -47,8 +47,8 @@ static inline uint64_t hns_doorbell_of(enum hns_doorbell command,
 	return (uint64_t)upper_half << 32 | (uint32_t)command << 24 | queue;
 }
 
-static rc_inline void hns_ring(uint64_t *doorbell, uint64_t fixed_bits,
-			       uint32_t upper_half)
+static always_inline void hns_ring(uint64_t *doorbell, uint64_t fixed_bits,
+				   uint32_t upper_half)
 {
 	__atomic_store_n((volatile uint64_t *)doorbell,
 			 htole64(fixed_bits | (uint64_t)upper_half << 32),
@@ -56,7 +56,7 @@ static rc_inline void hns_ring(uint64_t *doorbell, uint64_t fixed_bits,
 }
 
 /* A record is a word of ordinary memory that the device or kernel reads. */
-static rc_inline void hns_set_record(uint32_t *record, uint32_t value)
+static always_inline void hns_set_record(uint32_t *record, uint32_t value)
 {
 	__atomic_store_n(record, htole32(value), __ATOMIC_RELAXED);
 }

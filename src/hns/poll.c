@@ -46,15 +46,15 @@ static bool read_entry(struct rc_cq *cq, const struct hns_cqe *cqe,
 	struct rc_qp *qp = find_qp(cq, hns_cqe_qp_num(cqe));
 	bool is_fatal;
 
-	if (rc_unlikely(!qp || (hns_cqe_is_receive(cqe) && !qp->ibv.srq &&
-				!qp->rq.depth))) {
+	if (unlikely(!qp || (hns_cqe_is_receive(cqe) && !qp->ibv.srq &&
+			     !qp->rq.depth))) {
 		dca__rc_log(&cq->context->device, DCA_LOG_ERROR,
 			    "dropped a completion for no known queue");
 		return false;
 	}
 	is_fatal = dca__rc_read_cqe(cqe, wc);
 	wc->wr_id = complete(qp, cqe);
-	if (rc_unlikely(is_fatal))
+	if (unlikely(is_fatal))
 		dca__rc_qp_fail(qp);
 	return true;
 }

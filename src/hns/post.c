@@ -8,7 +8,7 @@
 #include "qp.h"
 
 #define FIRST_NAP_NS 50000
-#define LONGEST_NAP_NS (20 * RC_NS_PER_MS)
+#define LONGEST_NAP_NS (20 * NS_PER_MS)
 
 /* A try gives 0, a positive errno for the program, or one of these two. */
 #define NO_PAGES EAGAIN /* Wait, and try again. */
@@ -21,7 +21,7 @@ struct wait {
 };
 
 /* From the pool's errno to a try's. */
-static rc_out_of_line int refusal(int ret)
+static never_inline int refusal(int ret)
 {
 	if (ret == -ENOMEM || ret == -EAGAIN)
 		return NO_PAGES;
@@ -34,7 +34,7 @@ static rc_out_of_line int refusal(int ret)
 /* Gives false once the time is up. */
 static bool wait_for_pages(struct rc_context *context, struct wait *wait)
 {
-	const uint64_t now_ns = dca__rc_now_ns();
+	const uint64_t now_ns = monotonic_ns();
 
 	if (!wait->nap_ns) {
 		*wait = (struct wait){ now_ns, FIRST_NAP_NS };
@@ -48,27 +48,27 @@ static bool wait_for_pages(struct rc_context *context, struct wait *wait)
 			    "cap, or at the limit on locked memory");
 		return false;
 	}
-	dca__rc_nap(wait->nap_ns);
+	nap(wait->nap_ns);
 	if (wait->nap_ns < LONGEST_NAP_NS)
 		wait->nap_ns *= 2;
 	return true;
 }
 
 /* Ordinary programs know nothing of EAGAIN, so they get ENOMEM in the end. */
-static rc_inline bool may_try_again(struct rc_context *context,
-				    struct wait *wait, int *error)
+static always_inline bool may_try_again(struct rc_context *context,
+					struct wait *wait, int *error)
 {
 	if (*error == NO_PAGES && !wait_for_pages(context, wait))
 		*error = ENOMEM;
 	return *error == NO_PAGES || *error == STOPPED;
 }
 
-static rc_inline void enqueue(struct rc_queue *queue, uint64_t wr_id)
+static always_inline void enqueue(struct rc_queue *queue, uint64_t wr_id)
 {
 	queue->wr_ids[queue->head++ & queue->mask] = wr_id;
 }
 
-static rc_out_of_line int claim_wqes(struct rc_qp *qp)
+static never_inline int claim_wqes(struct rc_qp *qp)
 {
 	int ret = dca__rc_run_refill(&qp->sq.wqes, qp->rings);
 
@@ -82,21 +82,21 @@ static rc_out_of_line int claim_wqes(struct rc_qp *qp)
 }
 
 /* Sees to it that the send queue's run has a WQE that may be written. */
-static rc_inline int make_room(struct rc_qp *qp)
+static always_inline int make_room(struct rc_qp *qp)
 {
-	if (rc_unlikely(rc_queue_is_full(&qp->sq)))
+	if (unlikely(rc_queue_is_full(&qp->sq)))
 		return ENOMEM;
-	if (rc_unlikely(rc_run_is_empty(&qp->sq.wqes)))
+	if (unlikely(rc_run_is_empty(&qp->sq.wqes)))
 		return claim_wqes(qp);
 	/* If the kernel has failed the QP, its pages may be another's by now. */
-	if (rc_unlikely(!(__atomic_load_n(qp->attached_word, __ATOMIC_RELAXED) &
-			  qp->attached_bit)))
+	if (unlikely(!(__atomic_load_n(qp->attached_word, __ATOMIC_RELAXED) &
+		       qp->attached_bit)))
 		return STOPPED;
 	return 0;
 }
 
-static rc_inline void commit_wqe(struct rc_qp *qp, struct hns_wqe *wqe,
-				 uint32_t header, uint64_t wr_id)
+static always_inline void commit_wqe(struct rc_qp *qp, struct hns_wqe *wqe,
+				     uint32_t header, uint64_t wr_id)
 {
 	const uint32_t owner = qp->sq.head & qp->sq.depth ? 0 : HNS_WQE_OWNER;
 
@@ -104,9 +104,9 @@ static rc_inline void commit_wqe(struct rc_qp *qp, struct hns_wqe *wqe,
 	hns_commit(wqe, header | qp->header | owner);
 }
 
-static rc_inline int measure(const struct rc_qp *qp,
-			     const struct ibv_send_wr *wr,
-			     struct hns_payload *payload)
+static always_inline int measure(const struct rc_qp *qp,
+				 const struct ibv_send_wr *wr,
+				 struct hns_payload *payload)
 {
 	int ret = hns_measure(wr, &qp->limits, payload);
 
@@ -116,23 +116,23 @@ static rc_inline int measure(const struct rc_qp *qp,
 	return -ret;
 }
 
-static rc_inline uint32_t sges_at_hand(const struct rc_qp *qp)
+static always_inline uint32_t sges_at_hand(const struct rc_qp *qp)
 {
 	return (uint32_t)(qp->sges.end - qp->sges.next) / HNS_SGE_SIZE;
 }
 
 /* A whole run has more entries than a request, so one refill is enough. */
-static rc_inline int take_sges(struct rc_qp *qp, uint32_t count,
-			       struct hns_extension *extension)
+static always_inline int take_sges(struct rc_qp *qp, uint32_t count,
+				   struct hns_extension *extension)
 {
 	struct rc_run *run = &qp->sges;
 	uint32_t at_hand;
 
 	/* The pages are attached, so only their loss can refuse a refill. */
-	if (rc_unlikely(rc_run_is_empty(run)) &&
+	if (unlikely(rc_run_is_empty(run)) &&
 	    dca__rc_run_refill(run, qp->rings))
 		return STOPPED;
-	at_hand = rc_min(count, sges_at_hand(qp));
+	at_hand = min_u32(count, sges_at_hand(qp));
 	extension->first = rc_run_take(run, at_hand);
 	extension->first_end = extension->first + at_hand;
 	if (at_hand == count)
@@ -143,8 +143,7 @@ static rc_inline int take_sges(struct rc_qp *qp, uint32_t count,
 	return 0;
 }
 
-static rc_out_of_line int send_any(struct rc_qp *qp,
-				   const struct ibv_send_wr *wr)
+static never_inline int send_any(struct rc_qp *qp, const struct ibv_send_wr *wr)
 {
 	struct hns_extension extension = { 0 };
 	struct hns_payload payload;
@@ -166,8 +165,8 @@ static rc_out_of_line int send_any(struct rc_qp *qp,
 }
 
 /* Posts a usual gather whose SGEs are at hand, and passes on all else. */
-static rc_out_of_line int send_gather(struct rc_qp *qp,
-				      const struct ibv_send_wr *wr)
+static never_inline int send_gather(struct rc_qp *qp,
+				    const struct ibv_send_wr *wr)
 {
 	const uint32_t length = hns_length_of_gather(wr, &qp->limits);
 	const uint32_t extended = (uint32_t)wr->num_sge - HNS_SGES_IN_WQE;
@@ -178,7 +177,7 @@ static rc_out_of_line int send_gather(struct rc_qp *qp,
 	if (!length || extended > sges_at_hand(qp))
 		return send_any(qp, wr);
 	error = make_room(qp);
-	if (rc_unlikely(error))
+	if (unlikely(error))
 		return error;
 	if (extended)
 		extension = rc_run_take(&qp->sges, extended);
@@ -190,15 +189,16 @@ static rc_out_of_line int send_gather(struct rc_qp *qp,
 	return 0;
 }
 
-static rc_inline int send_one(struct rc_qp *qp, const struct ibv_send_wr *wr)
+static always_inline int send_one(struct rc_qp *qp,
+				  const struct ibv_send_wr *wr)
 {
 	struct hns_wqe *wqe;
 	int error;
 
-	if (rc_unlikely(!hns_is_simple(wr, &qp->limits)))
+	if (unlikely(!hns_is_simple(wr, &qp->limits)))
 		return send_gather(qp, wr);
 	error = make_room(qp);
-	if (rc_unlikely(error))
+	if (unlikely(error))
 		return error;
 	wqe = rc_run_take(&qp->sq.wqes, 1);
 	commit_wqe(qp, wqe, hns_write_simple(wqe, wr, qp->sge_index),
@@ -206,7 +206,7 @@ static rc_inline int send_one(struct rc_qp *qp, const struct ibv_send_wr *wr)
 	return 0;
 }
 
-static rc_inline void ring_send_doorbell(const struct rc_qp *qp)
+static always_inline void ring_send_doorbell(const struct rc_qp *qp)
 {
 	const uint32_t head = qp->sq.head & HNS_HEAD_MASK;
 
@@ -216,16 +216,16 @@ static rc_inline void ring_send_doorbell(const struct rc_qp *qp)
 }
 
 /* A try leaves @wr at the first request that it did not post. */
-static rc_inline int try_sends(struct rc_qp *qp, struct ibv_send_wr **wr)
+static always_inline int try_sends(struct rc_qp *qp, struct ibv_send_wr **wr)
 {
 	const struct ibv_send_wr *first = *wr;
 	int error = 0;
 
-	if (rc_unlikely(rc_device_is_down(&qp->context->device)))
+	if (unlikely(rc_device_is_down(&qp->context->device)))
 		return EIO;
-	if (rc_unlikely(!rc_qp_can_send(qp)))
+	if (unlikely(!rc_qp_can_send(qp)))
 		return qp->ibv.state == IBV_QPS_ERR ? STOPPED : EINVAL;
-	while (*wr && !rc_unlikely(error = send_one(qp, *wr)))
+	while (*wr && !unlikely(error = send_one(qp, *wr)))
 		*wr = (*wr)->next;
 	if (*wr != first)
 		ring_send_doorbell(qp);
@@ -273,9 +273,9 @@ static int flush_sends(struct rc_qp *qp, struct ibv_send_wr **wr)
 	return error;
 }
 
-static rc_out_of_line int finish_sends(struct rc_qp *qp, int error,
-				       struct ibv_send_wr *wr,
-				       struct ibv_send_wr **bad_wr)
+static never_inline int finish_sends(struct rc_qp *qp, int error,
+				     struct ibv_send_wr *wr,
+				     struct ibv_send_wr **bad_wr)
 {
 	struct wait wait = { 0 };
 
@@ -300,7 +300,7 @@ int dca__rc_post_send(struct ibv_qp *ibv, struct ibv_send_wr *wr,
 	rc_lock(&qp->sq.lock);
 	error = try_sends(qp, &wr);
 	rc_unlock(&qp->sq.lock);
-	return rc_unlikely(error) ? finish_sends(qp, error, wr, bad_wr) : 0;
+	return unlikely(error) ? finish_sends(qp, error, wr, bad_wr) : 0;
 }
 
 static bool receive_fits(const struct rc_qp *qp, const struct ibv_recv_wr *wr)

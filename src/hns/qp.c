@@ -36,7 +36,7 @@ static int check_request(const struct ibv_pd *pd,
 	    (init->srq && init->srq->context != pd->context))
 		return -EINVAL;
 	if (cap->max_send_wr > most_wrs ||
-	    cap->max_send_sge > rc_min(most_sges, MAX_SEND_SGES))
+	    cap->max_send_sge > min_u32(most_sges, MAX_SEND_SGES))
 		return -EINVAL;
 	if (has_rq(init) &&
 	    (cap->max_recv_wr > most_wrs || cap->max_recv_sge > most_sges))
@@ -56,23 +56,23 @@ static struct ibv_qp_cap cap_to_ask(const struct rc_device *device,
 {
 	struct ibv_qp_cap cap = {
 		.max_send_wr =
-			rc_pow2(rc_max(init->cap.max_send_wr, MIN_DEPTH)),
-		.max_send_sge = rc_max(init->cap.max_send_sge, 1),
+			rc_pow2(max_u32(init->cap.max_send_wr, MIN_DEPTH)),
+		.max_send_sge = max_u32(init->cap.max_send_sge, 1),
 		.max_inline_data =
-			rc_min(init->cap.max_inline_data, MAX_INLINE),
+			min_u32(init->cap.max_inline_data, MAX_INLINE),
 	};
 	const uint32_t entries = entries_for_inline(cap.max_inline_data);
 
 	/* Such a kernel makes room for long inline data only as SGEs. */
 	if (!device->has_exsge && entries)
 		cap.max_send_sge =
-			rc_max(cap.max_send_sge,
-			       rc_min(HNS_SGES_IN_WQE + entries,
-				      (uint32_t)device->limits.max_sge));
+			max_u32(cap.max_send_sge,
+				min_u32(HNS_SGES_IN_WQE + entries,
+					(uint32_t)device->limits.max_sge));
 	if (has_rq(init)) {
 		cap.max_recv_wr =
-			rc_pow2(rc_max(init->cap.max_recv_wr, MIN_DEPTH));
-		cap.max_recv_sge = rc_max(init->cap.max_recv_sge, 1);
+			rc_pow2(max_u32(init->cap.max_recv_wr, MIN_DEPTH));
+		cap.max_recv_sge = max_u32(init->cap.max_recv_sge, 1);
 	}
 	return cap;
 }
@@ -82,13 +82,13 @@ static uint32_t entries_for_each_send(const struct rc_device *device,
 				      const struct ibv_qp_cap *asked)
 {
 	uint32_t entries =
-		rc_max(asked->max_send_sge, HNS_SGES_IN_WQE) - HNS_SGES_IN_WQE;
+		max_u32(asked->max_send_sge, HNS_SGES_IN_WQE) - HNS_SGES_IN_WQE;
 
 	if (!device->has_exsge)
 		return entries;
-	entries = rc_max(entries,
-			 entries_for_inline(rc_min(asked->max_inline_data,
-						   device->max_inline)));
+	entries = max_u32(entries,
+			  entries_for_inline(min_u32(asked->max_inline_data,
+						     device->max_inline)));
 	return entries ? rc_pow2(entries) : 0;
 }
 
@@ -182,11 +182,11 @@ static int size_queues(struct rc_qp *qp, const struct ibv_qp_cap *asked,
 		.max_send_wr = rings->send.depth,
 		.max_recv_wr = rings->recv.depth,
 		.max_send_sge =
-			rc_min(reply->max_send_sge, HNS_SGES_IN_WQE + entries),
+			min_u32(reply->max_send_sge, HNS_SGES_IN_WQE + entries),
 		.max_recv_sge = rings->recv.slot_size / HNS_SGE_SIZE,
-		.max_inline_data = rc_min(
-			rc_min(reply->max_inline_data, MAX_INLINE),
-			rc_max(entries * HNS_SGE_SIZE, HNS_INLINE_IN_WQE)),
+		.max_inline_data = min_u32(
+			min_u32(reply->max_inline_data, MAX_INLINE),
+			max_u32(entries * HNS_SGE_SIZE, HNS_INLINE_IN_WQE)),
 	};
 	qp->limits = (struct hns_wqe_limits){ qp->cap.max_send_sge,
 					      qp->cap.max_inline_data };

@@ -61,17 +61,17 @@ static inline struct rc_qp *rc_qp_of(struct ibv_qp *qp)
 	return container_of(qp, struct rc_qp, ibv);
 }
 
-static rc_inline uint32_t rc_queue_tail(const struct rc_queue *queue)
+static always_inline uint32_t rc_queue_tail(const struct rc_queue *queue)
 {
 	return __atomic_load_n(&queue->tail, __ATOMIC_ACQUIRE);
 }
 
-static rc_inline bool rc_queue_is_full(const struct rc_queue *queue)
+static always_inline bool rc_queue_is_full(const struct rc_queue *queue)
 {
 	return queue->head - rc_queue_tail(queue) == queue->depth;
 }
 
-static rc_inline bool rc_qp_can_send(const struct rc_qp *qp)
+static always_inline bool rc_qp_can_send(const struct rc_qp *qp)
 {
 	return qp->ibv.state >= IBV_QPS_RTS && qp->ibv.state <= IBV_QPS_SQE;
 }

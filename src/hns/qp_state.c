@@ -146,7 +146,7 @@ static int take_dcan(struct rc_qp *qp, uint32_t dcan)
 
 	while ((ret = dca_hns_qp_set_dcan(qp->rings, dcan)) == -EAGAIN &&
 	       ++tries < LOCK_BIT_TRIES)
-		dca__rc_nap(LOCK_BIT_NAP_NS);
+		nap(LOCK_BIT_NAP_NS);
 	qp->may_detach = !qp->rq.depth && dcan < context->device.status_qps;
 	/* A buffer that receives attached before RTR never gets its bit. */
 	qp->attached_word = qp->may_detach ? &status[dcan / 64] : &always_set;
@@ -165,8 +165,8 @@ static void take_path(struct rc_qp *qp, const struct exchange *done)
 
 	/* IBV_MTU_256 is 1. */
 	if (done->mask & IBV_QP_PATH_MTU)
-		qp->limits.inline_bytes =
-			rc_min(qp->cap.max_inline_data, 128U << attr->path_mtu);
+		qp->limits.inline_bytes = min_u32(qp->cap.max_inline_data,
+						  128U << attr->path_mtu);
 	if (!(done->mask & IBV_QP_AV))
 		return;
 	level = attr->ah_attr.sl;

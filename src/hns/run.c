@@ -10,8 +10,8 @@ struct rc_run dca__rc_run_of(enum dca_ring ring, struct dca_ring_attr attr)
 	/* Half the ring at most, since two runs are claimed for a moment. */
 	return (struct rc_run){
 		.entry_size = attr.slot_size,
-		.length = rc_min(rc_min(MAX_LENGTH, attr.depth / 2),
-				 DCA_PAGE_SIZE / attr.slot_size),
+		.length = min_u32(min_u32(MAX_LENGTH, attr.depth / 2),
+				  DCA_PAGE_SIZE / attr.slot_size),
 		.ring = ring,
 	};
 }

@@ -30,12 +30,12 @@ struct rc_run {
 /* An empty run. */
 struct rc_run dca__rc_run_of(enum dca_ring ring, struct dca_ring_attr attr);
 
-static rc_inline bool rc_run_is_empty(const struct rc_run *run)
+static always_inline bool rc_run_is_empty(const struct rc_run *run)
 {
 	return run->next == run->end;
 }
 
-static rc_inline void *rc_run_take(struct rc_run *run, uint32_t count)
+static always_inline void *rc_run_take(struct rc_run *run, uint32_t count)
 {
 	char *entry = run->next;
 

@@ -6,10 +6,10 @@
 
 #include "qp.h"
 
-#define MIN_TICK_NS (10 * RC_NS_PER_MS)
-#define MAX_TICK_NS (250 * RC_NS_PER_MS)
+#define MIN_TICK_NS (10 * NS_PER_MS)
+#define MAX_TICK_NS (250 * NS_PER_MS)
 /* How often the kernel is asked whether the device is still there. */
-#define CHECK_NS RC_NS_PER_SEC
+#define CHECK_NS NS_PER_SEC
 
 /* One look at the watched QPs. */
 struct sweep {
@@ -92,8 +92,8 @@ static void sweep_watched(struct rc_context *context, uint64_t now_ns)
 static void sleep_until(struct rc_upkeep *upkeep, uint64_t time_ns)
 {
 	const struct timespec time = {
-		.tv_sec = (time_t)(time_ns / RC_NS_PER_SEC),
-		.tv_nsec = (long)(time_ns % RC_NS_PER_SEC),
+		.tv_sec = (time_t)(time_ns / NS_PER_SEC),
+		.tv_nsec = (long)(time_ns % NS_PER_SEC),
 	};
 
 	if (!upkeep->is_stopping)
@@ -143,9 +143,9 @@ static void *thread_main(void *arg)
 
 	pthread_mutex_lock(&upkeep->mutex);
 	while (is_up && !upkeep->is_stopping) {
-		tend(context, dca__rc_now_ns());
+		tend(context, monotonic_ns());
 		pthread_mutex_unlock(&upkeep->mutex);
-		is_up = check_device(context, dca__rc_now_ns(), &check_ns);
+		is_up = check_device(context, monotonic_ns(), &check_ns);
 		pthread_mutex_lock(&upkeep->mutex);
 	}
 	pthread_mutex_unlock(&upkeep->mutex);

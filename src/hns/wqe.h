@@ -86,7 +86,7 @@ struct hns_extension {
 };
 
 /* The opcodes of RC that the device has. Windows and local keys it has not. */
-static rc_inline bool hns_has_opcode(enum ibv_wr_opcode opcode)
+static always_inline bool hns_has_opcode(enum ibv_wr_opcode opcode)
 {
 	return (unsigned int)opcode <= IBV_WR_ATOMIC_FETCH_AND_ADD ||
 	       opcode == IBV_WR_SEND_WITH_INV;
@@ -96,8 +96,8 @@ static rc_inline bool hns_has_opcode(enum ibv_wr_opcode opcode)
  * Whether it is a usual request, and a valid one: one buffer to send, write or
  * read, which if inline fits in the WQE.
  */
-static rc_inline bool hns_is_simple(const struct ibv_send_wr *wr,
-				    const struct hns_wqe_limits *limits)
+static always_inline bool hns_is_simple(const struct ibv_send_wr *wr,
+					const struct hns_wqe_limits *limits)
 {
 	if (wr->num_sge != 1 || (unsigned int)wr->opcode > IBV_WR_RDMA_READ ||
 	    !wr->sg_list->length || wr->sg_list->length >= HNS_MAX_MESSAGE)
@@ -105,7 +105,7 @@ static rc_inline bool hns_is_simple(const struct ibv_send_wr *wr,
 	return !(wr->send_flags & IBV_SEND_INLINE) ||
 	       (wr->opcode != IBV_WR_RDMA_READ &&
 		wr->sg_list->length <=
-			rc_min(limits->inline_bytes, HNS_INLINE_IN_WQE));
+			min_u32(limits->inline_bytes, HNS_INLINE_IN_WQE));
 }
 
 /* Pages pass between QPs, so each WQE names its own, in these header bits. */
@@ -115,7 +115,7 @@ static inline uint32_t hns_header_of_qp(uint32_t qp_num)
 }
 
 /* Writes bytes 8 and 20 to 31, and gives the header's opcode. */
-static rc_inline enum hns_opcode
+static always_inline enum hns_opcode
 hns_write_operation(struct hns_wqe *wqe, const struct ibv_send_wr *wr)
 {
 	enum hns_opcode opcode = HNS_SEND;
@@ -161,7 +161,7 @@ hns_write_operation(struct hns_wqe *wqe, const struct ibv_send_wr *wr)
 }
 
 /* The header's bits for a request's send_flags, but for inline. */
-static rc_inline uint32_t hns_header_of_flags(unsigned int flags)
+static always_inline uint32_t hns_header_of_flags(unsigned int flags)
 {
 	static const uint16_t bits[] = {
 		[IBV_SEND_FENCE] = HNS_WQE_STRONG_ORDER,
@@ -182,8 +182,8 @@ static rc_inline uint32_t hns_header_of_flags(unsigned int flags)
 		    (IBV_SEND_SOLICITED | IBV_SEND_SIGNALED | IBV_SEND_FENCE)];
 }
 
-static rc_inline void hns_write_sge(struct hns_sge *to,
-				    const struct ibv_sge *sge)
+static always_inline void hns_write_sge(struct hns_sge *to,
+					const struct ibv_sge *sge)
 {
 	to->length = htole32(sge->length);
 	to->lkey = htole32(sge->lkey);
@@ -194,9 +194,9 @@ static rc_inline void hns_write_sge(struct hns_sge *to,
  * Writes all of a WQE but its header, and gives the header's bits that come
  * from the request. @sge_index is the SGE ring's next free entry.
  */
-static rc_inline uint32_t hns_write_simple(struct hns_wqe *wqe,
-					   const struct ibv_send_wr *wr,
-					   uint32_t sge_index)
+static always_inline uint32_t hns_write_simple(struct hns_wqe *wqe,
+					       const struct ibv_send_wr *wr,
+					       uint32_t sge_index)
 {
 	const struct ibv_sge *sge = wr->sg_list;
 	const uint32_t header = hns_write_operation(wqe, wr) |
@@ -218,7 +218,7 @@ static rc_inline uint32_t hns_write_simple(struct hns_wqe *wqe,
  * The length of a usual gather, and a valid one: two or more buffers to send,
  * write or read, none of them empty or inline. For any other request, 0.
  */
-static rc_inline uint32_t hns_length_of_gather(
+static always_inline uint32_t hns_length_of_gather(
 	const struct ibv_send_wr *wr, const struct hns_wqe_limits *limits)
 {
 	uint64_t length = 0;
@@ -237,10 +237,11 @@ static rc_inline uint32_t hns_length_of_gather(
 }
 
 /* As hns_write_simple(). SGEs beyond the WQE's own go to @extension. */
-static rc_inline uint32_t hns_write_gather(struct hns_wqe *wqe,
-					   const struct ibv_send_wr *wr,
-					   uint32_t sge_index, uint32_t length,
-					   struct hns_sge *extension)
+static always_inline uint32_t hns_write_gather(struct hns_wqe *wqe,
+					       const struct ibv_send_wr *wr,
+					       uint32_t sge_index,
+					       uint32_t length,
+					       struct hns_sge *extension)
 {
 	const struct ibv_sge *sge = wr->sg_list, *end = sge + wr->num_sge;
 
@@ -260,16 +261,16 @@ void dca__rc_pack(uint8_t *to, const struct ibv_send_wr *wr);
 void dca__rc_pack_extended(const struct hns_extension *extension,
 			   uint32_t length, const struct ibv_send_wr *wr);
 
-static rc_inline bool hns_is_atomic(const struct ibv_send_wr *wr)
+static always_inline bool hns_is_atomic(const struct ibv_send_wr *wr)
 {
 	return wr->opcode == IBV_WR_ATOMIC_CMP_AND_SWP ||
 	       wr->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
 }
 
 /* Checks a request. Gives -EOPNOTSUPP for its opcode, or -EINVAL. */
-static rc_inline int hns_measure(const struct ibv_send_wr *wr,
-				 const struct hns_wqe_limits *limits,
-				 struct hns_payload *payload)
+static always_inline int hns_measure(const struct ibv_send_wr *wr,
+				     const struct hns_wqe_limits *limits,
+				     struct hns_payload *payload)
 {
 	const bool is_inline = wr->send_flags & IBV_SEND_INLINE;
 	uint32_t sges = 0, extended = 0;
@@ -305,9 +306,9 @@ static rc_inline int hns_measure(const struct ibv_send_wr *wr,
 }
 
 /* Fills @to up to @end with the next SGEs that are not empty. */
-static rc_inline const struct ibv_sge *hns_write_sges(struct hns_sge *to,
-						      const struct hns_sge *end,
-						      const struct ibv_sge *sge)
+static always_inline const struct ibv_sge *
+hns_write_sges(struct hns_sge *to, const struct hns_sge *end,
+	       const struct ibv_sge *sge)
 {
 	for (; to != end; sge++) {
 		if (sge->length)
@@ -316,10 +317,10 @@ static rc_inline const struct ibv_sge *hns_write_sges(struct hns_sge *to,
 	return sge;
 }
 
-static rc_inline void hns_write_sge_list(struct hns_wqe *wqe,
-					 const struct ibv_sge *sge,
-					 const struct hns_payload *payload,
-					 const struct hns_extension *extension)
+static always_inline void
+hns_write_sge_list(struct hns_wqe *wqe, const struct ibv_sge *sge,
+		   const struct hns_payload *payload,
+		   const struct hns_extension *extension)
 {
 	sge = hns_write_sges(wqe->sges,
 			     wqe->sges + (payload->sges - payload->extended),
@@ -333,8 +334,8 @@ static rc_inline void hns_write_sge_list(struct hns_wqe *wqe,
 			sge);
 }
 
-static rc_inline void hns_write_operands(struct hns_wqe *wqe,
-					 const struct ibv_send_wr *wr)
+static always_inline void hns_write_operands(struct hns_wqe *wqe,
+					     const struct ibv_send_wr *wr)
 {
 	const bool swaps = wr->opcode == IBV_WR_ATOMIC_CMP_AND_SWP;
 
@@ -344,11 +345,10 @@ static rc_inline void hns_write_operands(struct hns_wqe *wqe,
 }
 
 /* As hns_write_simple(), for any request. @extension starts at @sge_index. */
-static rc_inline uint32_t hns_write_any(struct hns_wqe *wqe,
-					const struct ibv_send_wr *wr,
-					uint32_t sge_index,
-					const struct hns_payload *payload,
-					const struct hns_extension *extension)
+static always_inline uint32_t
+hns_write_any(struct hns_wqe *wqe, const struct ibv_send_wr *wr,
+	      uint32_t sge_index, const struct hns_payload *payload,
+	      const struct hns_extension *extension)
 {
 	uint32_t count = payload->sges;
 
@@ -372,7 +372,7 @@ static rc_inline uint32_t hns_write_any(struct hns_wqe *wqe,
 }
 
 /* The device may run a WQE as soon as it has its header, before any doorbell. */
-static rc_inline void hns_commit(struct hns_wqe *wqe, uint32_t header)
+static always_inline void hns_commit(struct hns_wqe *wqe, uint32_t header)
 {
 	dma_write_barrier();
 	__atomic_store_n(&wqe->header, htole32(header), __ATOMIC_RELAXED);

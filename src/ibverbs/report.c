@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include <ctype.h>
 #include <inttypes.h>
-#include <pthread.h>
 #include <stdio.h>
 
+#include "../common/util.h"
 #include "report.h"
 
 #define MAX_LINES 64
@@ -32,11 +32,10 @@ static uint32_t hash_of(const char *device, const char *text)
 /* A thread that was cancelled in here would keep the driver's locks for ever. */
 static void say(const char *device, const char *text, const char *note)
 {
-	int cancel_state;
+	int cancel_state = defer_cancel();
 
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	fprintf(stderr, SPEAKER ": %s: %s%s\n", device, text, note);
-	pthread_setcancelstate(cancel_state, NULL);
+	allow_cancel(cancel_state);
 }
 
 void dca__report_once(const struct ibv_device *device, const char *text)

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "../../common/util.h"
 #include "command.h"
 #include "device.h"
 
@@ -108,7 +109,7 @@ static int probe_numbering(struct hns_device *device,
 		DCA_HNS_NUMBERING_2021,
 	};
 
-	for (size_t i = 0; i < sizeof(known) / sizeof(known[0]); i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(known); i++) {
 		int ret;
 
 		if (attr->numbering && attr->numbering != (uint32_t)known[i])

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Arithmetic, compiler hints and the system clock. */
+/* What all of the core uses: unlocked reads, checks and page counts. */
 #ifndef DCA_CORE_UTIL_H
 #define DCA_CORE_UTIL_H
 
@@ -9,16 +9,11 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
-#include <time.h>
 
 #include <libdca/api.h>
 
 #include "../../common/list.h"
-
-#define likely(condition) __builtin_expect(!!(condition), 1)
-#define unlikely(condition) __builtin_expect(!!(condition), 0)
-#define always_inline inline __attribute__((__always_inline__))
-#define never_inline __attribute__((__noinline__))
+#include "../../common/util.h"
 
 /* For a field that is read without its lock. These are plain moves. */
 #define READ_ONCE(field) __atomic_load_n(&(field), __ATOMIC_RELAXED)
@@ -40,8 +35,6 @@
 #define READS_AS(field, value) (READ_ONCE(field) == (value))
 #endif
 
-#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
-
 #ifdef DCA_CHECKS
 #define CHECKING true
 #define CHECK(condition) assert(condition)
@@ -51,74 +44,6 @@
 #endif
 
 #define CACHE_LINE 64
-#define NEVER UINT64_MAX /* as a time */
-#define NS_PER_MS UINT64_C(1000000)
-#define NS_PER_SEC UINT64_C(1000000000)
-
-static inline uint32_t min_u32(uint32_t a, uint32_t b)
-{
-	return a < b ? a : b;
-}
-
-static inline uint32_t max_u32(uint32_t a, uint32_t b)
-{
-	return a > b ? a : b;
-}
-
-static inline uint64_t min_u64(uint64_t a, uint64_t b)
-{
-	return a < b ? a : b;
-}
-
-static inline uint64_t max_u64(uint64_t a, uint64_t b)
-{
-	return a > b ? a : b;
-}
-
-static inline uint64_t sub_or_zero(uint64_t a, uint64_t b)
-{
-	return a > b ? a - b : 0;
-}
-
-/* Stops short of NEVER. */
-static inline uint64_t time_after(uint64_t time_ns, uint64_t delay_ns)
-{
-	uint64_t last = NEVER - 1;
-
-	return delay_ns > sub_or_zero(last, time_ns) ? last :
-						       time_ns + delay_ns;
-}
-
-static inline uint64_t div_round_up(uint64_t value, uint64_t step)
-{
-	return value / step + (value % step != 0);
-}
-
-static inline uint64_t round_up(uint64_t value, uint64_t step)
-{
-	return div_round_up(value, step) * step;
-}
-
-static inline uint64_t round_down(uint64_t value, uint64_t step)
-{
-	return value - value % step;
-}
-
-static inline bool is_power_of_two(uint64_t value)
-{
-	return value && !(value & (value - 1));
-}
-
-static inline unsigned int log2_round_up(uint64_t value)
-{
-	return value > 1 ? 64U - (unsigned int)__builtin_clzll(value - 1) : 0;
-}
-
-/* A word whose lowest @count bits are set, for 1 to 64. */
-static inline uint64_t low_bits(uint32_t count)
-{
-	return UINT64_MAX >> (64 - count);
-}
 
 static inline uint64_t pages_for(uint64_t bytes)
 {
@@ -139,47 +64,6 @@ static always_inline uintptr_t this_thread(void)
 #else
 	return (uintptr_t)pthread_self();
 #endif
-}
-
-/*
- * These bracket a wait, or a backend's code. A thread that was cancelled there
- * would leave a lock or a job taken for good.
- */
-static inline int defer_cancel(void)
-{
-	int state;
-
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
-	return state;
-}
-
-static inline void allow_cancel(int state)
-{
-	pthread_setcancelstate(state, &state);
-}
-
-static inline void nap(long ns)
-{
-	int state = defer_cancel();
-
-	nanosleep(&(struct timespec){ .tv_nsec = ns }, NULL);
-	allow_cancel(state);
-}
-
-static inline void cond_wait(pthread_cond_t *cond, pthread_mutex_t *mutex)
-{
-	int state = defer_cancel();
-
-	pthread_cond_wait(cond, mutex);
-	allow_cancel(state);
-}
-
-static inline uint64_t monotonic_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * NS_PER_SEC + (uint64_t)now.tv_nsec;
 }
 
 #endif

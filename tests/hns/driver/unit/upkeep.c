@@ -9,7 +9,7 @@
 
 static const struct ibv_qp_cap cap = { .max_send_wr = 64, .max_send_sge = 3 };
 
-static void nap(unsigned int *naps)
+static void wait_a_little(unsigned int *naps)
 {
 	require(++*naps < MOST_NAPS);
 	usleep(1000);
@@ -55,7 +55,7 @@ static void check_tails(void)
 	while (buffer_at(done, 0) || summary().tails_ended < 2 ||
 	       !summary().qps_left_full) {
 		hns_model_age(kernel.model);
-		nap(&naps);
+		wait_a_little(&naps);
 	}
 	execute(unfinished, 1);
 	execute(full, 64);
@@ -65,7 +65,7 @@ static void check_tails(void)
 	complete(bench.cq, (struct cqe){ full, .index = 63 });
 	polled(bench.cq);
 	while (summary().qps_left_full)
-		nap(&naps);
+		wait_a_little(&naps);
 	require_ok(dca__rc_destroy_qp(done));
 	require_ok(dca__rc_destroy_qp(unfinished));
 	require_ok(dca__rc_destroy_qp(full));
@@ -102,7 +102,7 @@ static void check_full_pool(uint64_t wait_ns)
 		require_ok(
 			pthread_create(&thread, NULL, post_and_wait, waiter));
 		while (!summary().posts_delayed)
-			nap(&naps);
+			wait_a_little(&naps);
 		require_ok(move_to(holder, IBV_QPS_ERR));
 		require_ok(pthread_join(thread, NULL));
 	}
@@ -137,7 +137,7 @@ static void check_ageing(void)
 	hns_model_set_hook(kernel.model, post_beside_ageing, qp);
 	while (buffer_at(qp, 0)) {
 		hns_model_age(kernel.model);
-		nap(&naps);
+		wait_a_little(&naps);
 	}
 	require_eq(summary().posts_timed_out, 1);
 	post_gather(qp);
@@ -192,7 +192,7 @@ static void check_loss(enum loss loss)
 	if (loss == REMOVAL) {
 		__atomic_store_n(&kernel.is_gone, true, __ATOMIC_RELAXED);
 		while (!was_logged("reset or removed"))
-			nap(&naps);
+			wait_a_little(&naps);
 	} else {
 		__atomic_fetch_xor(&kernel.reset_page[loss], 1,
 				   __ATOMIC_RELAXED);
