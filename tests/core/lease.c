@@ -1,21 +1,15 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Leases: buffers that belong to no ring. */
-#include "fixture.h"
+#include "loop.h"
 
 static struct dca_lease get(size_t length)
 {
-	struct dca_lease lease;
+	struct dca_lease lease = lease_of(length);
 
-	expect_ok(dca_lease_get(pool, length, &lease));
 	expect_eq(lease.length, length);
 	expect_eq((uintptr_t)lease.addr % 64, 0);
 	expect(lease.id && !(lease.id >> DCA_TOKEN_BITS));
 	return lease;
-}
-
-static void put(struct dca_lease lease)
-{
-	expect_ok(dca_lease_put(pool, lease.id));
 }
 
 TEST(leases_of_any_size_go_back_in_any_order)
@@ -30,7 +24,7 @@ TEST(leases_of_any_size_go_back_in_any_order)
 		if (out[i].id) {
 			expect(is_filled(out[i].addr, out[i].length,
 					 (uint8_t)i));
-			put(out[i]);
+			put_lease(out[i]);
 			out[i].id = 0;
 		} else if (step < 2000) {
 			out[i] = get(1 + random_below(2U << random_below(17)));
@@ -52,7 +46,7 @@ TEST(a_lease_is_found_until_it_is_put_once)
 	expect_ok(dca_lease_find(pool, first.id, &found));
 	expect(found.addr == first.addr && found.lkey == first.lkey);
 	expect(found.id == first.id && found.length == first.length);
-	put(first);
+	put_lease(first);
 
 	second = get(100);
 	expect_eq(dca_lease_put(pool, first.id), -ESTALE);
@@ -60,7 +54,7 @@ TEST(a_lease_is_found_until_it_is_put_once)
 	expect_eq(dca_lease_put(pool, 0), -ESTALE);
 	expect_eq(dca_lease_put(pool, UINT64_MAX), -ESTALE);
 	expect_eq(stats().leases, 1);
-	put(second);
+	put_lease(second);
 }
 
 TEST(leases_and_rings_share_the_cap)
@@ -81,20 +75,20 @@ TEST(leases_and_rings_share_the_cap)
 
 	qp = new_qp();
 	refuse_and_wait(qp);
-	put(lease);
+	put_lease(lease);
 	expect(next_ready() == qp);
 	expect_eq(claim(qp, 1).lkey, lease.lkey);
 	drain(qp);
-	put(get(RING));
+	put_lease(get(RING));
 }
 
 TEST(a_small_lease_fits_the_smallest_pool)
 {
 	open_pool(.unit_size = 1, .max_mems = 1);
-	put(get(1));
+	put_lease(get(1));
 	close_pool();
 	open_pool(.max_size = 64 * KIB, .control_size = 60 * KIB);
-	put(get(PAGE));
+	put_lease(get(PAGE));
 }
 
 TEST(a_refused_registration_fails_the_lease)
@@ -119,14 +113,14 @@ TEST(small_leases_do_not_break_up_large_runs)
 	}
 	expect_le(stats().leased_bytes, 48 * RING + 2 * RING);
 	for (int i = 0; i < 48; i++)
-		put(large[i]);
+		put_lease(large[i]);
 
 	large[0] = get(MIB);
 	large[1] = get(MIB);
-	put(large[0]);
-	put(large[1]);
+	put_lease(large[0]);
+	put_lease(large[1]);
 	for (int i = 0; i < 48; i++)
-		put(small[i]);
+		put_lease(small[i]);
 }
 
 TEST_EACH(a_shared_lease_is_freed_by_its_last_put, 2)
@@ -144,10 +138,10 @@ TEST_EACH(a_shared_lease_is_freed_by_its_last_put, 2)
 	expect_eq(mem.lkey, first.lkey);
 	expect((uintptr_t)first.addr - (uintptr_t)mem.addr < mem.length);
 
-	put(first);
+	put_lease(first);
 	expect_eq(dca_lease_share(pool, first.id, &first, NULL), -ESTALE);
 	memset(second.addr, 1, second.length);
 	expect_eq(dca_pool_shrink(pool, 0, NULL), 0);
-	put(second);
+	put_lease(second);
 	expect_eq(dca_pool_shrink(pool, 0, NULL), 1);
 }

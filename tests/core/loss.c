@@ -1,12 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Losing the device, and losing it to a fork. */
-#include <pthread.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
-#include "fixture.h"
+#include "loop.h"
 
 static void kill_device(void)
 {
@@ -62,7 +61,7 @@ TEST(all_that_needs_the_device_gives_enodev)
 	open_4mib_pool();
 	new_qp();
 	claim(new_qp(.flags = DCA_QP_SPARSE), 1);
-	expect_ok(dca_lease_get(pool, 64, &lease));
+	lease = lease_of(64);
 	kill_device();
 
 	expect_eq(dca_qp_attach(nth_qp(0)), -ENODEV);
@@ -73,7 +72,7 @@ TEST(all_that_needs_the_device_gives_enodev)
 	expect_eq(dca_pool_shrink(pool, 0, NULL), -ENODEV);
 	expect_eq(dca_pool_maintain(pool, 0, NULL), -ENODEV);
 	expect_eq(dca_pool_create(backend, NULL, &late), -ENODEV);
-	expect_ok(dca_lease_put(pool, lease.id));
+	put_lease(lease);
 }
 
 TEST(loss_reaches_every_pool_of_that_backend_alone)
@@ -183,7 +182,7 @@ TEST_ONCE(a_child_forked_in_mid_send_can_clean_up)
 	expect_ok(dca_qp_create(
 		pool, &SIZED(dca_qp_attr, .send = { DEPTH, SLOT_SIZE }), &qp));
 	sending = true;
-	expect_ok(pthread_create(&sender, NULL, send_until_stopped, qp));
+	sender = start_thread(send_until_stopped, qp);
 	/* Slow tools make fewer forks. Natively, 1 in 200 is caught mid-way. */
 	for (time_t end = time(NULL) + 2; !status && time(NULL) < end;) {
 		pid_t child = fork();
@@ -197,7 +196,7 @@ TEST_ONCE(a_child_forked_in_mid_send_can_clean_up)
 		expect_eq(waitpid(child, &status, 0), child);
 	}
 	sending = false;
-	expect_ok(pthread_join(sender, NULL));
+	join_thread(sender);
 	expect_ok(dca_qp_destroy(qp));
 	expect_eq(status, 0);
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* What time does: idle release, packing, deferred growth and back-off. */
-#include "fixture.h"
+#include "loop.h"
 
 TEST(idleness_starts_when_maintain_first_sees_it)
 {
@@ -131,8 +131,8 @@ TEST(deferred_growth_happens_in_maintain_alone)
 	expect_eq(dca_lease_get(pool, MIB, &lease), -EAGAIN);
 	expect_eq(device().calls[DCA_MOCK_OP_REG], 1);
 	maintain(1);
-	expect_ok(dca_lease_get(pool, MIB, &lease));
-	expect_ok(dca_lease_put(pool, lease.id));
+	lease = lease_of(MIB);
+	put_lease(lease);
 }
 
 TEST(deferred_growth_serves_every_waiter)
@@ -303,12 +303,12 @@ TEST(a_waiter_that_comes_to_need_deferred_growth_wakes_the_loop)
 	open_pool(.unit_size = RING, .min_size = RING, .max_mems = 1,
 		  .flags = DCA_POOL_DEFERRED_GROWTH);
 	qp = new_qp(.send = { 2 * DEPTH, SLOT_SIZE });
-	expect_ok(dca_lease_get(pool, 64, &lease));
+	lease = lease_of(64);
 	refuse_and_wait(qp);
 	expect(maintain(0) != UINT64_MAX);
 
 	wakes = 0;
-	expect_ok(dca_lease_put(pool, lease.id));
+	put_lease(lease);
 	expect_eq(wakes, 1);
 	maintain(1);
 	ck_assert_ptr_eq(next_ready(), qp);

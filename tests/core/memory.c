@@ -9,7 +9,7 @@
 #include <valgrind/memcheck.h>
 #endif
 
-#include "fixture.h"
+#include "loop.h"
 
 /* The system's own word on a mapping: one of its VmFlags in smaps. */
 static bool has_vm_flag(const void *addr, const char *flag)
@@ -115,14 +115,14 @@ static void expect_zeros_then_fill(enum owner owner)
 		if (qp)
 			leases[i].addr = claim(qp, 1).addr;
 		else
-			expect_ok(dca_lease_get(pool, length, &leases[i]));
+			leases[i] = lease_of(length);
 		expect(is_filled(leases[i].addr, length, 0));
 		memset(leases[i].addr, 0xa5, length);
 	}
 	if (qp)
 		drain(qp);
 	for (size_t i = 0; !qp && i < RING / length; i++)
-		expect_ok(dca_lease_put(pool, leases[i].id));
+		put_lease(leases[i]);
 }
 
 TEST(with_scrubbing_the_next_owner_reads_zeros)
@@ -142,14 +142,14 @@ TEST(scrubbing_covers_a_lease_within_a_live_slab)
 	struct dca_lease keeper, lease;
 
 	open_ring_pool(1, .flags = DCA_POOL_SCRUB);
-	expect_ok(dca_lease_get(pool, 64, &keeper));
+	keeper = lease_of(64);
 	for (int i = 0; i < 2000; i++) {
-		expect_ok(dca_lease_get(pool, 64, &lease));
+		lease = lease_of(64);
 		expect(is_filled(lease.addr, 64, 0));
 		memset(lease.addr, 0xa5, 64);
-		expect_ok(dca_lease_put(pool, lease.id));
+		put_lease(lease);
 	}
-	expect_ok(dca_lease_put(pool, keeper.id));
+	put_lease(keeper);
 }
 
 #ifdef DCA_CHECKS
@@ -195,9 +195,9 @@ TEST_EACH(unclaimed_memory_is_poisoned, 2)
 	expect_ok(dca_qp_reset(qp));
 	expect(is_poisoned(second));
 
-	expect_ok(dca_lease_get(pool, 64, &lease));
+	lease = lease_of(64);
 	expect(!is_poisoned(lease.addr));
-	expect_ok(dca_lease_put(pool, lease.id));
+	put_lease(lease);
 	expect(is_poisoned(lease.addr));
 }
 #endif

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Chosen interleavings of threads, and the worker. */
 #include <dirent.h>
-#include <pthread.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -49,12 +48,12 @@ static void start(struct job *job, int (*call)(struct dca_qp *),
 		  struct dca_qp *qp)
 {
 	*job = (struct job){ .call = call, .qp = qp };
-	expect_ok(pthread_create(&job->thread, NULL, run_job, job));
+	job->thread = start_thread(run_job, job);
 }
 
 static int finish(struct job *job)
 {
-	expect_ok(pthread_join(job->thread, NULL));
+	join_thread(job->thread);
 	return job->ret;
 }
 
@@ -86,7 +85,7 @@ TEST_ONCE(two_claims_with_room_for_one_mem_register_once)
 	start(&first, claim_one, nth_qp(0));
 	await(registrations);
 	start(&second, claim_one, nth_qp(1));
-	usleep(20000);
+	sleep_ns(20 * MS);
 	expect(!second.done);
 
 	gate_shut = false;
@@ -105,7 +104,7 @@ TEST_ONCE(two_grows_with_room_for_one_mem_register_once)
 	start(&first, grow_one, NULL);
 	await(registrations);
 	start(&second, grow_one, NULL);
-	usleep(20000);
+	sleep_ns(20 * MS);
 
 	gate_shut = false;
 	expect_ok(finish(&first));
@@ -127,7 +126,7 @@ TEST_ONCE(a_cancelled_thread_ends_its_claim_first)
 	start(&second, claim_one, nth_qp(1));
 	expect_ok(pthread_cancel(first.thread));
 	expect_ok(pthread_cancel(second.thread));
-	usleep(20000);
+	sleep_ns(20 * MS);
 
 	gate_shut = false;
 	expect_ok(finish(&first));
@@ -156,7 +155,7 @@ TEST_ONCE(claims_go_on_during_a_slow_registration)
 		drain_each(1, 3);
 	}
 	expect_eq(stats().mems, 1);
-	usleep(50000);
+	sleep_ns(50 * MS);
 	gate_shut = false;
 	expect_ok(finish(&grower));
 	expect_ge(stats().slowest_reg_ns, 50 * MS);
@@ -173,7 +172,7 @@ TEST_ONCE(reporting_loss_waits_for_a_running_op)
 	await(registrations);
 	start(&reporter, lose_device, NULL);
 	await(stats().device_lost);
-	usleep(20000);
+	sleep_ns(20 * MS);
 	expect(!reporter.done);
 
 	gate_shut = false;
@@ -259,7 +258,7 @@ TEST_ONCE(the_worker_releases_idle_memory_each_time)
 		claim(nth_qp(0), 1);
 		drain(nth_qp(0));
 		await(!device().pinned_bytes);
-		usleep(5000);
+		sleep_ns(5 * MS);
 	}
 	expect_ok(dca_pool_grow(pool, MIB));
 	await(!device().pinned_bytes);

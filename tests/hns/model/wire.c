@@ -44,7 +44,8 @@ void wire_store(void *to, uint16_t width, uint64_t value)
 		memcpy(to, &value, sizeof(value));
 }
 
-void wire_begin(struct wire_request *request, uint16_t object, uint16_t method)
+static void wire_begin(struct wire_request *request, uint16_t object,
+		       uint16_t method)
 {
 	memset(request, 0, sizeof(*request));
 	request->header.length = sizeof(request->header);

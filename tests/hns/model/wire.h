@@ -64,7 +64,6 @@ struct wire_request {
 	uint64_t outputs[WIRE_MAX_VALUES];
 };
 
-void wire_begin(struct wire_request *request, uint16_t object, uint16_t method);
 struct ib_uverbs_attr *wire_add(struct wire_request *request, uint16_t id,
 				uint16_t len, uint64_t data);
 void wire_encode(const struct wire_call *call, enum dca_hns_numbering numbering,

@@ -74,7 +74,7 @@ void loop_close(struct loop *loop)
 	free(loop->memory);
 }
 
-struct ibv_qp *loop_create_qp(struct loop *loop)
+static struct ibv_qp *loop_create_qp(struct loop *loop)
 {
 	struct ibv_qp_init_attr init = { .send_cq = loop->send_cq,
 					 .recv_cq = loop->recv_cq,
@@ -317,12 +317,4 @@ void set_control(const char *name, const char *value)
 	require(file = fopen(path, "w"));
 	fputs(value, file);
 	require_ok(fclose(file));
-}
-
-uint64_t read_control(const char *name)
-{
-	char path[100];
-
-	snprintf(path, sizeof(path), CONTROLS "%s", name);
-	return read_number(path, "");
 }

@@ -47,7 +47,6 @@ extern bool on_dca;
 
 void loop_open(struct loop *loop, enum receives receives);
 void loop_close(struct loop *loop);
-struct ibv_qp *loop_create_qp(struct loop *loop);
 /* From RESET to RTS. */
 void loop_connect(struct loop *loop, struct ibv_qp *qp, uint32_t peer);
 struct pair loop_pair(struct loop *loop);
@@ -75,9 +74,8 @@ void sleep_ms(unsigned int ms);
 uint64_t pinned_kib(void);
 /* Fails unless the process comes to pin no more than this. */
 void await_pinned(uint64_t kib);
-/* Writes or reads a control of the stand-in device. */
+/* Writes a control of the stand-in device. */
 void set_control(const char *name, const char *value);
-uint64_t read_control(const char *name);
 
 /* The scenarios. For any hns device; for the stand-in; for Soft-RoCE. */
 void run_opcodes(void);
