@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
  * Many QPs each send a chain through a pool that has room for few of them. One
- * that is refused waits its turn, and tokens in wr_id retire the slots.
+ * that is refused waits for DCA_EVENT_TURN, and tokens in wr_id retire the slots.
  */
 #include <inttypes.h>
 #include <stdio.h>
@@ -48,19 +48,24 @@ static void send_or_wait(const struct connection *connection)
 	}
 }
 
-/* Returns how many chains finished. */
+/*
+ * Returns how many chains finished. A program that sleeps would first poll() its
+ * completion channel and dca_pool_fd(), as verbs/echo does.
+ */
 static int make_progress(struct dca_backend *backend, struct dca_pool *pool)
 {
 	struct dca_mock_completion done[POLL_BATCH];
 	int count = MUST(dca_mock_poll(backend, POLL_BATCH, done));
-	struct dca_qp *qp;
+	struct dca_event event;
 
 	for (int i = 0; i < count; i++) {
 		MUST(done[i].status);
 		MUST(dca_pool_complete(pool, done[i].wr_id, NULL));
 	}
-	while (!dca_pool_next_ready(pool, &qp))
-		send_or_wait(&connections[dca_qp_user_data(qp)]);
+	while (MUST(dca_pool_dispatch(pool, 1, &event))) {
+		if (event.kind == DCA_EVENT_TURN)
+			send_or_wait(&connections[event.user_data]);
+	}
 	return count;
 }
 

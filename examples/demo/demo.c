@@ -110,6 +110,7 @@ static uint64_t run_step(struct run *run, uint32_t senders, uint64_t now_ns)
 			send_message(run, index, !chain);
 		run->next_sender = (index + 1) % run->options->qps;
 	}
+	/* Time is simulated here. A real loop calls dca_pool_dispatch(). */
 	MUST(dca_pool_maintain(run->pool, now_ns, NULL));
 	pinned = device_stats(run).pinned_bytes;
 
