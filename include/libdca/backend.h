@@ -183,16 +183,6 @@ DCA_API void *dca_backend_priv(const struct dca_backend *backend,
 			       const struct dca_backend_ops *ops);
 
 /**
- * @brief Get a backend's flags, as code that would copy to its memory must.
- *
- * Thread-safe. Never blocks.
- *
- * @param backend Backend to ask.
- * @return dca_backend_ops::flags, or 0 if @p backend is NULL.
- */
-DCA_API uint64_t dca_backend_flags(const struct dca_backend *backend);
-
-/**
  * @brief Get the backend of a pool.
  *
  * Thread-safe. Never blocks.

@@ -103,11 +103,8 @@ START_TEST(scrubbing_it_is_refused)
 	const struct dca_verbs_attr attr = gpu_attr();
 	struct dca_pool *other = NULL;
 
-	ck_assert_uint_eq(dca_backend_flags(NULL), 0);
-	ck_assert_uint_eq(dca_backend_flags(backend), 0);
+	assert_ok(dca_pool_destroy(new_pool(scrubbed)));
 	reopen(&attr);
-	ck_assert_uint_eq(dca_backend_flags(backend),
-			  DCA_BACKEND_NO_CPU_ACCESS);
 	ck_assert_int_eq(dca_pool_create(backend, &scrubbed, &other),
 			 -EOPNOTSUPP);
 	ck_assert_ptr_null(other);

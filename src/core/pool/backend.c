@@ -104,11 +104,6 @@ void *dca_backend_priv(const struct dca_backend *backend,
 	return backend->priv;
 }
 
-uint64_t dca_backend_flags(const struct dca_backend *backend)
-{
-	return backend ? backend->ops.flags : 0;
-}
-
 void dca_mem_log(const struct dca_mem *mem, enum dca_log_level level,
 		 const char *format, ...)
 {
