@@ -3,8 +3,8 @@
  * @file
  * @brief What every libdca header shares: linkage, handles and limits.
  *
- * Functions return 0 or a negative errno, and leave their outputs alone on
- * failure. A NULL handle or output is -EINVAL unless a function allows it.
+ * Unless they say otherwise, functions return 0 or a negative errno, leave their
+ * outputs alone on failure, and give -EINVAL for a NULL handle or output.
  *
  * A struct that begins with @c struct_size may grow. Set that field to the
  * struct's @c sizeof; zero in any other field means its default. A shorter

@@ -15,7 +15,10 @@
 
 /** What has happened. */
 enum dca_event_kind {
-	/** A waiting QP's turn has come: claim, or call dca_qp_cancel_wait(). */
+	/**
+	 * A waiting QP's turn has come: claim, or call dca_qp_cancel_wait(). On a
+	 * dca_verbs_qp, post or reserve again.
+	 */
 	DCA_EVENT_TURN = 1,
 	/** A lease's wait has ended: dca_lease_find() gives it, or the error. */
 	DCA_EVENT_LEASE,

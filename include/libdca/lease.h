@@ -17,7 +17,7 @@
 
 /** If the lease cannot be had now, wait for it in the QPs' queue. */
 #define DCA_LEASE_WAIT (1U << 0)
-/** It may use the control reserve, and waits first. */
+/** It may use the control reserve, and goes ahead of other waiters. */
 #define DCA_LEASE_CONTROL (1U << 1)
 
 /** @brief A request for a lease. */

@@ -18,7 +18,10 @@
 #define DCA_QP_DIRECT (1U << 0)
 /** Only the bytes claimed are backed, each slot on a 64-byte boundary. */
 #define DCA_QP_SPARSE (1U << 1)
-/** May use the control reserve, waits first, and has no destination cap. */
+/**
+ * May use the control reserve, goes ahead of other waiters, and has no
+ * destination cap.
+ */
 #define DCA_QP_CONTROL (1U << 2)
 /** Completions come in any order, and each retires only the slot it names. */
 #define DCA_QP_UNORDERED (1U << 3)

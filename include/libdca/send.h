@@ -169,12 +169,14 @@ DCA_API int dca_pool_complete_many(struct dca_pool *pool, uint32_t count,
 /**
  * @brief Ask whether the send just claimed should be signaled.
  *
+ * It should if the QP is unordered, if its send ring is three quarters full, or if
+ * others wait for memory that it could free. On a sparse QP it also should once
+ * the ring holds 4 MiB or a quarter of a cap.
+ *
  * Thread-safe. Never blocks.
  *
  * @param qp QP about to post.
- * @return Whether its send ring is three quarters full; or is sparse and holds
- *         4 MiB or a quarter of a cap; or others wait for memory that it could
- *         free; or it is unordered.
+ * @return Whether to signal it.
  */
 DCA_API bool dca_qp_should_signal(const struct dca_qp *qp);
 
@@ -182,10 +184,10 @@ DCA_API bool dca_qp_should_signal(const struct dca_qp *qp);
  * @brief Find QPs whose send slots have not been retired for idle_ns.
  *
  * Their last send was probably unsignaled, and only a signaled request can end
- * that: docs/send-path.md says when one is safe. A stall is timed from the first
- * call that sees it, and reported once each idle_ns; the first time after 4 ms,
- * if others wait for its memory. So call this now and then, and again at once if
- * it fills @p qps. It visits no QP that is idle.
+ * that: the manual's send path guide says when one is safe. A stall is timed from
+ * the first call that sees it, and reported once each idle_ns; the first time
+ * after 4 ms, if others wait for its memory. So call this now and then, and again
+ * at once if it fills @p qps. It visits no QP that is idle.
  *
  * Thread-safe. Never waits for the device. If another thread may destroy a QP
  * meanwhile, use DCA_EVENT_STALLED, which holds no pointer.

@@ -69,7 +69,8 @@ struct dca_verbs_attr {
 	 */
 	uint32_t access;
 	uint32_t reserved; /**< Zero. */
-	uint32_t flags; /**< DCA_VERBS_* flags. */
+	/** Any of DCA_VERBS_READ_SINK and DCA_VERBS_NO_CPU_ACCESS. */
+	uint32_t flags;
 	uint32_t more_pd_count; /**< Entries in @c more_pds. */
 	/**
 	 * Further PDs, of any devices, with indexes from 1. Each mem is on all
@@ -268,8 +269,8 @@ DCA_API int dca_windows_release(struct dca_windows *windows, uint64_t wr_id);
  * No other thread may drop @p qp before the chain is posted. Where each
  * connection has its own lock, use dca_windows_flush_qp().
  *
- * Thread-safe. Makes no call to the device, but for allocating the one window
- * that those requests name. If that is refused, it destroys those that are due.
+ * Thread-safe. It calls the device only on Soft-RoCE: to allocate the one window
+ * that those binds name or, failing that, to destroy the windows that are due.
  *
  * @param windows  Pool of windows.
  * @param flags    0 or DCA_WINDOWS_FLUSH_ALL.

@@ -12,7 +12,7 @@ struct heap;
 
 enum account {
 	ACCOUNT_BULK,
-	ACCOUNT_CONTROL, /* may use the control reserve, and waits first */
+	ACCOUNT_CONTROL, /* may use the control reserve, and goes first */
 	ACCOUNTS
 };
 
