@@ -96,12 +96,12 @@ static struct dca_verbs_srq *new_srq(struct dca_pool *pool,
 	list_init(&srq->node);
 	list_init(&srq->spare);
 	list_init(&srq->posted);
-	list_init(&srq->passed);
+	list_init(&srq->overtaken);
 	srq->target = attr->min_posted;
 	srq->period_ns = larger(stats.idle_ns / 2, 1);
 	srq->grace_ns = stats.idle_ns;
 	srq->review_at_ns = NEVER;
-	/* As many again may be passed. Only those that are used are touched. */
+	/* As many again may be overtaken. Only those that are used are touched. */
 	srq->capacity = 2 * attr->max_posted + SRQ_BATCH;
 	srq->receives = calloc(srq->capacity, sizeof(*srq->receives));
 	srq->waits = calloc(attr->min_posted, sizeof(*srq->waits));
@@ -140,7 +140,7 @@ static int set_ceiling(struct dca_verbs_srq *srq)
 
 static int start(struct dca_verbs_srq *srq, struct ibv_pd *pd, uint32_t most)
 {
-	/* One more, for the receive that a sounding consumes. */
+	/* One more, for the receive that a probe consumes. */
 	struct ibv_srq_init_attr init = {
 		.attr.max_wr =
 			(uint32_t)smaller(srq->attr.max_posted + 1, most),

@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * The elastic SRQ. A device consumes receives oldest first, so one completion
- * shows that all which were posted before it are consumed too.
+ * shows that all which were posted before it are consumed too. Those whose own
+ * completions have not been seen are *overtaken*: each is still being filled, or
+ * lies on another CQ, or was lost with its QP.
  *
  * A function that takes an SRQ expects its lock, unless it says otherwise.
  */
@@ -24,7 +26,7 @@
 enum receive_state {
 	RECEIVE_SPARE,
 	RECEIVE_POSTED,
-	RECEIVE_PASSED, /* a later one has completed, and it has not */
+	RECEIVE_OVERTAKEN, /* a later one has completed, and it has not */
 	RECEIVE_ARRIVED, /* its completion is kept by a CQ; it is on no list */
 };
 
@@ -72,18 +74,17 @@ struct dca_verbs_srq {
 
 	struct receive *receives;
 	uint32_t capacity, touched;
-	struct list spare, posted, passed;
+	struct list spare, posted, overtaken;
 	uint32_t posted_count, arrived;
 	uint32_t withdrawing; /* posted ones that empty sends will consume */
-	uint32_t written_off; /* posted ones that are assumed to be lost */
+	uint32_t presumed_lost; /* posted ones that no probe can check */
 	uint64_t next_serial;
 
 	uint64_t *waits; /* a ring of min_posted ids of leases that wait */
 	uint32_t first_wait, wait_count;
 
 	uint32_t target, ceiling;
-	uint32_t load,
-		earlier_load; /* the highest in this period, and the last */
+	uint32_t load, earlier_load; /* peaks of this period and the last */
 	uint32_t lap; /* arrivals since lap_start_ns */
 	uint64_t lap_start_ns;
 	uint64_t period_ns, review_at_ns; /* the latter is NEVER at rest */
@@ -96,8 +97,8 @@ struct dca_verbs_srq {
 	/* The serials that such a QP can have consumed. */
 	uint64_t suspect_below;
 	uint64_t grace_ns; /* how long a live QP can take over one message */
-	bool wants_sounding; /* an empty send is to show what is consumed */
-	bool sounding; /* the newest one in flight will */
+	bool wants_probe; /* see lost.c */
+	bool probing; /* the newest empty send in flight is a probe */
 
 	struct dca_verbs_srq_stats stats; /* but for posted and target */
 };
@@ -109,11 +110,16 @@ struct srq_visit {
 	bool reading; /* it has srqs_lock */
 };
 
-/* stock.c */
+/* visit.c: these take and drop the locks themselves. */
 /* Returns whether @wr_id is of an SRQ, which is then visit->srq, and locked. */
 bool dca__srq_visit(struct srq_visit *visit, uint64_t wr_id);
 /* Refills that SRQ, and drops the locks. */
 void dca__srq_leave(struct srq_visit *visit);
+void dca__srqs_feed(struct verbs_queues *queues, const struct dca_pool *pool);
+void dca__srq_lose_qp(struct verbs_queues *queues, const struct ibv_srq *real,
+		      uint64_t retry_span_ns);
+
+/* receives.c */
 /* @wc has been polled, as the last of @run receives without a pause. */
 void dca__srq_arrive(struct dca_verbs_srq *srq, const struct ibv_wc *wc,
 		     uint32_t run);
@@ -129,22 +135,32 @@ void dca__srq_discard(struct dca_verbs_srq *srq, struct receive *receive);
 /* Posts receives that are on no list, and discards any that are refused. */
 int dca__srq_post(struct dca_verbs_srq *srq, struct receive **receives,
 		  uint32_t count);
+
+/* refill.c */
 /* Returns 0, or an error that waiting cannot mend. */
 int dca__srq_refill(struct dca_verbs_srq *srq);
 void dca__srq_cancel_waits(struct dca_verbs_srq *srq);
-/* These two take the locks. */
-void dca__srqs_feed(struct verbs_queues *queues, const struct dca_pool *pool);
-void dca__srq_lose_qp(struct verbs_queues *queues, const struct ibv_srq *real,
-		      uint64_t retry_span_ns);
 
-/* shrink.c: each returns when it is next due. */
+/* target.c. Here and below, a function that takes the time says when it is due. */
+void dca__srq_count_arrival(struct dca_verbs_srq *srq, uint32_t run);
+void dca__srq_start_reviews(struct dca_verbs_srq *srq);
 uint64_t dca__srq_review(struct dca_verbs_srq *srq, uint64_t now_ns);
+
+/* keepers.c */
+void dca__srq_choose_keepers(struct dca_verbs_srq *srq);
+
+/* withdraw.c */
 uint64_t dca__srq_withdraw(struct dca_verbs_srq *srq, uint64_t now_ns);
+/* Destroys the loopback, and takes what it has consumed. */
+void dca__srq_close_loopback(struct dca_verbs_srq *srq);
+
+/* lost.c */
+/* A QP of the SRQ has been destroyed, so any receive posted by now may be lost. */
+void dca__srq_suspect(struct dca_verbs_srq *srq, uint64_t retry_span_ns);
+void dca__srq_presume_one_lost(struct dca_verbs_srq *srq);
 /* Puts lost receives if @polled says that every CQ has just been emptied. */
 uint64_t dca__srq_recover(struct dca_verbs_srq *srq, uint64_t now_ns,
 			  bool polled);
-/* Destroys the loopback, and takes what it has consumed. */
-void dca__srq_close_loopback(struct dca_verbs_srq *srq);
 
 /* loopback.c */
 bool dca__loopback_open(struct loopback *loopback, struct ibv_srq *srq);
@@ -160,7 +176,7 @@ static inline uint32_t srq_stock(const struct dca_verbs_srq *srq)
 {
 	return srq->posted_count -
 	       (uint32_t)smaller(srq->posted_count,
-				 srq->withdrawing + srq->written_off);
+				 srq->withdrawing + srq->presumed_lost);
 }
 
 static inline bool srq_is_iwarp(const struct dca_verbs_srq *srq)

@@ -1,0 +1,58 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* Which leases an SRQ keeps when it shrinks. */
+#include <stdlib.h>
+
+#include "srq.h"
+
+struct place {
+	uint64_t addr;
+	uint32_t lkey;
+};
+
+static int compare_places(const void *left, const void *right)
+{
+	const struct place *a = left, *b = right;
+
+	return (a->addr > b->addr) - (a->addr < b->addr);
+}
+
+/* What it costs to keep the sorted places from @first to @last. */
+static uint64_t spread(const struct place *first, const struct place *last)
+{
+	return last->addr - first->addr +
+	       (first->lkey == last->lkey ? 0 : DCA_MAX_MEM_SIZE);
+}
+
+/*
+ * The newest receives would be the ones to stay, and they lie all over the pool,
+ * each pinning a mem. So it keeps those that lie closest together.
+ */
+void dca__srq_choose_keepers(struct dca_verbs_srq *srq)
+{
+	uint32_t count = 0, best = 0, last = srq->target - 1;
+	struct place *places;
+
+	srq->keepers = (struct keepers){ 0 };
+	if (srq->posted_count <= srq->target)
+		return;
+	places = calloc(srq->posted_count, sizeof(*places));
+	if (!places)
+		return;
+	list_for_each(node, &srq->posted) {
+		const struct receive *receive =
+			container_of(node, struct receive, node);
+
+		places[count++] =
+			(struct place){ receive->addr, receive->lkey };
+	}
+	qsort(places, count, sizeof(*places), compare_places);
+	for (uint32_t i = 1; i + last < count; i++) {
+		if (spread(&places[i], &places[i + last]) <
+		    spread(&places[best], &places[best + last]))
+			best = i;
+	}
+	srq->keepers = (struct keepers){ places[best].addr,
+					 places[best + last].addr,
+					 srq->next_serial };
+	free(places);
+}
