@@ -15,8 +15,8 @@ TRANSPORTS = {
     "ucx": ("UCX rc_verbs", "#c0392b"),
     "libdca": ("libdca", "#1565c0"),
 }
-PANEL_WIDTH, HEIGHT = 430, 330
-LEFT, RIGHT, TOP, BOTTOM = 75, 270, 45, 280
+PANEL_WIDTH, HEIGHT = 450, 330
+LEFT, RIGHT, TOP, BOTTOM = 90, 285, 45, 280
 DECADES = 4  # from 1 MiB
 
 
@@ -73,7 +73,8 @@ def draw_panel(title: str, runs: list[Run], kib_of: Callable[[Run], int]) -> lis
         last = kib_of(line[-1]) / 1024
         label_y = max(y_of(last) + 4, label_y + 15)
         shapes.append(f"<polyline fill='none' stroke='{colour}' points='{points}'/>")
-        shapes.append(text(RIGHT + 6, label_y, f"{name}: {last:,.0f}", colour=colour))
+        where = f" at {line[-1].endpoints:,}" if x_of(line[-1].endpoints) < RIGHT else ""
+        shapes.append(text(RIGHT + 6, label_y, f"{name}: {last:,.0f}{where}", colour=colour))
     return shapes
 
 
