@@ -138,6 +138,16 @@ static void pass_time(useconds_t span)
 	dispatch();
 }
 
+/* A run of empty polls does upkeep too. */
+static void poll_among_arrivals(int max)
+{
+	static unsigned int empty_polls;
+
+	if (empty_polls >= 8)
+		finish_all_arriving();
+	empty_polls = poll_some(max) ? 0 : empty_polls + 1;
+}
+
 static void compete_for_memory(struct peer *peer)
 {
 	int ret;
@@ -154,7 +164,7 @@ static void step(struct peer *peer)
 	if (kind < 25) {
 		arrive(peer, below(8) ? 1 : below(MOST));
 	} else if (kind < 55) {
-		poll_some(1 + (int)below(below(2) ? 2 : MOST));
+		poll_among_arrivals(1 + (int)below(below(2) ? 2 : MOST));
 	} else if (kind < 75) {
 		while (held_count && below(8))
 			put_one();

@@ -10,6 +10,36 @@
 #include "upkeep.h"
 
 #define NOT_POLLED INT_MAX
+/* So many empty polls in a row show a caller that spins, with time to spare. */
+#define SPIN_POLLS 16
+#define TEND_PERIOD_NS NS_PER_MS
+
+/*
+ * Ends a poll that found nothing, and drops the lock. A caller that spins may
+ * never dispatch, and then nothing else would poll its other CQs or shrink.
+ */
+static never_inline int end_empty_poll(struct dca_verbs_cq *cq)
+{
+	bool tends = false;
+	int cancel_state;
+
+	if (++cq->empty_polls == SPIN_POLLS) {
+		uint64_t now_ns = clock_ns();
+
+		tends = now_ns >= cq->tend_at_ns;
+		/* A caller that naps between polls tends at each of them. */
+		cq->empty_polls = tends ? SPIN_POLLS - 1 : 0;
+		if (tends)
+			cq->tend_at_ns = now_ns + TEND_PERIOD_NS;
+	}
+	lock_drop(&cq->lock);
+	if (tends) {
+		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+		dca_service_tend(cq->service);
+		pthread_setcancelstate(cancel_state, NULL);
+	}
+	return 0;
+}
 
 /* Whether there is more to report than the real CQ has. */
 static bool has_more(const struct dca_verbs_cq *cq)
@@ -64,6 +94,9 @@ static never_inline int poll_slowly(struct dca_verbs_cq *cq, int max,
 	}
 	cq->polls_fast = !has_more(cq) && !cq->ghosts.count &&
 			 !cq->receive_run && list_empty(&cq->ready);
+	if (!count)
+		return end_empty_poll(cq);
+	cq->empty_polls = 0;
 	lock_drop(&cq->lock);
 	return count;
 }
@@ -92,8 +125,7 @@ int dca_verbs_poll_cq(struct dca_verbs_cq *cq, int max, struct ibv_wc *wc)
 	if (unlikely(polled != 1)) {
 		if (polled)
 			return poll_slowly(cq, max, wc, polled);
-		lock_drop(&cq->lock);
-		return 0;
+		return end_empty_poll(cq);
 	}
 	if (unlikely(wc->status || !is_of_a_flight(cq, wc)))
 		return poll_slowly(cq, max, wc, 1);
@@ -114,6 +146,7 @@ int dca_verbs_poll_cq(struct dca_verbs_cq *cq, int max, struct ibv_wc *wc)
 	if (!--qp->in_flight)
 		qp->flights_end = &qp->first_flight;
 	cq->in_flight--;
+	cq->empty_polls = 0;
 	flight_free(cq, flight);
 	dca_qp_complete(qp->slots, DCA_RING_SEND, flight->seq);
 	lock_drop(&cq->lock);

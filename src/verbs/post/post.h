@@ -140,6 +140,7 @@ struct dca_verbs_cq {
 
 	/* The fast paths. A post's scratch lies here, so it needs no stack frame. */
 	bool polls_fast; /* a poll has nothing to do but to poll */
+	uint32_t empty_polls; /* in a row */
 	bool watched; /* upkeep will run soon */
 	struct ibv_send_wr fast_wr, *fast_bad;
 	struct ibv_sge fast_entry; /* always the one entry of fast_wr */
@@ -163,6 +164,8 @@ struct dca_verbs_cq {
 	uint64_t tick_ns, tick_at_ns; /* the present pace, and the next tick */
 	uint64_t requests_at_tick;
 	uint64_t loss_check_at_ns;
+	uint64_t
+		tend_at_ns; /* the soonest that a poll may do the pool's upkeep */
 	uint64_t trim_at_ns; /* 0 unless idle with much spare memory */
 
 	/* The next three are not under the lock. */
