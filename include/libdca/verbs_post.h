@@ -67,7 +67,8 @@ struct dca_verbs_qp_attr {
 struct dca_verbs_srq_attr {
 	uint64_t struct_size; /**< sizeof(struct dca_verbs_srq_attr). */
 	uint32_t buffer_size; /**< The longest message; default 4,096. */
-	uint32_t min_posted; /**< Receives at rest; default 16. */
+	/** Receives at rest; default 16, within @c max_posted and half a cap. */
+	uint32_t min_posted;
 	/** Most receives; default 256. Their CQs must have room for them. */
 	uint32_t max_posted;
 	uint32_t reserved; /**< Zero. */
@@ -232,7 +233,10 @@ DCA_API int dca_verbs_reserve(struct dca_verbs_qp *qp, uint32_t length,
  * The wr_id of an SRQ's receive is a lease's id: put it when done, unless the
  * receive failed. Fewer than @p max means that the CQ is empty.
  *
- * Thread-safe. May block on a registration, to refill an SRQ.
+ * Thread-safe. May block on a registration, to refill an SRQ. Without
+ * DCA_POOL_WORKER, a poll that ends a run of 16 or more empty ones may do the
+ * upkeep that is due, at most once a millisecond. It then blocks as
+ * dca_pool_dispatch() does.
  *
  * @param cq      CQ to poll.
  * @param max     Room in @p wc.

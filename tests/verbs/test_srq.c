@@ -238,6 +238,84 @@ START_TEST(what_cannot_be_is_refused)
 }
 END_TEST
 
+/* The second kind loses what it began, with a QP that was never wrapped. */
+START_TEST(a_slow_cq_gets_no_more_than_max_posted)
+{
+	struct dca_verbs_cq *slow;
+	struct ibv_qp *bare;
+	struct ibv_wc wc;
+	uint32_t unpolled = 0;
+
+	open_srq(0, LEAST);
+	link_init.recv_cq = ibv_create_cq(&fake.context, LEAST, NULL, NULL, 0);
+	assert_ok(dca_verbs_cq_create(pool, link_init.recv_cq, NULL, &slow));
+	bare = ibv_create_qp(&fake.pd, &link_init);
+	for (int i = 0; i < 2 * LEAST && posted() > 1; i++) {
+		unpolled += _i ? nic_begin_receive(bare, &wc, 0) :
+				 nic_receive(bare, 0, IBV_WC_SUCCESS);
+		exchange(1);
+	}
+	ck_assert_uint_le(unpolled + posted(), LEAST);
+	assert_ok(ibv_destroy_qp(bare));
+	while (dca_verbs_poll_cq(slow, 1, &wc))
+		assert_ok(dca_lease_put(pool, wc.wr_id));
+	while (posted() < LEAST)
+		await_and_dispatch();
+	assert_ok(dca_verbs_cq_destroy(slow));
+	assert_ok(ibv_destroy_cq(link_init.recv_cq));
+	close_srq();
+}
+END_TEST
+
+START_TEST(the_default_least_leaves_room_to_send)
+{
+	const struct dca_verbs_srq_attr attr = { .struct_size = sizeof(attr),
+						 .buffer_size = (64 * KIB)
+								<< _i };
+
+	open_cq((struct dca_pool_attr){ .max_size = MIB }, 64, 0);
+	assert_ok(dca_verbs_srq_create(pool, &attr, &srq));
+	link_init.srq = dca_verbs_srq_handle(srq);
+	link = open_link((struct dca_verbs_qp_attr){ 0 });
+	ck_assert_uint_eq(posted(), 8U >> _i);
+	assert_ok(post_bytes(link, 0, attr.buffer_size, 0));
+	close_srq();
+}
+END_TEST
+
+START_TEST(a_loop_that_only_polls_shrinks_it)
+{
+	struct ibv_wc wc;
+
+	open_srq(0, MOST);
+	grow_to(MOST);
+	while (posted() > LEAST || pool_stats().mems > 1)
+		require(!dca_verbs_poll_cq(cq, 1, &wc));
+	close_srq();
+}
+END_TEST
+
+START_TEST(a_loop_that_only_polls_receives_sends_what_is_held)
+{
+	struct dca_verbs_cq *receives;
+	struct ibv_wc wc;
+	struct ibv_cq *real;
+
+	open_srq(0, LEAST);
+	real = ibv_create_cq(&fake.context, LEAST, NULL, NULL, 0);
+	assert_ok(dca_verbs_cq_create(pool, real, NULL, &receives));
+	for (int i = 0; i < 5 * REAL_DEPTH; i++)
+		assert_ok(post_bytes(link, 0, 100, 0));
+	for (uint32_t ran = 0; ran < 5 * REAL_DEPTH;) {
+		ran += nic_run_all(link.real);
+		require(!dca_verbs_poll_cq(receives, 1, &wc));
+	}
+	assert_ok(dca_verbs_cq_destroy(receives));
+	assert_ok(ibv_destroy_cq(real));
+	close_srq();
+}
+END_TEST
+
 Suite *test_suite(void)
 {
 	TCase *tests;
@@ -253,5 +331,11 @@ Suite *test_suite(void)
 	tcase_add_test(tests, a_burst_that_empties_it_is_met_in_few_steps);
 	tcase_add_test(tests, what_arrived_before_the_device_went_is_delivered);
 	tcase_add_test(tests, what_cannot_be_is_refused);
+	tcase_add_loop_test(tests, a_slow_cq_gets_no_more_than_max_posted, 0,
+			    2);
+	tcase_add_loop_test(tests, the_default_least_leaves_room_to_send, 0, 2);
+	tcase_add_test(tests, a_loop_that_only_polls_shrinks_it);
+	tcase_add_test(tests,
+		       a_loop_that_only_polls_receives_sends_what_is_held);
 	return suite;
 }

@@ -82,13 +82,25 @@ struct receive *dca__srq_consume(struct dca_verbs_srq *srq, uint64_t wr_id)
 		oldest->state = RECEIVE_OVERTAKEN;
 		list_move_tail(&srq->overtaken, &oldest->node);
 		srq->posted_count--;
+		srq->unswept++;
 		srq->presumed_lost = 0;
 		srq->lost_qps = 0;
 		if (oldest != receive && oldest->serial < srq->suspect_below)
 			dca__srq_start_reviews(srq);
 	}
+	srq->unswept -= receive->serial >= srq->swept_below;
 	list_remove(&receive->node);
 	return receive;
+}
+
+void dca__srq_swept(struct dca_verbs_srq *srq, uint64_t serial)
+{
+	srq->swept_below = serial;
+	srq->unswept = 0;
+	list_for_each(node, &srq->overtaken)
+		srq->unswept +=
+			container_of(node, struct receive, node)->serial >=
+			serial;
 }
 
 void dca__srq_arrive(struct dca_verbs_srq *srq, const struct ibv_wc *wc,

@@ -100,7 +100,7 @@ static bool wants_more(const struct dca_verbs_srq *srq, uint32_t batch)
 
 	return stock < srq->target &&
 	       srq->posted_count + batch < srq->real_size &&
-	       stock + srq->arrived < srq->attr.max_posted &&
+	       stock + srq->arrived + srq->unswept < srq->attr.max_posted &&
 	       (srq->touched < srq->capacity || !list_empty(&srq->spare));
 }
 
@@ -124,6 +124,9 @@ int dca__srq_refill(struct dca_verbs_srq *srq)
 	/* Leases that it has no room for must not be kept from others. */
 	if (!ret)
 		dca__srq_cancel_waits(srq);
+	/* Upkeep finds out which of those in its way will never complete. */
+	if (srq->unswept && srq_stock(srq) < srq->target)
+		dca__srq_start_reviews(srq);
 	if (ret == -EINPROGRESS)
 		return 0;
 	if (ret && ret != -ENODEV)

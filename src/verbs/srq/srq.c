@@ -19,6 +19,17 @@ static void take_mail(struct dca_verbs_srq *srq)
 		;
 }
 
+/* Empties every CQ of the pool, for which it drops the lock. */
+static void sweep(struct dca_verbs_srq *srq)
+{
+	uint64_t oldest_posted = srq->next_serial - srq->posted_count;
+
+	lock_drop(&srq->lock);
+	dca__cqs_harvest(srq->queues, srq->pool, NULL, NULL);
+	lock_take(&srq->lock);
+	dca__srq_swept(srq, oldest_posted);
+}
+
 static uint64_t upkeep(void *context, uint64_t now_ns)
 {
 	struct dca_verbs_srq *srq = context;
@@ -33,11 +44,9 @@ static uint64_t upkeep(void *context, uint64_t now_ns)
 	dca__srq_review(srq, now_ns);
 	next_ns = dca__srq_withdraw(srq, now_ns);
 	recover_ns = dca__srq_recover(srq, now_ns, false);
-	if (recover_ns <= now_ns) {
-		/* Its completion may only be lying on a CQ that nobody polls. */
-		lock_drop(&srq->lock);
-		dca__cqs_harvest(srq->queues, srq->pool, NULL, NULL);
-		lock_take(&srq->lock);
+	if (srq->unswept || recover_ns <= now_ns) {
+		/* A completion may only be lying on a CQ that nobody polls. */
+		sweep(srq);
 		recover_ns = dca__srq_recover(srq, now_ns, true);
 	}
 	dca__srq_refill(srq);
@@ -72,9 +81,6 @@ static int read_attr(const struct dca_verbs_srq_attr *given, struct ibv_pd *pd,
 	if (!attr->max_posted)
 		attr->max_posted = (uint32_t)larger(
 			smaller(DEFAULT_MAX_POSTED, *most), attr->min_posted);
-	if (!attr->min_posted)
-		attr->min_posted =
-			(uint32_t)smaller(DEFAULT_MIN_POSTED, attr->max_posted);
 	return attr->max_posted > *most ? -E2BIG : 0;
 }
 
@@ -97,14 +103,14 @@ static struct dca_verbs_srq *new_srq(struct dca_pool *pool,
 	list_init(&srq->spare);
 	list_init(&srq->posted);
 	list_init(&srq->overtaken);
-	srq->target = attr->min_posted;
 	srq->period_ns = larger(stats.idle_ns / 2, 1);
 	srq->grace_ns = stats.idle_ns;
 	srq->review_at_ns = NEVER;
 	/* As many again may be overtaken. Only those that are used are touched. */
 	srq->capacity = 2 * attr->max_posted + SRQ_BATCH;
 	srq->receives = calloc(srq->capacity, sizeof(*srq->receives));
-	srq->waits = calloc(attr->min_posted, sizeof(*srq->waits));
+	srq->waits = calloc(larger(attr->min_posted, DEFAULT_MIN_POSTED),
+			    sizeof(*srq->waits));
 	return srq;
 }
 
@@ -125,16 +131,22 @@ static void free_srq(struct dca_verbs_srq *srq)
 	free(srq);
 }
 
-/* Growth leaves half of a cap to the senders, as iWARP cannot give it back. */
-static int set_ceiling(struct dca_verbs_srq *srq)
+/*
+ * Unless min_posted is given, half of a cap is left to the senders: they can take
+ * nothing back from the least, nor on iWARP from growth.
+ */
+static int fit_to_cap(struct dca_verbs_srq *srq)
 {
-	const struct dca_verbs_srq_attr *attr = &srq->attr;
+	struct dca_verbs_srq_attr *attr = &srq->attr;
 	uint64_t all = dca_service_room(srq->service, true, false);
 	uint64_t half = dca_service_room(srq->service, false, false) / 2;
+	uint64_t most = smaller(half / attr->buffer_size, attr->max_posted);
 
-	srq->ceiling = (uint32_t)larger(smaller(half / attr->buffer_size,
-						attr->max_posted),
-					attr->min_posted);
+	if (!attr->min_posted)
+		attr->min_posted =
+			(uint32_t)larger(smaller(DEFAULT_MIN_POSTED, most), 1);
+	srq->target = attr->min_posted;
+	srq->ceiling = (uint32_t)larger(most, attr->min_posted);
 	return attr->min_posted > all / attr->buffer_size ? -E2BIG : 0;
 }
 
@@ -191,7 +203,7 @@ int dca_verbs_srq_create(struct dca_pool *pool,
 		      dca_service_create(pool, &srq_ops, srq, &srq->service) :
 		      -ENOMEM;
 	if (!ret)
-		ret = set_ceiling(srq);
+		ret = fit_to_cap(srq);
 	if (!ret)
 		ret = start(srq, device->domains[0].pd, most);
 	if (ret) {

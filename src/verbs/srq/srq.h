@@ -58,7 +58,8 @@ struct keepers {
 
 /*
  * Its stock is the posted receives that nothing is bound to consume. Refills keep
- * that at the target, while it and the arrived ones are within max_posted.
+ * that at the target, while all that may complete or has yet to be handed over is
+ * within max_posted: the caller has sized its CQs by that.
  */
 struct dca_verbs_srq {
 	struct lock lock;
@@ -79,6 +80,9 @@ struct dca_verbs_srq {
 	uint32_t withdrawing; /* posted ones that empty sends will consume */
 	uint32_t presumed_lost; /* posted ones that no probe can check */
 	uint64_t next_serial;
+	/* Overtaken ones below this serial were on no CQ when all were emptied. */
+	uint64_t swept_below;
+	uint32_t unswept; /* the other overtaken ones */
 
 	uint64_t *waits; /* a ring of min_posted ids of leases that wait */
 	uint32_t first_wait, wait_count;
@@ -131,6 +135,8 @@ bool dca__srq_hand_over(struct dca_verbs_srq *srq, struct ibv_wc *wc,
 			bool wanted);
 /* Takes the receive of @wr_id off its list. NULL if it is over already. */
 struct receive *dca__srq_consume(struct dca_verbs_srq *srq, uint64_t wr_id);
+/* Every CQ has been emptied since the receives below @serial were overtaken. */
+void dca__srq_swept(struct dca_verbs_srq *srq, uint64_t serial);
 void dca__srq_discard(struct dca_verbs_srq *srq, struct receive *receive);
 /* Posts receives that are on no list, and discards any that are refused. */
 int dca__srq_post(struct dca_verbs_srq *srq, struct receive **receives,
