@@ -94,8 +94,8 @@ static always_inline int claim_and_leave(struct dca_qp *qp, struct cache *cache,
 	static never_inline int name(struct dca_qp *qp, struct cache *cache, \
 				     uint32_t length, struct dca_slot *slot) \
 	{                                                                    \
-		return claim_and_leave(qp, cache, cache->shard, path,        \
-				       ANY_SLOT, length, slot);              \
+		return claim_and_leave(qp, cache, not_null(cache->shard),    \
+				       path, ANY_SLOT, length, slot);        \
 	}
 
 DEFINE_CLAIM(claim_on_busy_sparse_path, PATH_FAST | PATH_SPARSE)
@@ -112,8 +112,8 @@ DEFINE_CLAIM(claim_on_any_path, READ_ONCE(qp->path))
 	{                                                                    \
 		if (qp->send.head != qp->send.tail)                          \
 			return busy(qp, cache, length, slot);                \
-		return claim_and_leave(qp, cache, cache->shard, path,        \
-				       ONLY_SLOT, length, slot);             \
+		return claim_and_leave(qp, cache, not_null(cache->shard),    \
+				       path, ONLY_SLOT, length, slot);       \
 	}
 
 DEFINE_SPARSE_CLAIM(claim_on_sparse_path, PATH_FAST | PATH_SPARSE,

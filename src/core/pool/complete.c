@@ -64,8 +64,8 @@ static always_inline int complete_and_leave(struct dca_qp *qp,
 	static never_inline int name(struct dca_qp *qp, struct cache *cache, \
 				     uint32_t seq)                           \
 	{                                                                    \
-		return complete_and_leave(qp, cache, cache->shard, path,     \
-					  ANY_SLOT, seq);                    \
+		return complete_and_leave(qp, cache, not_null(cache->shard), \
+					  path, ANY_SLOT, seq);              \
 	}
 
 DEFINE_COMPLETE(complete_on_busy_sparse_path, PATH_FAST | PATH_SPARSE)
@@ -82,8 +82,8 @@ DEFINE_COMPLETE(complete_on_any_path, READ_ONCE(qp->path))
 	{                                                                    \
 		if (seq != qp->send.tail || seq + 1 != qp->send.head)        \
 			return busy(qp, cache, seq);                         \
-		return complete_and_leave(qp, cache, cache->shard, path,     \
-					  ONLY_SLOT, seq);                   \
+		return complete_and_leave(qp, cache, not_null(cache->shard), \
+					  path, ONLY_SLOT, seq);             \
 	}
 
 DEFINE_SPARSE_COMPLETE(complete_on_sparse_path, PATH_FAST | PATH_SPARSE,
