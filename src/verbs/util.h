@@ -3,36 +3,11 @@
 #ifndef DCA_VERBS_UTIL_H
 #define DCA_VERBS_UTIL_H
 
-#include <stdint.h>
-#include <time.h>
-
-#define unlikely(condition) __builtin_expect(!!(condition), 0)
-#define always_inline inline __attribute__((always_inline))
-#define never_inline __attribute__((noinline))
+#include "../common/util.h"
 
 #define NS_PER_US UINT64_C(1000)
-#define NS_PER_MS (1000 * NS_PER_US)
-#define NS_PER_S (1000 * NS_PER_MS)
-#define NEVER UINT64_MAX
 
-static inline uint64_t smaller(uint64_t a, uint64_t b)
-{
-	return a < b ? a : b;
-}
-
-static inline uint64_t larger(uint64_t a, uint64_t b)
-{
-	return a > b ? a : b;
-}
-
-static inline uint64_t clock_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
-}
-
+/* Unlike time_after(), it lets a span of NEVER stay so. */
 static inline uint64_t later_by(uint64_t now_ns, uint64_t span_ns)
 {
 	return span_ns < NEVER - now_ns ? now_ns + span_ns : NEVER;
@@ -46,8 +21,8 @@ static inline uint64_t later_by(uint64_t now_ns, uint64_t span_ns)
 static inline uint64_t private_wr_ids(const void *owner)
 {
 	const uint64_t golden_ratio = UINT64_C(0x9e3779b97f4a7c15);
-	uint64_t bits =
-		((uintptr_t)owner * golden_ratio ^ clock_ns()) * golden_ratio;
+	uint64_t bits = ((uintptr_t)owner * golden_ratio ^ monotonic_ns()) *
+			golden_ratio;
 
 	return UINT64_C(1) << 63 | bits >> 2;
 }

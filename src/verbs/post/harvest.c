@@ -15,7 +15,7 @@ static int harvest_batch(struct dca_verbs_cq *cq)
 	int room, polled, count;
 
 	kept_make_room(&cq->kept, BATCH);
-	room = (int)smaller(kept_room(&cq->kept), BATCH);
+	room = (int)min_u64(kept_room(&cq->kept), BATCH);
 	polled = room ? ibv_poll_cq(cq->real, room, batch) : -ENOMEM;
 	count = polled > 0 ? dca__sift(cq, batch, polled, false) : 0;
 	for (int i = 0; i < count; i++)

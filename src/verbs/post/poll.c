@@ -24,7 +24,7 @@ static never_inline int end_empty_poll(struct dca_verbs_cq *cq)
 	int cancel_state;
 
 	if (++cq->empty_polls == SPIN_POLLS) {
-		uint64_t now_ns = clock_ns();
+		uint64_t now_ns = monotonic_ns();
 
 		tends = now_ns >= cq->tend_at_ns;
 		/* A caller that naps between polls tends at each of them. */
@@ -34,9 +34,9 @@ static never_inline int end_empty_poll(struct dca_verbs_cq *cq)
 	}
 	lock_drop(&cq->lock);
 	if (tends) {
-		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+		cancel_state = defer_cancel();
 		dca_service_tend(cq->service);
-		pthread_setcancelstate(cancel_state, NULL);
+		allow_cancel(cancel_state);
 	}
 	return 0;
 }

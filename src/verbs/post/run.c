@@ -56,12 +56,12 @@ static always_inline int64_t measure(const struct dca_verbs_qp *qp,
 static struct run plan_run(const struct dca_verbs_qp *qp,
 			   const struct ibv_send_wr *first, uint32_t length)
 {
-	uint64_t room = smaller(room_on_device(qp), room_in_depth(qp));
-	uint64_t most_bytes = smaller(SHARED_SLOT_SIZE, qp->longest_copy);
+	uint64_t room = min_u64(room_on_device(qp), room_in_depth(qp));
+	uint64_t most_bytes = min_u64(SHARED_SLOT_SIZE, qp->longest_copy);
 	struct run run = { 1, length };
 
 	/* A shared slot is freed by the last request, so that must end last. */
-	room = smaller(room, qp->unordered ? 1 : LONGEST_RUN);
+	room = min_u64(room, qp->unordered ? 1 : LONGEST_RUN);
 	for (const struct ibv_send_wr *wr = first->next; wr && run.count < room;
 	     wr = wr->next, run.count++) {
 		int64_t more = measure(qp, wr);

@@ -48,7 +48,7 @@ static int end_call(struct dca_verbs_qp *qp, int result)
 	if (!cq->watched)
 		dca__cq_watch(cq);
 	qp->fast_depth = suits_fast_paths(qp) ?
-				 (uint32_t)smaller(qp->depth, qp->real_depth) :
+				 (uint32_t)min_u64(qp->depth, qp->real_depth) :
 				 0;
 	lock_drop(&cq->lock);
 	return result;

@@ -22,7 +22,7 @@ int dca__slots_create(struct dca_verbs_qp *qp, uint32_t depth, uint32_t flags,
 
 	memcpy(attr.dest_gid, qp->attr.dest_gid, DCA_GID_SIZE);
 	/* A slot is rounded up, and must fit in one mem too. */
-	for (size = smaller(size, LONGEST_SLOT); size && ret == -E2BIG;
+	for (size = min_u64(size, LONGEST_SLOT); size && ret == -E2BIG;
 	     size -= size / 16 + 1) {
 		attr.send.slot_size = (uint32_t)size;
 		ret = dca_qp_create(qp->cq->pool, &attr, ring);

@@ -51,13 +51,13 @@ static int stop(struct dca_verbs_qp *qp)
 /* A provider may drop flushes, and its QP reads no memory in ERR even so. */
 static void await_flush_and_sleepers(struct dca_verbs_qp *qp, bool flushing)
 {
-	uint64_t deadline_ns = clock_ns() + FLUSH_PATIENCE_NS;
+	uint64_t deadline_ns = monotonic_ns() + FLUSH_PATIENCE_NS;
 	struct patience patience = { 0 };
 
 	for (;;) {
 		dca__harvest(qp->cq, UINT32_MAX);
 		if (!qp->sleepers && (!flushing || !awaits_signal(qp) ||
-				      clock_ns() >= deadline_ns))
+				      monotonic_ns() >= deadline_ns))
 			return;
 		dca__pause(qp->cq, &patience);
 	}

@@ -17,7 +17,7 @@ void dca__cq_watch(struct dca_verbs_cq *cq)
 	cq->watched = true;
 	cq->trim_at_ns = 0;
 	cq->tick_ns = FIRST_TICK_NS;
-	cq->tick_at_ns = clock_ns() + FIRST_TICK_NS;
+	cq->tick_at_ns = monotonic_ns() + FIRST_TICK_NS;
 	dca_service_schedule(cq->service, cq->tick_at_ns);
 }
 
@@ -42,7 +42,7 @@ static void tick(struct dca_verbs_cq *cq, uint64_t now_ns)
 	if (moved)
 		cq->tick_ns = BUSY_TICK_NS;
 	else
-		cq->tick_ns = smaller(2 * cq->tick_ns, posted ?
+		cq->tick_ns = min_u64(2 * cq->tick_ns, posted ?
 							       POSTING_TICK_NS :
 							       LONGEST_TICK_NS);
 

@@ -18,7 +18,7 @@
 void dca__pause(struct dca_verbs_cq *cq, struct patience *patience)
 {
 	patience->pause_ns =
-		smaller(larger(2 * patience->pause_ns, FIRST_PAUSE_NS),
+		min_u64(max_u64(2 * patience->pause_ns, FIRST_PAUSE_NS),
 			LONGEST_PAUSE_NS);
 	patience->harvests = 0;
 	lock_drop(&cq->lock);
@@ -34,7 +34,7 @@ static bool has_time_left(const struct dca_verbs_qp *qp,
 
 	if (!qp->attr.timeout_ns)
 		return false;
-	now_ns = clock_ns();
+	now_ns = monotonic_ns();
 	if (!patience->deadline_ns)
 		patience->deadline_ns = later_by(now_ns, qp->attr.timeout_ns);
 	return now_ns < patience->deadline_ns;
@@ -49,7 +49,7 @@ static void tend(struct dca_verbs_qp *qp, struct patience *patience, bool pause)
 	if (!cq->watched)
 		dca__cq_watch(cq);
 	/* A thread that was cancelled here would count as a sleeper for ever. */
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	cancel_state = defer_cancel();
 	qp->sleepers++;
 	if (pause)
 		dca__pause(cq, patience);
@@ -57,7 +57,7 @@ static void tend(struct dca_verbs_qp *qp, struct patience *patience, bool pause)
 	dca_service_tend(cq->service);
 	lock_take(&cq->lock);
 	qp->sleepers--;
-	pthread_setcancelstate(cancel_state, NULL);
+	allow_cancel(cancel_state);
 	patience->tended = true;
 }
 

@@ -13,7 +13,7 @@ void dca__srq_suspect(struct dca_verbs_srq *srq, uint64_t retry_span_ns)
 		return;
 	srq->lost_qps++;
 	srq->suspect_below = srq->next_serial;
-	srq->grace_ns = larger(srq->grace_ns, retry_span_ns);
+	srq->grace_ns = max_u64(srq->grace_ns, retry_span_ns);
 	srq->wants_probe = true;
 	dca_service_schedule(srq->service, 0);
 }
@@ -51,7 +51,7 @@ uint64_t dca__srq_recover(struct dca_verbs_srq *srq, uint64_t now_ns,
 			srq->stats.recovered++;
 			dca__srq_discard(srq, receive);
 		} else {
-			next_ns = smaller(next_ns, due_ns);
+			next_ns = min_u64(next_ns, due_ns);
 		}
 	}
 	return next_ns;

@@ -64,7 +64,8 @@ int dca__srq_post(struct dca_verbs_srq *srq, struct receive **receives,
 		list_add_tail(&srq->posted, &receives[i]->node);
 	}
 	srq->posted_count += taken;
-	srq->stats.peak_posted = larger(srq->stats.peak_posted, srq_stock(srq));
+	srq->stats.peak_posted =
+		max_u64(srq->stats.peak_posted, srq_stock(srq));
 	return ret;
 }
 

@@ -50,7 +50,7 @@ static uint64_t upkeep(void *context, uint64_t now_ns)
 		recover_ns = dca__srq_recover(srq, now_ns, true);
 	}
 	dca__srq_refill(srq);
-	next_ns = smaller(smaller(next_ns, recover_ns), srq->review_at_ns);
+	next_ns = min_u64(min_u64(next_ns, recover_ns), srq->review_at_ns);
 	lock_drop(&srq->lock);
 	return next_ns;
 }
@@ -74,13 +74,13 @@ static int read_attr(const struct dca_verbs_srq_attr *given, struct ibv_pd *pd,
 		return dca__verbs_error(pd, verbs_errno(ret));
 	if (limits.max_srq <= 0 || limits.max_srq_wr <= 0)
 		return -EOPNOTSUPP;
-	*most = (uint32_t)smaller((uint32_t)limits.max_srq_wr, DCA_MAX_DEPTH);
+	*most = (uint32_t)min_u64((uint32_t)limits.max_srq_wr, DCA_MAX_DEPTH);
 
 	if (!attr->buffer_size)
 		attr->buffer_size = DEFAULT_BUFFER_SIZE;
 	if (!attr->max_posted)
-		attr->max_posted = (uint32_t)larger(
-			smaller(DEFAULT_MAX_POSTED, *most), attr->min_posted);
+		attr->max_posted = (uint32_t)max_u64(
+			min_u64(DEFAULT_MAX_POSTED, *most), attr->min_posted);
 	return attr->max_posted > *most ? -E2BIG : 0;
 }
 
@@ -103,13 +103,13 @@ static struct dca_verbs_srq *new_srq(struct dca_pool *pool,
 	list_init(&srq->spare);
 	list_init(&srq->posted);
 	list_init(&srq->overtaken);
-	srq->period_ns = larger(stats.idle_ns / 2, 1);
+	srq->period_ns = max_u64(stats.idle_ns / 2, 1);
 	srq->grace_ns = stats.idle_ns;
 	srq->review_at_ns = NEVER;
 	/* As many again may be overtaken. Only those that are used are touched. */
 	srq->capacity = 2 * attr->max_posted + SRQ_BATCH;
 	srq->receives = calloc(srq->capacity, sizeof(*srq->receives));
-	srq->waits = calloc(larger(attr->min_posted, DEFAULT_MIN_POSTED),
+	srq->waits = calloc(max_u64(attr->min_posted, DEFAULT_MIN_POSTED),
 			    sizeof(*srq->waits));
 	return srq;
 }
@@ -140,13 +140,13 @@ static int fit_to_cap(struct dca_verbs_srq *srq)
 	struct dca_verbs_srq_attr *attr = &srq->attr;
 	uint64_t all = dca_service_room(srq->service, true, false);
 	uint64_t half = dca_service_room(srq->service, false, false) / 2;
-	uint64_t most = smaller(half / attr->buffer_size, attr->max_posted);
+	uint64_t most = min_u64(half / attr->buffer_size, attr->max_posted);
 
 	if (!attr->min_posted)
 		attr->min_posted =
-			(uint32_t)larger(smaller(DEFAULT_MIN_POSTED, most), 1);
+			(uint32_t)max_u64(min_u64(DEFAULT_MIN_POSTED, most), 1);
 	srq->target = attr->min_posted;
-	srq->ceiling = (uint32_t)larger(most, attr->min_posted);
+	srq->ceiling = (uint32_t)max_u64(most, attr->min_posted);
 	return attr->min_posted > all / attr->buffer_size ? -E2BIG : 0;
 }
 
@@ -155,7 +155,7 @@ static int start(struct dca_verbs_srq *srq, struct ibv_pd *pd, uint32_t most)
 	/* One more, for the receive that a probe consumes. */
 	struct ibv_srq_init_attr init = {
 		.attr.max_wr =
-			(uint32_t)smaller(srq->attr.max_posted + 1, most),
+			(uint32_t)min_u64(srq->attr.max_posted + 1, most),
 		.attr.max_sge = 1,
 	};
 	struct ibv_srq *real = ibv_create_srq(pd, &init);

@@ -181,7 +181,7 @@ static inline bool srq_owns(const struct dca_verbs_srq *srq, uint64_t wr_id)
 static inline uint32_t srq_stock(const struct dca_verbs_srq *srq)
 {
 	return srq->posted_count -
-	       (uint32_t)smaller(srq->posted_count,
+	       (uint32_t)min_u64(srq->posted_count,
 				 srq->withdrawing + srq->presumed_lost);
 }
 

@@ -13,7 +13,7 @@ void dca__srq_start_reviews(struct dca_verbs_srq *srq)
 {
 	if (srq->review_at_ns != NEVER)
 		return;
-	srq->review_at_ns = later_by(clock_ns(), srq->period_ns);
+	srq->review_at_ns = later_by(monotonic_ns(), srq->period_ns);
 	dca_service_schedule(srq->service, srq->review_at_ns);
 }
 
@@ -23,11 +23,11 @@ void dca__srq_start_reviews(struct dca_verbs_srq *srq)
  */
 static void note_load(struct dca_verbs_srq *srq, uint64_t load)
 {
-	load = smaller(load, srq->ceiling);
-	srq->load = (uint32_t)larger(srq->load, load);
+	load = min_u64(load, srq->ceiling);
+	srq->load = (uint32_t)max_u64(srq->load, load);
 	if (2 * load <= srq->target || srq->target >= srq->ceiling)
 		return;
-	srq->target = (uint32_t)smaller(GROWTH * srq->target, srq->ceiling);
+	srq->target = (uint32_t)min_u64(GROWTH * srq->target, srq->ceiling);
 	srq->stats.growths++;
 	dca__srq_start_reviews(srq);
 }
@@ -35,7 +35,7 @@ static void note_load(struct dca_verbs_srq *srq, uint64_t load)
 /* A run on one CQ misses a load that is spread over many, but the rate does not. */
 static void time_lap(struct dca_verbs_srq *srq)
 {
-	uint64_t now_ns = clock_ns();
+	uint64_t now_ns = monotonic_ns();
 
 	note_load(srq, srq->lap * COVERED_NS /
 			       (2 * (now_ns - srq->lap_start_ns) + 1));
@@ -46,7 +46,7 @@ static void time_lap(struct dca_verbs_srq *srq)
 void dca__srq_count_arrival(struct dca_verbs_srq *srq, uint32_t run)
 {
 	note_load(srq, run);
-	if (++srq->lap >= larger(srq->target, SRQ_BATCH))
+	if (++srq->lap >= max_u64(srq->target, SRQ_BATCH))
 		time_lap(srq);
 }
 
@@ -65,7 +65,8 @@ uint64_t dca__srq_review(struct dca_verbs_srq *srq, uint64_t now_ns)
 
 	if (now_ns < srq->review_at_ns)
 		return srq->review_at_ns;
-	wanted = larger(HEADROOM * larger(srq->load, srq->earlier_load), least);
+	wanted = max_u64(HEADROOM * max_u64(srq->load, srq->earlier_load),
+			 least);
 	if (srq->target > least && pool_is_short(srq->pool))
 		wanted = least;
 	srq->earlier_load = srq->load;

@@ -25,7 +25,7 @@ static struct receive *take_back(struct dca_verbs_srq *srq, uint64_t wr_id)
 	if (srq->probing && !srq->withdrawing && !srq->wants_probe) {
 		srq->probing = false;
 		srq->suspect_below =
-			smaller(srq->suspect_below, receive->serial);
+			min_u64(srq->suspect_below, receive->serial);
 	}
 	if (is_keeper(&srq->keepers, receive))
 		return receive;
@@ -80,7 +80,7 @@ static bool send_batch(struct dca_verbs_srq *srq)
 
 	if (!count)
 		return false;
-	count = (uint32_t)smaller(count, SRQ_BATCH);
+	count = (uint32_t)min_u64(count, SRQ_BATCH);
 	if (!loopback->qp && !loopback->unavailable)
 		loopback->unavailable =
 			!dca__loopback_open(loopback, srq->real);
@@ -116,8 +116,8 @@ uint64_t dca__srq_withdraw(struct dca_verbs_srq *srq, uint64_t now_ns)
 			dca__srq_close_loopback(srq);
 			srq->loopback.unavailable = true;
 		} else if (!count) {
-			srq->poll_pause_ns = larger(
-				smaller(2 * srq->poll_pause_ns, srq->period_ns),
+			srq->poll_pause_ns = max_u64(
+				min_u64(2 * srq->poll_pause_ns, srq->period_ns),
 				FIRST_POLL_PAUSE_NS);
 			return later_by(now_ns, srq->poll_pause_ns);
 		}
