@@ -24,8 +24,8 @@
  * The caller promises that the peer's QP grants IBV_ACCESS_REMOTE_WRITE. See
  * dca_verbs_qp_attr::signal_every; a broken promise ends the connection.
  */
-#define DCA_VERBS_PEER_TAKES_WRITES (1U << 16)
-/** Once a CQ keeps this many completions, it waits for the caller to poll. */
+#define DCA_VERBS_QP_PEER_TAKES_WRITES (1U << 16)
+/** Most completions that the library keeps for a caller who does not poll. */
 #define DCA_VERBS_MAX_KEPT (1U << 20)
 
 /** A wrapped completion queue. */
@@ -46,18 +46,21 @@ struct dca_verbs_cq_attr {
 /** @brief Settings of a wrapped QP. */
 struct dca_verbs_qp_attr {
 	uint64_t struct_size; /**< sizeof(struct dca_verbs_qp_attr). */
-	/** Given back with DCA_EVENT_TURN, and by dca_verbs_cq_find(). */
+	/** Given back with DCA_EVENT_TURN, and by dca_verbs_cq_find_qp(). */
 	uint64_t user_data;
-	/** How long a post may block; default not at all, UINT64_MAX for ever. */
+	/**
+	 * How long a post may block before it gives -ENOSPC or -EAGAIN; default
+	 * not at all, UINT64_MAX for ever.
+	 */
 	uint64_t timeout_ns;
 	uint32_t depth; /**< Requests outstanding; default the real queue's. */
 	/**
 	 * Signal one request in so many; default the last of every post. A quiet
 	 * tail is ended by an empty RDMA write, so one is left only on an RC QP
-	 * that has DCA_VERBS_PEER_TAKES_WRITES or has completed a write.
+	 * that has DCA_VERBS_QP_PEER_TAKES_WRITES or has completed a write.
 	 */
 	uint32_t signal_every;
-	/** DCA_QP_CONTROL, DCA_QP_UNORDERED or DCA_VERBS_PEER_TAKES_WRITES. */
+	/** Any of DCA_QP_CONTROL, DCA_QP_UNORDERED, DCA_VERBS_QP_PEER_TAKES_WRITES. */
 	uint32_t flags;
 	uint32_t reserved; /**< Zero. */
 	uint8_t dest_gid[DCA_GID_SIZE]; /**< The peer; all zeros is none. */
@@ -69,7 +72,10 @@ struct dca_verbs_srq_attr {
 	uint32_t buffer_size; /**< The longest message; default 4,096. */
 	/** Receives at rest; default 16, within @c max_posted and half a cap. */
 	uint32_t min_posted;
-	/** Most receives; default 256. Their CQs must have room for them. */
+	/**
+	 * Most receives; default 256, or @c min_posted if that is more. Their CQs
+	 * must have room for them.
+	 */
 	uint32_t max_posted;
 	uint32_t reserved; /**< Zero. */
 };
@@ -175,7 +181,7 @@ DCA_API int dca_verbs_qp_create(struct dca_verbs_cq *send_cq, struct ibv_qp *qp,
 DCA_API int dca_verbs_qp_destroy(struct dca_verbs_qp *qp);
 
 /**
- * @brief Do ibv_post_send().
+ * @brief Do ibv_post_send(), but with a negative errno.
  *
  * IBV_SEND_INLINE works at any size and with any number of entries: the bytes
  * are copied to the pool. Other requests pass through with their own lkeys.
@@ -257,8 +263,8 @@ DCA_API int dca_verbs_poll_cq(struct dca_verbs_cq *cq, int max,
  * @retval 0             Success.
  * @retval -ENOENT       No such QP is wrapped.
  */
-DCA_API int dca_verbs_cq_find(struct dca_verbs_cq *cq, uint32_t qp_num,
-			      uint64_t *user_data);
+DCA_API int dca_verbs_cq_find_qp(struct dca_verbs_cq *cq, uint32_t qp_num,
+				 uint64_t *user_data);
 
 /**
  * @brief Read the statistics of a wrapped CQ.

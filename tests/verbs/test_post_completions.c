@@ -7,7 +7,7 @@ static struct link open_quiet(uint32_t depth)
 	return open_link((struct dca_verbs_qp_attr){
 		.depth = depth,
 		.signal_every = 100,
-		.flags = DCA_VERBS_PEER_TAKES_WRITES });
+		.flags = DCA_VERBS_QP_PEER_TAKES_WRITES });
 }
 
 START_TEST(a_tail_is_left_only_where_a_write_is_safe)
@@ -21,8 +21,9 @@ START_TEST(a_tail_is_left_only_where_a_write_is_safe)
 	link_init.qp_type = datagrams ? IBV_QPT_UD : IBV_QPT_RC;
 	link = open_link((struct dca_verbs_qp_attr){
 		.signal_every = 4,
-		.flags = promised || datagrams ? DCA_VERBS_PEER_TAKES_WRITES :
-						 0,
+		.flags = promised || datagrams ?
+				 DCA_VERBS_QP_PEER_TAKES_WRITES :
+				 0,
 	});
 	assert_ok(post_own(link, 9, proven ? IBV_WR_RDMA_WRITE : IBV_WR_SEND));
 	nic_run_all(link.real);

@@ -92,7 +92,7 @@ START_TEST(held_requests_fail_behind_a_tail_and_take_no_flush_of_another)
 	const struct dca_verbs_qp_attr attr = {
 		.depth = 8,
 		.signal_every = 100,
-		.flags = DCA_VERBS_PEER_TAKES_WRITES
+		.flags = DCA_VERBS_QP_PEER_TAKES_WRITES
 	};
 	struct link link, slow, busy;
 
@@ -233,7 +233,7 @@ START_TEST(a_new_qp_with_an_old_number_has_only_its_own_flushes)
 
 	nic.last_qp_num--;
 	link = open_link((struct dca_verbs_qp_attr){ .user_data = 3 });
-	assert_ok(dca_verbs_cq_find(cq, receive.qp_num, &found));
+	assert_ok(dca_verbs_cq_find_qp(cq, receive.qp_num, &found));
 	ck_assert_uint_eq(found, 3);
 	receive.wr_id = 2;
 	nic_complete(real_cq, receive);

@@ -230,7 +230,7 @@ static void open_model(struct model *model)
 		.user_data = (uint64_t)(model - models),
 		.depth = below(4) ? 1 + below(60) : 0,
 		.signal_every = below(2) ? 0 : below(9),
-		.flags = below(2) ? DCA_VERBS_PEER_TAKES_WRITES : 0,
+		.flags = below(2) ? DCA_VERBS_QP_PEER_TAKES_WRITES : 0,
 	};
 
 	model->taken = model->ended = model->next_sent = model->next_report = 0;

@@ -388,9 +388,9 @@ START_TEST(bad_input_changes_nothing)
 	ck_assert_int_eq(dca_verbs_reserve(link.qp, MIB, &entry), -E2BIG);
 	ck_assert_int_eq(dca_verbs_poll_cq(cq, -1, NULL), -EINVAL);
 	ck_assert_uint_eq(cq_stats().requests + pool_stats().attached_bytes, 0);
-	assert_ok(dca_verbs_cq_find(cq, link.real->qp_num, &found));
+	assert_ok(dca_verbs_cq_find_qp(cq, link.real->qp_num, &found));
 	ck_assert_uint_eq(found, 5);
-	ck_assert_int_eq(dca_verbs_cq_find(cq, 0, &found), -ENOENT);
+	ck_assert_int_eq(dca_verbs_cq_find_qp(cq, 0, &found), -ENOENT);
 	close_link(link);
 }
 END_TEST

@@ -47,7 +47,7 @@ static void get_warm(int kind)
 		links[i] = open_link((struct dca_verbs_qp_attr){
 			.depth = DEPTH,
 			.signal_every = kind ? 8 : 0,
-			.flags = DCA_VERBS_PEER_TAKES_WRITES,
+			.flags = DCA_VERBS_QP_PEER_TAKES_WRITES,
 		});
 	run_traffic();
 }

@@ -178,7 +178,7 @@ static void *live_many_lives(void *context)
 		struct link link = open_link((struct dca_verbs_qp_attr){
 			.depth = 12,
 			.signal_every = life % 2 * 8,
-			.flags = DCA_VERBS_PEER_TAKES_WRITES,
+			.flags = DCA_VERBS_QP_PEER_TAKES_WRITES,
 		});
 
 		for (uint64_t i = 0; i < POSTS_IN_A_LIFE; i++) {
@@ -215,7 +215,7 @@ static void *poll_until_done(void *unused)
 			require(wc->wr_id >= owner->next_id);
 			require(wc->status || wc->wr_id % 5 == 0);
 			owner->next_id = wc->wr_id + 1;
-			dca_verbs_cq_find(cq, wc->qp_num, &found);
+			dca_verbs_cq_find_qp(cq, wc->qp_num, &found);
 		}
 		if (!count)
 			sched_yield();

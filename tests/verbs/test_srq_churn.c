@@ -113,7 +113,7 @@ static int poll_some(int max)
 		uint64_t index;
 
 		require(!wc->status && wc->opcode == IBV_WC_RECV);
-		assert_ok(dca_verbs_cq_find(cq, wc->qp_num, &index));
+		assert_ok(dca_verbs_cq_find_qp(cq, wc->qp_num, &index));
 		require(text_of(wc->wr_id) == peers[index].received);
 		if (held_count == MOST_HELD)
 			put_one();

@@ -171,7 +171,8 @@ static bool take_completion(void)
 
 	if (dca_verbs_poll_cq(cq, 1, &wc) < 1)
 		return false;
-	must(dca_verbs_cq_find(cq, wc.qp_num, &number), "dca_verbs_cq_find");
+	must(dca_verbs_cq_find_qp(cq, wc.qp_num, &number),
+	     "dca_verbs_cq_find_qp");
 	if (wc.status != IBV_WC_SUCCESS) {
 		connection_close(&connections[number]);
 		return true;

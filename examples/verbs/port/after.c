@@ -104,7 +104,7 @@ static void take_completions(void)
 			connections[wc.wr_id].completed++;
 			continue;
 		}
-		must(dca_verbs_cq_find(cq, wc.qp_num, &index), "connection");
+		must(dca_verbs_cq_find_qp(cq, wc.qp_num, &index), "connection");
 		must(dca_lease_find(pool, wc.wr_id, &lease), "find");
 		take_message(&connections[index], lease.addr);
 		must(dca_lease_put(pool, lease.id), "put");

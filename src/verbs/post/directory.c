@@ -111,8 +111,8 @@ void dca__qp_unlist(struct dca_verbs_qp *qp)
 	pthread_mutex_unlock(&queues->qps_lock);
 }
 
-int dca_verbs_cq_find(struct dca_verbs_cq *cq, uint32_t qp_num,
-		      uint64_t *user_data)
+int dca_verbs_cq_find_qp(struct dca_verbs_cq *cq, uint32_t qp_num,
+			 uint64_t *user_data)
 {
 	struct qp_name name = { .number = qp_num }, **found;
 

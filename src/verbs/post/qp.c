@@ -9,7 +9,7 @@
 #include "slots.h"
 
 #define KNOWN_FLAGS \
-	(DCA_QP_CONTROL | DCA_QP_UNORDERED | DCA_VERBS_PEER_TAKES_WRITES)
+	(DCA_QP_CONTROL | DCA_QP_UNORDERED | DCA_VERBS_QP_PEER_TAKES_WRITES)
 
 static int query_real_qp(struct dca_verbs_qp *qp)
 {
@@ -42,7 +42,7 @@ static void choose_signals(struct dca_verbs_qp *qp)
 	}
 	qp->signal_every = every ? every : UINT32_MAX;
 	if (every > 1 && qp->real->qp_type == IBV_QPT_RC)
-		qp->tails = qp->attr.flags & DCA_VERBS_PEER_TAKES_WRITES ?
+		qp->tails = qp->attr.flags & DCA_VERBS_QP_PEER_TAKES_WRITES ?
 				    TAILS_ALLOWED :
 				    TAILS_ONCE_A_WRITE_SUCCEEDS;
 }

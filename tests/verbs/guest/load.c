@@ -95,8 +95,8 @@ static const struct pressure {
 	bool ignores_sends, denies_access;
 } pressures[] = {
 	{ "send CQ polled only at the end", 0, 0, true, false },
-	{ "tails ended by empty writes", 5, DCA_VERBS_PEER_TAKES_WRITES, false,
-	  false },
+	{ "tails ended by empty writes", 5, DCA_VERBS_QP_PEER_TAKES_WRITES,
+	  false, false },
 	{ "both CQs polled", 0, 0, false, false },
 	{ "no remote access", 0, 0, false, true },
 	{ "no remote access, signal_every 5", 5, 0, true, true },
