@@ -329,3 +329,23 @@ TEST_ONCE(the_log_hook_runs_on_the_thread_whose_op_logged)
 	expect(own_lines);
 	expect_eq(stray_lines, 0);
 }
+
+static void *get_one_lease(void *lease)
+{
+	expect_ok(dca_lease_get(pool, DCA_PAGE_SIZE, lease));
+	return NULL;
+}
+
+/* An id ends in the index of its record, and two records fill a cache line. */
+TEST_ONCE(the_leases_of_two_threads_have_their_records_apart)
+{
+	struct dca_lease mine, theirs;
+
+	open_gated_backend();
+	open_pool(.unit_size = 0);
+	get_one_lease(&mine);
+	join_thread(start_thread(get_one_lease, &theirs));
+	expect((uint16_t)mine.id / 2 != (uint16_t)theirs.id / 2);
+	expect_ok(dca_lease_put(pool, mine.id));
+	expect_ok(dca_lease_put(pool, theirs.id));
+}

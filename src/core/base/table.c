@@ -6,12 +6,15 @@
 #include "pages.h"
 #include "table.h"
 
+/* Chunks of other users that are passed over, before one is shared after all. */
+#define MOST_CHUNKS_PASSED 32U
 #define WORD_BITS 64U
 #define CHUNK_WORDS (CHUNK_RECORDS / WORD_BITS)
 
 struct table_chunk {
 	struct list node; /* on table::empty, or on none */
 	uint32_t number;
+	uint32_t user; /* for whom a record was last added */
 	uint32_t count;
 	uint32_t next; /* where the search for an unused record starts */
 	uint64_t used[CHUNK_WORDS];
@@ -128,6 +131,11 @@ int dca__table_prepare(struct table *table)
 	return table->chunk_count ? 0 : add_chunk(table);
 }
 
+static bool has_room(const struct table *table)
+{
+	return table->count < table->chunk_count * CHUNK_RECORDS;
+}
+
 /* The lowest, so that the later chunks are the ones to empty. */
 static struct table_chunk *first_open_chunk(struct table *table)
 {
@@ -135,6 +143,29 @@ static struct table_chunk *first_open_chunk(struct table *table)
 		table->first_open++;
 	return table->chunks[table->first_open * WORD_BITS +
 			     lowest_bit(table->open[table->first_open])];
+}
+
+/* The lowest that is not another user's; or NULL, if a new one should be added. */
+static struct table_chunk *open_chunk_for(struct table *table, uint32_t user)
+{
+	uint32_t passed = 0;
+
+	if (!has_room(table))
+		return NULL;
+	for (uint32_t word = first_open_chunk(table)->number / WORD_BITS;
+	     word * WORD_BITS < table->chunk_count; word++) {
+		for (uint64_t bits = table->open[word]; bits;
+		     bits &= bits - 1) {
+			struct table_chunk *chunk =
+				table->chunks[word * WORD_BITS +
+					      lowest_bit(bits)];
+
+			if (!chunk->count || chunk->user == user ||
+			    ++passed > MOST_CHUNKS_PASSED)
+				return chunk;
+		}
+	}
+	return NULL;
 }
 
 static uint32_t find_unused(const struct table_chunk *chunk)
@@ -149,18 +180,26 @@ static uint32_t find_unused(const struct table_chunk *chunk)
 	return word * WORD_BITS + lowest_bit(unused);
 }
 
-int dca__table_add(struct table *table, uint32_t *index)
+int dca__table_add_for(struct table *table, uint32_t user, uint32_t *index)
 {
 	struct table_chunk *chunk;
 	uint32_t place;
 
 	if (table->count == table->kind->max_records)
 		return -E2BIG;
-	if (table->count == table->chunk_count * CHUNK_RECORDS &&
-	    add_chunk(table))
-		return -ENOMEM;
+	chunk = open_chunk_for(table, user);
+	if (!chunk) {
+		if (table->chunk_count * CHUNK_RECORDS <
+			    table->kind->max_records &&
+		    !add_chunk(table))
+			chunk = table->chunks[table->chunk_count - 1];
+		else if (has_room(table))
+			chunk = first_open_chunk(table);
+		else
+			return -ENOMEM;
+	}
 
-	chunk = first_open_chunk(table);
+	chunk->user = user;
 	place = find_unused(chunk);
 	chunk->used[place / WORD_BITS] |= bit(place);
 	chunk->next = (place + 1) % CHUNK_RECORDS;

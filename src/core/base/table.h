@@ -44,9 +44,10 @@ void dca__table_init(struct table *table, const struct table_kind *kind);
 void dca__table_free(struct table *table);
 /*
  * Takes an index; its record is zero, or as its last user left it. Gives
- * -E2BIG if the table is full, or -ENOMEM.
+ * -E2BIG if the table is full, or -ENOMEM. Each @user gets chunks of its own
+ * where it can, so that threads do not write to one cache line.
  */
-int dca__table_add(struct table *table, uint32_t *index);
+int dca__table_add_for(struct table *table, uint32_t user, uint32_t *index);
 /* Maps its first chunk ahead of need. */
 int dca__table_prepare(struct table *table);
 void dca__table_remove(struct table *table, uint32_t index);
@@ -56,6 +57,11 @@ bool dca__table_trim(struct table *table);
 bool dca__table_seek(const struct table *table, uint32_t *index);
 /* The notes of the chunk that holds @index. They start as zeros. */
 void *dca__table_notes(const struct table *table, uint32_t index);
+
+static inline int table_add(struct table *table, uint32_t *index)
+{
+	return dca__table_add_for(table, 0, index);
+}
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): @index is declared, not used. */
 #define table_for_each(index, table) \

@@ -27,7 +27,8 @@ static int add_record(struct slabs *slabs, enum block_kind kind,
 		      uint32_t length, struct block **block)
 {
 	uint32_t index;
-	int ret = dca__table_add(&slabs->blocks[kind], &index);
+	uint32_t shard = dca__shards_find(&slabs->heap->device->shards);
+	int ret = dca__table_add_for(&slabs->blocks[kind], shard, &index);
 
 	if (ret)
 		return ret;

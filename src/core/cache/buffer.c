@@ -23,7 +23,7 @@ struct buffer *dca__buffer_new(struct layout *layout)
 	struct buffer *buffer;
 	uint32_t index;
 
-	if (dca__table_add(&store->buffers, &index))
+	if (table_add(&store->buffers, &index))
 		return NULL;
 	buffer = store_buffer(store, index);
 	*buffer = (struct buffer){ .index = index, .layout = layout };

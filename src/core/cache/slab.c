@@ -166,7 +166,7 @@ static int add_slab(struct slabs *slabs, const struct block_order *order,
 	struct slab *slab;
 	int ret;
 
-	if (dca__table_add(&slabs->records, &index))
+	if (table_add(&slabs->records, &index))
 		return -ENOMEM;
 	ret = take_slab_pages(slabs->heap, order, size, &extent, shortage);
 	if (ret)

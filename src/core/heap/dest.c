@@ -41,7 +41,7 @@ static struct dest *add(struct dests *dests, const uint8_t *gid)
 	uint32_t index;
 
 	if (dca__hash_reserve(&dests->by_gid) ||
-	    dca__table_add(&dests->by_index, &index))
+	    table_add(&dests->by_index, &index))
 		return NULL;
 	dest = dest_at(dests, index);
 	*dest = (struct dest){ .index = index };

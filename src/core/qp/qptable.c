@@ -37,7 +37,7 @@ int dca__qptable_add(struct qptable *table, struct dca_qp **qp)
 {
 	struct dca_qp *new;
 	uint32_t id;
-	int ret = dca__table_add(&table->by_id, &id);
+	int ret = table_add(&table->by_id, &id);
 
 	if (ret)
 		return ret;
