@@ -16,8 +16,12 @@ libdca_ibverbs = shared_library(
   rc_kernel_source,
   link_with: rc_driver,
   dependencies: [libdca_static_dep, ibverbs, dl],
-  # A context that is never closed keeps its thread, so dlclose() must not unmap this.
-  link_args: ['-Wl,--version-script=' + shim_version_script, '-Wl,-z,nodelete'],
+  link_args: [
+    '-Wl,--version-script=' + shim_version_script,
+    '-Wl,--exclude-libs,ALL',
+    # A context that is never closed keeps its thread, so dlclose() must not unmap this.
+    '-Wl,-z,nodelete',
+  ],
   link_depends: shim_version_script,
   install: true,
 )
