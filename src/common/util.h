@@ -10,7 +10,12 @@
 
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
+/* Unoptimized, one copy is easier to debug, and its branches are counted once. */
+#ifdef __OPTIMIZE__
 #define always_inline inline __attribute__((__always_inline__))
+#else
+#define always_inline inline
+#endif
 #define never_inline __attribute__((__noinline__))
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
