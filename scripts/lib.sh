@@ -21,6 +21,12 @@ as_root() {
 	if [ "$(id -u)" -eq 0 ]; then "$@"; else sudo "$@"; fi
 }
 
+# apt_get ARGUMENT...: suites may run side by side, and apt would refuse one.
+apt_get() {
+	as_root flock -o /var/lib/apt env DEBIAN_FRONTEND=noninteractive \
+		apt-get -qq "$@"
+}
+
 # need_packages NAME...: install the Debian packages that are missing.
 need_packages() {
 	local name missing=()
@@ -36,9 +42,8 @@ need_packages() {
 	[ ${#missing[@]} -gt 0 ] || return 0
 
 	echo "${0##*/}: installing ${missing[*]}" >&2
-	as_root apt-get update -qq >&2
-	as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq \
-		-o DPkg::Lock::Timeout=300 --no-install-recommends \
+	apt_get update >&2
+	apt_get install -y -o DPkg::Lock::Timeout=300 --no-install-recommends \
 		"${missing[@]}" >/dev/null
 }
 

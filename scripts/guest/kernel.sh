@@ -47,7 +47,7 @@ kernel_release() {
 need_kernel() {
 	kernel_version=$(kernel_release "$1")
 	if [ -z "$kernel_version" ]; then
-		as_root apt-get update -qq >&2
+		apt_get update >&2
 		kernel_version=$(kernel_release "$1")
 	fi
 	[ -n "$kernel_version" ] || skip "apt offers no linux-image${1:+-$1}-amd64"
