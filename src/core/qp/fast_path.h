@@ -224,21 +224,6 @@ static always_inline bool complete_whole(struct dca_qp *qp, struct cache *cache,
 	return true;
 }
 
-/* Caches a sparse slot's block. The caller then takes it out of the ring. */
-static always_inline bool try_cache_block(struct dca_qp *qp,
-					  struct cache *cache, uint32_t path,
-					  struct block *block)
-{
-	struct bin *bin = bin_of_class(cache->slots, block_class(block));
-
-	if (unlikely(mem_is_emptying(block->mem) || !bin_has_room(bin) ||
-		     !try_refund(qp, path, bin->size)))
-		return false;
-	poison(block_addr(block), block->length);
-	bin_push(bin, block);
-	return true;
-}
-
 /* With ANY_SLOT, it may retire some of the slots and still give false. */
 static always_inline bool complete_sparse(struct dca_qp *qp,
 					  struct cache *cache, uint32_t path,

@@ -134,12 +134,9 @@ static int remove_block(struct dca_qp *qp, struct cursor *cursor,
 {
 	struct cache *cache = qp->cache;
 	const struct table *table = slot_table(cache);
-	struct bin *bin = &cache->slots->of[block_class(block)];
-	bool fast = qp_is_on_fast_path(qp),
-	     emptying = mem_is_emptying(block->mem);
+	bool fast = qp_is_on_fast_path(qp);
 
-	if (fast && (emptying || !bin_has_room(bin) ||
-		     !try_refund(qp, qp->path, bin->size)))
+	if (fast && !try_cache_block(qp, cache, qp->path, block))
 		return NEEDS_SLOW_PATH;
 	/* The inline completion of a last slot does not look at the finger. */
 	if (fast && cache->finger.qp == qp &&
@@ -149,19 +146,18 @@ static int remove_block(struct dca_qp *qp, struct cursor *cursor,
 	if (block == block_at(table, cursor->newest))
 		cursor->newest = block->prev;
 	block_unlink(table, block);
-	poison(block_addr(block), block->length);
-
-	if (fast) {
-		bin_push(bin, block);
+	if (fast)
 		return 0;
-	}
+
+	poison(block_addr(block), block->length);
 	dca__dest_refund(qp_set(qp), qp_annex(qp)->dest,
 			 rounded_size(block->length));
-	if (emptying)
+	if (mem_is_emptying(block->mem))
 		dca__block_free(&cache->store->slabs, BLOCK_SLOT,
 				layout_account(cache->layout), block);
 	else
-		dca__bin_give(cache->store, bin, block);
+		dca__bin_give(cache->store,
+			      &cache->slots->of[block_class(block)], block);
 	return 0;
 }
 

@@ -39,6 +39,21 @@ static always_inline void sparse_link(const struct cache *cache,
 	cursor->newest = block_link_after(table, newest, cursor->newest, block);
 }
 
+/* Caches a sparse slot's block. The caller then takes it out of the ring. */
+static always_inline bool try_cache_block(struct dca_qp *qp,
+					  struct cache *cache, uint32_t path,
+					  struct block *block)
+{
+	struct bin *bin = bin_of_class(cache->slots, block_class(block));
+
+	if (unlikely(mem_is_emptying(block->mem) || !bin_has_room(bin) ||
+		     !try_refund(qp, path, bin->size)))
+		return false;
+	poison(block_addr(block), block->length);
+	bin_push(bin, block);
+	return true;
+}
+
 /* For a QP on a fast path: takes cached blocks. May give NEEDS_SLOW_PATH. */
 int dca__sparse_try_claim(struct dca_qp *qp, const struct claim *claim);
 /* For one on the slow path: makes slots of the circle of blocks that ends so. */
