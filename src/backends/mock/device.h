@@ -20,8 +20,7 @@ struct mock_mem {
 	uint32_t lkey;
 
 	/* The rest serves a device that places pages. */
-	bool listed; /* Not while it is full, or withdrawn by shrink. */
-	struct list link;
+	struct list link; /* On no list while full, or withdrawn by shrink. */
 	uint32_t free_count;
 	uint32_t free_pages[]; /* A stack of page numbers. */
 };
@@ -51,7 +50,6 @@ struct dca_mock_qp {
 
 	/* The rest serves a device that places pages. */
 	bool stopped;
-	bool ageing;
 	uint32_t watch; /* The core reads it without our lock. */
 	struct dca_ring_attr rings[MOCK_RINGS];
 	struct mock_page *pages; /* NULL unless attached. */

@@ -15,11 +15,10 @@ static uint32_t mem_pages(const struct mock_mem *mem)
 
 static void unlist_mem(struct mock_device *device, struct mock_mem *mem)
 {
-	if (!mem->listed)
+	if (list_empty(&mem->link))
 		return;
 	list_remove(&mem->link);
 	device->free_pages -= mem->free_count;
-	mem->listed = false;
 }
 
 static void list_mem(struct mock_device *device, struct mock_mem *mem)
@@ -31,11 +30,11 @@ static void list_mem(struct mock_device *device, struct mock_mem *mem)
 	else
 		list_add(&device->partial_mems, &mem->link);
 	device->free_pages += mem->free_count;
-	mem->listed = true;
 }
 
 void dca__mock_offer_mem(struct mock_device *device, struct mock_mem *mem)
 {
+	list_init(&mem->link);
 	for (uint32_t page = mem_pages(mem); page--;)
 		mem->free_pages[mem->free_count++] = page;
 	list_mem(device, mem);
@@ -105,16 +104,9 @@ void *dca__mock_placed_slot(const struct dca_mock_qp *qp, enum dca_ring ring,
 	       (size_t)(position % per_page) * shape->slot_size;
 }
 
-static void stop_ageing(struct dca_mock_qp *qp)
-{
-	if (qp->ageing)
-		list_remove(&qp->ageing_link);
-	qp->ageing = false;
-}
-
 void dca__mock_drop_buffer(struct dca_mock_qp *qp)
 {
-	stop_ageing(qp);
+	list_remove(&qp->ageing_link);
 	if (!qp->pages)
 		return;
 	__atomic_store_n(&qp->watch, 0, __ATOMIC_RELEASE);
@@ -156,7 +148,7 @@ static int attach_qp(struct dca_mock_qp *qp, struct dca_attachment *answer)
 	}
 
 	qp->stopped = false;
-	stop_ageing(qp);
+	list_remove(&qp->ageing_link);
 	answer->pages = 0;
 	answer->is_new = 0;
 	if (!qp->pages) {
@@ -194,9 +186,8 @@ static int detach_qp(struct dca_mock_qp *qp, uint32_t send_index)
 	if (send_index && send_index >= qp->rings[DCA_RING_SEND].depth)
 		return dca__mock_fault(device, "index is outside its ring");
 
-	if (!qp->ageing)
+	if (list_empty(&qp->ageing_link))
 		list_add(&device->ageing_qps, &qp->ageing_link);
-	qp->ageing = true;
 	device->timer_start_ns = device->now_ns;
 	return 0;
 }

@@ -43,6 +43,7 @@ int dca_mock_qp_create(struct dca_pool *pool, const struct dca_qp_attr *attr,
 		return -ENOMEM;
 	created->device = device;
 	list_init(&created->requests);
+	list_init(&created->ageing_link);
 	ret = create_core_qp(pool, attr, created);
 	if (ret) {
 		free(created);
