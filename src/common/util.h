@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Compiler hints, arithmetic, the system clock, and waits that defer a cancel. */
+/* Compiler hints, arithmetic, the system clock, and threads and their waits. */
 #ifndef DCA_COMMON_UTIL_H
 #define DCA_COMMON_UTIL_H
 
 #include <pthread.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <time.h>
@@ -106,10 +107,15 @@ static inline void allow_cancel(int state)
 	pthread_setcancelstate(state, &state);
 }
 
+static inline struct timespec timespec_of(uint64_t time_ns)
+{
+	return (struct timespec){ .tv_sec = (time_t)(time_ns / NS_PER_SEC),
+				  .tv_nsec = (long)(time_ns % NS_PER_SEC) };
+}
+
 static inline void nap(uint64_t ns)
 {
-	const struct timespec span = { .tv_sec = (time_t)(ns / NS_PER_SEC),
-				       .tv_nsec = (long)(ns % NS_PER_SEC) };
+	const struct timespec span = timespec_of(ns);
 	int state = defer_cancel();
 
 	nanosleep(&span, NULL);
@@ -122,6 +128,31 @@ static inline void cond_wait(pthread_cond_t *cond, pthread_mutex_t *mutex)
 
 	pthread_cond_wait(cond, mutex);
 	allow_cancel(state);
+}
+
+/* Its deadlines are then times of monotonic_ns(). */
+static inline void cond_init_monotonic(pthread_cond_t *cond)
+{
+	pthread_condattr_t clock;
+
+	pthread_condattr_init(&clock);
+	pthread_condattr_setclock(&clock, CLOCK_MONOTONIC);
+	pthread_cond_init(cond, &clock);
+	pthread_condattr_destroy(&clock);
+}
+
+/* As pthread_create(). Signals are for the program's own threads. */
+static inline int start_thread_without_signals(pthread_t *thread,
+					       void *(*run)(void *), void *arg)
+{
+	sigset_t all, before;
+	int error;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	error = pthread_create(thread, NULL, run, arg);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	return error;
 }
 
 static inline uint64_t monotonic_ns(void)

@@ -8,7 +8,7 @@
 /* The least power of two that is no less than @count, which is under 2^31. */
 static inline uint32_t rc_pow2(uint32_t count)
 {
-	return count <= 1 ? 1 : 2U << (31 - __builtin_clz(count - 1));
+	return (uint32_t)(UINT64_C(1) << log2_round_up(count));
 }
 
 /*

@@ -145,10 +145,9 @@ static const char *find_misfit(const struct ibv_qp_cap *asked,
 		return "the record of a send queue";
 	if (reply->max_send_wr != asked->max_send_wr)
 		return "the depth of a send queue";
-	if (asked->max_recv_wr &&
-	    (reply->max_recv_wr < asked->max_recv_wr ||
-	     reply->max_recv_wr & (reply->max_recv_wr - 1) ||
-	     reply->max_recv_sge < asked->max_recv_sge))
+	if (asked->max_recv_wr && (reply->max_recv_wr < asked->max_recv_wr ||
+				   !is_power_of_two(reply->max_recv_wr) ||
+				   reply->max_recv_sge < asked->max_recv_sge))
 		return "the size of a receive queue";
 	return NULL;
 }

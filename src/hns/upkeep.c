@@ -1,7 +1,4 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include <signal.h>
-#include <time.h>
-
 #include <libdca/hns.h>
 
 #include "qp.h"
@@ -18,11 +15,6 @@ struct sweep {
 	/* For sends that have not been seen to complete. */
 	uint64_t patience_ns;
 };
-
-static uint64_t earlier(uint64_t a_ns, uint64_t b_ns)
-{
-	return a_ns < b_ns ? a_ns : b_ns;
-}
 
 static void set_left_full(const struct sweep *sweep, struct rc_watch *watch,
 			  bool is_left_full)
@@ -72,7 +64,7 @@ static void sweep_watched(struct rc_context *context, uint64_t now_ns)
 	struct sweep sweep = { context, now_ns, context->settings.idle_ns };
 
 	if (__atomic_exchange_n(&upkeep->is_pressed, false, __ATOMIC_RELAXED))
-		sweep.patience_ns = earlier(sweep.patience_ns, MAX_TICK_NS);
+		sweep.patience_ns = min_u64(sweep.patience_ns, MAX_TICK_NS);
 	list_for_each_safe(node, &upkeep->watched) {
 		struct rc_qp *qp = container_of(node, struct rc_qp, watch.node);
 
@@ -91,10 +83,7 @@ static void sweep_watched(struct rc_context *context, uint64_t now_ns)
 /* With the mutex held. It may wake early. */
 static void sleep_until(struct rc_upkeep *upkeep, uint64_t time_ns)
 {
-	const struct timespec time = {
-		.tv_sec = (time_t)(time_ns / NS_PER_SEC),
-		.tv_nsec = (long)(time_ns % NS_PER_SEC),
-	};
+	const struct timespec time = timespec_of(time_ns);
 
 	if (!upkeep->is_stopping)
 		pthread_cond_timedwait(&upkeep->wake, &upkeep->mutex, &time);
@@ -114,7 +103,7 @@ static bool check_device(struct rc_context *context, uint64_t now_ns,
 static void tend(struct rc_context *context, uint64_t now_ns)
 {
 	struct rc_upkeep *upkeep = &context->upkeep;
-	uint64_t due_ns = UINT64_MAX, sleep_ns = MAX_TICK_NS;
+	uint64_t due_ns = NEVER, sleep_ns = MAX_TICK_NS;
 
 	sweep_watched(context, now_ns);
 	pthread_mutex_unlock(&upkeep->mutex);
@@ -123,14 +112,12 @@ static void tend(struct rc_context *context, uint64_t now_ns)
 
 	/* While any QP has pages it ticks, so that no warm post has to wake it. */
 	if (!list_empty(&upkeep->watched))
-		sleep_ns = earlier(sleep_ns, context->settings.idle_ns / 4);
-	else if (due_ns == UINT64_MAX)
+		sleep_ns = min_u64(sleep_ns, context->settings.idle_ns / 4);
+	else if (due_ns == NEVER)
 		sleep_ns = CHECK_NS;
-	due_ns = earlier(due_ns, now_ns + sleep_ns);
+	due_ns = min_u64(due_ns, now_ns + sleep_ns);
 	upkeep->is_resting = sleep_ns == CHECK_NS;
-	sleep_until(upkeep, due_ns > now_ns + MIN_TICK_NS ?
-				    due_ns :
-				    now_ns + MIN_TICK_NS);
+	sleep_until(upkeep, max_u64(due_ns, now_ns + MIN_TICK_NS));
 	upkeep->is_resting = false;
 }
 
@@ -156,27 +143,17 @@ static void *thread_main(void *arg)
 
 void dca__rc_upkeep_init(struct rc_upkeep *upkeep)
 {
-	pthread_condattr_t clock;
-
 	*upkeep = (struct rc_upkeep){ .mutex = PTHREAD_MUTEX_INITIALIZER };
 	list_init(&upkeep->watched);
-	pthread_condattr_init(&clock);
-	pthread_condattr_setclock(&clock, CLOCK_MONOTONIC);
-	pthread_cond_init(&upkeep->wake, &clock);
-	pthread_condattr_destroy(&clock);
+	cond_init_monotonic(&upkeep->wake);
 }
 
 int dca__rc_upkeep_start(struct rc_context *context)
 {
 	struct rc_upkeep *upkeep = &context->upkeep;
-	sigset_t every_signal, blocked;
-	int error;
+	int error = start_thread_without_signals(&upkeep->thread, thread_main,
+						 context);
 
-	/* The program does not know of this thread, and its handlers neither. */
-	sigfillset(&every_signal);
-	pthread_sigmask(SIG_BLOCK, &every_signal, &blocked);
-	error = pthread_create(&upkeep->thread, NULL, thread_main, context);
-	pthread_sigmask(SIG_SETMASK, &blocked, NULL);
 	upkeep->has_thread = !error;
 	return -error;
 }

@@ -7,11 +7,10 @@
 
 #include <libdca/api.h>
 
+#include "../common/util.h"
 #include "settings.h"
 
 #define KIB UINT64_C(1024)
-#define MS UINT64_C(1000000)
-#define SECOND (1000 * MS)
 /* As libhns has it. */
 #define DEFAULT_UNIT_PAGES 16
 
@@ -40,8 +39,10 @@ static const struct kind size = {
 };
 static const struct kind duration = {
 	"a time such as 500us, 100ms or 2s, up to a day",
-	86400 * SECOND,
-	{ { "us", MS / 1000 }, { "ms", MS }, { "s", SECOND } },
+	86400 * NS_PER_SEC,
+	{ { "us", NS_PER_MS / 1000 },
+	  { "ms", NS_PER_MS },
+	  { "s", NS_PER_SEC } },
 };
 static const struct kind flag = { "0 or 1", 1, { { "", 1 } } };
 
@@ -54,8 +55,9 @@ static const struct {
 	[SETTING_UNIT] = { "DCA_UNIT", "unit", &size, 0 },
 	[SETTING_CAP] = { "DCA_CAP", "cap", &size, 0 },
 	[SETTING_FLOOR] = { "DCA_FLOOR", "floor", &size, 0 },
-	[SETTING_IDLE] = { "DCA_IDLE", "idle time", &duration, 100 * MS },
-	[SETTING_WAIT] = { "DCA_WAIT", "wait", &duration, 10 * SECOND },
+	[SETTING_IDLE] = { "DCA_IDLE", "idle time", &duration,
+			   100 * NS_PER_MS },
+	[SETTING_WAIT] = { "DCA_WAIT", "wait", &duration, 10 * NS_PER_SEC },
 	[SETTING_SUMMARY] = { "DCA_SUMMARY", "summary", &flag, 0 },
 };
 
@@ -86,11 +88,6 @@ static bool parse(const char *text, const struct kind *kind, uint64_t *value)
 	return false;
 }
 
-static uint64_t round_up(uint64_t value, uint64_t step)
-{
-	return (value + step - 1) / step * step;
-}
-
 /* What the pool would refuse, found before any program has started. */
 static const char *find_conflict(const uint64_t *values)
 {
@@ -108,7 +105,7 @@ static const char *find_conflict(const uint64_t *values)
 		return "the cap must hold at least one unit";
 	if (!unit)
 		unit = cap < DEFAULT_UNIT_PAGES * page ?
-			       cap / page * page :
+			       round_down(cap, page) :
 			       DEFAULT_UNIT_PAGES * page;
 	if (cap < round_up(values[SETTING_FLOOR], unit))
 		return "the cap must hold the floor, in whole units";

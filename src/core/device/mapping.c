@@ -145,7 +145,7 @@ static int map_from_backend(struct region *region)
 		dca__region_unmap(region);
 		return -EINVAL;
 	}
-	if (region->device->config.flags & DCA_POOL_SCRUB)
+	if (pool_flag(region->device, DCA_POOL_SCRUB))
 		memset(desc->addr, 0, desc->length);
 	return 0;
 }

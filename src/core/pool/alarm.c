@@ -13,12 +13,6 @@ static uint64_t within_reach(uint64_t time_ns)
 	return min_u64(time_ns, monotonic_ns() + MAX_SLEEP_NS);
 }
 
-static struct timespec timespec_of(uint64_t time_ns)
-{
-	return (struct timespec){ .tv_sec = (time_t)(time_ns / NS_PER_SEC),
-				  .tv_nsec = (long)(time_ns % NS_PER_SEC) };
-}
-
 void dca__alarm_init(struct dca_pool *pool)
 {
 	const struct pool_config *config = &pool->device.config;
@@ -161,16 +155,6 @@ void dca__alarm_update(struct dca_pool *pool)
 		if (may_go_on(pool, sleeper))
 			dca__sleeper_wake(sleeper);
 	}
-}
-
-void dca__sleeper_init(struct sleeper *sleeper)
-{
-	pthread_condattr_t clock;
-
-	pthread_condattr_init(&clock);
-	pthread_condattr_setclock(&clock, CLOCK_MONOTONIC);
-	pthread_cond_init(&sleeper->cond, &clock);
-	pthread_condattr_destroy(&clock);
 }
 
 void dca__sleeper_wake(struct sleeper *sleeper)

@@ -11,7 +11,7 @@
 /* A thread that sleeps with the pool's lock dropped. It lies on that thread's stack. */
 struct sleeper {
 	struct list node;
-	pthread_cond_t cond;
+	pthread_cond_t cond; /* from cond_init_monotonic() */
 	uint64_t until_ns;
 	bool does_upkeep; /* so it must wake when that is due sooner */
 	bool woken;
@@ -47,7 +47,6 @@ void dca__alarm_update(struct dca_pool *pool);
 /* Runs the wake hook for upkeep, unless the worker does that. */
 void dca__alarm_wake_for_upkeep(struct dca_pool *pool);
 
-void dca__sleeper_init(struct sleeper *sleeper);
 /* Drops the lock until @until_ns or what the sleeper waits for, or a little sooner. */
 void dca__sleep(struct dca_pool *pool, struct sleeper *sleeper,
 		uint64_t until_ns);

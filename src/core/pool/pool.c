@@ -105,7 +105,7 @@ static int start_pool(struct dca_pool *pool)
 	dca__resize_end(&pool->heap);
 	dca__pool_leave(pool);
 
-	if (!ret && pool->device.config.flags & DCA_POOL_WORKER)
+	if (!ret && pool_flag(&pool->device, DCA_POOL_WORKER))
 		ret = dca__worker_start(pool);
 	if (ret)
 		unwind_floor(pool);

@@ -87,7 +87,7 @@ static int claim_until(struct dca_pool *pool, struct dca_qp *qp,
 	struct waiter *waiter = qp_waiter(qp);
 	bool joined = false, slept_for_turn = false;
 
-	dca__sleeper_init(&sleeper);
+	cond_init_monotonic(&sleeper.cond);
 	qp_body(qp)->sleepers++;
 	while (can_be_waited_for(ret) && monotonic_ns() < deadline_ns) {
 		sleeper.wants_room = ret == -ENOSPC;

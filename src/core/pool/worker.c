@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include <signal.h>
 #include <stdlib.h>
 
 #include "upkeep.h"
@@ -24,7 +23,7 @@ static void *work(void *arg)
 	while (!worker->stopping) {
 		dca__upkeep(pool);
 		dca__pool_leave(pool);
-		nanosleep(&(struct timespec){ .tv_nsec = MIN_PAUSE_NS }, NULL);
+		nap(MIN_PAUSE_NS);
 		pool_enter(pool);
 		if (!worker->stopping)
 			dca__sleep(pool, &worker->sleeper, NEVER);
@@ -43,20 +42,15 @@ static void free_worker(struct dca_pool *pool)
 int dca__worker_start(struct dca_pool *pool)
 {
 	struct worker *worker = calloc(1, sizeof(*worker));
-	sigset_t all, before;
 	int ret;
 
 	if (!worker)
 		return -ENOMEM;
-	dca__sleeper_init(&worker->sleeper);
+	cond_init_monotonic(&worker->sleeper.cond);
 	worker->sleeper.does_upkeep = true;
 	pool->worker = worker;
 
-	/* Signals are for the program's own threads. */
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
-	ret = pthread_create(&worker->thread, NULL, work, pool);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	ret = start_thread_without_signals(&worker->thread, work, pool);
 	if (ret)
 		free_worker(pool);
 	return ret ? -ENOMEM : 0;

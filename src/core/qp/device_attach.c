@@ -191,7 +191,7 @@ static int fill_buffer(struct dca_qp *qp, struct buffer *buffer,
 	if (ret)
 		return ret;
 
-	if (placed->unscrubbed && set->device->config.flags & DCA_POOL_SCRUB)
+	if (placed->unscrubbed && pool_flag(set->device, DCA_POOL_SCRUB))
 		scrub(&buffer->extents);
 	placed->unscrubbed = false;
 	dca__buffer_finish(buffer);

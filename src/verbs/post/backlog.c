@@ -222,8 +222,7 @@ static void give_up(struct dca_verbs_qp *qp)
 static void post_held(struct dca_verbs_qp *qp, uint32_t count)
 {
 	/* Two signals to a queue keep it busy while the first half is polled. */
-	uint32_t every =
-		(uint32_t)min_u64(qp->signal_every, (qp->real_depth + 1) / 2);
+	uint32_t every = min_u32(qp->signal_every, (qp->real_depth + 1) / 2);
 	const struct held *held = qp->first_held;
 	struct ibv_send_wr wrs[LONGEST_RUN];
 	uint32_t taken;
@@ -268,7 +267,7 @@ void dca__backlog_run(struct dca_verbs_cq *cq)
 	while (!list_empty(&cq->ready)) {
 		struct dca_verbs_qp *qp =
 			list_first(&cq->ready, struct dca_verbs_qp, ready_node);
-		uint64_t room = min_u64(room_on_device(qp), LONGEST_RUN);
+		uint32_t room = min_u32(room_on_device(qp), LONGEST_RUN);
 
 		if (!wants_room(qp) || is_blocked(qp)) {
 			list_remove(&qp->ready_node);
@@ -279,7 +278,7 @@ void dca__backlog_run(struct dca_verbs_cq *cq)
 			return;
 		} else if (qp->held) {
 			list_move_tail(&cq->ready, &qp->ready_node);
-			post_held(qp, (uint32_t)min_u64(room, qp->held));
+			post_held(qp, min_u32(room, qp->held));
 		} else {
 			stop_waiting_for_record(qp);
 		}

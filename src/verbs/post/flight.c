@@ -80,7 +80,7 @@ void dca__flights_retire(struct dca_verbs_qp *qp, const struct flight *last)
 	qp->in_flight -= count;
 	cq->in_flight -= count;
 	/* A failure may be of a request within the tail. */
-	qp->unsignaled = (uint32_t)min_u64(qp->unsignaled, qp->in_flight);
+	qp->unsignaled = min_u32(qp->unsignaled, qp->in_flight);
 }
 
 void dca__flights_drop(struct dca_verbs_qp *qp)

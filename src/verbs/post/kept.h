@@ -24,9 +24,11 @@ static inline uint32_t kept_room(const struct kept *kept)
 	return kept->capacity - kept->count;
 }
 
-static inline bool kept_make_room(struct kept *kept, uint32_t more)
+/* Memory may be refused, so ask kept_room() afterwards. */
+static inline void kept_make_room(struct kept *kept, uint32_t more)
 {
-	return kept_room(kept) >= more || dca__kept_resize(kept, more);
+	if (kept_room(kept) < more)
+		dca__kept_resize(kept, more);
 }
 
 static inline struct ibv_wc *kept_at(const struct kept *kept, uint32_t place)

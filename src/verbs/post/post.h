@@ -178,8 +178,8 @@ struct dca_verbs_cq {
 
 static inline uint32_t room_on_device(const struct dca_verbs_qp *qp)
 {
-	return (uint32_t)min_u64(qp->real_depth - qp->in_flight,
-				 qp->cq->max_sends - qp->cq->in_flight);
+	return min_u32(qp->real_depth - qp->in_flight,
+		       qp->cq->max_sends - qp->cq->in_flight);
 }
 
 static inline uint32_t room_in_depth(const struct dca_verbs_qp *qp)

@@ -21,7 +21,7 @@ static int query_real_qp(struct dca_verbs_qp *qp)
 		return dca__verbs_error(qp->real->pd, verbs_errno(ret));
 	if (!init.cap.max_send_wr)
 		return -EINVAL;
-	qp->real_depth = (uint32_t)min_u64(init.cap.max_send_wr, DCA_MAX_DEPTH);
+	qp->real_depth = min_u32(init.cap.max_send_wr, DCA_MAX_DEPTH);
 	qp->depth = qp->attr.depth ? qp->attr.depth : qp->real_depth;
 	qp->max_entries = init.cap.max_send_sge;
 	if (init.sq_sig_all && dca__sig_all_is_credible(qp->cq, qp->real))

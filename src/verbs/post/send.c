@@ -47,9 +47,8 @@ static int end_call(struct dca_verbs_qp *qp, int result)
 		dca__turn_recheck(qp);
 	if (!cq->watched)
 		dca__cq_watch(cq);
-	qp->fast_depth = suits_fast_paths(qp) ?
-				 (uint32_t)min_u64(qp->depth, qp->real_depth) :
-				 0;
+	qp->fast_depth =
+		suits_fast_paths(qp) ? min_u32(qp->depth, qp->real_depth) : 0;
 	lock_drop(&cq->lock);
 	return result;
 }

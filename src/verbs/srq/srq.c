@@ -74,13 +74,13 @@ static int read_attr(const struct dca_verbs_srq_attr *given, struct ibv_pd *pd,
 		return dca__verbs_error(pd, verbs_errno(ret));
 	if (limits.max_srq <= 0 || limits.max_srq_wr <= 0)
 		return -EOPNOTSUPP;
-	*most = (uint32_t)min_u64((uint32_t)limits.max_srq_wr, DCA_MAX_DEPTH);
+	*most = min_u32((uint32_t)limits.max_srq_wr, DCA_MAX_DEPTH);
 
 	if (!attr->buffer_size)
 		attr->buffer_size = DEFAULT_BUFFER_SIZE;
 	if (!attr->max_posted)
-		attr->max_posted = (uint32_t)max_u64(
-			min_u64(DEFAULT_MAX_POSTED, *most), attr->min_posted);
+		attr->max_posted = max_u32(min_u32(DEFAULT_MAX_POSTED, *most),
+					   attr->min_posted);
 	return attr->max_posted > *most ? -E2BIG : 0;
 }
 
@@ -154,8 +154,7 @@ static int start(struct dca_verbs_srq *srq, struct ibv_pd *pd, uint32_t most)
 {
 	/* One more, for the receive that a probe consumes. */
 	struct ibv_srq_init_attr init = {
-		.attr.max_wr =
-			(uint32_t)min_u64(srq->attr.max_posted + 1, most),
+		.attr.max_wr = min_u32(srq->attr.max_posted + 1, most),
 		.attr.max_sge = 1,
 	};
 	struct ibv_srq *real = ibv_create_srq(pd, &init);

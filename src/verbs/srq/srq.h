@@ -147,15 +147,15 @@ int dca__srq_post(struct dca_verbs_srq *srq, struct receive **receives,
 int dca__srq_refill(struct dca_verbs_srq *srq);
 void dca__srq_cancel_waits(struct dca_verbs_srq *srq);
 
-/* target.c. Here and below, a function that takes the time says when it is due. */
+/* target.c */
 void dca__srq_count_arrival(struct dca_verbs_srq *srq, uint32_t run);
 void dca__srq_start_reviews(struct dca_verbs_srq *srq);
-uint64_t dca__srq_review(struct dca_verbs_srq *srq, uint64_t now_ns);
+void dca__srq_review(struct dca_verbs_srq *srq, uint64_t now_ns);
 
 /* keepers.c */
 void dca__srq_choose_keepers(struct dca_verbs_srq *srq);
 
-/* withdraw.c */
+/* withdraw.c. Here and below, a function that takes the time says when it is due. */
 uint64_t dca__srq_withdraw(struct dca_verbs_srq *srq, uint64_t now_ns);
 /* Destroys the loopback, and takes what it has consumed. */
 void dca__srq_close_loopback(struct dca_verbs_srq *srq);
@@ -181,8 +181,8 @@ static inline bool srq_owns(const struct dca_verbs_srq *srq, uint64_t wr_id)
 static inline uint32_t srq_stock(const struct dca_verbs_srq *srq)
 {
 	return srq->posted_count -
-	       (uint32_t)min_u64(srq->posted_count,
-				 srq->withdrawing + srq->presumed_lost);
+	       min_u32(srq->posted_count,
+		       srq->withdrawing + srq->presumed_lost);
 }
 
 static inline bool srq_is_iwarp(const struct dca_verbs_srq *srq)

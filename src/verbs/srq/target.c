@@ -58,13 +58,13 @@ static bool pool_is_short(struct dca_pool *pool)
 	       stats.waiting_qps + stats.waiting_leases;
 }
 
-uint64_t dca__srq_review(struct dca_verbs_srq *srq, uint64_t now_ns)
+void dca__srq_review(struct dca_verbs_srq *srq, uint64_t now_ns)
 {
 	uint32_t least = srq->attr.min_posted;
 	uint64_t wanted;
 
 	if (now_ns < srq->review_at_ns)
-		return srq->review_at_ns;
+		return;
 	wanted = max_u64(HEADROOM * max_u64(srq->load, srq->earlier_load),
 			 least);
 	if (srq->target > least && pool_is_short(srq->pool))
@@ -81,5 +81,4 @@ uint64_t dca__srq_review(struct dca_verbs_srq *srq, uint64_t now_ns)
 	}
 	srq->review_at_ns =
 		srq->target > least ? later_by(now_ns, srq->period_ns) : NEVER;
-	return srq->review_at_ns;
 }

@@ -80,7 +80,7 @@ static bool send_batch(struct dca_verbs_srq *srq)
 
 	if (!count)
 		return false;
-	count = (uint32_t)min_u64(count, SRQ_BATCH);
+	count = min_u32(count, SRQ_BATCH);
 	if (!loopback->qp && !loopback->unavailable)
 		loopback->unavailable =
 			!dca__loopback_open(loopback, srq->real);
