@@ -3,8 +3,6 @@
 #include "loop.h"
 #include "plain_ops.h"
 
-static const uint32_t kinds[] = { 0, DCA_QP_DIRECT, DCA_QP_SPARSE };
-
 static int claim_within(struct dca_qp *qp, uint64_t timeout_ns)
 {
 	struct dca_slot slot;
@@ -20,12 +18,12 @@ static void fill_pool(uint32_t qp_flags, uint64_t pool_flags)
 	expect_ok(claim_within(nth_qp(0), 0));
 }
 
-TEST_EACH(time_runs_out_and_the_qp_waits_only_if_it_did, COUNT(kinds))
+TEST_EACH(time_runs_out_and_the_qp_waits_only_if_it_did, COUNT(qp_kinds))
 {
 	uint64_t start_ns = clock_ns();
 	struct dca_slot slot;
 
-	fill_pool(kinds[_i], 0);
+	fill_pool(qp_kinds[_i], 0);
 	expect_eq(claim_within(nth_qp(0), 5 * MS), -ETIMEDOUT);
 	expect_eq(claim_within(nth_qp(1), 0), -ETIMEDOUT);
 	expect_eq(claim_within(nth_qp(1), 5 * MS), -ETIMEDOUT);
@@ -101,7 +99,7 @@ REGISTER_TEST(a_sleep_ends_with_room_a_quiesce_or_a_loss, 18, false)
 	struct dca_qp *sleeper;
 	pthread_t thread;
 
-	fill_pool(kinds[_i % 3], 0);
+	fill_pool(qp_kinds[_i % 3], 0);
 	/* QP 0 waits for its ring, and QP 1 for the pool. */
 	sleeper = nth_qp(_i / 3 % 2);
 	result = 1;
@@ -154,7 +152,7 @@ REGISTER_TEST(many_sleepers_share_one_buffer, 4, false)
 	for (int i = 0; i < COUNT(threads); i++)
 		threads[i] =
 			start_thread(send_many, new_qp(.send = { 1, RING },
-						       .flags = kinds[i % 3],
+						       .flags = qp_kinds[i % 3],
 						       .dest_gid = { 1 }));
 	for (int i = 0; i < COUNT(threads); i++)
 		join_thread(threads[i]);
@@ -177,7 +175,7 @@ REGISTER_TEST(a_full_ring_misses_no_completion, 4, false)
 
 	open_pool(.idle_ns = 10 * PATIENCE);
 	qp = new_qp(.send = { 4, RING },
-		    .flags = _i < 3 ? kinds[_i] : DCA_QP_UNORDERED);
+		    .flags = _i < 3 ? qp_kinds[_i] : DCA_QP_UNORDERED);
 	poller = start_thread(complete_each, qp);
 	for (int i = 0; i < 200; i++)
 		expect_ok(claim_within(qp, UINT64_MAX));

@@ -10,10 +10,6 @@
 #include "loop.h"
 
 #define IDLE (10 * MS)
-/* So long that no timer of the pool runs out during a test. */
-#define AGES (3600 * SECOND)
-
-static const uint32_t kinds[] = { 0, DCA_QP_DIRECT, DCA_QP_SPARSE };
 
 TEST_EACH(the_pool_owns_one_descriptor, 2)
 {
@@ -100,7 +96,7 @@ REGISTER_TEST(a_bare_loop_gets_all_memory_back_and_then_sleeps, 8, false)
 		  .flags = _i & 2 ? DCA_POOL_WORKER : 0);
 	expect_ok(epoll_ctl(epoll, EPOLL_CTL_ADD, dca_pool_fd(pool), &watch));
 	for (int i = 0; i < 60; i++)
-		new_qp(.flags = kinds[i % 3]);
+		new_qp(.flags = qp_kinds[i % 3]);
 	for (int round = 0; round < 2; round++) {
 		int wakeups;
 
@@ -194,13 +190,13 @@ REGISTER_TEST(a_quiet_tail_is_an_event_as_soon_as_another_waits, 6, false)
 {
 	uint64_t least_ns = UINT64_MAX;
 
-	/* A busy machine can delay any one try, but idle_ns would delay them all. */
+	/* The best of five is only reported. Waiting for idle_ns would fail each. */
 	for (int try = 0; try < 5; try++) {
 		uint64_t start_ns, took_ns;
 
 		open_ring_pool(1, .idle_ns = AGES,
 			       .flags = _i & 1 ? DCA_POOL_WORKER : 0);
-		new_qps(2, .send = { 1, RING }, .flags = kinds[_i / 2]);
+		new_qps(2, .send = { 1, RING }, .flags = qp_kinds[_i / 2]);
 		/* The loop has settled, and has not seen the tail yet. */
 		claim(nth_qp(1), 1);
 		while (readable_within(5 * MS))
@@ -345,7 +341,7 @@ static void *churn(void *arg)
 
 		expect_ok(dca_qp_create(pool,
 					&SIZED(dca_qp_attr, .send = { 1, RING },
-					       .flags = kinds[i % 3],
+					       .flags = qp_kinds[i % 3],
 					       .user_data = 7),
 					&qp));
 		if (dca_qp_claim(qp, SEND, 1, &slot))

@@ -2,8 +2,6 @@
 /* A short pool neither spins, starves nor stalls. */
 #include "loop.h"
 
-static const uint32_t kinds[] = { 0, DCA_QP_DIRECT, DCA_QP_SPARSE };
-
 static void wait_after_refusal(struct dca_qp *qp)
 {
 	int ret = try_claim(qp, 1);
@@ -12,7 +10,7 @@ static void wait_after_refusal(struct dca_qp *qp)
 	expect_ok(dca_qp_wait(qp));
 }
 
-TEST_EACH(scattered_free_pages_give_no_turn, 2 * COUNT(kinds))
+TEST_EACH(scattered_free_pages_give_no_turn, 2 * COUNT(qp_kinds))
 {
 	uint8_t peer = (uint8_t)(_i % 2);
 
@@ -24,7 +22,7 @@ TEST_EACH(scattered_free_pages_give_no_turn, 2 * COUNT(kinds))
 		      1);
 	for (int i = 0; i < 5; i++)
 		refuse_and_wait(new_qp(.send = { 1, 3 * PAGE },
-				       .flags = kinds[_i / 2],
+				       .flags = qp_kinds[_i / 2],
 				       .dest_gid = { peer }));
 	for (uint32_t i = 1; i < 32; i += 2) {
 		drain(nth_qp(i));
@@ -50,9 +48,9 @@ static const struct {
 };
 
 /* Every QP always has more to send, and registration is all that stops them. */
-TEST_EACH(qps_share_a_limit_on_pinning_equally, COUNT(kinds) * COUNT(limits))
+TEST_EACH(qps_share_a_limit_on_pinning_equally, COUNT(qp_kinds) * COUNT(limits))
 {
-	const __typeof__(*limits) *work = &limits[_i / COUNT(kinds)];
+	const __typeof__(*limits) *work = &limits[_i / COUNT(qp_kinds)];
 	uint32_t sends = 20 * work->qps, head = 0, tail = 0, turns = 0;
 	struct dca_qp *flying[300], *qp;
 
@@ -60,7 +58,7 @@ TEST_EACH(qps_share_a_limit_on_pinning_equally, COUNT(kinds) * COUNT(limits))
 	open_pool(.unit_size = work->unit, .flags = work->flags);
 	for (uint32_t i = 0; i < work->qps; i++) {
 		qp = new_qp(.send = { 1, work->smallest << i % work->sizes },
-			    .flags = kinds[_i % COUNT(kinds)]);
+			    .flags = qp_kinds[_i % COUNT(qp_kinds)]);
 		if (try_claim(qp, 1))
 			expect_ok(dca_qp_wait(qp));
 		else
@@ -152,7 +150,7 @@ TEST_EACH(small_mems_do_not_starve_a_large_waiter_of_a_limit_on_pinning, 32)
 		kept = lease_of(26 * RING);
 	}
 	new_qps(SMALL_QPS);
-	large = new_qp(.send = { 1, length }, .flags = kinds[_i % 4 % 3]);
+	large = new_qp(.send = { 1, length }, .flags = qp_kinds[_i % 4 % 3]);
 	for (int tick = 0; tick < 100; tick++)
 		tick_with_small_traffic(large);
 	if (_i % 4 == 3)
@@ -208,7 +206,7 @@ TEST_EACH(one_that_cannot_fit_stands_aside_and_keeps_its_rank, 8)
 		large = queue_lease(.length = MIB);
 	else
 		wait_after_refusal(
-			new_qp(.send = { 1, MIB }, .flags = kinds[_i % 4]));
+			new_qp(.send = { 1, MIB }, .flags = qp_kinds[_i % 4]));
 	expect_eq(try_claim(nth_qp(0), 1), -EAGAIN);
 
 	pass_time(2 * SECOND);
@@ -259,7 +257,7 @@ TEST(control_waiters_that_come_and_go_do_not_prolong_the_first_ones_hold)
 static void tell_a_turn(int kind)
 {
 	open_ring_pool(kind & 1 ? 8 : 1, .dest_max_size = RING);
-	new_qps(4, .send = { 1, RING }, .flags = kinds[kind / 2],
+	new_qps(4, .send = { 1, RING }, .flags = qp_kinds[kind / 2],
 		.dest_gid = { kind & 1 });
 	claim(nth_qp(0), 1);
 	for (uint32_t i = 1; i < 4; i++)
@@ -318,7 +316,7 @@ TEST_EACH(a_quiet_tail_is_found_within_10_ms_while_another_waits, 18)
 
 	open_ring_pool(_i & 1 ? 8 : 1, .dest_max_size = RING,
 		       .idle_ns = idle_ns[_i / 2 % 3]);
-	new_qps(2, .send = { 1, RING }, .flags = kinds[_i / 6],
+	new_qps(2, .send = { 1, RING }, .flags = qp_kinds[_i / 6],
 		.dest_gid = { _i & 1 });
 	claim(nth_qp(0), 1);
 	refuse_and_wait(nth_qp(1));
@@ -328,14 +326,14 @@ TEST_EACH(a_quiet_tail_is_found_within_10_ms_while_another_waits, 18)
 	expect(stalled == nth_qp(0));
 }
 
-TEST_EACH(a_peer_at_its_own_cap_troubles_no_other, COUNT(kinds))
+TEST_EACH(a_peer_at_its_own_cap_troubles_no_other, COUNT(qp_kinds))
 {
 	struct dca_qp *stalled[4];
 
 	open_pool(.dest_max_size = RING);
 	new_qps(2, .dest_gid = { 1 });
-	new_qp(.flags = kinds[_i], .dest_gid = { 2 });
-	new_qp(.flags = kinds[_i]);
+	new_qp(.flags = qp_kinds[_i], .dest_gid = { 2 });
+	new_qp(.flags = qp_kinds[_i]);
 	claim(nth_qp(0), 1);
 	refuse_and_wait(nth_qp(1));
 	claim_each(2, 4);
@@ -363,7 +361,7 @@ TEST(no_token_is_zero)
 TEST_EACH(the_wake_hook_runs_when_a_pool_at_rest_is_used, 10)
 {
 	open_pool(.min_size = _i % 2 ? MIB : 0);
-	new_qp(.flags = kinds[_i / 2 % 3]);
+	new_qp(.flags = qp_kinds[_i / 2 % 3]);
 	for (unsigned int round = 0; round < 3; round++) {
 		pass_time(20 * SECOND);
 		expect(maintain(pool_clock_ns) == UINT64_MAX);

@@ -2,8 +2,6 @@
 /* A layer above the core, which shares the pool's upkeep and its descriptor. */
 #include "loop.h"
 
-#define AGES (3600 * SECOND)
-
 static struct dca_service *service;
 static struct {
 	atomic_int upkeeps, running, turns, leases, to_give, repeats;
@@ -308,8 +306,8 @@ static void *schedule_and_tend(void *arg)
 		int before = layer.upkeeps;
 
 		expect_ok(dca_service_schedule(service, 0));
-		tend_until(i % 50 ? BY_WORKER : BY_TEND, &layer.upkeeps,
-			   i % 50 ? 0 : before + 1);
+		if (i % 50 == 0)
+			tend_until(BY_TEND, &layer.upkeeps, before + 1);
 		expect_eq(next_event().kind, 0);
 	}
 	return arg;

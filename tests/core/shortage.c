@@ -1,27 +1,15 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Whatever can be served is, though growth is tight, deferred or refused. */
-#include "fixture.h"
-
-static uint64_t lease_of(uint64_t length, uint32_t flags, int expected)
-{
-	struct dca_lease lease = { 0 };
-
-	expect_eq(dca_lease_request(pool,
-				    &SIZED(dca_lease_attr, .length = length,
-					   .flags = flags),
-				    &lease),
-		  expected);
-	return lease.id;
-}
+#include "loop.h"
 
 static struct dca_qp *run_qp(uint32_t pages)
 {
 	return new_qp(.send = { pages, PAGE }, .flags = DCA_QP_DIRECT);
 }
 
-static void wait_after(struct dca_qp *qp, int refusal)
+static void wait_after_enomem(struct dca_qp *qp)
 {
-	expect_eq(try_claim(qp, 1), refusal);
+	expect_eq(try_claim(qp, 1), -ENOMEM);
 	expect_ok(dca_qp_wait(qp));
 }
 
@@ -46,29 +34,28 @@ static void run_loop(uint64_t from_ns, uint64_t until_ns)
 
 TEST(a_batch_of_slots_mixes_with_leases_if_no_mem_holds_it)
 {
-	uint64_t ids[2];
+	struct dca_lease leases[2];
 
 	open_pool(.unit_size = 4 * PAGE, .max_size = 12 * PAGE);
-	ids[0] = lease_of(4 * PAGE, 0, 0);
-	ids[1] = lease_of(PAGE, 0, 0);
+	leases[0] = lease_of(4 * PAGE);
+	leases[1] = lease_of(PAGE);
 	claim(new_qp(.send = { 8, PAGE }, .flags = DCA_QP_SPARSE), 6);
-	for (int i = 0; i < COUNT(ids); i++)
-		expect_ok(dca_lease_put(pool, ids[i]));
+	for (int i = 0; i < COUNT(leases); i++)
+		put_lease(leases[i]);
 }
 
 TEST(a_waiting_lease_mixes_with_rings_rather_than_wait_for_a_mem)
 {
 	struct dca_lease lease;
-	uint64_t id;
 
 	open_pool(.unit_size = 4 * PAGE, .max_size = 12 * PAGE);
 	claim(run_qp(4), 1);
 	claim(run_qp(1), 1);
-	wait_after(run_qp(12), -EAGAIN);
-	id = lease_of(PAGE, DCA_LEASE_WAIT, -EINPROGRESS);
+	refuse_and_wait(run_qp(12));
+	lease = queue_lease(.length = PAGE);
 	expect_ok(dca_qp_cancel_wait(nth_qp(2)));
-	expect_ok(dca_lease_find(pool, id, &lease));
-	expect_ok(dca_lease_put(pool, id));
+	expect_ok(lease_state(lease));
+	put_lease(lease);
 }
 
 TEST(a_slab_fits_what_the_control_reserve_leaves)
@@ -76,7 +63,7 @@ TEST(a_slab_fits_what_the_control_reserve_leaves)
 	open_pool(.unit_size = 4 * PAGE, .min_size = 32 * PAGE,
 		  .max_size = 64 * PAGE, .control_size = 25 * PAGE,
 		  .flags = DCA_POOL_DEFERRED_GROWTH);
-	expect_ok(dca_lease_put(pool, lease_of(2 * PAGE + 1, 0, 0)));
+	put_lease(lease_of(2 * PAGE + 1));
 }
 
 TEST(a_mem_grown_for_a_claim_is_not_released_in_place_of_an_idle_one)
@@ -114,10 +101,10 @@ TEST_EACH(a_refused_mem_that_nobody_waits_for_is_given_up, 2)
 	if (_i) {
 		expect_eq(try_claim(run_qp(16), 1), -EAGAIN);
 	} else {
-		uint64_t id = lease_of(16 * PAGE, DCA_LEASE_WAIT, -EINPROGRESS);
+		struct dca_lease lease = queue_lease(.length = 16 * PAGE);
 
 		now_ns = maintain(maintain(0));
-		expect_ok(dca_lease_put(pool, id));
+		put_lease(lease);
 	}
 	while ((now_ns = maintain(now_ns)) != UINT64_MAX)
 		expect_le(now_ns, _i ? 5 * SECOND : SECOND);
@@ -146,7 +133,7 @@ TEST(a_waiter_whose_retries_all_fail_stands_aside)
 	open_mock(.max_pinned_bytes = 8 * PAGE);
 	open_pool(.unit_size = 4 * PAGE);
 	claim(run_qp(1), 1);
-	wait_after(run_qp(16), -ENOMEM);
+	wait_after_enomem(run_qp(16));
 	run_loop(0, 2 * SECOND);
 	claim(run_qp(1), 1);
 	expect_eq(stats().waiting_qps, 1);
@@ -158,9 +145,9 @@ TEST(one_aside_that_is_over_the_cap_does_not_hide_one_that_can_grow)
 		  .flags = DCA_POOL_DEFERRED_GROWTH);
 	expect_ok(dca_pool_grow(pool, 4 * PAGE));
 	claim(run_qp(4), 1);
-	wait_after(run_qp(14), -EAGAIN);
+	refuse_and_wait(run_qp(14));
 	fail_all(DCA_MOCK_OP_REG, -ENOMEM);
-	wait_after(run_qp(4), -EAGAIN);
+	refuse_and_wait(run_qp(4));
 	run_loop(0, 2 * SECOND);
 	stop_failing(DCA_MOCK_OP_REG);
 	run_loop(2 * SECOND, 3 * SECOND);
@@ -185,8 +172,8 @@ TEST(a_turn_to_replace_empty_mems_keeps_them_empty)
 {
 	open_pool(.unit_size = 4 * PAGE, .max_mems = 1);
 	claim(run_qp(4), 1);
-	wait_after(run_qp(8), -EAGAIN);
-	wait_after(run_qp(1), -EAGAIN);
+	refuse_and_wait(run_qp(8));
+	refuse_and_wait(run_qp(1));
 	drain(nth_qp(0));
 	expect(next_ready() == nth_qp(1));
 	expect(!next_ready());
@@ -200,8 +187,8 @@ TEST_EACH(turns_that_fail_do_not_take_turns_for_ever, 2)
 	open_mock(.flags = DCA_MOCK_PLACES_PAGES);
 	open_ring_pool(2, .min_size = 2 * RING, .dest_max_size = RING);
 	fail_all(DCA_MOCK_OP_ATTACH, -EAGAIN);
-	wait_after(new_qp(.dest_gid = { (uint8_t)_i }), -EAGAIN);
-	wait_after(new_qp(.dest_gid = { (uint8_t)_i }), -EAGAIN);
+	refuse_and_wait(new_qp(.dest_gid = { (uint8_t)_i }));
+	refuse_and_wait(new_qp(.dest_gid = { (uint8_t)_i }));
 	run_loop(0, 3 * SECOND);
 	expect_eq(stats().waiting_qps, 2);
 }
@@ -212,7 +199,7 @@ TEST(a_failed_turn_is_not_given_again_until_time_has_passed)
 	open_pool(.unit_size = PAGE, .max_size = 16 * PAGE,
 		  .headroom_size = PAGE);
 	maintain(0);
-	wait_after(run_qp(16), -ENOMEM);
+	wait_after_enomem(run_qp(16));
 	for (int calls = 0; calls < 20; calls++) {
 		maintain(200 * MS);
 		answer_turns();
@@ -240,7 +227,7 @@ TEST(those_aside_hold_back_nobody_who_came_before_them)
 	claim(run_qp(2), 1);
 	expect_ok(dca_qp_wait(run_qp(1)));
 	expect(next_ready() == nth_qp(1));
-	wait_after(run_qp(4), -EAGAIN);
+	refuse_and_wait(run_qp(4));
 	/* The turn lapses, and in the end the large one holds the line again. */
 	for (uint64_t now_ns = 0; now_ns <= 12500 * MS; now_ns += 500 * MS)
 		maintain(now_ns);
@@ -284,9 +271,9 @@ TEST(a_waiter_stands_aside_though_retries_keep_filling_its_destination)
 	open_mock(.max_pinned_bytes = 4 * PAGE);
 	open_pool(.unit_size = 4 * PAGE, .dest_max_size = RING);
 	claim(run_qp(1), 1);
-	wait_after(new_qp(.dest_gid = { 1 }), -ENOMEM);
+	wait_after_enomem(new_qp(.dest_gid = { 1 }));
 	run_loop(0, 2 * SECOND);
-	wait_after(new_qp(.dest_gid = { 1 }), -ENOMEM);
+	wait_after_enomem(new_qp(.dest_gid = { 1 }));
 	run_loop(2 * SECOND, 4 * SECOND);
 	claim(run_qp(1), 1);
 }

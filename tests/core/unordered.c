@@ -2,15 +2,14 @@
 /* Completions in any order, and in batches. */
 #include "loop.h"
 
-static const uint32_t kinds[] = { 0, DCA_QP_DIRECT, DCA_QP_SPARSE };
-
-TEST_EACH(a_completion_retires_only_the_slot_that_it_names, COUNT(kinds))
+TEST_EACH(a_completion_retires_only_the_slot_that_it_names, COUNT(qp_kinds))
 {
 	struct dca_slot first, found;
 	struct dca_qp *qp;
 
 	open_pool();
-	qp = new_qp(.send = { 3, 500 }, .flags = kinds[_i] | DCA_QP_UNORDERED);
+	qp = new_qp(.send = { 3, 500 },
+		    .flags = qp_kinds[_i] | DCA_QP_UNORDERED);
 	first = claim(qp, 1);
 	expect(dca_qp_should_signal(qp));
 	claim(qp, 2);
@@ -33,7 +32,7 @@ TEST_EACH(a_completion_retires_only_the_slot_that_it_names, COUNT(kinds))
 	expect_eq(stats().attached_bytes, 0);
 }
 
-TEST_EACH(no_slot_in_flight_is_lent_again, 2 * COUNT(kinds))
+TEST_EACH(no_slot_in_flight_is_lent_again, 2 * COUNT(qp_kinds))
 {
 	struct {
 		struct dca_qp *qp;
@@ -42,7 +41,7 @@ TEST_EACH(no_slot_in_flight_is_lent_again, 2 * COUNT(kinds))
 
 	open_pool(.idle_ns = 100 * MS, .dest_max_size = _i % 2 ? GIB : 0);
 	new_qps(30, .send = { 100, 200 }, .dest_gid = { (uint8_t)(_i % 2) },
-		.flags = kinds[_i / 2] | DCA_QP_UNORDERED);
+		.flags = qp_kinds[_i / 2] | DCA_QP_UNORDERED);
 	for (uint32_t step = 0; step < 20000; step++) {
 		uint32_t i = random_below(COUNT(flying));
 		struct dca_qp *qp = flying[i].qp;
@@ -78,7 +77,7 @@ TEST(a_batch_of_tokens_goes_on_past_those_that_fail)
 	open_pool();
 	for (uint32_t i = 0; i < 50; i++) {
 		struct dca_qp *qp =
-			new_qp(.flags = kinds[i % 3] |
+			new_qp(.flags = qp_kinds[i % 3] |
 					(i % 2 ? DCA_QP_UNORDERED : 0));
 
 		tokens[i] = dca_qp_token(qp, SEND, claim(qp, 1).seq);

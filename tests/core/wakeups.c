@@ -11,8 +11,6 @@
 #define ROUNDS 150
 #define USERS 9
 
-static const uint32_t kinds[] = { 0, DCA_QP_DIRECT, DCA_QP_SPARSE };
-
 static const struct scene {
 	uint64_t cap, dest_cap, pin_limit, flags;
 } scenes[] = {
@@ -98,7 +96,7 @@ REGISTER_TEST(every_user_of_a_short_pool_finishes, 2 * COUNT(scenes), false)
 		  .dest_max_size = scene->dest_cap, .idle_ns = 10 * PATIENCE,
 		  .flags = scene->flags | (_i % 2 ? DCA_POOL_WORKER : 0));
 	for (int i = 0; i < USERS; i++) {
-		new_qp(.send = { 1, RING }, .flags = kinds[i % 3],
+		new_qp(.send = { 1, RING }, .flags = qp_kinds[i % 3],
 		       .dest_gid = { (uint8_t)(1 + i % 2) });
 		expect_ok(sem_init(&told[i], 0, 0));
 	}

@@ -4,6 +4,8 @@
 
 #include "loop.h"
 
+const uint32_t qp_kinds[3] = { 0, DCA_QP_DIRECT, DCA_QP_SPARSE };
+
 #define TICK (100 * MS)
 
 uint64_t pool_clock_ns;

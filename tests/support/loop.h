@@ -9,6 +9,11 @@
 
 /* What is due comes far sooner, even on a loaded machine under Valgrind. */
 #define PATIENCE (60 * SECOND)
+/* So long that no timer of the pool runs out during a test. */
+#define AGES (3600 * SECOND)
+
+/* The flags of a paged, a direct and a sparse QP. */
+extern const uint32_t qp_kinds[3];
 
 /* On CLOCK_MONOTONIC. */
 uint64_t clock_ns(void);
