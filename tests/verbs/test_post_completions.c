@@ -38,7 +38,7 @@ START_TEST(a_tail_is_left_only_where_a_write_is_safe)
 	while (nic_run_all(link.real) || cq_stats().in_flight)
 		await_and_dispatch();
 	ck_assert_uint_eq(nic.empty_writes, quiet);
-	ck_assert_uint_eq(pool_stats().attached_bytes, 0);
+	assert_nothing_attached();
 	expect_none();
 	close_link(link);
 }

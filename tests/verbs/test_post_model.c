@@ -7,7 +7,7 @@
  */
 #include <string.h>
 
-#include "wrapped.h"
+#include "posting.h"
 
 #define LINKS 4
 #define STEPS 4000
@@ -248,8 +248,6 @@ static void open_model(struct model *model)
 
 static void disturb(struct model *model)
 {
-	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_ERR };
-
 	switch (below(4)) {
 	case 0:
 		model->doomed = true;
@@ -257,7 +255,7 @@ static void disturb(struct model *model)
 		break;
 	case 1:
 		model->doomed = true;
-		assert_ok(ibv_modify_qp(model->link.real, &attr, IBV_QP_STATE));
+		break_link(model->link);
 		break;
 	case 2:
 		nic.refuse_in = 1 + below(5);
@@ -372,10 +370,10 @@ START_TEST(a_shallow_queue_acts_as_a_deep_one)
 	     settle())
 		take_turns(await_and_dispatch);
 	if (!disturbed)
-		ck_assert_uint_eq(pool_stats().attached_bytes, 0);
+		assert_nothing_attached();
 	for (int i = 0; i < LINKS; i++)
 		close_link(models[i].link);
-	ck_assert_uint_eq(pool_stats().attached_bytes, 0);
+	assert_nothing_attached();
 	expect_none();
 }
 END_TEST

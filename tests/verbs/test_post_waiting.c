@@ -189,7 +189,7 @@ START_TEST(a_full_queue_gives_one_turn)
 		await_and_dispatch();
 	ck_assert_uint_eq(turns[0], 1);
 	ck_assert_uint_eq(cq_stats().kept, 10);
-	ck_assert_uint_eq(pool_stats().attached_bytes, 0);
+	assert_nothing_attached();
 	close_link(link);
 	expect_none();
 }

@@ -131,7 +131,7 @@ static void connect_with_cm(struct pair pair)
 
 void connect_qps(struct pair pair)
 {
-	if (pair.near->context->device->transport_type == IBV_TRANSPORT_IWARP) {
+	if (is_iwarp()) {
 		connect_with_cm(pair);
 	} else {
 		connect_to(pair.near, pair.far);

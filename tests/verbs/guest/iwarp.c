@@ -22,9 +22,7 @@ START_TEST(a_read_sink_is_open_to_the_peers_writes)
 	struct pair pair = connect_pair();
 	struct dca_lease lease;
 
-	close_all();
-	assert_ok(dca_verbs_backend_create(net.pd, &attr, &backend));
-	pool = new_pool((struct dca_pool_attr){ 0 });
+	reopen(&attr);
 	lease = get_lease(LENGTH);
 	fill(net.sink_bytes, LENGTH, 1);
 	post_rdma(pair.near, read,

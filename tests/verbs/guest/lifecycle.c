@@ -107,10 +107,7 @@ START_TEST(a_peer_has_no_access_by_default)
 	bool opted_in = _i / 2;
 	struct dca_lease lease;
 
-	close_all();
-	assert_ok(dca_verbs_backend_create(net.pd, opted_in ? &open : NULL,
-					   &backend));
-	pool = new_pool((struct dca_pool_attr){ 0 });
+	reopen(opted_in ? &open : NULL);
 	lease = get_lease(LENGTH);
 	fill(lease.addr, LENGTH, 1);
 	ck_assert_int_eq(peer_access(pair.far, opcode, lease.addr, LENGTH,

@@ -295,3 +295,15 @@ Suite *test_suite(void)
 	}
 	return suite;
 }
+
+bool is_iwarp(void)
+{
+	return net.pd->context->device->transport_type == IBV_TRANSPORT_IWARP;
+}
+
+void reopen(const struct dca_verbs_attr *attr)
+{
+	close_all();
+	assert_ok(dca_verbs_backend_create(net.pd, attr, &backend));
+	pool = new_pool((struct dca_pool_attr){ 0 });
+}

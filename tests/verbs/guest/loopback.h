@@ -74,4 +74,8 @@ struct dca_qp *new_ring(struct dca_pool *from, struct dca_qp_attr attr);
 void fill(void *bytes, size_t length, uint32_t seed);
 void assert_filled(const void *bytes, size_t length, uint32_t seed);
 
+bool is_iwarp(void);
+/* Replaces the backend with one that has @attr, and the pool with a plain one. */
+void reopen(const struct dca_verbs_attr *attr);
+
 #endif

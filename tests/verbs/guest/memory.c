@@ -29,9 +29,7 @@ START_TEST(one_lease_is_sent_through_two_pds)
 	struct dca_lease lease;
 	uint32_t keys[2];
 
-	close_all();
-	assert_ok(dca_verbs_backend_create(pds[0], &attr, &backend));
-	pool = new_pool((struct dca_pool_attr){ 0 });
+	reopen(&attr);
 	lease = get_lease(LENGTH);
 	for (uint32_t i = 0; i < 2; i++) {
 		struct pair pair = connect_pair_on(pds[i]);
@@ -102,9 +100,7 @@ START_TEST(a_memfd_moves_checked_data_through_a_window)
 	struct dca_lease lease;
 	uint32_t rkey;
 
-	close_all();
-	assert_ok(dca_verbs_backend_create(net.pd, &attr, &backend));
-	pool = new_pool((struct dca_pool_attr){ 0 });
+	reopen(&attr);
 	open_windows((struct dca_windows_attr){ 0 });
 	lease = get_lease(LENGTH);
 	rkey = expose(pair.near, &lease, READ_WRITE).bind_mw.rkey;

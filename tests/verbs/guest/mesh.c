@@ -26,11 +26,6 @@ uint64_t now_ns(void)
 	return (uint64_t)now.tv_sec * 1000 * NS_PER_MS + (uint64_t)now.tv_nsec;
 }
 
-bool is_iwarp(void)
-{
-	return net.pd->context->device->transport_type == IBV_TRANSPORT_IWARP;
-}
-
 static struct ibv_cq *create_cq(int size)
 {
 	struct ibv_cq *cq =

@@ -52,7 +52,6 @@ struct mesh {
 extern struct mesh mesh;
 
 uint64_t now_ns(void);
-bool is_iwarp(void);
 /* Replaces the fixture's pool. */
 void mesh_open(struct mesh_attr attr);
 /* Fails if a lease, a slot or a QP is left in the pool. */

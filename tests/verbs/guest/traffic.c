@@ -94,7 +94,7 @@ static void check_burst(const struct sender *sender, const uint8_t *lane)
 /* iWARP completes a write once it is sent. A read behind it waits for it. */
 static void await_landing(struct ibv_qp *qp)
 {
-	if (qp->context->device->transport_type == IBV_TRANSPORT_IWARP)
+	if (is_iwarp())
 		assert_ok(peer_access(qp, IBV_WR_RDMA_READ, net.sink_bytes, 1,
 				      net.sink->rkey));
 }

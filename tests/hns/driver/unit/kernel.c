@@ -40,7 +40,7 @@ static uint8_t *address_at(struct rc_bytes bytes, size_t at)
 	return (uint8_t *)(uintptr_t)value;
 }
 
-static bool fails_now(void)
+bool fails_now(void)
 {
 	return kernel.calls_until_failure && !--kernel.calls_until_failure;
 }

@@ -46,6 +46,9 @@ struct kernel {
 
 extern struct kernel kernel;
 
+/* Counts one call off calls_until_failure, and says whether it is to fail. */
+bool fails_now(void);
+
 /* Words of the hns payloads, by their byte, whatever the driver's structs say. */
 uint32_t native_word(struct rc_bytes bytes, size_t at);
 void set_native_word(struct rc_bytes bytes, size_t at, uint32_t value);

@@ -173,8 +173,7 @@ static __thread bool allocations_fail;
 
 static bool fails(void)
 {
-	return allocations_fail && kernel.calls_until_failure &&
-	       !--kernel.calls_until_failure;
+	return allocations_fail && fails_now();
 }
 
 void *__real_malloc(size_t size), *__wrap_malloc(size_t size);
