@@ -9,11 +9,11 @@
 
 /* On a single-threaded pool. */
 extern const struct contender ours_single, ours_batch, ours_tokens,
-	ours_token_batches, ours_token_batches_safe, ours_sparse_single,
-	ours_leases_single;
+	ours_token_batches, ours_sparse_single, ours_leases_single;
 /* On a thread-safe pool. */
 extern const struct contender ours_safe, ours_dest, ours_two_rings, ours_placed,
-	ours_sparse_safe, ours_sparse_dest, ours_leases_safe;
+	ours_token_batches_safe, ours_sparse_safe, ours_sparse_dest,
+	ours_leases_safe;
 
 struct dca_pool *ours_open_pool(uint64_t unit_size, uint64_t flags);
 void ours_close_pool(void *pool);

@@ -89,13 +89,6 @@ make_scratch() {
 	trap 'rm -rf "$scratch"' EXIT
 }
 
-# build_module FOLDER...: build the guest kernel module in the first folder,
-# which may use the others, and name it $module.
-build_module() {
-	# shellcheck disable=SC2034 # It is the result.
-	module=$("$top/scripts/vm" --build-module "$@")
-}
-
 # snapshot FOLDER: make a git repository of the files as they are now.
 snapshot() {
 	git init -q -b main "$1"
