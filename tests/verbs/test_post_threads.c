@@ -120,6 +120,30 @@ START_TEST(a_cancelled_poster_does_not_keep_its_qp)
 }
 END_TEST
 
+static void *destroy_while_cancelled(void *link)
+{
+	pthread_cancel(pthread_self());
+	require(!dca_verbs_qp_destroy(((struct link *)link)->qp));
+	return NULL;
+}
+
+START_TEST(a_cancelled_thread_finishes_destroying_its_qp)
+{
+	pthread_t destroyer;
+	struct link link;
+
+	open_plain();
+	nic.drops_flushes = true;
+	link = open_deep(0);
+	assert_ok(post_bytes(link, 1, 8, SIGNALED));
+	assert_ok(pthread_create(&destroyer, NULL, destroy_while_cancelled,
+				 &link));
+	assert_ok(pthread_join(destroyer, NULL));
+	ck_assert_uint_eq(cq_stats().qps, 0);
+	assert_ok(ibv_destroy_qp(link.real));
+}
+END_TEST
+
 #define OWNERS 3
 #define LIVES 40
 #define POSTS_IN_A_LIFE 60
@@ -267,6 +291,7 @@ Suite *test_suite(void)
 	tcase_add_test(tests, a_blocked_post_ends_with_its_time_or_its_qp);
 	tcase_add_loop_test(tests, a_blocked_post_ends_with_its_device, 0, 2);
 	tcase_add_test(tests, a_cancelled_poster_does_not_keep_its_qp);
+	tcase_add_test(tests, a_cancelled_thread_finishes_destroying_its_qp);
 	tcase_add_loop_test(tests, qps_come_and_go_beside_a_poller_and_upkeep,
 			    0, 2);
 	return suite;

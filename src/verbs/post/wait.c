@@ -22,8 +22,7 @@ void dca__pause(struct dca_verbs_cq *cq, struct patience *patience)
 			LONGEST_PAUSE_NS);
 	patience->harvests = 0;
 	lock_drop(&cq->lock);
-	nanosleep(&(struct timespec){ .tv_nsec = (long)patience->pause_ns },
-		  NULL);
+	nap(patience->pause_ns);
 	lock_take(&cq->lock);
 }
 
