@@ -6,6 +6,7 @@
 #ifndef DCA_RC_CONTEXT_H
 #define DCA_RC_CONTEXT_H
 
+#include <errno.h>
 #include <unistd.h>
 
 #include <libdca/pool.h>
@@ -50,6 +51,15 @@ static inline struct rc_context *rc_context_of(struct ibv_context *context)
 static inline bool rc_is_inherited(const struct rc_context *context)
 {
 	return context->process != getpid();
+}
+
+/* For a verb that is one command, and has nothing else to refuse in a child. */
+static inline int rc_execute_if_owner(struct ibv_context *context,
+				      const struct rc_command *command)
+{
+	if (rc_is_inherited(rc_context_of(context)))
+		return -EACCES;
+	return dca__rc_execute(context->cmd_fd, command);
 }
 
 static inline void rc_count(uint64_t *count)

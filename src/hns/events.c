@@ -20,8 +20,7 @@ int dca__rc_create_comp_channel(struct ibv_context *context,
 	};
 	/* ibv_destroy_comp_channel() closes and frees it. */
 	struct ibv_comp_channel *channel = malloc(sizeof(*channel));
-	int ret = channel ? dca__rc_execute(context->cmd_fd, &command) :
-			    -ENOMEM;
+	int ret = channel ? rc_execute_if_owner(context, &command) : -ENOMEM;
 
 	if (ret) {
 		free(channel);

@@ -17,7 +17,7 @@ int dca__rc_alloc_pd(struct ibv_context *context, struct ibv_pd **out)
 		.hns_reply = RC_BYTES(pd_number),
 	};
 	struct ibv_pd *pd = malloc(sizeof(*pd));
-	int ret = pd ? dca__rc_execute(context->cmd_fd, &command) : -ENOMEM;
+	int ret = pd ? rc_execute_if_owner(context, &command) : -ENOMEM;
 
 	if (ret) {
 		free(pd);
@@ -65,7 +65,7 @@ int dca__rc_reg_mr(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
 					    .request = RC_BYTES(request),
 					    .reply = RC_BYTES(reply) };
 	struct ibv_mr *mr = malloc(sizeof(*mr));
-	int ret = mr ? dca__rc_execute(pd->context->cmd_fd, &command) : -ENOMEM;
+	int ret = mr ? rc_execute_if_owner(pd->context, &command) : -ENOMEM;
 
 	if (ret) {
 		free(mr);

@@ -156,7 +156,7 @@ int dca__rc_modify_srq(struct ibv_srq *srq, const struct ibv_srq_attr *attr,
 
 	if (mask & IBV_SRQ_MAX_WR)
 		return dca__rc_lacks(device, "resizing of SRQs");
-	return dca__rc_execute(device->fd, &command);
+	return rc_execute_if_owner(srq->context, &command);
 }
 
 int dca__rc_query_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr)
@@ -168,7 +168,7 @@ int dca__rc_query_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr)
 		.request = RC_BYTES(request),
 		.reply = RC_BYTES(reply),
 	};
-	int ret = dca__rc_execute(srq->context->cmd_fd, &command);
+	int ret = rc_execute_if_owner(srq->context, &command);
 
 	if (!ret)
 		*attr = (struct ibv_srq_attr){ reply.max_wr, reply.max_sge,

@@ -141,6 +141,12 @@ static void tear_down_in_child(struct pair pair)
 	require(!ibv_create_srq(loop.pd, &srq) && errno == EACCES);
 	require(!ibv_create_cq(loop.context, 1, NULL, NULL, 0) &&
 		errno == EACCES);
+	require(!ibv_create_comp_channel(loop.context) && errno == EACCES);
+	require(!ibv_alloc_pd(loop.context) && errno == EACCES);
+	require(!ibv_reg_mr(loop.pd, &attr, sizeof(attr), 0) &&
+		errno == EACCES);
+	require_eq(ibv_modify_srq(loop.srq, &srq.attr, IBV_SRQ_LIMIT), EACCES);
+	require_eq(ibv_query_srq(loop.srq, &srq.attr), EACCES);
 	destroy_pair(pair);
 	loop_close(&loop);
 }
