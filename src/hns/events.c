@@ -31,10 +31,15 @@ int dca__rc_create_comp_channel(struct ibv_context *context,
 	return 0;
 }
 
-static int read_event(int fd, struct rc_bytes event)
+static int read_event(struct ibv_context *context, int fd,
+		      struct rc_bytes event)
 {
-	const ssize_t size = read(fd, event.data, event.size);
+	ssize_t size;
 
+	/* A child would take the event from its parent. */
+	if (rc_is_inherited(rc_context_of(context)))
+		return -EACCES;
+	size = read(fd, event.data, event.size);
 	if (size < 0)
 		return -errno;
 	return size == event.size ? 0 : -EIO;
@@ -48,7 +53,7 @@ static void count_event(uint32_t *given)
 int dca__rc_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **out)
 {
 	struct ib_uverbs_comp_event_desc event;
-	int ret = read_event(channel->fd, RC_BYTES(event));
+	int ret = read_event(channel->context, channel->fd, RC_BYTES(event));
 	struct rc_cq *cq;
 
 	if (ret)
@@ -70,7 +75,7 @@ int dca__rc_get_async_event(struct ibv_context *context,
 			    struct ibv_async_event *event)
 {
 	struct ib_uverbs_async_event_desc desc;
-	int ret = read_event(context->async_fd, RC_BYTES(desc));
+	int ret = read_event(context, context->async_fd, RC_BYTES(desc));
 	void *object;
 
 	if (ret)

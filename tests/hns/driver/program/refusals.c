@@ -133,7 +133,10 @@ static void tear_down_in_child(struct pair pair)
 					 .recv_cq = loop.recv_cq,
 					 .qp_type = IBV_QPT_RC };
 	struct ibv_srq_init_attr srq = { .attr = { 1, 1, 0 } };
+	struct ibv_async_event event;
 	struct ibv_qp_attr attr;
+	struct ibv_cq *cq;
+	void *unused;
 
 	require_eq(move_to(pair.from, IBV_QPS_ERR), EACCES);
 	require_eq(ibv_query_qp(pair.from, &attr, IBV_QP_STATE, &init), EACCES);
@@ -147,6 +150,9 @@ static void tear_down_in_child(struct pair pair)
 		errno == EACCES);
 	require_eq(ibv_modify_srq(loop.srq, &srq.attr, IBV_SRQ_LIMIT), EACCES);
 	require_eq(ibv_query_srq(loop.srq, &srq.attr), EACCES);
+	require(ibv_get_async_event(loop.context, &event) && errno == EACCES);
+	require(ibv_get_cq_event(loop.channel, &cq, &unused) &&
+		errno == EACCES);
 	destroy_pair(pair);
 	loop_close(&loop);
 }
