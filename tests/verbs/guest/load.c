@@ -235,6 +235,16 @@ static void kill_connection(struct end *ends, uint32_t way)
 	destroy_end(&ends[1]);
 }
 
+/* One that a QP took with it comes back only after that QP's retry span. */
+static void await_lost_receives(void)
+{
+	uint64_t start = now_ns();
+
+	while (pool_stats().leases != srq_stats().posted &&
+	       now_ns() - start < 60000 * NS_PER_MS)
+		mesh_turn(1000);
+}
+
 START_TEST(qps_that_die_in_traffic_lose_nothing)
 {
 	struct mesh_attr attr = short_of_memory(32);
@@ -262,6 +272,7 @@ START_TEST(qps_that_die_in_traffic_lose_nothing)
 	mesh_run();
 	if (!is_iwarp())
 		mesh_rest(UINT64_MAX);
+	await_lost_receives();
 	ck_assert_uint_eq(pool_stats().leases, srq_stats().posted);
 	printf("%u of %u connections killed in traffic: %" PRIu64
 	       " failures reported, %" PRIu64 " messages arrived; %" PRIu64

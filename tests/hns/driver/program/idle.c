@@ -117,7 +117,9 @@ void run_tails(void)
 	}
 	for (int i = 0; i < 64; i++)
 		require_ok(post_bytes(&loop, full->from, IBV_WR_SEND, 99, 0));
-	sleep_ms(4000);
+	/* In steps, so that a stalled guest still has time to sweep. */
+	for (int i = 0; i < 40; i++)
+		sleep_ms(100);
 	require_ok(move_to(full->from, IBV_QPS_RESET));
 	memset(loop.memory->in, 0xee, sizeof(loop.memory->in));
 	require_ok(post_inbox(&loop, NULL, inboxes[0]));
