@@ -16,14 +16,17 @@ int __wrap_pthread_mutex_trylock(pthread_mutex_t *mutex)
 	return __real_pthread_mutex_trylock(mutex);
 }
 
+/* Messages are 64 bytes long, 128, and so on. */
+#define LENGTHS 4
+
 /* Gives how many times it took a mutex. */
 static uint64_t send_on(struct dca_qp *qp, int sends, bool two_rings)
 {
 	uint64_t before = mutexes;
 
 	for (int i = 0; i < sends; i++) {
-		struct dca_lease lease = lease_of(64U << i % 4);
-		struct dca_slot slot = claim_bytes(qp, 64U << i % 4), sge;
+		struct dca_lease lease = lease_of(64U << i % LENGTHS);
+		struct dca_slot slot = claim_bytes(qp, 64U << i % LENGTHS), sge;
 
 		if (two_rings) {
 			expect_ok(dca_qp_claim(qp, SGE, 1, &sge));
@@ -96,12 +99,29 @@ TEST_ONCE(looking_at_a_pool_empties_no_cache)
 static pthread_barrier_t round_ends;
 static atomic_uint late_mutexes;
 
+/*
+ * Threads that share a shard need more from its bins when they overlap, which
+ * may first happen at any time. So all begin by holding their most at once.
+ */
+static void fill_bins(struct dca_qp *qp)
+{
+	struct dca_lease leases[LENGTHS];
+
+	for (uint32_t i = 0; i < LENGTHS; i++)
+		leases[i] = lease_of(64U << i);
+	claim(qp, 1);
+	pthread_barrier_wait(&round_ends);
+	drain(qp);
+	for (uint32_t i = 0; i < LENGTHS; i++)
+		put_lease(leases[i]);
+	pthread_barrier_wait(&round_ends);
+}
+
 static void *send_in_rounds(void *qp)
 {
+	fill_bins(qp);
 	for (int round = 0; round < 20; round++) {
-		uint64_t taken = send_on(qp, 20, false);
-
-		late_mutexes += round >= 10 ? (unsigned int)taken : 0;
+		late_mutexes += (unsigned int)send_on(qp, 20, false);
 		pthread_barrier_wait(&round_ends);
 	}
 	return NULL;
@@ -121,7 +141,7 @@ REGISTER_TEST(many_threads_do_not_evict_one_another, 3, false)
 	for (uint32_t i = 0; i < count; i++)
 		join_thread(threads[i]);
 	report("%u threads: %u mutexes in %u sends", count, late_mutexes,
-	       count * 200);
+	       count * 400);
 	expect_eq(late_mutexes, 0);
 }
 
