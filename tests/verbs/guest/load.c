@@ -270,9 +270,10 @@ START_TEST(qps_that_die_in_traffic_lose_nothing)
 		mesh.ends[mesh.count - 1].wanted += is_iwarp() ? 0 : 8;
 	}
 	mesh_run();
-	if (!is_iwarp())
+	if (!is_iwarp()) {
 		mesh_rest(UINT64_MAX);
-	await_lost_receives();
+		await_lost_receives();
+	}
 	ck_assert_uint_eq(pool_stats().leases, srq_stats().posted);
 	printf("%u of %u connections killed in traffic: %" PRIu64
 	       " failures reported, %" PRIu64 " messages arrived; %" PRIu64
