@@ -218,6 +218,8 @@ dca_mem_log(const struct dca_mem *mem, enum dca_log_level level,
  * @retval 0         Success.
  * @retval -ESTALE   No such lease is out.
  * @retval -ENOMEM   Out of host memory.
+ * @return           Or, for a lease with no buffer yet, what dca_lease_find()
+ *                   gives.
  */
 DCA_API int dca_lease_share(struct dca_pool *pool, uint64_t id,
 			    struct dca_lease *lease, struct dca_mem *mem);

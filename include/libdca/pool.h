@@ -33,9 +33,10 @@
 /**
  * @brief Settings of a pool.
  *
- * The hooks run on whichever thread made the call that caused them, with no lock
- * held: just before it returns, sleeps or runs a service. They must not destroy
- * anything.
+ * The hooks run on whichever thread made the call that caused them, without the
+ * pool's lock: just before it returns, sleeps or runs a service. They must not
+ * destroy anything. They may run under a lock of verbs_post.h, which says what
+ * else they must then not call.
  */
 struct dca_pool_attr {
 	uint64_t struct_size; /**< sizeof(struct dca_pool_attr). */

@@ -227,6 +227,7 @@ DCA_API int dca_verbs_post_send(struct dca_verbs_qp *qp, struct ibv_send_wr *wr,
  * @retval -ENOMEM Out of host memory.
  * @retval -EPIPE  The QP was destroyed while the call was blocked.
  * @retval -ENODEV The device is gone.
+ * @return         Or the error of a registration that can never succeed.
  */
 DCA_API int dca_verbs_reserve(struct dca_verbs_qp *qp, uint32_t length,
 			      struct ibv_sge *sge);
