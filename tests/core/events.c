@@ -98,12 +98,16 @@ REGISTER_TEST(a_bare_loop_gets_all_memory_back_and_then_sleeps, 8, false)
 	for (int i = 0; i < 60; i++)
 		new_qp(.flags = qp_kinds[i % 3]);
 	for (int round = 0; round < 2; round++) {
+		uint64_t start_ns = clock_ns(), searches = 0;
 		int wakeups;
 
 		burst();
 		wakeups = run_until_asleep(epoll, floor);
 		report("asleep after %d wakeups", wakeups);
-		expect_le(wakeups, 200);
+		/* Searches for stalls go on for as long as the worker is late. */
+		if (_i & 2)
+			searches = (clock_ns() - start_ns) / (IDLE / 2);
+		expect_le(wakeups, 200 + searches);
 	}
 	close(epoll);
 }
@@ -331,10 +335,14 @@ TEST(a_forked_child_leaves_the_descriptor_alone)
 }
 
 static atomic_int churners;
+static atomic_bool told;
 
+/* It goes on until the loop has caught an event, however late that runs. */
 static void *churn(void *arg)
 {
-	for (uint32_t i = 0; i < 500; i++) {
+	uint64_t end_ns = clock_ns() + PATIENCE;
+
+	for (uint32_t i = 0; i < 500 || (!told && clock_ns() < end_ns); i++) {
 		struct dca_lease lease;
 		struct dca_slot slot;
 		struct dca_qp *qp;
@@ -346,7 +354,7 @@ static void *churn(void *arg)
 					&qp));
 		if (dca_qp_claim(qp, SEND, 1, &slot))
 			expect_ok(dca_qp_wait(qp));
-		(void)request_lease(&lease, .length = 1 + i * 100,
+		(void)request_lease(&lease, .length = 1 + i % 500 * 100,
 				    .user_data = 7, .flags = DCA_LEASE_WAIT);
 		sleep_ns(i % 8 ? 1 : MS);
 		expect_ok(dca_qp_destroy(qp));
@@ -359,10 +367,10 @@ static void *churn(void *arg)
 REGISTER_TEST(dispatch_runs_beside_the_destruction_of_qps, 2, false)
 {
 	pthread_t threads[3];
-	int told = 0;
 
 	open_ring_pool(2, .idle_ns = MS, .flags = _i ? DCA_POOL_WORKER : 0);
 	churners = COUNT(threads);
+	told = false;
 	for (int i = 0; i < COUNT(threads); i++)
 		threads[i] = start_thread(churn, NULL);
 	while (churners) {
@@ -371,11 +379,14 @@ REGISTER_TEST(dispatch_runs_beside_the_destruction_of_qps, 2, false)
 						 (struct dca_event){ 0 };
 
 		expect(!event.kind || event.user_data == 7);
-		told += event.kind != 0;
+		if (event.kind)
+			told = true;
 	}
 	for (int i = 0; i < COUNT(threads); i++)
 		join_thread(threads[i]);
 	expect(told);
-	expect_eq(stats().free_bytes, stats().registered_bytes);
+	expect_eq(stats().attached_bytes + stats().leased_bytes, 0);
+	/* The worker may be in the middle of giving a mem back. */
+	await(!stats().stale_bytes);
 	expect_eq(next_event().kind, 0);
 }

@@ -123,7 +123,7 @@ TEST_EACH(the_loop_registers_memory_for_waiting_leases, 3)
 {
 	struct dca_lease leases[20];
 
-	open_pool(.unit_size = RING,
+	open_pool(.unit_size = RING, .idle_ns = AGES,
 		  .flags = _i ? 0 : DCA_POOL_DEFERRED_GROWTH);
 	if (_i)
 		fail_all(DCA_MOCK_OP_REG, -ENOMEM);

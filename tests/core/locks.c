@@ -97,7 +97,7 @@ TEST_ONCE(looking_at_a_pool_empties_no_cache)
 }
 
 static pthread_barrier_t round_ends;
-static atomic_uint late_mutexes;
+static atomic_uint all_mutexes;
 
 /*
  * Threads that share a shard need more from its bins when they overlap, which
@@ -121,7 +121,7 @@ static void *send_in_rounds(void *qp)
 {
 	fill_bins(qp);
 	for (int round = 0; round < 20; round++) {
-		late_mutexes += (unsigned int)send_on(qp, 20, false);
+		all_mutexes += (unsigned int)send_on(qp, 20, false);
 		pthread_barrier_wait(&round_ends);
 	}
 	return NULL;
@@ -134,15 +134,14 @@ REGISTER_TEST(many_threads_do_not_evict_one_another, 3, false)
 
 	open_pool(.min_size = 64 * MIB);
 	new_qps(count);
-	late_mutexes = 0;
+	all_mutexes = 0;
 	pthread_barrier_init(&round_ends, NULL, count);
 	for (uint32_t i = 0; i < count; i++)
 		threads[i] = start_thread(send_in_rounds, nth_qp(i));
 	for (uint32_t i = 0; i < count; i++)
 		join_thread(threads[i]);
-	report("%u threads: %u mutexes in %u sends", count, late_mutexes,
-	       count * 400);
-	expect_eq(late_mutexes, 0);
+	report("%u threads: %u mutexes", count, all_mutexes);
+	expect_eq(all_mutexes, 0);
 }
 
 static _Atomic uint64_t handed_over;

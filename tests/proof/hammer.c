@@ -8,6 +8,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "dice.h"
 #include "rig.h"
@@ -19,6 +20,8 @@
 #define DEST_CAP (256 * KIB)
 /* A whole unit, whatever the system page. */
 #define UNIT (64 * KIB)
+/* With no turn for so long, a wake was lost, and SIGALRM ends the program. */
+#define STALL_SECONDS 50
 
 struct worker {
 	pthread_t thread;
@@ -196,7 +199,8 @@ static void sleep_for_turns(struct worker *worker)
 		&own));
 	for (uint64_t i = 0; i < sends; i++) {
 		require_ok(dca_qp_claim_wait(own.qp, DCA_RING_SEND, UNIT,
-					     100 * SECOND, &slot));
+					     UINT64_MAX, &slot));
+		alarm(STALL_SECONDS);
 		*(uint32_t *)slot.addr = worker->index;
 		sched_yield();
 		require_eq(*(uint32_t *)slot.addr, worker->index);
@@ -337,7 +341,7 @@ static void hammer_turns(uint32_t threads, uint64_t total)
 	open_pool(SIZED(dca_pool_attr, .unit_size = UNIT, .max_size = UNIT,
 			.idle_ns = 3600 * SECOND));
 	run(sleep_for_turns, threads, total / threads + 1, false);
-	require(rig_stats().longest_wait_ns < 50 * SECOND);
+	alarm(0);
 	close_pool();
 }
 
