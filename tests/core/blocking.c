@@ -104,6 +104,7 @@ REGISTER_TEST(a_sleep_ends_with_room_a_quiesce_or_a_loss, 18, false)
 	sleeper = nth_qp(_i / 3 % 2);
 	result = 1;
 	thread = start_thread(claim_for_ever, sleeper);
+	await(sleeper == nth_qp(0) || stats().waiting_qps);
 	sleep_ns(5 * MS);
 	expect_eq(result, 1);
 	if (ending == 0)

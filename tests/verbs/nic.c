@@ -86,6 +86,7 @@ static int poll_cq(struct ibv_cq *real, int max, struct ibv_wc *wc)
 	struct nic_cq *cq = (struct nic_cq *)real;
 	int count = 0;
 
+	nic.polls++;
 	if (nic.fails_polls)
 		return -1;
 	pthread_mutex_lock(&lock);

@@ -30,6 +30,7 @@ struct nic {
 	bool fails_polls;
 	uint32_t last_qp_num; /* lower it to have a number used again */
 	unsigned int signals, empty_writes, objects;
+	_Atomic unsigned int polls;
 	unsigned int wakes; /* events that armed CQs have raised */
 };
 

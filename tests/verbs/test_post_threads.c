@@ -92,7 +92,11 @@ START_TEST(a_blocked_post_ends_with_its_device)
 	link = open_link(
 		(struct dca_verbs_qp_attr){ .timeout_ns = UINT64_MAX });
 	fill_real_queue(link);
+	nic.polls = 0;
 	assert_ok(pthread_create(&poster, NULL, post_until_lost, &link));
+	/* A blocked post polls between its naps. */
+	while (nic.polls < 4)
+		sched_yield();
 	assert_ok(dca_backend_set_lost(backend));
 	assert_ok(pthread_join(poster, NULL));
 	close_link(link);
