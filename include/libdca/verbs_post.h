@@ -9,7 +9,8 @@
  *
  * Calls on one dca_verbs_cq and on the QPs that send to it share a lock. They
  * count as calls on the pool. The pool's hooks may run under that lock, so they
- * must not call this layer, dca_pool_dispatch() or dca_pool_maintain().
+ * must not call this layer, or anything that runs upkeep: dca_pool_dispatch(),
+ * dca_pool_maintain(), dca_qp_claim_wait() or dca_service_tend().
  */
 #ifndef LIBDCA_RDMA_VERBS_POST_H
 #define LIBDCA_RDMA_VERBS_POST_H
