@@ -340,6 +340,7 @@ static void hammer_turns(uint32_t threads, uint64_t total)
 {
 	open_pool(SIZED(dca_pool_attr, .unit_size = UNIT, .max_size = UNIT,
 			.idle_ns = 3600 * SECOND));
+	alarm(STALL_SECONDS);
 	run(sleep_for_turns, threads, total / threads + 1, false);
 	alarm(0);
 	close_pool();

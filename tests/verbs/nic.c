@@ -36,6 +36,7 @@ struct nic_srq {
 };
 
 struct nic nic;
+_Thread_local _Atomic unsigned int *nic_polls;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -86,7 +87,8 @@ static int poll_cq(struct ibv_cq *real, int max, struct ibv_wc *wc)
 	struct nic_cq *cq = (struct nic_cq *)real;
 	int count = 0;
 
-	nic.polls++;
+	if (nic_polls)
+		++*nic_polls;
 	if (nic.fails_polls)
 		return -1;
 	pthread_mutex_lock(&lock);

@@ -30,11 +30,12 @@ struct nic {
 	bool fails_polls;
 	uint32_t last_qp_num; /* lower it to have a number used again */
 	unsigned int signals, empty_writes, objects;
-	_Atomic unsigned int polls;
 	unsigned int wakes; /* events that armed CQs have raised */
 };
 
 extern struct nic nic;
+/* If a thread sets this, its polls are counted there. */
+extern _Thread_local _Atomic unsigned int *nic_polls;
 
 /* After fake_reset(). */
 void nic_reset(void);

@@ -76,8 +76,11 @@ START_TEST(a_blocked_post_ends_with_its_time_or_its_qp)
 }
 END_TEST
 
+static atomic_uint poster_polls;
+
 static void *post_until_lost(void *link)
 {
+	nic_polls = &poster_polls;
 	require(post_own(*(struct link *)link, 0, IBV_WR_SEND) == -ENODEV);
 	return NULL;
 }
@@ -92,10 +95,10 @@ START_TEST(a_blocked_post_ends_with_its_device)
 	link = open_link(
 		(struct dca_verbs_qp_attr){ .timeout_ns = UINT64_MAX });
 	fill_real_queue(link);
-	nic.polls = 0;
+	poster_polls = 0;
 	assert_ok(pthread_create(&poster, NULL, post_until_lost, &link));
 	/* A blocked post polls between its naps. */
-	while (nic.polls < 4)
+	while (poster_polls < 4)
 		sched_yield();
 	assert_ok(dca_backend_set_lost(backend));
 	assert_ok(pthread_join(poster, NULL));
