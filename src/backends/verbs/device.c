@@ -126,8 +126,7 @@ static int probe_domain(struct verbs_device *device,
 	/* This grants a peer nothing until a window is bound. */
 	if (domain->max_windows)
 		domain->access |= IBV_ACCESS_MW_BIND;
-	if (device->attr.flags & DCA_VERBS_READ_SINK &&
-	    context->device->transport_type == IBV_TRANSPORT_IWARP)
+	if (device->attr.flags & DCA_VERBS_READ_SINK && verbs_is_iwarp(context))
 		domain->access |= IBV_ACCESS_REMOTE_WRITE;
 
 	/* A mem takes one of the device's regions for each PD on it. */

@@ -79,6 +79,11 @@ static inline int verbs_errno(int result)
 	return result > 0 ? result : -result;
 }
 
+static inline bool verbs_is_iwarp(const struct ibv_context *context)
+{
+	return context->device->transport_type == IBV_TRANSPORT_IWARP;
+}
+
 static inline struct verbs_regions *verbs_regions(const struct dca_mem *mem)
 {
 	return (struct verbs_regions *)(uintptr_t)mem->handle;

@@ -16,6 +16,9 @@ enum block_kind {
 	BLOCK_KINDS
 };
 
+/* The part of a lease's id that is its record's index: see lease.h. */
+#define LEASE_INDEX_BITS 24
+
 /*
  * Whatever guards its holder guards it: a QP, a bin, or for a lease the shard
  * that @tag names. @mem and @offset are constant once it has memory.

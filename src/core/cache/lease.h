@@ -15,8 +15,6 @@
 #include "../base/poison.h"
 #include "store.h"
 
-#define LEASE_INDEX_BITS 24
-
 static always_inline const struct table *lease_table(const struct store *store)
 {
 	return &store->slabs.blocks[BLOCK_LEASE];

@@ -27,9 +27,8 @@ static const struct table_kind slab_table = {
 static const struct table_kind block_tables[BLOCK_KINDS] = {
 	[BLOCK_SLOT] = { .record_size = sizeof(struct block),
 			 .max_records = USER_INDEX },
-	/* An index must fit a lease's id. */
 	[BLOCK_LEASE] = { .record_size = sizeof(struct block),
-			  .max_records = 1U << 24 },
+			  .max_records = 1U << LEASE_INDEX_BITS },
 };
 
 void dca__slabs_init(struct slabs *slabs, struct heap *heap)

@@ -39,6 +39,13 @@ bool dca__heap_grows_freely(const struct heap *heap);
 /* Whether to skip this try for a mem of @pages, after recent refusals. */
 bool dca__heap_backs_off(struct heap *heap, uint64_t pages);
 
+/* Whether the last registration was refused, and was of no more than @pages. */
+static inline bool resizer_has_refused(const struct resizer *resizer,
+				       uint64_t pages)
+{
+	return resizer->failures && pages >= resizer->refused_pages;
+}
+
 /* The error with which a mem of @pages is sure to be refused, or 0. */
 static inline int resizer_lasting_error(const struct resizer *resizer,
 					uint64_t pages)

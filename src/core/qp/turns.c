@@ -123,8 +123,7 @@ static void plan_way(struct qp_set *set, const struct waiter *waiter,
 	const struct resizer *resizer = &set->heap->resizer;
 	uint32_t run = longest_run_wanted(waiter, shortage);
 
-	if (resizer->failures && pages >= resizer->refused_pages &&
-	    set->placer->core_decides &&
+	if (resizer_has_refused(resizer, pages) && set->placer->core_decides &&
 	    (!waiter->stood_aside || set->queue.aside_holds) &&
 	    dca__can_make_way(set, run)) {
 		set->queue.way_pages = pages;
@@ -147,8 +146,7 @@ static bool offer_growth(struct qp_set *set, struct waiter *waiter,
 		give_error(set, waiter, resizer->lasting_error);
 		return true;
 	}
-	if (resizer->failures && pages >= resizer->refused_pages &&
-	    !queue->may_retry_growth)
+	if (resizer_has_refused(resizer, pages) && !queue->may_retry_growth)
 		return false;
 	/* Mems that came and went since have cleared the resizer's record. */
 	if (queue->failed_pages && pages >= queue->failed_pages)
@@ -274,8 +272,8 @@ static uint64_t most_to_be_had(const struct qp_set *set, enum account account)
 		round_up(max_u64(sub_or_zero(set->queue.least_aside, pages), 1),
 			 set->device->config.unit_pages);
 
-	if (!resizer->failures || resizer->lasting_error ||
-	    set->queue.may_retry_growth || least_mem < resizer->refused_pages)
+	if (!resizer_has_refused(resizer, least_mem) ||
+	    resizer->lasting_error || set->queue.may_retry_growth)
 		pages += dca__heap_room_if_emptied(heap);
 	return min_u64(pages, dca__account_room(heap, account));
 }

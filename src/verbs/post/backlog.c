@@ -32,8 +32,7 @@ static bool belongs_on_heap(const struct dca_verbs_qp *qp, uint64_t bytes)
 static int place_record(struct dca_verbs_qp *qp, uint32_t length, size_t size,
 			struct dca_slot *slot, struct held **out)
 {
-	size_t offset = ((size_t)length + alignof(struct held) - 1) &
-			~(alignof(struct held) - 1);
+	size_t offset = (size_t)round_up(length, alignof(struct held));
 	bool on_heap = belongs_on_heap(qp, (uint64_t)offset + size);
 	struct held *held;
 	int ret;

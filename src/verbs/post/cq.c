@@ -130,7 +130,7 @@ int dca_verbs_cq_query(struct dca_verbs_cq *cq,
 		return -EINVAL;
 	lock_take(&cq->lock);
 	now = cq->stats;
-	now.requests += cq->fast_posts;
+	now.requests = requests_taken(cq);
 	now.copies += cq->fast_posts;
 	now.in_flight = cq->in_flight;
 	now.kept = cq->kept.count;

@@ -34,8 +34,7 @@ static void choose_signals(struct dca_verbs_qp *qp)
 	uint32_t every = qp->attr.signal_every;
 
 	qp->unordered = qp->attr.flags & DCA_QP_UNORDERED;
-	qp->reads_lag = qp->real->context->device->transport_type ==
-			IBV_TRANSPORT_IWARP;
+	qp->reads_lag = verbs_is_iwarp(qp->real->context);
 	if (qp->unordered) {
 		qp->common_flags |= MAY_LAG;
 		every = 1;

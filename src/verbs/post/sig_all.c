@@ -33,7 +33,6 @@ bool dca__sig_all_is_credible(struct dca_verbs_cq *cq,
 		atomic_store(&cq->sig_all_report, verdict);
 	}
 	if (verdict == SIG_ALL_UNTESTED)
-		return real->context->device->transport_type !=
-		       IBV_TRANSPORT_IWARP;
+		return !verbs_is_iwarp(real->context);
 	return verdict == SIG_ALL_TRUTHFUL;
 }

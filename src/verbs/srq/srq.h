@@ -187,8 +187,7 @@ static inline uint32_t srq_stock(const struct dca_verbs_srq *srq)
 
 static inline bool srq_is_iwarp(const struct dca_verbs_srq *srq)
 {
-	return srq->real->context->device->transport_type ==
-	       IBV_TRANSPORT_IWARP;
+	return verbs_is_iwarp(srq->real->context);
 }
 
 static inline bool has_hungry_srqs(struct verbs_queues *queues)
