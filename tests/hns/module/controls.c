@@ -30,14 +30,12 @@ CONTROL(paused, bool);
 CONTROL(firmware_dca, bool);
 CONTROL(firmware_failures, uint);
 CONTROL(general_errors, uint);
-CONTROL(delay_ms, uint);
 CONTROL(method_delay_ms, uint);
 CONTROL(cqe_size, uint);
 CONTROL(dscp_priority, uint);
 CONTROL(faults, uint);
 CONTROL(dca_wqes, uint);
 CONTROL(plain_wqes, uint);
-CONTROL(attached_buffers, uint);
 CONTROL(aged_buffers, uint);
 
 void count_fault(const char *what)

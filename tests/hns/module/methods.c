@@ -213,8 +213,6 @@ static int UVERBS_HANDLER(METHOD_ATTACH)(struct uverbs_attr_bundle *attrs)
 	ret = firmware_error(qp);
 	if (!ret)
 		ret = standin_attach(standin, qp, offsets, &flags, &pages);
-	if (!ret && flags & STANDIN_NEW_BUFFER)
-		controls.attached_buffers++;
 	leave();
 	if (!ret)
 		ret = PUT(attrs, ATTACH_FLAGS, flags);

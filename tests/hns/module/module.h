@@ -42,14 +42,12 @@ struct controls {
 	bool firmware_dca;
 	uint firmware_failures;
 	uint general_errors;
-	uint delay_ms;
 	uint method_delay_ms;
 	uint cqe_size;
 	uint dscp_priority;
 	uint faults;
 	uint dca_wqes;
 	uint plain_wqes;
-	uint attached_buffers;
 	uint aged_buffers;
 };
 

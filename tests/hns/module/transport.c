@@ -279,10 +279,10 @@ static void finish(struct qp *qp, enum standin_cqe_status status)
 		qp_fail(message.peer, message.peer_event);
 }
 
-static void stall(struct qp *qp, unsigned long ticks)
+static void stall(struct qp *qp)
 {
 	list_add_tail(&qp->stalled, &stalled);
-	schedule_delayed_work(&timer, ticks);
+	schedule_delayed_work(&timer, 1);
 }
 
 static void run_now(struct qp *qp)
@@ -294,10 +294,10 @@ static void run_now(struct qp *qp)
 		enum standin_cqe_status status;
 
 		if (controls.paused)
-			return stall(qp, 1);
+			return stall(qp);
 		status = execute(qp);
 		if (may_try_again(qp, status))
-			return stall(qp, 1);
+			return stall(qp);
 		finish(qp, status);
 	}
 }
@@ -319,11 +319,7 @@ static void run_stalled(struct work_struct *work)
 
 void transport_run(struct qp *qp)
 {
-	if (!list_empty(&qp->stalled))
-		return;
-	if (controls.delay_ms)
-		stall(qp, msecs_to_jiffies(controls.delay_ms));
-	else
+	if (list_empty(&qp->stalled))
 		run_now(qp);
 }
 
