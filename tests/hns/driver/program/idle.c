@@ -39,6 +39,8 @@ static void open_400_qps(void)
 /* Each of the group's ten QPs sends this many messages. */
 static void keep_busy(int group, uint32_t messages)
 {
+	uint64_t kib;
+
 	for (uint32_t serial = 0; serial < messages; serial++) {
 		for (int i = 0; i < BUSY_PAIRS; i++) {
 			const struct pair pair = pairs[group * BUSY_PAIRS + i];
@@ -48,8 +50,9 @@ static void keep_busy(int group, uint32_t messages)
 				 serial + 1);
 		}
 	}
-	if (pinned_kib() > peak_kib)
-		peak_kib = pinned_kib();
+	kib = pinned_kib();
+	if (kib > peak_kib)
+		peak_kib = kib;
 }
 
 /*
