@@ -374,9 +374,7 @@ REGISTER_TEST(dispatch_runs_beside_the_destruction_of_qps, 2, false)
 	for (int i = 0; i < COUNT(threads); i++)
 		threads[i] = start_thread(churn, NULL);
 	while (churners) {
-		struct dca_event event = readable_within(MS) ?
-						 next_event() :
-						 (struct dca_event){ 0 };
+		struct dca_event event = event_within(MS);
 
 		expect(!event.kind || event.user_data == 7);
 		if (event.kind)

@@ -282,9 +282,7 @@ TEST_EACH(the_floor_serves_a_first_message_of_every_kind, 3)
 		  .min_size = 512 * KIB);
 	for (int i = 0; i < 3; i++) {
 		leases[i] = lease_of(100U << 5 * i);
-		claim(new_qp(.flags = (uint32_t[]){ 0, DCA_QP_DIRECT,
-						    DCA_QP_SPARSE }[i]),
-		      1);
+		claim(new_qp(.flags = qp_kinds[i]), 1);
 	}
 	expect_eq(device().calls[DCA_MOCK_OP_REG], 1);
 	for (int i = 0; i < 3; i++)

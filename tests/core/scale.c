@@ -5,18 +5,12 @@
 #include <stdlib.h>
 
 #include "fixture.h"
+#include "proc.h"
 
 static uint64_t status_bytes(const char *name)
 {
-	FILE *status = fopen("/proc/self/status", "r");
-	uint64_t bytes = 0;
-	char line[256];
+	uint64_t bytes = read_number("/proc/self/status", name) * KIB;
 
-	ck_assert_ptr_nonnull(status);
-	while (fgets(line, sizeof(line), status))
-		if (!strncmp(line, name, strlen(name)))
-			bytes = strtoull(line + strlen(name), NULL, 10) * KIB;
-	fclose(status);
 	expect(bytes);
 	return bytes;
 }

@@ -346,6 +346,6 @@ TEST_ONCE(the_leases_of_two_threads_have_their_records_apart)
 	get_one_lease(&mine);
 	join_thread(start_thread(get_one_lease, &theirs));
 	expect((uint16_t)mine.id / 2 != (uint16_t)theirs.id / 2);
-	expect_ok(dca_lease_put(pool, mine.id));
-	expect_ok(dca_lease_put(pool, theirs.id));
+	put_lease(mine);
+	put_lease(theirs);
 }

@@ -105,9 +105,7 @@ REGISTER_TEST(every_user_of_a_short_pool_finishes, 2 * COUNT(scenes), false)
 		threads[i] = start_thread(use, nth_qp(i));
 
 	while (users_left) {
-		struct dca_event event = readable_within(MS) ?
-						 next_event() :
-						 (struct dca_event){ 0 };
+		struct dca_event event = event_within(MS);
 
 		if (event.kind == DCA_EVENT_TURN ||
 		    event.kind == DCA_EVENT_LEASE)

@@ -86,6 +86,11 @@ struct dca_event next_event(void)
 	return event;
 }
 
+struct dca_event event_within(uint64_t ns)
+{
+	return readable_within(ns) ? next_event() : (struct dca_event){ 0 };
+}
+
 struct dca_event await_event(enum dca_event_kind kind)
 {
 	uint64_t end_ns = clock_ns() + PATIENCE;

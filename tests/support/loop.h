@@ -40,6 +40,8 @@ int lease_state(struct dca_lease lease);
 bool readable_within(uint64_t ns);
 /* One dispatch. The kind is 0 if it gives no event. */
 struct dca_event next_event(void);
+/* The same, if the descriptor becomes readable in time. */
+struct dca_event event_within(uint64_t ns);
 /* Polls and dispatches until an event of that kind. Only stalls may come first. */
 struct dca_event await_event(enum dca_event_kind kind);
 

@@ -3,8 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
+#include "../support/proc.h"
 #include "helpers.h"
 
 struct dca_backend *backend;
@@ -88,17 +90,24 @@ void shrink_fully(struct dca_pool *shrinking)
 	assert_ok(ret);
 }
 
+void move_to_err(struct ibv_qp *qp)
+{
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_ERR };
+
+	assert_ok(ibv_modify_qp(qp, &attr, IBV_QP_STATE));
+}
+
+uint64_t now_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (uint64_t)now.tv_sec * 1000 * NS_PER_MS + (uint64_t)now.tv_nsec;
+}
+
 uint64_t proc_bytes(const char *path, const char *name)
 {
-	FILE *file = fopen(path, "r");
-	char line[256];
-
-	ck_assert_ptr_nonnull(file);
-	do
-		ck_assert_ptr_nonnull(fgets(line, sizeof(line), file));
-	while (strncmp(line, name, strlen(name)) != 0);
-	fclose(file);
-	return strtoull(line + strlen(name), NULL, 10) * KIB;
+	return read_number(path, name) * KIB;
 }
 
 void assert_child_succeeds(int (*body)(void))

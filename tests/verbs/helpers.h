@@ -12,6 +12,7 @@
 
 #define KIB UINT64_C(1024)
 #define MIB (1024 * KIB)
+#define NS_PER_MS UINT64_C(1000000)
 #define READ_WRITE (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE)
 
 /* Check's own assertions make a system call even when they hold. */
@@ -39,6 +40,8 @@ struct dca_pool_stats pool_stats(void);
 struct dca_windows_stats window_stats(void);
 struct dca_lease get_lease(size_t length);
 void shrink_fully(struct dca_pool *shrinking);
+void move_to_err(struct ibv_qp *qp);
+uint64_t now_ns(void);
 /* The figure in kB that follows @name in a file of /proc, in bytes. */
 uint64_t proc_bytes(const char *path, const char *name);
 /* Runs @body in a forked child, which must exit with what it returns: 0. */

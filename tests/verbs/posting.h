@@ -94,9 +94,7 @@ static inline void fill_real_queue(struct link link)
 
 static inline void break_link(struct link link)
 {
-	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_ERR };
-
-	assert_ok(ibv_modify_qp(link.real, &attr, IBV_QP_STATE));
+	move_to_err(link.real);
 }
 
 /* Dispatches until the pool has nothing more to do. */

@@ -6,7 +6,6 @@
 #include "nic.h"
 
 #define REAL_DEPTH 4
-#define NS_PER_MS UINT64_C(1000000)
 #define REST_NS (20 * NS_PER_MS)
 
 struct link {

@@ -15,6 +15,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "../../support/proc.h"
 #include "rig.h"
 #include "uverbs.h"
 
@@ -63,25 +64,6 @@ static struct qp qps[MAX_QPS];
 static uint32_t qp_count, pd_handle, cq_handle, srq_handle, srq_num, srq_head;
 static uint64_t own_pinned_bytes;
 static char *doorbell_page;
-
-/* The number after @label in a file. */
-static uint64_t read_number(const char *path, const char *label)
-{
-	FILE *file = fopen(path, "r");
-	uint64_t number = 0;
-	bool found = false;
-	char line[128];
-
-	ck_assert_ptr_nonnull(file);
-	while (!found && fgets(line, sizeof(line), file)) {
-		found = !strncmp(line, label, strlen(label));
-		if (found)
-			number = strtoull(line + strlen(label), NULL, 10);
-	}
-	fclose(file);
-	ck_assert_msg(found, "%s lacks '%s'", path, label);
-	return number;
-}
 
 static int write_control(const char *path, const char *value)
 {

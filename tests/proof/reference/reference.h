@@ -131,6 +131,10 @@ extern struct ref_qp ref_qps[QPS];
 #define for_each_qp(each)                                                   \
 	for (struct ref_qp *each = ref_qps; (each) < ref_qps + QPS; each++) \
 		if ((each)->rig.qp)
+#define for_each_lease_range(each)                         \
+	for (const struct range *each = ref.lease_ranges;  \
+	     (each) < ref.lease_ranges + LEASES; (each)++) \
+		if ((each)->addr)
 #define for_each_waiter(each)                              \
 	for (struct asker *each = next_waiter(NULL); each; \
 	     each = next_waiter(each))
@@ -214,7 +218,6 @@ struct want want_of_buffer(const struct ref_qp *qp);
 uint64_t dest_cap(void);
 uint64_t dest_bytes(uint32_t dest);
 uint64_t limit_for(bool control, bool has_dest);
-bool is_within_cap(bool control, uint64_t used);
 /* These go by the pool as the last step left it. */
 bool fits_dest(const struct asker *asker, const struct want *want);
 bool fits_cap(const struct asker *asker, const struct want *want);

@@ -110,11 +110,8 @@ static void check_reserve(void)
 
 	for_each_qp(qp)
 		bulk += qp->asker.control ? 0 : qp->bytes;
-	for (const struct range *range = ref.lease_ranges;
-	     range < ref.lease_ranges + LEASES; range++)
-		bulk += range->addr && !range->control ?
-				block_bytes(range->room) :
-				0;
+	for_each_lease_range(range)
+		bulk += !range->control ? block_bytes(range->room) : 0;
 	require(bulk <= limit_for(false, false));
 }
 

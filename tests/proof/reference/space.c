@@ -128,15 +128,12 @@ static uint64_t control_bytes(void)
 
 	for_each_qp(qp)
 		bytes += qp->asker.control ? qp->bytes : 0;
-	for (const struct range *range = ref.lease_ranges;
-	     range < ref.lease_ranges + LEASES; range++)
-		bytes += range->addr && range->control ?
-				 block_bytes(range->length) :
-				 0;
+	for_each_lease_range(range)
+		bytes += range->control ? block_bytes(range->length) : 0;
 	return bytes;
 }
 
-bool is_within_cap(bool control, uint64_t used)
+static bool is_within_cap(bool control, uint64_t used)
 {
 	return used <= ref.cap &&
 	       (control || used - control_bytes() <= limit_for(false, false));
@@ -160,11 +157,8 @@ bool fits_reserve(const struct asker *asker, const struct want *want)
 		return false;
 	for_each_qp(qp)
 		used += qp->asker.control ? most_footprint(qp) : 0;
-	for (const struct range *range = ref.lease_ranges;
-	     range < ref.lease_ranges + LEASES; range++)
-		used += range->addr && range->control ?
-				block_footprint(range->room) :
-				0;
+	for_each_lease_range(range)
+		used += range->control ? block_footprint(range->room) : 0;
 	for_each_waiter(other) {
 		if (other != asker && other->control && may_have_turn(other))
 			used += other->want.footprint;

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "mesh.h"
 #include "program.h"
 
 #define SEEDS 100

@@ -345,7 +345,6 @@ END_TEST
 /* The second time, a flush is posted to the dead QP and fails. */
 START_TEST(a_killed_qp_loses_no_memory)
 {
-	struct ibv_qp_attr error = { .qp_state = IBV_QPS_ERR };
 	struct pair pair = connect_pair();
 	struct ibv_send_wr chain[CHAIN];
 	struct ibv_qp *qp;
@@ -360,7 +359,7 @@ START_TEST(a_killed_qp_loses_no_memory)
 			assert_ok(dca_windows_release(windows, id));
 		assert_ok(dca_lease_put(pool, lease.id));
 	}
-	assert_ok(ibv_modify_qp(pair.near, &error, IBV_QP_STATE));
+	move_to_err(pair.near);
 	shrink_fully(pool);
 	before = pinned_bytes();
 	ck_assert_uint_eq(before, 6 * MIB);

@@ -211,13 +211,6 @@ START_TEST(a_shrinking_srq_loses_no_message)
 }
 END_TEST
 
-static void fail_end(struct end *end)
-{
-	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_ERR };
-
-	assert_ok(ibv_modify_qp(end->real, &attr, IBV_QP_STATE));
-}
-
 /* Each way in turn. The peer is not told, and goes last. */
 static void kill_connection(struct end *ends, uint32_t way)
 {
@@ -226,7 +219,7 @@ static void kill_connection(struct end *ends, uint32_t way)
 	ends[1].wanted += 16;
 	mesh_turn(0);
 	if (way & 1)
-		fail_end(&ends[0]);
+		move_to_err(ends[0].real);
 	if (way & 2)
 		mesh_turn(0);
 	if (way != 3)

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include <poll.h>
 #include <stdlib.h>
-#include <time.h>
 
 #include "mesh.h"
 
@@ -17,14 +16,6 @@ struct header {
 };
 
 struct mesh mesh;
-
-uint64_t now_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * 1000 * NS_PER_MS + (uint64_t)now.tv_nsec;
-}
 
 static struct ibv_cq *create_cq(int size)
 {

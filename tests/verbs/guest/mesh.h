@@ -8,7 +8,6 @@
 
 #include "loopback.h"
 
-#define NS_PER_MS UINT64_C(1000000)
 #define MESSAGE_SIZE 8192U
 #define REAL_DEPTH 7
 #define DEPTH 512
@@ -51,7 +50,6 @@ struct mesh {
 
 extern struct mesh mesh;
 
-uint64_t now_ns(void);
 /* Replaces the fixture's pool. */
 void mesh_open(struct mesh_attr attr);
 /* Fails if a lease, a slot or a QP is left in the pool. */

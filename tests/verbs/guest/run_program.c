@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "mesh.h"
 #include "program.h"
 
 #define CQ_SIZE 1023
@@ -366,7 +365,6 @@ static void await_news(void)
 /* Says whether it has more to do. */
 static bool advance(struct runner *runner)
 {
-	struct ibv_qp_attr error = { .qp_state = IBV_QPS_ERR };
 	const struct lane *lane = runner->lane;
 
 	while (runner->posted < lane->count && !runner->refused)
@@ -374,8 +372,7 @@ static bool advance(struct runner *runner)
 	if (lane->fault == FAULT_KILLED && !runner->killed &&
 	    runner->sends->count >= runner->good_sends) {
 		runner->killed = true;
-		assert_ok(
-			ibv_modify_qp(runner->real.near, &error, IBV_QP_STATE));
+		move_to_err(runner->real.near);
 	}
 	return runner->sends->count < runner->all_sends ||
 	       runner->receives->count < runner->all_receives;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Replies of an unknown layout, bad requests, and failures on the way. */
 #include "bench.h"
+#include "wrap.h"
 
 #define MODIFY_QP \
 	(IB_USER_VERBS_CMD_FLAG_EXTENDED | IB_USER_VERBS_EX_CMD_MODIFY_QP)
@@ -176,16 +177,12 @@ static bool fails(void)
 	return allocations_fail && fails_now();
 }
 
-void *__real_malloc(size_t size), *__wrap_malloc(size_t size);
-void *__real_calloc(size_t count, size_t size),
-	*__wrap_calloc(size_t count, size_t size);
-
-void *__wrap_malloc(size_t size)
+WRAP(void *, malloc, size_t size)
 {
 	return fails() ? NULL : __real_malloc(size);
 }
 
-void *__wrap_calloc(size_t count, size_t size)
+WRAP(void *, calloc, size_t count, size_t size)
 {
 	return fails() ? NULL : __real_calloc(count, size);
 }
