@@ -157,6 +157,19 @@ static always_inline void post_all(struct traffic *traffic, uint32_t sends,
 	}
 }
 
+/* These two bracket the poller's batch that ends at @done. */
+static always_inline void await_posted(struct traffic *traffic, uint32_t done)
+{
+	if (done > WINDOW)
+		await_count(&traffic->posted, done - WINDOW);
+}
+
+static always_inline void tell_polled(struct traffic *traffic, uint32_t done)
+{
+	atomic_store_explicit(&traffic->polled.value, done,
+			      memory_order_release);
+}
+
 /* The finishing half. It begins with the window that is in flight already. */
 static always_inline void poll_all(struct traffic *traffic, uint32_t sends,
 				   finish_fn *finish)
@@ -165,16 +178,14 @@ static always_inline void poll_all(struct traffic *traffic, uint32_t sends,
 	void *pool = traffic->pool;
 
 	for (uint32_t done = RELAY_BATCH; done <= sends; done += RELAY_BATCH) {
-		if (done > WINDOW)
-			await_count(&traffic->posted, done - WINDOW);
+		await_posted(traffic, done);
 		for (uint32_t i = 0; i < RELAY_BATCH; i++) {
 			struct flight *flight =
 				&traffic->flights[oldest++ % WINDOW];
 
 			finish(pool, flight->connection, flight->ticket);
 		}
-		atomic_store_explicit(&traffic->polled.value, done,
-				      memory_order_release);
+		tell_polled(traffic, done);
 	}
 }
 

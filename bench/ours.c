@@ -356,12 +356,10 @@ static void relay_token_batches(struct traffic *traffic, uint32_t sends,
 		return;
 	}
 	for (uint32_t done = RELAY_BATCH; done <= sends; done += RELAY_BATCH) {
-		if (done > WINDOW)
-			await_count(&traffic->posted, done - WINDOW);
+		await_posted(traffic, done);
 		finish_batch(traffic, traffic->oldest + done - RELAY_BATCH,
 			     RELAY_BATCH);
-		atomic_store_explicit(&traffic->polled.value, done,
-				      memory_order_release);
+		tell_polled(traffic, done);
 	}
 }
 
