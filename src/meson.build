@@ -90,10 +90,10 @@ endforeach
 
 # Only tools and tests use the hns driver.
 if not as_subproject or has_tools or get_option('tests').enabled() or get_option('conformance')
-  subdir('hns')
+  subdir('run/hns')
 endif
 # libdca-ibverbs.so goes with dca-run. It knows the calls of rdma-core 36 on.
 has_dca_run = has_tools and ibverbs.found() and ibverbs.version().version_compare('>=1.14')
 if has_dca_run
-  subdir('ibverbs')
+  subdir('run')
 endif

@@ -31,8 +31,8 @@ GOOD_TREE = {
     "include/libdca/verbs.h": f"{API} void dca_post(void);",
     "src/verbs/post.c": '#include <libdca/verbs.h>\n#include "../backends/verbs/mr.h"\n'
     + function("dca_post", "dca_open", "dca__mr"),
-    "src/ibverbs/mr.c": function("ibv_reg_mr", "dca__driver", prefix=API),
-    "src/hns/driver.c": function("dca__driver", "dca__command", "dca__list"),
+    "src/run/calls/mr.c": function("ibv_reg_mr", "dca__driver", prefix=API),
+    "src/run/hns/driver.c": function("dca__driver", "dca__command", "dca__list"),
     "src/common/list.c": function("dca__list"),
     "src/backends/verbs/mr.h": "",
     "src/backends/verbs/mr.c": function("dca__mr", "dca_open", "ibv_reg_mr"),
@@ -116,14 +116,14 @@ class Rules(unittest.TestCase):
         self.refuses("src/core/pool/x.c", function("x", "dca__command"), "calls .* above")
 
     def test_the_core_is_closed_to_the_rest(self) -> None:
-        for folder in ("ibverbs", "verbs", "hns", "backends/mock"):
+        for folder in ("run/calls", "verbs", "run/hns", "backends/mock"):
             self.refuses(f"src/{folder}/x.c", function("x", "dca__base"), "calls .* internal")
             self.refuses(f"src/{folder}/x.h", '#include "core/base/base.h"',
                          "includes .* internal")
 
     def test_a_backend_is_open_to_its_own_top_layer_only(self) -> None:
         self.refuses("src/verbs/x.c", function("x", "dca__command"), "calls .* internal")
-        self.refuses("src/hns/x.c", function("x", "dca__mr"), "calls .* internal")
+        self.refuses("src/run/hns/x.c", function("x", "dca__mr"), "calls .* internal")
         self.refuses("src/backends/hns/x.c", function("x", "dca__mr"), "calls .* internal")
 
     def test_only_the_pool_layer_knows_the_pool(self) -> None:

@@ -8,7 +8,7 @@
 #include <string.h>
 
 #include "hns.h"
-#include "hns/driver.h"
+#include "run/hns/driver.h"
 #include "probe.h"
 
 #define HUAWEI_VENDOR_ID 0x19e5

@@ -11,7 +11,7 @@
 
 #include <infiniband/verbs.h>
 
-#include "ibverbs/settings.h"
+#include "run/base/settings.h"
 
 #define LIBRARY "libdca-ibverbs.so"
 

@@ -6,8 +6,8 @@
 #ifndef DRIVER_UNIT_KERNEL_H
 #define DRIVER_UNIT_KERNEL_H
 
-#include "hns/driver.h"
-#include "hns/kernel.h"
+#include "run/hns/driver.h"
+#include "run/hns/kernel.h"
 #include "model.h"
 #include "require.h"
 

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "bench.h"
-#include "hns/wqe.h"
+#include "run/hns/wqe.h"
 
 #define SGE_RING 4096
 #define SGE_RING_SIZE 65536

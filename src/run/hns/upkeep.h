@@ -10,7 +10,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "../common/list.h"
+#include "../../common/list.h"
 
 struct rc_context;
 

@@ -3,7 +3,7 @@
 #ifndef DCA_RC_BASE_H
 #define DCA_RC_BASE_H
 
-#include "../common/util.h"
+#include "../../common/util.h"
 
 /* The least power of two that is no less than @count, which is under 2^31. */
 static inline uint32_t rc_pow2(uint32_t count)

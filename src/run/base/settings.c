@@ -7,7 +7,7 @@
 
 #include <libdca/api.h>
 
-#include "../common/util.h"
+#include "../../common/util.h"
 #include "settings.h"
 
 #define KIB UINT64_C(1024)

@@ -1,17 +1,17 @@
 dl = cc.find_library('dl')
-shim_settings_source = files('settings.c')
+shim_settings_source = files('base/settings.c')
 shim_version_script = meson.current_source_dir() / 'libdca-ibverbs.map'
 
 # Its interface is libibverbs', so it has no version of its own. With libdca
 # inside it, it cannot clash with another that the program uses.
 libdca_ibverbs = shared_library(
   'dca-ibverbs',
-  'objects.c',
-  'open.c',
-  'queries.c',
-  'refusals.c',
-  'report.c',
-  'stock.c',
+  'calls/objects.c',
+  'calls/open.c',
+  'calls/queries.c',
+  'calls/refusals.c',
+  'base/report.c',
+  'base/stock.c',
   shim_settings_source,
   rc_kernel_source,
   link_with: rc_driver,

@@ -8,9 +8,10 @@
 
 #include <errno.h>
 
-#include "../common/list.h"
-#include "report.h"
-#include "stock.h"
+#include "../../common/list.h"
+#include "../base/report.h"
+#include "../base/stock.h"
+#include "../hns/driver.h"
 
 /* A device that the program has opened, and that has DCA. */
 struct opened {

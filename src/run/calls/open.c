@@ -5,12 +5,37 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "settings.h"
+#include "../../common/util.h"
+#include "../base/settings.h"
 #include "shim.h"
 
 /* The mutex guards the list, and keeps those on it open. */
 static pthread_mutex_t owed_mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct list owed_summaries = { &owed_summaries, &owed_summaries };
+
+static void report_hns(const struct ibv_device *device,
+		       const struct rc_summary *summary)
+{
+	const struct figure figures[] = {
+		{ "QPs", summary->qps },
+		{ "  could detach", summary->qps - summary->qps_with_rq -
+					    summary->qps_without_bits -
+					    summary->qps_left_full },
+		{ "  could not: own receive queue, not an SRQ",
+		  summary->qps_with_rq },
+		{ "  could not: no status bits", summary->qps_without_bits },
+		{ "  could not: send queue left full", summary->qps_left_full },
+		{ "unsignaled or unpolled tails ended", summary->tails_ended },
+		{ "posts that waited for pages", summary->posts_delayed },
+		{ "posts that got none", summary->posts_timed_out },
+		{ "bytes that the kernel lost with failed QPs",
+		  summary->stranded_bytes },
+		{ "peak bytes pinned for rings", summary->peak_pinned_bytes },
+		{ "peak bytes of static rings", summary->peak_static_bytes },
+	};
+
+	dca__report_summary(device, figures, ARRAY_SIZE(figures));
+}
 
 /* With the mutex held. */
 static void settle_summary(struct opened *opened)
@@ -21,7 +46,7 @@ static void settle_summary(struct opened *opened)
 		return;
 	list_remove(&opened->node);
 	dca__rc_summarize(opened->ours, &summary);
-	dca__report_summary(opened->device, &summary);
+	report_hns(opened->device, &summary);
 }
 
 static void lock_owed(void)

@@ -3,13 +3,19 @@
 #ifndef DCA_IBVERBS_REPORT_H
 #define DCA_IBVERBS_REPORT_H
 
-#include "../hns/driver.h"
+#include <infiniband/verbs.h>
 
 #define SPEAKER "libdca-ibverbs"
+
+/* A line of a summary. */
+struct figure {
+	const char *label;
+	uint64_t value;
+};
 
 /* Says a line, unless one that differs only in its numbers has been said. */
 void dca__report_once(const struct ibv_device *device, const char *text);
 void dca__report_summary(const struct ibv_device *device,
-			 const struct rc_summary *summary);
+			 const struct figure *figures, size_t count);
 
 #endif

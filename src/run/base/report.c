@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "../common/util.h"
+#include "../../common/util.h"
 #include "report.h"
 
 #define MAX_LINES 64
@@ -57,32 +57,16 @@ void dca__report_once(const struct ibv_device *device, const char *text)
 	}
 }
 
-static void report_count(const char *what, uint64_t count)
-{
-	fprintf(stderr, "  %-44s %10" PRIu64 "\n", what, count);
-}
-
 void dca__report_summary(const struct ibv_device *device,
-			 const struct rc_summary *summary)
+			 const struct figure *figures, size_t count)
 {
+	int cancel_state = defer_cancel();
+
 	flockfile(stderr);
 	fprintf(stderr, SPEAKER ": %s: summary\n", device->name);
-	report_count("QPs", summary->qps);
-	report_count("  could detach", summary->qps - summary->qps_with_rq -
-					       summary->qps_without_bits -
-					       summary->qps_left_full);
-	report_count("  could not: own receive queue, not an SRQ",
-		     summary->qps_with_rq);
-	report_count("  could not: no status bits", summary->qps_without_bits);
-	report_count("  could not: send queue left full",
-		     summary->qps_left_full);
-	report_count("unsignaled or unpolled tails ended",
-		     summary->tails_ended);
-	report_count("posts that waited for pages", summary->posts_delayed);
-	report_count("posts that got none", summary->posts_timed_out);
-	report_count("bytes that the kernel lost with failed QPs",
-		     summary->stranded_bytes);
-	report_count("peak bytes pinned for rings", summary->peak_pinned_bytes);
-	report_count("peak bytes of static rings", summary->peak_static_bytes);
+	for (size_t i = 0; i < count; i++)
+		fprintf(stderr, "  %-44s %10" PRIu64 "\n", figures[i].label,
+			figures[i].value);
 	funlockfile(stderr);
+	allow_cancel(cancel_state);
 }
