@@ -2,22 +2,15 @@
 #include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "holders.h"
 #include "ours.h"
+#include "proc.h"
 
 double resident_bytes(void)
 {
-	char line[128], *resident;
-	FILE *statm;
-
 	malloc_trim(0);
-	statm = fopen("/proc/self/statm", "r");
-	require(statm && fgets(line, sizeof(line), statm), "reading statm");
-	fclose(statm);
-	(void)strtod(line, &resident);
-	return strtod(resident, NULL) * (double)sysconf(_SC_PAGESIZE);
+	return 1024.0 * (double)resident_kib();
 }
 
 static double bytes_in_flight(struct run *run, uint64_t now_ns)

@@ -5,33 +5,27 @@
  * It prints KiB: VmPin at rest and at its peak, then RSS likewise.
  */
 #include <stdio.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "../proc.h"
 #include "footprint.h"
 
 #define BUSY_ENDPOINTS 100
 #define REST_TICKS 100
 #define TICK_US 100000
 
-static unsigned long status_kib(const char *name)
-{
-	FILE *status = must_get(fopen("/proc/self/status", "r"), "status");
-	char line[256];
+struct footprint {
+	unsigned long pinned, resident;
+};
 
-	while (strncmp(must_get(fgets(line, sizeof(line), status), name), name,
-		       strlen(name)) != 0)
-		;
-	fclose(status);
-	return strtoul(line + strlen(name), NULL, 10);
-}
-
-/* Returns the most that was pinned. */
-static unsigned long burst(uint32_t count)
+/* Returns the most that was held. */
+static struct footprint burst(uint32_t count)
 {
 	static const uint8_t message[MESSAGE_SIZE];
 	uint32_t *unsent = must_get(calloc(count, sizeof(*unsent)), "calloc");
-	unsigned long peak = 0;
+	struct footprint peak = { 0 };
 	uint64_t missing = 0;
 
 	for (uint32_t i = 0; i < count; i++) {
@@ -40,7 +34,7 @@ static unsigned long burst(uint32_t count)
 		missing += unsent[i];
 	}
 	while (missing) {
-		unsigned long pinned;
+		unsigned long pinned, resident;
 
 		for (uint32_t i = 0; i < count; i++) {
 			for (uint32_t took = 1; took && unsent[i];
@@ -50,8 +44,13 @@ static unsigned long burst(uint32_t count)
 							1);
 		}
 		missing -= progress();
-		pinned = status_kib("VmPin:");
-		peak = pinned > peak ? pinned : peak;
+		pinned = pinned_kib();
+		/* Counting pages is slow, and they grow with what is pinned. */
+		if (pinned > peak.pinned || !missing) {
+			peak.pinned = MAX(peak.pinned, pinned);
+			resident = resident_kib();
+			peak.resident = MAX(peak.resident, resident);
+		}
 	}
 	free(unsent);
 	return peak;
@@ -60,7 +59,8 @@ static unsigned long burst(uint32_t count)
 int main(int argc, char **argv)
 {
 	const struct rlimit descriptors = { 1 << 20, 1 << 20 };
-	unsigned long count = argc == 2 ? strtoul(argv[1], NULL, 10) : 0, peak;
+	unsigned long count = argc == 2 ? strtoul(argv[1], NULL, 10) : 0;
+	struct footprint peak;
 
 	if (!count || count % 2 || count > 100000)
 		errx(2, "give an even number of endpoints, up to 100000");
@@ -71,7 +71,7 @@ int main(int argc, char **argv)
 		usleep(TICK_US);
 		progress();
 	}
-	printf("%lu %lu %lu %lu\n", status_kib("VmPin:"), peak,
-	       status_kib("VmRSS:"), status_kib("VmHWM:"));
+	printf("%lu %lu %lu %lu\n", pinned_kib(), peak.pinned, resident_kib(),
+	       peak.resident);
 	return EXIT_SUCCESS;
 }

@@ -52,7 +52,7 @@ START_TEST(connections_at_rest_hold_almost_nothing)
 		;
 
 	pinned = status_kib("VmPin:");
-	resident = status_kib("VmRSS:");
+	resident = resident_bytes() / KIB;
 	printf("%u connections, both ends here: %" PRIu64 " messages, %" PRIu64
 	       " KiB pinned at peak; at rest VmPin %" PRIu64
 	       " KiB, RSS %" PRIu64 " KiB, %.1f KiB a connection\n",

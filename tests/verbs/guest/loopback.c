@@ -42,6 +42,11 @@ uint64_t pinned_bytes(void)
 	return proc_bytes("/proc/self/status", "VmPin:") - net.pinned_at_start;
 }
 
+uint64_t resident_bytes(void)
+{
+	return proc_bytes("/proc/self/smaps_rollup", "Rss:");
+}
+
 /* Root is exempt from RLIMIT_MEMLOCK, and users are not root. */
 static void become_a_user(void)
 {

@@ -40,6 +40,8 @@ void add_rest_tests(TCase *tests);
 
 /* The kernel's VmPin, over what it was before the backend was created. */
 uint64_t pinned_bytes(void);
+/* From smaps_rollup, as VmRSS lags on Linux 6.1. */
+uint64_t resident_bytes(void);
 struct pair connect_pair(void);
 /* The near QP is on @pd. */
 struct pair connect_pair_on(struct ibv_pd *pd);
