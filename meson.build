@@ -43,6 +43,9 @@ check = dependency(
 if check.found() or get_option('examples').disable_auto_if(as_subproject).allowed()
   subdir('examples')
 endif
+if ibverbs.found() and (check.found() or get_option('bench').enabled())
+  subdir('bench/messages')
+endif
 if check.found()
   subdir('tests')
 elif get_option('conformance')

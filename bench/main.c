@@ -1,17 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The benchmark. scripts/bench builds and runs it, and documents its options. */
-#include <dlfcn.h>
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include <libdca/version.h>
-
 #include "bench.h"
 #include "report.h"
-
-#define MAX_ROUNDS 10000
 
 /* Memory comes first, while the heap has nothing to reuse. */
 static const struct group {
@@ -36,24 +31,6 @@ static uint32_t group_bit(const char *name)
 	exit(EXIT_FAILURE);
 }
 
-static uint32_t read_rounds(const char *text)
-{
-	char *end;
-	long rounds = strtol(text, &end, 10);
-
-	require(!*end && rounds > 0 && rounds <= MAX_ROUNDS,
-		"reading --rounds, from 1 to 10000,");
-	return (uint32_t)rounds;
-}
-
-static const char *library_path(void)
-{
-	Dl_info info;
-
-	require(dladdr(dca_version(), &info), "dladdr");
-	return info.dli_fname;
-}
-
 int main(int argc, char **argv)
 {
 	static const struct option options[] = {
@@ -63,7 +40,8 @@ int main(int argc, char **argv)
 		{ "instructions", required_argument, NULL, 'i' },
 		{ 0 },
 	};
-	struct settings settings = { .rounds = 101, .svg_path = "memory.svg" };
+	struct settings settings = { .rounds = DEFAULT_ROUNDS,
+				     .svg_path = "memory.svg" };
 	const char *json_path = "bench.json";
 	uint32_t chosen = 0;
 	char *rest;
@@ -86,7 +64,7 @@ int main(int argc, char **argv)
 	for (int arg = optind; arg < argc; arg++)
 		chosen |= group_bit(argv[arg]);
 
-	report_open(json_path, library_path());
+	report_open(json_path);
 	for (uint32_t i = 0; i < ARRAY_SIZE(groups); i++) {
 		if (!chosen || chosen & 1U << i)
 			groups[i].run(&settings);

@@ -1,20 +1,43 @@
 // SPDX-License-Identifier: BSD-2-Clause
+#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include <libdca/version.h>
+
 #include "load.h"
 #include "report.h"
+
+#define MAX_ROUNDS 10000
 
 static FILE *json;
 static char last_work[96];
 
-void report_open(const char *json_path, const char *library)
+uint32_t read_rounds(const char *text)
+{
+	char *end;
+	long rounds = strtol(text, &end, 10);
+
+	require(!*end && rounds > 0 && rounds <= MAX_ROUNDS,
+		"reading --rounds, from 1 to 10000,");
+	return (uint32_t)rounds;
+}
+
+static const char *library_path(void)
+{
+	Dl_info info;
+
+	require(dladdr(dca_version(), &info), "dladdr");
+	return info.dli_fname;
+}
+
+void report_open(const char *json_path)
 {
 	json = fopen(json_path, "w");
 	require(json, json_path);
 	fputs("[", json);
-	printf("Library: %s\n", library);
+	printf("Library: %s\n", library_path());
 }
 
 static void print_spread(struct spread spread)
@@ -67,6 +90,21 @@ void report_spread(struct result result, struct spread value,
 void report(struct result result)
 {
 	report_spread(result, (struct spread){ 0 }, (struct spread){ 0 });
+}
+
+void report_samples(struct result result, double *values, double *ratios,
+		    uint32_t count)
+{
+	struct spread ratio = { 0 };
+
+	result.value = quantile(values, count, MEDIAN);
+	if (ratios) {
+		result.ratio = quantile(ratios, count, MEDIAN);
+		ratio = quartiles(ratios, count);
+	} else {
+		result.over = NULL;
+	}
+	report_spread(result, quartiles(values, count), ratio);
 }
 
 void report_close(void)

@@ -19,11 +19,18 @@ struct spread {
 	double low, high;
 };
 
-void report_open(const char *json_path, const char *library);
+#define DEFAULT_ROUNDS 101
+
+/* The argument of --rounds. */
+uint32_t read_rounds(const char *text);
+void report_open(const char *json_path);
 void report(struct result result);
 /* A spread of zeros is not shown. */
 void report_spread(struct result result, struct spread value,
 		   struct spread ratio);
+/* The medians and quartiles of both, which it sorts. @ratios may be NULL. */
+void report_samples(struct result result, double *values, double *ratios,
+		    uint32_t count);
 void report_close(void);
 
 #define MEDIAN 0.5

@@ -93,14 +93,8 @@ foreach name : [
   )
 endforeach
 
-post_cost = executable(
-  'post_cost',
-  '../../bench/post_cost.c',
-  dependencies: [libdca_dep, ibverbs.partial_dependency(compile_args: true)],
-  export_dynamic: true,
-)
 if counts_instructions
-  test('post_cost', find_program('post_cost.sh'), args: post_cost, suite: 'scale', timeout: 300)
+  test('post_cost', find_program('post_cost.sh'), args: message_cost, suite: 'scale', timeout: 300)
 endif
 
 # These need a guest, so scripts/suites/vm-verbs runs them.
