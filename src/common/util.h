@@ -3,6 +3,7 @@
 #ifndef DCA_COMMON_UTIL_H
 #define DCA_COMMON_UTIL_H
 
+#include <assert.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
@@ -18,6 +19,14 @@
 #define always_inline inline
 #endif
 #define never_inline __attribute__((__noinline__))
+
+#ifdef DCA_CHECKS
+#define CHECKING true
+#define CHECK(condition) assert(condition)
+#else
+#define CHECKING false
+#define CHECK(condition) ((void)sizeof(condition))
+#endif
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 

@@ -1,33 +1,15 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include <sched.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "pages.h"
 #include "shard.h"
-
-/* Kernel ABI that libc leaves to the kernel's own headers. */
-#define MEMBARRIER_PRIVATE_EXPEDITED (1 << 3)
-#define MEMBARRIER_REGISTER_PRIVATE_EXPEDITED (1 << 4)
 
 /* How long a polling owner has to answer, before its core is interrupted. */
 #define ANSWER_NS 5000
 /* An owner that takes the lock this often in a row gets its gate back. */
 #define STREAK_TO_REOPEN 1024U
 
-/* Each look takes the lock's line from its holder, so a waiter looks seldom. */
-#define PAUSES_IN_A_SPIN 8U
-#define SPINS 128U
-#define YIELDS 100U
-#define NAP_NS 50000
-
 #define MAPPED_SIZE ((1 + SHARDS) * sizeof(struct shard))
-
-static bool membarrier(int command)
-{
-	return !syscall(SYS_membarrier, command, 0U, 0);
-}
 
 static void start(struct shards *shards, struct shard *shard, uintptr_t owner)
 {
@@ -48,8 +30,7 @@ int dca__shards_init(struct shards *shards, bool threaded)
 		return -ENOMEM;
 	/* Where this is unknown, a child is still caught before each op. */
 	madvise(shards->all, MAPPED_SIZE, MADV_WIPEONFORK);
-	shards->has_membarrier =
-		threaded && membarrier(MEMBARRIER_REGISTER_PRIVATE_EXPEDITED);
+	shards->has_membarrier = threaded && fence_prepare();
 	start(shards, shards_spare(shards), 0);
 	return 0;
 }
@@ -107,28 +88,6 @@ void dca__shards_revive(struct shards *shards)
 	}
 }
 
-static void relax(void)
-{
-#if defined(__x86_64__) || defined(__i386__)
-	__builtin_ia32_pause();
-#elif defined(__aarch64__)
-	__asm__ volatile("yield");
-#endif
-}
-
-static void back_off(uint32_t *tries)
-{
-	/* Yielding does not let a holder of lower priority run. */
-	if (*tries == SPINS + YIELDS) {
-		nap(NAP_NS);
-	} else if ((*tries)++ >= SPINS) {
-		sched_yield();
-	} else {
-		for (uint32_t i = 0; i < PAUSES_IN_A_SPIN; i++)
-			relax();
-	}
-}
-
 static bool owner_answers(const struct shard *shard)
 {
 	uint64_t deadline_ns = monotonic_ns() + ANSWER_NS;
@@ -149,18 +108,9 @@ static never_inline void shut_gate(struct shard *shard)
 	__atomic_store_n(&shard->gate, GATE_SHUT, __ATOMIC_SEQ_CST);
 	if (owner_answers(shard))
 		return;
-	/*
-	 * After this, either the owner sees the gate shut or we see it inside.
-	 * A seccomp filter that came later may refuse it. Then no gate opens
-	 * again, and two scheduler ticks drain the owner's stores instead.
-	 */
-	if (!membarrier(MEMBARRIER_PRIVATE_EXPEDITED)) {
-		uint64_t until_ns = monotonic_ns() + 20 * NS_PER_MS;
-
+	/* After this, either the owner sees the gate shut or we see it inside. */
+	if (!fence_all_threads())
 		WRITE_ONCE(shard->shards->has_membarrier, false);
-		while (monotonic_ns() < until_ns)
-			nap(NS_PER_MS);
-	}
 	while (__atomic_load_n(&shard->inside, __ATOMIC_ACQUIRE))
 		back_off(&tries);
 }
