@@ -1,7 +1,7 @@
 # For openEuler. It has been built only with Debian's rpmbuild, so it calls
 # meson itself rather than through a distribution's macros.
 Name:           libdca-rdma
-Version:        1.1.0
+Version:        1.2.0
 Release:        1%{?dist}
 Summary:        One pool of pinned ring memory for many RDMA queue pairs
 License:        BSD-2-Clause

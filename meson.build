@@ -1,7 +1,7 @@
 project(
   'libdca',
   'c',
-  version: '1.1.0',
+  version: '1.2.0',
   license: 'BSD-2-Clause',
   meson_version: '>=0.61',
   default_options: ['c_std=c11', 'warning_level=2', 'buildtype=debugoptimized'],

@@ -7,6 +7,7 @@ headers = [
   'dca.h',
   'event.h',
   'lease.h',
+  'loan.h',
   'pool.h',
   'qp.h',
   'send.h',

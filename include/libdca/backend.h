@@ -6,7 +6,7 @@
  * A backend needs only reg_mem and dereg_mem. Ops return 0 or a negative errno;
  * -ENODEV tells the pool that the device is gone. They run with no lock held,
  * perhaps at once but never for one QP or one mem, and call nothing of the pool
- * but dca_mem_log().
+ * but dca_mem_log() and dca_backend_set_room().
  *
  * What is marked experimental serves devices that place pages themselves. It
  * has not run on such hardware, so later releases may add to what it asks of a
@@ -169,6 +169,31 @@ DCA_API int dca_backend_destroy(struct dca_backend *backend);
  * @retval -EINVAL @p backend is NULL.
  */
 DCA_API int dca_backend_set_lost(struct dca_backend *backend);
+
+/**
+ * @brief Say how many more bytes the system will let the backend pin.
+ *
+ * Its pools share that out as they do a cap. They still ask the backend for more.
+ * Thread-safe, also inside an op. Never blocks.
+ *
+ * @param backend  Backend that knows.
+ * @param bytes    UINT64_MAX, as at first, if there is no limit.
+ * @retval 0       Success.
+ * @retval -EINVAL @p backend is NULL.
+ */
+DCA_API int dca_backend_set_room(struct dca_backend *backend, uint64_t bytes);
+
+/**
+ * @brief Have a pool destroy its backend as it is destroyed itself.
+ *
+ * It is for a backend that has no other pool. No other call may name the pool
+ * meanwhile. Never blocks.
+ *
+ * @param pool     The new owner.
+ * @retval 0       Success.
+ * @retval -EINVAL @p pool is NULL.
+ */
+DCA_API int dca_pool_adopt_backend(struct dca_pool *pool);
 
 /**
  * @brief Get a backend's private pointer, if the backend is of a given kind.

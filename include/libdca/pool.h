@@ -29,6 +29,8 @@
 #define DCA_POOL_SCRUB (1ULL << 4)
 /** Start a thread that does the pool's upkeep, on CLOCK_MONOTONIC. */
 #define DCA_POOL_WORKER (1ULL << 5)
+/** Start no standby thread for wrapped CQs: the caller's loop does all upkeep. */
+#define DCA_POOL_NO_THREAD (1ULL << 6)
 
 /**
  * @brief Settings of a pool.
@@ -103,8 +105,8 @@ struct dca_pool_attr {
  * @retval 0        Success.
  * @retval -EINVAL  An unknown flag or NUMA node; a cap under the unit or the
  *                  floor; a control reserve that is not under a cap; a worker
- *                  for a single-threaded pool; huge pages or a NUMA node where
- *                  the backend supplies the memory.
+ *                  for a single-threaded pool or with DCA_POOL_NO_THREAD; huge
+ *                  pages or a NUMA node where the backend supplies the memory.
  * @retval -E2BIG   The unit is over DCA_MAX_MEM_SIZE, or the floor is over the
  *                  machine's memory or the limit on mems.
  * @retval -EOPNOTSUPP DCA_POOL_SCRUB, where the CPU cannot touch the memory.

@@ -34,6 +34,16 @@ struct dca_service_ops {
 				struct dca_event *events);
 };
 
+/** @brief What a service needs to know of its pool. */
+struct dca_service_info {
+	uint64_t struct_size; /**< sizeof(struct dca_service_info). */
+	uint64_t unit_size; /**< As rounded. */
+	uint64_t min_size; /**< Likewise. */
+	uint64_t idle_ns; /**< As in force. */
+	uint32_t waiters; /**< QPs and leases that are queued for memory now. */
+	uint32_t device_lost; /**< 1 once the device is gone. */
+};
+
 /**
  * @brief Add a service to a pool, which cannot be destroyed until it has gone.
  *
@@ -114,6 +124,46 @@ DCA_API int dca_service_poll(struct dca_service *service, uint32_t max,
  * @return When upkeep is next due on CLOCK_MONOTONIC, or UINT64_MAX.
  */
 DCA_API uint64_t dca_service_tend(struct dca_service *service);
+
+/**
+ * @brief Have a thread do the upkeep that the program leaves overdue.
+ *
+ * That standby thread blocks all signals, sleeps while nothing is due, never runs
+ * the log hook, and ends with the pool. A pool gets none if it is single-threaded,
+ * or has a wake hook or DCA_POOL_NO_THREAD. Thread-safe. Never waits for the device.
+ *
+ * @param service  Service that needs progress.
+ * @retval 1       The pool has that thread, or its worker.
+ * @retval 0       It has no thread.
+ * @retval -ENOMEM The thread was refused.
+ */
+DCA_API int dca_service_stand_by(struct dca_service *service);
+
+/**
+ * @brief Ask about the pool. Unlike dca_pool_query(), it disturbs no sender.
+ *
+ * Thread-safe. Never waits for the device.
+ *
+ * @param service   Service that asks.
+ * @param[out] info With its struct_size set.
+ * @retval 0        Success.
+ * @retval -EINVAL  A bad struct_size.
+ */
+DCA_API int dca_service_query(struct dca_service *service,
+			      struct dca_service_info *info);
+
+/**
+ * @brief Give one line to the pool's log hook.
+ *
+ * Thread-safe. Never waits for the device.
+ *
+ * @param service Service that has something to say.
+ * @param level   How much it matters.
+ * @param format  As for printf(), with no newline.
+ */
+DCA_API __attribute__((format(printf, 3, 4))) void
+dca_service_log(struct dca_service *service, enum dca_log_level level,
+		const char *format, ...);
 
 /**
  * @brief Get the most bytes that the pool's caps let one QP, or all leases, hold.

@@ -22,7 +22,7 @@
 
 #include <infiniband/verbs.h>
 
-#include <libdca/api.h>
+#include <libdca/pool.h>
 #include <libdca/verbs_post.h>
 
 /** Most PDs of one backend. */
@@ -137,9 +137,10 @@ struct dca_windows_stats {
 /**
  * @brief Create a backend that registers pool memory on one PD or several.
  *
- * Several pools may share it. Their default unit is 2 MiB, and each has no more
- * mems than the device has regions. A refused registration is logged with its
- * cause; a shortage, with RLIMIT_MEMLOCK and the bytes held and asked for.
+ * Several pools may share it. Their default unit is 2 MiB, halved until
+ * RLIMIT_MEMLOCK has room for three. Each has no more mems than the device has
+ * regions. A refused registration is logged with its cause; a shortage, with
+ * RLIMIT_MEMLOCK and the bytes held and asked for.
  *
  * Thread-safe. Blocks while each device is queried, and tried for a window.
  *
@@ -158,6 +159,21 @@ struct dca_windows_stats {
 DCA_API int dca_verbs_backend_create(struct ibv_pd *pd,
 				     const struct dca_verbs_attr *attr,
 				     struct dca_backend **backend);
+
+/**
+ * @brief Create a backend with the defaults, and a pool that owns it.
+ *
+ * Thread-safe. Blocks as the two calls do.
+ *
+ * @param pd        Must outlive the pool.
+ * @param attr      Settings of the pool, or NULL for the defaults.
+ * @param[out] pool The new pool. dca_pool_destroy() frees the backend too.
+ * @retval 0        Success.
+ * @return Or an error of dca_verbs_backend_create() or dca_pool_create().
+ */
+DCA_API int dca_verbs_pool_create(struct ibv_pd *pd,
+				  const struct dca_pool_attr *attr,
+				  struct dca_pool **pool);
 
 /**
  * @brief Get the lkey that a slot or lease has on another of the backend's PDs.

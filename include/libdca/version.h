@@ -9,7 +9,7 @@
 #include <libdca/api.h>
 
 #define DCA_VERSION_MAJOR 1 /**< Changes when the ABI breaks. */
-#define DCA_VERSION_MINOR 1 /**< Changes when the API grows. */
+#define DCA_VERSION_MINOR 2 /**< Changes when the API grows. */
 #define DCA_VERSION_PATCH 0 /**< Changes with each fix. */
 
 /**

@@ -9,6 +9,7 @@ lib_sources += files(
   'pool/dump.c',
   'pool/event.c',
   'pool/lease.c',
+  'pool/loan.c',
   'pool/maintain.c',
   'pool/placed.c',
   'pool/pool.c',

@@ -2,10 +2,13 @@
 /* Creating the backend, and learning what each of its devices can do. */
 #include <stdlib.h>
 
+#include "../../common/util.h"
 #include "device.h"
 
 /* Registration is slow and regions are few, so they are large. */
 #define DEFAULT_UNIT_SIZE (2U << 20)
+/* A limit on pinning is to hold this many, so that little of it is lost. */
+#define LEAST_UNITS 3U
 #define SOFT_ROCE_VENDOR_ID 0xffffff
 #define ALLOWED_ACCESS \
 	(REMOTE_ACCESS | IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_RELAXED_ORDERING)
@@ -46,7 +49,6 @@ static const struct dca_backend_ops verbs_ops = {
 	.reg_mem = dca__verbs_reg_mem,
 	.dereg_mem = dca__verbs_dereg_mem,
 	.close = close_device,
-	.unit_size = DEFAULT_UNIT_SIZE,
 };
 
 struct verbs_device *dca__verbs_device(const struct dca_pool *pool)
@@ -172,6 +174,16 @@ static int read_attr(const struct dca_verbs_attr *given,
 	return attr->more_pd_count < DCA_VERBS_MAX_PDS ? 0 : -E2BIG;
 }
 
+static uint64_t default_unit(struct verbs_device *device)
+{
+	uint64_t most = dca__verbs_pin_limit(device) / LEAST_UNITS;
+	uint64_t unit = DEFAULT_UNIT_SIZE;
+
+	while (unit > most && unit > DCA_PAGE_SIZE)
+		unit /= 2;
+	return unit;
+}
+
 int dca_verbs_backend_create(struct ibv_pd *pd,
 			     const struct dca_verbs_attr *attr,
 			     struct dca_backend **backend)
@@ -179,7 +191,7 @@ int dca_verbs_backend_create(struct ibv_pd *pd,
 	struct dca_backend_ops ops = verbs_ops;
 	struct dca_verbs_attr settings;
 	struct verbs_device *device;
-	int ret;
+	int cancel_state, ret;
 
 	if (!pd || !backend)
 		return -EINVAL;
@@ -206,10 +218,34 @@ int dca_verbs_backend_create(struct ibv_pd *pd,
 	};
 	list_init(&device->queues.cqs);
 	list_init(&device->queues.srqs);
+	cancel_state = defer_cancel();
 	ret = add_domains(device, pd, &ops.max_mems);
-	if (!ret)
-		ret = dca_backend_create(&ops, device, backend);
-	if (ret)
+	allow_cancel(cancel_state);
+	if (!ret) {
+		ops.unit_size = default_unit(device);
+		ret = dca_backend_create(&ops, device, &device->backend);
+	}
+	if (ret) {
 		close_device(device);
+		return ret;
+	}
+	dca__verbs_pin_limit(device);
+	*backend = device->backend;
+	return 0;
+}
+
+int dca_verbs_pool_create(struct ibv_pd *pd, const struct dca_pool_attr *attr,
+			  struct dca_pool **pool)
+{
+	struct dca_backend *backend;
+	int ret = dca_verbs_backend_create(pd, NULL, &backend);
+
+	if (ret)
+		return ret;
+	ret = dca_pool_create(backend, attr, pool);
+	if (ret)
+		dca_backend_destroy(backend);
+	else
+		dca_pool_adopt_backend(*pool);
 	return ret;
 }

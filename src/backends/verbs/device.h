@@ -48,6 +48,7 @@ struct verbs_queues {
 
 /* A verbs backend's private state. Only the fields from the lock on change. */
 struct verbs_device {
+	struct dca_backend *backend;
 	struct dca_verbs_attr attr; /* for its hooks */
 	struct verbs_domain domains[DCA_VERBS_MAX_PDS];
 	uint32_t domain_count;
@@ -64,6 +65,12 @@ struct verbs_device *dca__verbs_device(const struct dca_pool *pool);
 /* The index of @pd, or -EINVAL if the backend does not register on it. */
 int dca__verbs_pd_index(const struct verbs_device *device,
 			const struct ibv_pd *pd);
+
+/*
+ * What RLIMIT_MEMLOCK leaves for the backend's mems, with those that it has; or
+ * UINT64_MAX. It makes system calls, and tells the core how much room is left.
+ */
+uint64_t dca__verbs_pin_limit(struct verbs_device *device);
 
 /* Turns a failed verb's errno, of either sign, into ours. A dead device's is -ENODEV. */
 int dca__verbs_error(struct ibv_pd *pd, int error);

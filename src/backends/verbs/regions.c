@@ -158,6 +158,7 @@ int dca__verbs_reg_mem(void *priv, struct dca_mem *mem)
 		ret = register_on(device, i, mem, regions);
 	if (!ret)
 		ret = publish(device, mem, regions);
+	dca__verbs_pin_limit(device);
 	if (!ret)
 		return 0;
 
@@ -188,5 +189,6 @@ int dca__verbs_dereg_mem(void *priv, const struct dca_mem *mem)
 	list_remove(&regions->node);
 	pthread_mutex_unlock(&device->lock);
 	free(regions);
+	dca__verbs_pin_limit(device);
 	return 0;
 }

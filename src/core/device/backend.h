@@ -12,10 +12,11 @@
 #include "../base/util.h"
 
 struct dca_backend {
-	/* Constant, but for @last_key, which is atomic. */
+	/* Constant, but for @last_key and @pin_room, which are atomic. */
 	struct dca_backend_ops ops;
 	void *priv;
 	_Alignas(8) uint64_t last_key;
+	_Alignas(8) uint64_t pin_room;
 	pid_t pid;
 
 	/* Guards the rest. No other lock is held with it. */

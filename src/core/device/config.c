@@ -9,7 +9,7 @@
 #define KNOWN_FLAGS                                             \
 	(DCA_POOL_SINGLE_THREADED | DCA_POOL_DEFERRED_GROWTH |  \
 	 DCA_POOL_HUGE_PAGES | DCA_POOL_NUMA | DCA_POOL_SCRUB | \
-	 DCA_POOL_WORKER)
+	 DCA_POOL_WORKER | DCA_POOL_NO_THREAD)
 #define DEFAULT_UNIT_SYSTEM_PAGES 16
 
 static bool flags_are_valid(const struct dca_backend *backend,
@@ -19,7 +19,8 @@ static bool flags_are_valid(const struct dca_backend *backend,
 
 	if (flags & ~KNOWN_FLAGS || attr->reserved)
 		return false;
-	if (flags & DCA_POOL_SINGLE_THREADED && flags & DCA_POOL_WORKER)
+	if (flags & (DCA_POOL_SINGLE_THREADED | DCA_POOL_NO_THREAD) &&
+	    flags & DCA_POOL_WORKER)
 		return false;
 	if (backend->ops.map_mem &&
 	    flags & (DCA_POOL_HUGE_PAGES | DCA_POOL_NUMA))

@@ -28,7 +28,8 @@ void dca__vlog(struct hooks *hooks, enum dca_log_level level,
 
 	if (!line)
 		return;
-	line->thread = this_thread();
+	line->thread = this_thread() == hooks->silent_thread ? 0 :
+							       this_thread();
 	line->level = level;
 	(void)vsnprintf(line->text, sizeof(line->text), format, args);
 }
@@ -52,7 +53,9 @@ void dca__hooks_take(struct hooks *hooks, struct hooks *due)
 			       .wake = hooks->wake,
 			       .context = hooks->context };
 	for (uint32_t i = 0; i < hooks->line_count; i++) {
-		if (hooks->lines[i].thread == self)
+		uintptr_t thread = hooks->lines[i].thread;
+
+		if (thread ? thread == self : self != hooks->silent_thread)
 			due->lines[due->line_count++] = hooks->lines[i];
 		else
 			hooks->lines[kept++] = hooks->lines[i];
@@ -71,6 +74,8 @@ void dca__hooks_take(struct hooks *hooks, struct hooks *due)
 void dca__hooks_run(const struct hooks *due)
 {
 	char summary[LOG_LINE_SIZE];
+	/* The call that caused this may be half done, and hold a service's lock. */
+	int cancel_state = defer_cancel();
 
 	for (uint32_t i = 0; i < due->line_count; i++)
 		due->log(due->context, due->lines[i].level, due->lines[i].text);
@@ -81,4 +86,5 @@ void dca__hooks_run(const struct hooks *due)
 	}
 	if (due->waking_thread)
 		due->wake(due->context);
+	allow_cancel(cancel_state);
 }

@@ -16,7 +16,7 @@
 #define LOG_LINES 8
 
 struct log_line {
-	uintptr_t thread;
+	uintptr_t thread; /* 0 if any may deliver it */
 	enum dca_log_level level;
 	char text[LOG_LINE_SIZE];
 };
@@ -28,6 +28,8 @@ struct hooks {
 	void (*wake)(void *context);
 	void *context;
 	uintptr_t waking_thread; /* 0 unless the wake hook is due */
+	uintptr_t
+		silent_thread; /* the standby, which leaves its lines to others */
 	uint32_t line_count;
 	uint32_t lines_dropped;
 	struct log_line lines[LOG_LINES];

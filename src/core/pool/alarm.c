@@ -116,7 +116,7 @@ static bool may_go_on(const struct dca_pool *pool,
 	const struct dca_qp *qp = sleeper->qp;
 
 	if (sleeper->does_upkeep &&
-	    alarm_upkeep_ns(&pool->alarm) < sleeper->until_ns)
+	    alarm_upkeep_ns(&pool->alarm) < sleeper->upkeep_ns)
 		return true;
 	if (!qp)
 		return false;
@@ -169,14 +169,11 @@ void dca__sleep(struct dca_pool *pool, struct sleeper *sleeper,
 {
 	struct timespec deadline;
 
-	sleeper->until_ns =
-		sleeper->does_upkeep ?
-			min_u64(until_ns, alarm_upkeep_ns(&pool->alarm)) :
-			until_ns;
+	sleeper->upkeep_ns = alarm_upkeep_ns(&pool->alarm);
 	sleeper->woken = false;
 	if (may_go_on(pool, sleeper))
 		return;
-	deadline = timespec_of(within_reach(sleeper->until_ns));
+	deadline = timespec_of(within_reach(until_ns));
 	if (!pool->device.threaded) {
 		clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &deadline,
 				NULL);

@@ -12,7 +12,7 @@
 struct sleeper {
 	struct list node;
 	pthread_cond_t cond; /* from cond_init_monotonic() */
-	uint64_t until_ns;
+	uint64_t upkeep_ns; /* when that was due as it fell asleep */
 	bool does_upkeep; /* so it must wake when that is due sooner */
 	bool woken;
 	/* What a claim waits for: room in @ring, or else a turn. NULL for the worker. */
@@ -32,6 +32,7 @@ struct alarm {
 	uint64_t armed_ns; /* what @fd is set for; 0 if it must be set again */
 	uint64_t fires_ns; /* which is sooner if that is very far off */
 	uint32_t services_with_events;
+	uint32_t rounds; /* of upkeep that found something due */
 	bool resting; /* at the floor with nothing out, when maintain last looked */
 	bool has_promised; /* maintain has given a time, which the wake hook corrects */
 	bool promise_omits_services; /* as another thread was running them */

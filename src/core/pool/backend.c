@@ -39,6 +39,7 @@ int dca_backend_create(const struct dca_backend_ops *ops, void *priv,
 	new->ops.name = memcpy(new->name, known.name, name_size);
 	new->priv = priv;
 	new->pid = getpid();
+	new->pin_room = UINT64_MAX;
 	pthread_mutex_init(&new->lock, NULL);
 	pthread_cond_init(&new->unvisited, NULL);
 	list_init(&new->pools);
@@ -54,8 +55,12 @@ int dca_backend_destroy(struct dca_backend *backend)
 	if (!list_empty(&backend->pools))
 		return -EBUSY;
 
-	if (backend->ops.close)
+	if (backend->ops.close) {
+		int cancel_state = defer_cancel();
+
 		backend->ops.close(backend->priv);
+		allow_cancel(cancel_state);
+	}
 	if (!backend_is_inherited(backend)) {
 		pthread_cond_destroy(&backend->unvisited);
 		pthread_mutex_destroy(&backend->lock);
@@ -93,6 +98,14 @@ int dca_backend_set_lost(struct dca_backend *backend)
 	backend->visitors--;
 	pthread_cond_broadcast(&backend->unvisited);
 	pthread_mutex_unlock(&backend->lock);
+	return 0;
+}
+
+int dca_backend_set_room(struct dca_backend *backend, uint64_t bytes)
+{
+	if (!backend)
+		return -EINVAL;
+	WRITE_ONCE(backend->pin_room, bytes);
 	return 0;
 }
 

@@ -2,6 +2,7 @@
 /* Entering and leaving the pool for a public call. */
 #include "call.h"
 #include "../qp/turns.h"
+#include "share.h"
 
 void dca__pool_handle_loss(struct dca_pool *pool)
 {
@@ -26,6 +27,8 @@ void dca__pool_leave(struct dca_pool *pool)
 		dca__pool_handle_loss(pool);
 		if (turns_are_due(&pool->set))
 			dca__turns_give(&pool->set);
+		if (pool->borrowers)
+			WRITE_ONCE(pool->least_share, share_of(pool, 0));
 	}
 	dca__alarm_update(pool);
 	if (!hooks_are_due(&device->hooks)) {

@@ -11,6 +11,9 @@
 
 typedef int qp_call_fn(struct dca_qp *qp, void *args);
 
+/* For a claim in the QP's shard: false if the QP is to move to this thread's. */
+bool dca__stays_on_shard(struct dca_qp *qp);
+
 /* Gives -ESTALE if the QP is dead. */
 int dca__call_on_slow_path(struct dca_pool *pool, struct dca_qp *qp,
 			   qp_call_fn *call, void *args);

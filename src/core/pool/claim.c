@@ -28,8 +28,14 @@ static always_inline bool stays_on_shard(struct dca_qp *qp,
 					 const struct shard *shard)
 {
 	return likely(!shard_is_anothers(shard)) ||
-	       (qp->send.head && ++qp_body(qp)->guest_claims < GUEST_CLAIMS) ||
+	       ((qp->send.head || qp_body(qp)->borrows) &&
+		++qp_body(qp)->guest_claims < GUEST_CLAIMS) ||
 	       is_on_shard_of_thread(qp);
+}
+
+bool dca__stays_on_shard(struct dca_qp *qp)
+{
+	return stays_on_shard(qp, qp->cache->shard);
 }
 
 static int claim_on_fast_path(struct dca_qp *qp, void *claim)
@@ -48,7 +54,7 @@ static never_inline int claim_slowly(struct dca_qp *qp, enum dca_ring ring,
 				     uint32_t count, struct dca_slot *slots,
 				     uint32_t length)
 {
-	struct claim claim = { ring, count, length, slots };
+	struct claim claim = { ring, count, length, slots, NULL };
 
 	if (!qp || !is_ring(ring) || (count && !slots))
 		return -EINVAL;

@@ -363,7 +363,7 @@ int dca_pool_dump(struct dca_pool *pool, enum dca_dump_format format, FILE *out)
 			     .writer.json = format == DCA_DUMP_JSON };
 	char *text = NULL;
 	size_t length = 0;
-	int ret = 0;
+	int cancel_state, ret = 0;
 
 	if (!pool || !out || (!dump.writer.json && format != DCA_DUMP_TEXT))
 		return -EINVAL;
@@ -374,10 +374,12 @@ int dca_pool_dump(struct dca_pool *pool, enum dca_dump_format format, FILE *out)
 		return -ENOMEM;
 	write_pool(&dump);
 
+	cancel_state = defer_cancel();
 	if (fclose(dump.writer.out) || dump.writer.failed || !text)
 		ret = -ENOMEM;
 	else if (fwrite(text, 1, length, out) != length || fflush(out))
 		ret = -EIO;
 	free(text);
+	allow_cancel(cancel_state);
 	return ret;
 }

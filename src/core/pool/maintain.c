@@ -252,8 +252,10 @@ static uint64_t maintain_on_monotonic_clock(struct dca_pool *pool)
 void dca__upkeep(struct dca_pool *pool)
 {
 	struct alarm *alarm = &pool->alarm;
+	uint64_t now_ns = monotonic_ns();
 
-	if (monotonic_ns() >= alarm->maintain_ns) {
+	alarm->rounds += now_ns >= alarm_upkeep_ns(alarm);
+	if (now_ns >= alarm->maintain_ns) {
 		uint64_t next_ns;
 
 		/* Other threads leave it to this one, unless it is asked for again. */

@@ -42,6 +42,8 @@ static void leave_backend(struct dca_pool *pool)
 
 static void free_pool(struct dca_pool *pool)
 {
+	int cancel_state = defer_cancel();
+
 	dca__worker_stop(pool);
 	leave_backend(pool);
 	dca__alarm_free(&pool->alarm);
@@ -49,6 +51,7 @@ static void free_pool(struct dca_pool *pool)
 	dca__heap_free(&pool->heap);
 	dca__device_free(&pool->device);
 	free(pool);
+	allow_cancel(cancel_state);
 }
 
 /* Tries every mem, and gives the last failure. */
@@ -138,12 +141,9 @@ int dca_pool_create(struct dca_backend *backend,
 	return 0;
 }
 
-int dca_pool_destroy(struct dca_pool *pool)
+static int destroy_pool(struct dca_pool *pool)
 {
 	int ret = -EBUSY;
-
-	if (!pool)
-		return -EINVAL;
 
 	pool_enter(pool);
 	dca__device_check(&pool->device);
@@ -164,6 +164,28 @@ int dca_pool_destroy(struct dca_pool *pool)
 	if (!ret)
 		free_pool(pool);
 	return ret;
+}
+
+int dca_pool_destroy(struct dca_pool *pool)
+{
+	struct dca_backend *owned;
+	int ret;
+
+	if (!pool)
+		return -EINVAL;
+	owned = pool->owns_backend ? pool->device.backend : NULL;
+	ret = destroy_pool(pool);
+	if (!ret && owned)
+		dca_backend_destroy(owned);
+	return ret;
+}
+
+int dca_pool_adopt_backend(struct dca_pool *pool)
+{
+	if (!pool)
+		return -EINVAL;
+	pool->owns_backend = true;
+	return 0;
 }
 
 struct dca_backend *dca_pool_backend(const struct dca_pool *pool)

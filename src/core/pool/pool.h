@@ -21,7 +21,7 @@ struct dca_service {
 	bool has_events;
 };
 
-/* device::lock guards all of it but @worker and @name, which are constant. */
+/* device::lock guards all of it but @name, which is constant. */
 struct dca_pool {
 	struct qp_set set;
 	struct heap heap;
@@ -32,9 +32,13 @@ struct dca_pool {
 	struct stall_search stall_search; /* of dca_pool_find_stalled() */
 	struct stall_search dispatch_search;
 	struct worker *worker;
+	/* A borrower's share, if bins held nothing. It is read without the lock. */
+	_Alignas(8) uint64_t least_share;
+	uint32_t borrowers;
 	bool maintaining;
 	bool servicing; /* a thread is running the upkeep of services */
 	bool loss_handled;
+	bool owns_backend;
 	char name[];
 };
 

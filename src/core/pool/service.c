@@ -252,6 +252,43 @@ int dca_service_poll(struct dca_service *service, uint32_t max,
 	return (int)count;
 }
 
+int dca_service_query(struct dca_service *service,
+		      struct dca_service_info *info)
+{
+	const struct pool_config *config;
+	struct dca_service_info found;
+	struct dca_pool *pool;
+
+	if (!service)
+		return -EINVAL;
+	pool = service->pool;
+	config = &pool->device.config;
+	pool_enter(pool);
+	found = (struct dca_service_info){
+		.unit_size = bytes_in(config->unit_pages),
+		.min_size = bytes_in(config->floor_pages),
+		.idle_ns = config->idle_ns,
+		.waiters = pool->set.queue.queued,
+		.device_lost = pool->device.lost,
+	};
+	dca__pool_leave(pool);
+	return dca_struct_write(&found, sizeof(found), info);
+}
+
+void dca_service_log(struct dca_service *service, enum dca_log_level level,
+		     const char *format, ...)
+{
+	va_list args;
+
+	if (!service || !format)
+		return;
+	va_start(args, format);
+	pool_enter(service->pool);
+	dca__vlog(&service->pool->device.hooks, level, format, args);
+	dca__pool_leave(service->pool);
+	va_end(args);
+}
+
 uint64_t dca_service_room(const struct dca_service *service, bool control,
 			  bool has_dest)
 {

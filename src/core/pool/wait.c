@@ -63,6 +63,9 @@ static void sleep_once(struct dca_pool *pool, struct sleeper *sleeper,
 {
 	dca__pool_leave(pool);
 	pool_enter(pool);
+	if (sleeper->does_upkeep)
+		deadline_ns =
+			min_u64(deadline_ns, alarm_upkeep_ns(&pool->alarm));
 	dca__sleep(pool, sleeper, deadline_ns);
 	if (sleeper->does_upkeep)
 		dca__upkeep(pool);
@@ -113,7 +116,7 @@ static int claim_until(struct dca_pool *pool, struct dca_qp *qp,
 int dca_qp_claim_wait(struct dca_qp *qp, enum dca_ring ring, uint32_t length,
 		      uint64_t timeout_ns, struct dca_slot *slot)
 {
-	struct claim claim = { ring, 1, max_u32(length, 1), slot };
+	struct claim claim = { ring, 1, max_u32(length, 1), slot, NULL };
 	int ret = dca_qp_claim_bytes(qp, ring, length, slot);
 	struct dca_pool *pool;
 	int cancel_state;

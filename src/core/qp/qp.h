@@ -36,6 +36,7 @@ struct cursor {
 		uint32_t position;
 		/* Otherwise, while slots are claimed: the newest one's block. */
 		uint32_t newest;
+		uint32_t grains; /* of a borrower: the size of all its loans */
 	};
 };
 
@@ -76,6 +77,7 @@ struct qp_body {
 	uint8_t guest_claims; /* from another thread; guarded as the QP is */
 	uint8_t sleepers; /* in dca_qp_claim_wait(): one for each ring at most */
 	bool is_placed;
+	bool borrows; /* it has loans in place of slots */
 };
 
 /* The first member of struct placed, which only the device placer knows. */

@@ -308,6 +308,8 @@ uint64_t dca__qp_bytes(const struct dca_qp *qp)
 	const struct buffer *buffer = qp_buffer(qp);
 	uint64_t bytes = 0;
 
+	if (qp_body(qp)->borrows)
+		return (uint64_t)qp->send.grains * GRAIN;
 	if (buffer)
 		return bytes_in(buffer->layout->pages) *
 		       (buffer->older ? 2 : 1);

@@ -55,8 +55,13 @@ void dca__sparse_claim(struct dca_qp *qp, const struct claim *claim,
 		       uint32_t last_block)
 {
 	const struct table *table = slot_table(qp->cache);
-	const struct block *last = block_at(table, last_block);
+	struct block *last = block_at(table, last_block);
 
+	if (claim->loan) {
+		loan_begin(qp, &qp_set(qp)->sparse_attached, last,
+			   block_size(last), claim->loan);
+		return;
+	}
 	if (!qp_claimed(qp))
 		count_attached(qp, 1);
 	for (uint32_t i = 0; i < claim->count; i++) {
@@ -128,6 +133,21 @@ struct block *dca__sparse_find(struct dca_qp *qp, enum dca_ring ring,
 	return finger->block;
 }
 
+void dca__sparse_free(struct dca_qp *qp, struct block *block)
+{
+	struct cache *cache = qp->cache;
+
+	poison(block_addr(block), block->length);
+	dca__dest_refund(qp_set(qp), qp_annex(qp)->dest,
+			 rounded_size(block->length));
+	if (mem_is_emptying(block->mem))
+		dca__block_free(&cache->store->slabs, BLOCK_SLOT,
+				layout_account(cache->layout), block);
+	else
+		dca__bin_give(cache->store,
+			      &cache->slots->of[block_class(block)], block);
+}
+
 /* Takes a block out of its ring and frees it. The caller moves head or tail. */
 static int remove_block(struct dca_qp *qp, struct cursor *cursor,
 			struct block *block)
@@ -146,18 +166,8 @@ static int remove_block(struct dca_qp *qp, struct cursor *cursor,
 	if (block == block_at(table, cursor->newest))
 		cursor->newest = block->prev;
 	block_unlink(table, block);
-	if (fast)
-		return 0;
-
-	poison(block_addr(block), block->length);
-	dca__dest_refund(qp_set(qp), qp_annex(qp)->dest,
-			 rounded_size(block->length));
-	if (mem_is_emptying(block->mem))
-		dca__block_free(&cache->store->slabs, BLOCK_SLOT,
-				layout_account(cache->layout), block);
-	else
-		dca__bin_give(cache->store,
-			      &cache->slots->of[block_class(block)], block);
+	if (!fast)
+		dca__sparse_free(qp, block);
 	return 0;
 }
 

@@ -10,6 +10,8 @@
 #ifndef DCA_CORE_SPARSE_H
 #define DCA_CORE_SPARSE_H
 
+#include <libdca/loan.h>
+
 #include "../base/poison.h"
 #include "holding.h"
 
@@ -54,11 +56,36 @@ static always_inline bool try_cache_block(struct dca_qp *qp,
 	return true;
 }
 
+/* These two keep a borrower's books. @attached counts the QPs that hold blocks. */
+static always_inline void loan_begin(struct dca_qp *qp, uint32_t *attached,
+				     struct block *block, uint32_t size,
+				     struct dca_loan *loan)
+{
+	uint32_t grains = qp->send.grains;
+
+	WRITE_ONCE(*attached, *attached + !grains);
+	qp->send.grains = grains + size / GRAIN;
+	loan->addr = block_addr(block);
+	loan->handle = block;
+	loan->lkey = block->mem->region.desc.lkey;
+	WRITE_ONCE(loan->length, block->length);
+	unpoison(loan->addr, block->length);
+}
+
+static always_inline void loan_end(struct dca_qp *qp, uint32_t *attached,
+				   uint32_t size)
+{
+	qp->send.grains -= size / GRAIN;
+	WRITE_ONCE(*attached, *attached - !qp->send.grains);
+}
+
 /* For a QP on a fast path: takes cached blocks. May give NEEDS_SLOW_PATH. */
 int dca__sparse_try_claim(struct dca_qp *qp, const struct claim *claim);
 /* For one on the slow path: makes slots of the circle of blocks that ends so. */
 void dca__sparse_claim(struct dca_qp *qp, const struct claim *claim,
 		       uint32_t last_block);
+/* Likewise: frees a block that is in no ring. */
+void dca__sparse_free(struct dca_qp *qp, struct block *block);
 
 /* The rest is for either path. */
 

@@ -1,0 +1,60 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* How much the kernel will let this process pin. */
+#include <linux/capability.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+
+#include "../../common/sync.h"
+#include "device.h"
+
+static bool may_pin_without_limit(void)
+{
+	struct __user_cap_header_struct header = {
+		.version = _LINUX_CAPABILITY_VERSION_3
+	};
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
+
+	return !syscall(SYS_capget, &header, sets) &&
+	       sets[CAP_TO_INDEX(CAP_IPC_LOCK)].effective &
+		       CAP_TO_MASK(CAP_IPC_LOCK);
+}
+
+/* The program's own regions and the providers' queues count too. */
+static uint64_t pinned_bytes(void)
+{
+	static const char key[] = "VmPin:";
+	int cancel_state = defer_cancel();
+	FILE *status = fopen("/proc/self/status", "re");
+	uint64_t kib = 0;
+	char line[128];
+
+	while (status && fgets(line, sizeof(line), status)) {
+		if (!strncmp(line, key, sizeof(key) - 1))
+			kib = strtoull(line + sizeof(key) - 1, NULL, 10);
+	}
+	if (status)
+		fclose(status);
+	allow_cancel(cancel_state);
+	return kib * 1024;
+}
+
+uint64_t dca__verbs_pin_limit(struct verbs_device *device)
+{
+	uint64_t ours = atomic_load(&device->registered_bytes), limit;
+	struct rlimit memlock;
+
+	/* A reg hook may pin nothing, as for a dma-buf or on-demand paging. */
+	if (device->attr.reg || getrlimit(RLIMIT_MEMLOCK, &memlock) ||
+	    memlock.rlim_cur == RLIM_INFINITY || may_pin_without_limit()) {
+		dca_backend_set_room(device->backend, UINT64_MAX);
+		return UINT64_MAX;
+	}
+	limit = sub_or_zero(memlock.rlim_cur,
+			    sub_or_zero(pinned_bytes(), ours));
+	/* A mem is charged once for each PD. */
+	dca_backend_set_room(device->backend,
+			     sub_or_zero(limit, ours) / device->domain_count);
+	return limit / device->domain_count;
+}
