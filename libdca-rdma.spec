@@ -49,6 +49,7 @@ LD_LIBRARY_PATH=%{buildroot}%{_libdir} %{buildroot}%{_bindir}/dca-info --help
 %{_bindir}/dca-info
 %{_bindir}/dca-run
 %{_libdir}/libdca-ibverbs.so
+%{_libdir}/libdca-mock-verbs.so.1*
 %{_libdir}/libdca-rdma.so.1*
 %{_mandir}/man1/dca-info.1*
 %{_mandir}/man1/dca-run.1*
@@ -56,8 +57,10 @@ LD_LIBRARY_PATH=%{buildroot}%{_libdir} %{buildroot}%{_bindir}/dca-info --help
 %files devel
 %doc %{_datadir}/doc/libdca-rdma/
 %{_includedir}/libdca/
+%{_libdir}/libdca-mock-verbs.so
 %{_libdir}/libdca-rdma.a
 %{_libdir}/libdca-rdma.so
+%{_libdir}/pkgconfig/libdca-mock-verbs.pc
 %{_libdir}/pkgconfig/libdca-rdma.pc
 %{_mandir}/man3/dca_*.3*
 %{_mandir}/man7/libdca.7*

@@ -71,17 +71,18 @@ foreach static : [prefer_static, not prefer_static]
   )
 endforeach
 
+pkg_config_values = {
+  'name': lib_name,
+  'version': meson.project_version(),
+  'prefix': get_option('prefix'),
+  'libdir': '${prefix}' / get_option('libdir'),
+  'includedir': '${prefix}' / get_option('includedir'),
+  'requires_private': ibverbs.found() ? 'libibverbs' : '',
+}
 configure_file(
   input: '../libdca.pc.in',
   output: 'lib@0@.pc'.format(lib_name),
-  configuration: {
-    'name': lib_name,
-    'version': meson.project_version(),
-    'prefix': get_option('prefix'),
-    'libdir': '${prefix}' / get_option('libdir'),
-    'includedir': '${prefix}' / get_option('includedir'),
-    'requires_private': ibverbs.found() ? 'libibverbs' : '',
-  },
+  configuration: pkg_config_values,
   install_dir: get_option('libdir') / 'pkgconfig',
 )
 
@@ -93,8 +94,14 @@ endforeach
 if not as_subproject or has_tools or get_option('tests').enabled() or get_option('conformance')
   subdir('run/hns')
 endif
-# libdca-ibverbs.so goes with dca-run. It knows the calls of rdma-core 36 on.
-has_dca_run = has_tools and ibverbs.found() and ibverbs.version().version_compare('>=1.14')
+# What stands in for libibverbs knows the calls of rdma-core 36 on.
+can_stand_in = ibverbs.found() and ibverbs.version().version_compare('>=1.14')
+has_mock_nic = can_stand_in and (not as_subproject or has_tools or get_option('tests').enabled())
+if has_mock_nic
+  subdir('run/mock')
+endif
+# libdca-ibverbs.so goes with dca-run.
+has_dca_run = has_tools and can_stand_in
 if has_dca_run
   subdir('run')
 endif

@@ -1,5 +1,6 @@
 subdir('support')
 subdir('core')
 subdir('hns')
+subdir('mock_nic')
 subdir('proof')
 subdir('verbs')
