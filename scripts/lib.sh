@@ -54,7 +54,7 @@ need_build_tools() {
 
 # need_test_tools [NAME...]: what a build of everything needs, and these too.
 need_test_tools() {
-	need_build_tools check libjansson-dev libibverbs-dev librdmacm-dev "$@"
+	need_build_tools check ibverbs-utils libjansson-dev libibverbs-dev librdmacm-dev "$@"
 }
 
 # configure NAME [MESON OPTION...]: set up $build_root/NAME, and name it $build.

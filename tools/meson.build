@@ -33,7 +33,7 @@ if has_dca_run
     c_args: '-DDCA_VERSION_STRING="@0@"'.format(meson.project_version()),
     include_directories: [public_inc, include_directories('../src')],
     dependencies: [dl, ibverbs_header],
-    link_with: libdca_ibverbs,
+    link_with: [libdca_ibverbs, libdca_mock_verbs],
     install_rpath: up_from_bindir / get_option('libdir'),
     install: true,
   )

@@ -14,8 +14,9 @@ foreach side : ['client', 'server']
 endforeach
 executable('hello', 'hello.c', dependencies: verbs_example_deps)
 executable('rendezvous', 'rendezvous.c', dependencies: verbs_example_deps)
+port_programs = []
 foreach stage : ['before', 'after']
-  executable(
+  port_programs += executable(
     'port-' + stage,
     'port' / stage + '.c',
     'port/pairs.c',

@@ -16,3 +16,15 @@ foreach name : ['control', 'events', 'memory', 'providers', 'queues', 'transport
     timeout: 120,
   )
 endforeach
+
+# dca-run would put its libraries in front of a sanitizer's.
+if has_dca_run and is_variable('port_programs') and get_option('b_sanitize') == 'none' and not meson.is_cross_build()
+  test(
+    'mock-nic-programs',
+    find_program('programs.sh'),
+    args: [dca_run, libdca_mock_verbs, libdca.get_shared_lib(), port_programs],
+    depends: libdca_ibverbs,
+    suite: 'scale',
+    timeout: 120,
+  )
+endif

@@ -10,10 +10,12 @@
 #include <unistd.h>
 
 #include <infiniband/verbs.h>
+#include <libdca/mock_nic.h>
 
 #include "run/base/settings.h"
 
 #define LIBRARY "libdca-ibverbs.so"
+#define MOCK_LIBRARY "libdca-mock-verbs.so.1"
 
 /* As env(1) has them, so that they stand apart from the program's own. */
 #define EXIT_OWN_FAILURE 125
@@ -31,6 +33,7 @@ static const char usage[] =
 	"  --idle TIME   how long an idle QP keeps its pages; default 100ms\n"
 	"  --wait TIME   how long a post may wait for pages; default 10s\n"
 	"  --summary     at exit, tell what was saved and what was not\n"
+	"  --mock[=NAME] use an in-process NIC, which acts as that provider\n"
 	"  --help, --version\n"
 	"\n"
 	"A SIZE is in bytes, or ends in K, M or G. A TIME ends in us, ms or s.\n";
@@ -42,6 +45,7 @@ static const struct option options[] = {
 	{ "idle", required_argument, NULL, SETTING_IDLE },
 	{ "wait", required_argument, NULL, SETTING_WAIT },
 	{ "summary", no_argument, NULL, SETTING_SUMMARY },
+	{ "mock", optional_argument, NULL, 'm' },
 	{ "help", no_argument, NULL, 'h' },
 	{ "version", no_argument, NULL, 'V' },
 	{ 0 },
@@ -84,14 +88,14 @@ static void append_to(const char *name, const char *item)
 __attribute__((used)) static __typeof__(ibv_open_device) *const reference =
 	ibv_open_device;
 
-static void preload(void)
+static void preload(const char *name)
 {
-	void *library = dlopen(LIBRARY, RTLD_LAZY);
+	void *library = dlopen(name, RTLD_LAZY);
 	struct link_map *loaded;
 	char *path;
 
 	if (!library || dlinfo(library, RTLD_DI_LINKMAP, &loaded))
-		fail(LIBRARY, dlerror());
+		fail(name, dlerror());
 	path = realpath(loaded->l_name, NULL);
 	if (!path)
 		fail(loaded->l_name, strerror(errno));
@@ -101,11 +105,25 @@ static void preload(void)
 	if (strchr(path, ' ')) {
 		*strrchr(path, '/') = '\0';
 		append_to("LD_LIBRARY_PATH", path);
-		append_to("LD_PRELOAD", LIBRARY);
+		append_to("LD_PRELOAD", name);
 	} else {
 		append_to("LD_PRELOAD", path);
 	}
 	free(path);
+}
+
+static bool wants_mock;
+
+static void choose_mock(const char *provider)
+{
+	struct dca_nic_attr attr = { .struct_size = sizeof(attr) };
+
+	if (provider)
+		set_variable("DCA_MOCK_PROVIDER", provider);
+	/* It says which variable is wrong. */
+	if (dca_nic_settings(NULL, &attr))
+		exit(EXIT_OWN_FAILURE);
+	wants_mock = true;
 }
 
 static void read_options(int argc, char **argv)
@@ -117,6 +135,10 @@ static void read_options(int argc, char **argv)
 			print_and_exit(usage);
 		if (option == 'V')
 			print_and_exit("dca-run " DCA_VERSION_STRING "\n");
+		if (option == 'm') {
+			choose_mock(optarg);
+			continue;
+		}
 		if (option >= SETTING_COUNT)
 			fail("bad usage", "try --help");
 		set_variable(dca__setting_variable((enum setting)option),
@@ -134,7 +156,9 @@ int main(int argc, char **argv)
 	read_options(argc, argv);
 	if (!dca__settings_read("dca-run", &settings))
 		return EXIT_OWN_FAILURE;
-	preload();
+	preload(LIBRARY);
+	if (wants_mock)
+		preload(MOCK_LIBRARY);
 	execvp(argv[optind], &argv[optind]);
 	error = errno;
 	fprintf(stderr, "dca-run: %s: %s\n", argv[optind], strerror(error));
