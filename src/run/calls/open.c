@@ -18,11 +18,13 @@ static void report_hns(const struct ibv_device *device,
 {
 	const struct figure figures[] = {
 		{ "QPs", summary->qps },
-		{ "  could detach", summary->qps - summary->qps_with_rq -
-					    summary->qps_without_bits -
-					    summary->qps_left_full },
+		{ "  could detach",
+		  summary->qps - summary->qps_static - summary->qps_with_rq -
+			  summary->qps_without_bits - summary->qps_left_full },
 		{ "  could not: own receive queue, not an SRQ",
 		  summary->qps_with_rq },
+		{ "  could not: static rings, to bound a loss",
+		  summary->qps_static },
 		{ "  could not: no status bits", summary->qps_without_bits },
 		{ "  could not: send queue left full", summary->qps_left_full },
 		{ "unsignaled or unpolled tails ended", summary->tails_ended },
@@ -81,7 +83,7 @@ __attribute__((destructor)) static void settle_summaries(void)
 	unlock_owed();
 }
 
-/* The test by which libibverbs gives a device to libhns. */
+/* The PCI ids that libhns takes, upstream or in its vendor's fork. */
 static bool is_hns(const struct ibv_device *device)
 {
 	char path[PATH_MAX], model[3] = "";
@@ -91,7 +93,7 @@ static bool is_hns(const struct ibv_device *device)
 	file = fopen(path, "re");
 	if (!file)
 		return false;
-	if (fscanf(file, "pci:v000019E5d0000A22%1[2-8F]", model) != 1)
+	if (fscanf(file, "pci:v000019E5d0000A22%1[2-9ACDF]", model) != 1)
 		*model = '\0';
 	fclose(file);
 	return *model;

@@ -3,7 +3,16 @@
 #ifndef DCA_RC_BASE_H
 #define DCA_RC_BASE_H
 
+#include <assert.h>
+
 #include "../../common/util.h"
+
+/* An invariant, which -Dchecks=enabled tests. */
+#ifdef DCA_CHECKS
+#define rc_check(condition) assert(condition)
+#else
+#define rc_check(condition) ((void)sizeof(condition))
+#endif
 
 /* The least power of two that is no less than @count, which is under 2^31. */
 static inline uint32_t rc_pow2(uint32_t count)

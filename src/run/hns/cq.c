@@ -161,6 +161,8 @@ int dca__rc_arm_cq(struct ibv_cq *ibv, int solicited_only)
 	const uint32_t consumed =
 		__atomic_load_n(&cq->consumed, __ATOMIC_RELAXED);
 
+	if (rc_is_inherited(cq->context))
+		return EACCES;
 	if (rc_device_is_down(device))
 		return EIO;
 	dma_write_barrier();

@@ -37,6 +37,7 @@ struct rc_open_attr {
 struct rc_summary {
 	uint64_t qps;
 	/* QPs that kept their pages while idle. None is counted twice. */
+	uint64_t qps_static; /* See admission.h. */
 	uint64_t qps_with_rq;
 	uint64_t qps_without_bits;
 	uint64_t qps_left_full;

@@ -15,18 +15,32 @@ size_t dca__rc_page_size(void)
 	return (size_t)sysconf(_SC_PAGESIZE);
 }
 
-void *dca__rc_pages_new(size_t size)
+static void *map_pages(size_t size, int advice)
 {
 	void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE,
 			   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 	if (pages == MAP_FAILED)
 		return NULL;
-	if (madvise(pages, size, MADV_DONTFORK)) {
+	if (madvise(pages, size, advice)) {
 		munmap(pages, size);
 		return NULL;
 	}
 	return pages;
+}
+
+void *dca__rc_pages_new(size_t size)
+{
+	return map_pages(size, MADV_DONTFORK);
+}
+
+bool *dca__rc_fork_flag_new(void)
+{
+	bool *flag = map_pages(dca__rc_page_size(), MADV_WIPEONFORK);
+
+	if (flag)
+		*flag = true;
+	return flag;
 }
 
 void dca__rc_pages_free(void *pages, size_t size)

@@ -4,12 +4,15 @@
 #define DCA_RC_PAGES_H
 
 #include <pthread.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 size_t dca__rc_page_size(void);
 /* Whole zeroed pages that a forked child does not get; or NULL. */
 void *dca__rc_pages_new(size_t size);
+/* A page whose first byte is true here and false in a forked child; or NULL. */
+bool *dca__rc_fork_flag_new(void);
 /* Takes NULL too. */
 void dca__rc_pages_free(void *pages, size_t size);
 

@@ -65,6 +65,8 @@ int dca__rc_poll_cq(struct ibv_cq *ibv, int most, struct ibv_wc *wc)
 	int count = 0;
 	uint32_t at;
 
+	if (rc_is_inherited(cq->context))
+		return -EACCES;
 	rc_lock(&cq->lock);
 	for (at = cq->consumed; count < most; at++) {
 		const struct hns_cqe *cqe = rc_cq_entry(cq, at);

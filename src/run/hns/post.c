@@ -40,7 +40,7 @@ static bool wait_for_pages(struct rc_context *context, struct wait *wait)
 		*wait = (struct wait){ now_ns, FIRST_NAP_NS };
 		rc_count(&context->counts.posts_delayed);
 	}
-	__atomic_store_n(&context->upkeep.is_pressed, true, __ATOMIC_RELAXED);
+	__atomic_store_n(&context->watches.is_pressed, true, __ATOMIC_RELAXED);
 	if (now_ns - wait->since_ns >= context->settings.wait_ns) {
 		rc_count(&context->counts.posts_timed_out);
 		dca__rc_log(&context->device, DCA_LOG_ERROR,
@@ -65,6 +65,7 @@ static always_inline bool may_try_again(struct rc_context *context,
 
 static always_inline void enqueue(struct rc_queue *queue, uint64_t wr_id)
 {
+	rc_check(!rc_queue_is_full(queue));
 	queue->wr_ids[queue->head++ & queue->mask] = wr_id;
 }
 
@@ -76,7 +77,7 @@ static never_inline int claim_wqes(struct rc_qp *qp)
 		return refusal(ret);
 	if (qp->may_detach && !qp->is_watched) {
 		qp->is_watched = true;
-		dca__rc_watch(&qp->context->upkeep, &qp->watch);
+		rc_watch(&qp->context->watches, &qp->watch);
 	}
 	return 0;
 }
@@ -297,6 +298,10 @@ int dca__rc_post_send(struct ibv_qp *ibv, struct ibv_send_wr *wr,
 	struct rc_qp *qp = rc_qp_of(ibv);
 	int error;
 
+	if (rc_is_inherited(qp->context)) {
+		*bad_wr = wr;
+		return EACCES;
+	}
 	rc_lock(&qp->sq.lock);
 	error = try_sends(qp, &wr);
 	rc_unlock(&qp->sq.lock);
@@ -382,6 +387,10 @@ int dca__rc_post_recv(struct ibv_qp *ibv, struct ibv_recv_wr *wr,
 	struct wait wait = { 0 };
 	int error;
 
+	if (rc_is_inherited(qp->context)) {
+		*bad_wr = wr;
+		return EACCES;
+	}
 	rc_lock(&qp->rq.lock);
 	error = try_receives(qp, &wr);
 	rc_unlock(&qp->rq.lock);

@@ -113,6 +113,7 @@ static int create_in_kernel(struct rc_qp *qp, const struct ibv_qp_cap *asked,
 		.is_srq = ibv->srq != NULL,
 	};
 	struct hns_qp_request hns_request = {
+		.buffer = (uintptr_t)qp->static_rings,
 		.rq_record = (uintptr_t)qp->rq.record,
 		.log2_sq_depth = (uint8_t)__builtin_ctz(asked->max_send_wr),
 		.log2_sq_stride = __builtin_ctz(sizeof(struct hns_wqe)),
@@ -133,12 +134,16 @@ static int destroy_in_kernel(struct rc_qp *qp, uint32_t *events)
 				      qp->ibv.handle, RC_BYTES(*events));
 }
 
-static const char *find_misfit(const struct ibv_qp_cap *asked,
+static const char *find_misfit(const struct rc_qp *qp,
+			       const struct ibv_qp_cap *asked,
 			       const struct ib_uverbs_create_qp_resp *reply,
 			       uint64_t flags)
 {
-	if (!(flags & HNS_QP_DCA) ||
-	    !(flags & HNS_QP_MAY_DETACH) == !asked->max_recv_wr)
+	const uint64_t pooled = HNS_QP_DCA |
+				(asked->max_recv_wr ? 0 : HNS_QP_MAY_DETACH);
+
+	if ((flags & (HNS_QP_DCA | HNS_QP_MAY_DETACH)) !=
+	    (qp->static_rings ? 0 : pooled))
 		return "the DCA flags of a QP";
 	/* Without it the QP could never be flushed. */
 	if (!(flags & HNS_QP_SQ_RECORD))
@@ -162,6 +167,28 @@ static int size_queue(struct rc_queue *queue, uint32_t depth)
 	return queue->wr_ids ? 0 : -ENOMEM;
 }
 
+static uint64_t size_of_ring(struct dca_ring_attr ring)
+{
+	return round_up((uint64_t)ring.depth * ring.slot_size, DCA_PAGE_SIZE);
+}
+
+static uint64_t size_of_rings(const struct dca_qp_attr *rings)
+{
+	return size_of_ring(rings->send) + size_of_ring(rings->sge) +
+	       size_of_ring(rings->recv);
+}
+
+/* The next of a QP's static rings, which lie one after another. */
+static struct rc_run next_run(enum dca_ring ring, struct dca_ring_attr attr,
+			      char **static_ring)
+{
+	const struct rc_run run = dca__rc_run_of(ring, attr, *static_ring);
+
+	if (*static_ring)
+		*static_ring += size_of_ring(attr);
+	return run;
+}
+
 /* Sizes the queues from the kernel's reply, and describes them for the pool. */
 static int size_queues(struct rc_qp *qp, const struct ibv_qp_cap *asked,
 		       const struct ib_uverbs_create_qp_resp *reply,
@@ -173,9 +200,14 @@ static int size_queues(struct rc_qp *qp, const struct ibv_qp_cap *asked,
 		asked->max_send_wr, asked->max_send_wr * entries,
 		asked->max_recv_wr ? reply->max_recv_wr : 0,
 		reply->max_recv_sge, rings);
+	char *static_ring = qp->static_rings;
 
 	if (ret)
 		return ret;
+	if (static_ring && size_of_rings(rings) != qp->buffer_size)
+		return dca__rc_unknown_layout(&qp->context->device,
+					      "the size of static rings");
+	qp->buffer_size = size_of_rings(rings);
 	/* Within these, the SGE ring cannot fill before the send queue does. */
 	qp->cap = (struct ibv_qp_cap){
 		.max_send_wr = rings->send.depth,
@@ -190,26 +222,27 @@ static int size_queues(struct rc_qp *qp, const struct ibv_qp_cap *asked,
 	qp->limits = (struct hns_wqe_limits){ qp->cap.max_send_sge,
 					      qp->cap.max_inline_data };
 	qp->sge_mask = rings->sge.depth - 1;
-	qp->sges = dca__rc_run_of(DCA_RING_SGE, rings->sge);
-	qp->sq.wqes = dca__rc_run_of(DCA_RING_SEND, rings->send);
-	qp->rq.wqes = dca__rc_run_of(DCA_RING_RECV, rings->recv);
+	qp->sq.wqes = next_run(DCA_RING_SEND, rings->send, &static_ring);
+	qp->sges = next_run(DCA_RING_SGE, rings->sge, &static_ring);
+	qp->rq.wqes = next_run(DCA_RING_RECV, rings->recv, &static_ring);
 	ret = size_queue(&qp->sq, rings->send.depth);
 	return ret ? ret : size_queue(&qp->rq, rings->recv.depth);
 }
 
 static void count_qp(struct rc_context *context, struct rc_qp *qp)
 {
-	struct dca_qp_info info = { .struct_size = sizeof(info) };
 	struct rc_summary *counts = &context->counts;
+	const uint64_t ring_bytes =
+		dca__rc_count_rings(&context->admission,
+				    (int64_t)qp->buffer_size, qp->static_rings);
 
-	dca_qp_query(qp->rings, &info);
-	qp->buffer_size = info.buffer_size;
-	context->static_bytes += qp->buffer_size;
-	if (context->static_bytes > counts->peak_static_bytes)
-		__atomic_store_n(&counts->peak_static_bytes,
-				 context->static_bytes, __ATOMIC_RELAXED);
+	if (ring_bytes > counts->peak_static_bytes)
+		__atomic_store_n(&counts->peak_static_bytes, ring_bytes,
+				 __ATOMIC_RELAXED);
 	rc_count(&counts->qps);
-	if (qp->rq.depth)
+	if (qp->static_rings)
+		rc_count(&counts->qps_static);
+	else if (qp->rq.depth)
 		rc_count(&counts->qps_with_rq);
 }
 
@@ -217,13 +250,14 @@ static void count_qp(struct rc_context *context, struct rc_qp *qp)
 static int adopt(struct rc_qp *qp, const struct ibv_qp_cap *asked,
 		 const struct ib_uverbs_create_qp_resp *reply, uint64_t flags)
 {
+	/* Polling finds QPs in the pool, so one that will never claim is there too. */
 	const struct dca_hns_qp_attr hns = { .struct_size = sizeof(hns),
-					     .cap_flags = flags,
+					     .cap_flags = flags | HNS_QP_DCA,
 					     .handle = reply->qp_handle };
 	struct dca_qp_attr rings = { .struct_size = sizeof(rings),
 				     .qp_num = reply->qpn,
 				     .user_data = (uintptr_t)qp };
-	const char *misfit = find_misfit(asked, reply, flags);
+	const char *misfit = find_misfit(qp, asked, reply, flags);
 	struct rc_context *context = qp->context;
 	int ret;
 
@@ -251,6 +285,29 @@ static int adopt(struct rc_qp *qp, const struct ibv_qp_cap *asked,
 	return -ENOMEM;
 }
 
+/* Maps static rings, unless the QP may join the pool. */
+static int place_rings(struct rc_qp *qp, const struct ibv_qp_cap *asked)
+{
+	struct rc_context *context = qp->context;
+	struct dca_pool_stats pool = { .struct_size = sizeof(pool) };
+	struct dca_qp_attr rings = { .struct_size = sizeof(rings) };
+	int ret = dca_hns_fill_qp_rings(
+		asked->max_send_wr,
+		asked->max_send_wr *
+			entries_for_each_send(&context->device, asked),
+		asked->max_recv_wr, asked->max_recv_sge, &rings);
+
+	if (ret)
+		return ret;
+	qp->buffer_size = size_of_rings(&rings);
+	dca_pool_query(context->pool, &pool);
+	if (dca__rc_admits(&context->admission, &context->settings, &pool,
+			   qp->buffer_size, monotonic_ns()))
+		return 0;
+	qp->static_rings = dca__rc_pages_new((size_t)qp->buffer_size);
+	return qp->static_rings ? 0 : -ENOMEM;
+}
+
 static int set_up(struct rc_qp *qp, const struct ibv_qp_init_attr *init)
 {
 	const struct ibv_qp_cap asked = cap_to_ask(&qp->context->device, init);
@@ -265,7 +322,9 @@ static int set_up(struct rc_qp *qp, const struct ibv_qp_init_attr *init)
 		qp->rq.record = dca__rc_record_new(records);
 	if (!qp->sq.record || (has_rq(init) && !qp->rq.record))
 		return -ENOMEM;
-	ret = create_in_kernel(qp, &asked, &reply, &hns_reply);
+	ret = place_rings(qp, &asked);
+	if (!ret)
+		ret = create_in_kernel(qp, &asked, &reply, &hns_reply);
 	if (ret)
 		return ret;
 	qp->ibv.handle = reply.qp_handle;
@@ -298,6 +357,8 @@ int dca__rc_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init,
 			 .mutex = PTHREAD_MUTEX_INITIALIZER,
 			 .cond = PTHREAD_COND_INITIALIZER },
 		.context = rc_context_of(pd->context),
+		.attached_word = &dca__rc_always_attached,
+		.attached_bit = 1,
 		.signals_all = init->sq_sig_all,
 	};
 	list_init(&qp->watch.node);
@@ -315,6 +376,7 @@ void dca__rc_qp_free(struct rc_qp *qp)
 {
 	dca__rc_record_free(&qp->context->records, qp->sq.record);
 	dca__rc_record_free(&qp->context->records, qp->rq.record);
+	dca__rc_pages_free(qp->static_rings, (size_t)qp->buffer_size);
 	free(qp->sq.wr_ids);
 	free(qp->rq.wr_ids);
 	free(qp);
@@ -347,10 +409,12 @@ int dca__rc_destroy_qp(struct ibv_qp *ibv)
 	ret = quiesce_and_destroy(qp, &events);
 	if (!ret) {
 		dca__rc_qp_rewind(qp);
-		dca__rc_unwatch(&context->upkeep, &qp->watch);
+		rc_unwatch(&context->watches, &qp->watch);
 		dca_qp_destroy(qp->rings);
 		list_remove(&qp->node);
-		context->static_bytes -= qp->buffer_size;
+		dca__rc_count_rings(&context->admission,
+				    -(int64_t)qp->buffer_size,
+				    qp->static_rings);
 	}
 	pthread_mutex_unlock(&context->qps_mutex);
 	if (ret)

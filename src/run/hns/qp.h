@@ -24,12 +24,13 @@ struct rc_queue {
 
 /*
  * ibv.state and whatever a modify sets change under both queues' locks. In
- * RESET and ERR the rings have no pages, and no claim is made.
+ * RESET and ERR pooled rings have no pages, and no claim is made.
  */
 struct rc_qp {
 	struct ibv_qp ibv;
 	struct rc_context *context;
-	struct dca_qp *rings;
+	struct dca_qp *rings; /* With static rings, only its entry by number. */
+	char *static_rings; /* NULL if they are in the pool. */
 
 	struct rc_queue sq;
 	uint64_t doorbell; /* The send queue's, but for its head. */
@@ -37,7 +38,7 @@ struct rc_qp {
 	uint32_t sge_index; /* The SGE ring's next free entry. */
 	uint32_t sge_mask;
 	struct rc_run sges;
-	/* Its bit in the status area, or else one that is always set. */
+	/* Its bit in the status area, or else one of dca__rc_always_attached. */
 	const uint64_t *attached_word;
 	uint64_t attached_bit;
 	struct hns_wqe_limits limits; /* As cap, within the path's MTU. */
@@ -55,6 +56,8 @@ struct rc_qp {
 	struct rc_watch watch;
 	struct list node; /* In rc_context::qps. */
 };
+
+extern const uint64_t dca__rc_always_attached;
 
 static inline struct rc_qp *rc_qp_of(struct ibv_qp *qp)
 {
@@ -76,6 +79,17 @@ static always_inline bool rc_qp_can_send(const struct rc_qp *qp)
 	return qp->ibv.state >= IBV_QPS_RTS && qp->ibv.state <= IBV_QPS_SQE;
 }
 
+/* Needs the send queue's lock. */
+static inline void rc_qp_check_invariants(const struct rc_qp *qp)
+{
+	const bool has_slots = !qp->static_rings && qp->sq.wqes.next;
+
+	rc_check(!has_slots || rc_qp_can_send(qp));
+	rc_check(!has_slots || qp->is_watched || !qp->may_detach);
+	rc_check(!qp->may_detach || (!qp->static_rings && !qp->rq.depth));
+	rc_check(qp->sge_index <= qp->sge_mask);
+}
+
 static inline void rc_qp_lock(struct rc_qp *qp)
 {
 	rc_lock(&qp->sq.lock);
@@ -84,6 +98,7 @@ static inline void rc_qp_lock(struct rc_qp *qp)
 
 static inline void rc_qp_unlock(struct rc_qp *qp)
 {
+	rc_qp_check_invariants(qp);
 	rc_unlock(&qp->rq.lock);
 	rc_unlock(&qp->sq.lock);
 }

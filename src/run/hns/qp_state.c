@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Moving a QP between states, and keeping the pool in step with the kernel. */
 #include <errno.h>
+#include <string.h>
 
 #include <libdca/hns.h>
 
@@ -13,6 +14,8 @@
 /* The kernel holds a lock bit for one firmware command. */
 #define LOCK_BIT_NAP_NS 100000
 #define LOCK_BIT_TRIES 10000
+
+const uint64_t dca__rc_always_attached = UINT64_MAX;
 
 /* A modify or a query, which the kernel refuses while a DETACH is running. */
 struct exchange {
@@ -36,6 +39,9 @@ static int send_exchange(void *arg)
 
 void dca__rc_qp_quiesce(struct rc_qp *qp)
 {
+	if (qp->static_rings)
+		return;
+	dca__rc_note_stop(&qp->context->admission, monotonic_ns());
 	dca_qp_quiesce(qp->rings);
 	dca__rc_run_release(&qp->sges, qp->rings);
 	dca__rc_run_release(&qp->sq.wqes, qp->rings);
@@ -112,6 +118,15 @@ static void rewind_queue(struct rc_queue *queue)
 		hns_set_record(queue->record, 0);
 }
 
+/* Old WQEs would look new on the first lap. */
+static void rewind_static_rings(struct rc_qp *qp)
+{
+	memset(qp->static_rings, 0, (size_t)qp->buffer_size);
+	qp->sges.next = qp->sges.end = NULL;
+	qp->sq.wqes.next = qp->sq.wqes.end = NULL;
+	qp->rq.wqes.next = qp->rq.wqes.end = NULL;
+}
+
 void dca__rc_qp_rewind(struct rc_qp *qp)
 {
 	struct rc_cq *send_cq = rc_cq_of(qp->ibv.send_cq);
@@ -129,7 +144,10 @@ void dca__rc_qp_rewind(struct rc_qp *qp)
 	rewind_queue(&qp->sq);
 	rewind_queue(&qp->rq);
 	qp->sge_index = 0;
-	dca_qp_reset(qp->rings);
+	if (qp->static_rings)
+		rewind_static_rings(qp);
+	else
+		dca_qp_reset(qp->rings);
 
 	rc_qp_unlock(qp);
 	if (send_cq != recv_cq)
@@ -139,7 +157,6 @@ void dca__rc_qp_rewind(struct rc_qp *qp)
 
 static int take_dcan(struct rc_qp *qp, uint32_t dcan)
 {
-	static const uint64_t always_set = UINT64_MAX;
 	struct rc_context *context = qp->context;
 	const uint64_t *status = context->device.status;
 	int tries = 0, ret;
@@ -149,7 +166,8 @@ static int take_dcan(struct rc_qp *qp, uint32_t dcan)
 		nap(LOCK_BIT_NAP_NS);
 	qp->may_detach = !qp->rq.depth && dcan < context->device.status_qps;
 	/* A buffer that receives attached before RTR never gets its bit. */
-	qp->attached_word = qp->may_detach ? &status[dcan / 64] : &always_set;
+	qp->attached_word = qp->may_detach ? &status[dcan / 64] :
+					     &dca__rc_always_attached;
 	qp->attached_bit = UINT64_C(1) << dcan % 64;
 	if (!qp->rq.depth && !qp->may_detach && !qp->has_lacked_bits) {
 		qp->has_lacked_bits = true;
@@ -191,6 +209,8 @@ static int advance(struct rc_qp *qp, const struct ibv_qp_attr *attr, int mask)
 	take_path(qp, &modify);
 	if (mask & IBV_QP_STATE)
 		qp->ibv.state = attr->qp_state;
+	if (qp->static_rings)
+		return 0;
 	if (before == IBV_QPS_INIT && qp->ibv.state == IBV_QPS_RTR)
 		return take_dcan(qp, device->is_2021 ?
 					     modify.reply.of_2021.dcan :

@@ -3,10 +3,15 @@
 
 #define MAX_LENGTH 128U
 
-struct rc_run dca__rc_run_of(enum dca_ring ring, struct dca_ring_attr attr)
+struct rc_run dca__rc_run_of(enum dca_ring ring, struct dca_ring_attr attr,
+			     char *static_ring)
 {
 	if (!attr.depth)
 		return (struct rc_run){ 0 };
+	if (static_ring)
+		return (struct rc_run){ .static_ring = static_ring,
+					.entry_size = attr.slot_size,
+					.length = attr.depth };
 	/* Half the ring at most, since two runs are claimed for a moment. */
 	return (struct rc_run){
 		.entry_size = attr.slot_size,
@@ -16,7 +21,7 @@ struct rc_run dca__rc_run_of(enum dca_ring ring, struct dca_ring_attr attr)
 	};
 }
 
-int dca__rc_run_refill(struct rc_run *run, struct dca_qp *rings)
+static int claim(struct rc_run *run, struct dca_qp *rings)
 {
 	const uint32_t last = dca_qp_last_seq(rings, run->ring);
 	/* It ends at a multiple of a whole run, and so never crosses a page. */
@@ -29,6 +34,16 @@ int dca__rc_run_refill(struct rc_run *run, struct dca_qp *rings)
 	dca_qp_complete(rings, run->ring, last);
 	run->next = slots[0].addr;
 	run->end = run->next + (size_t)count * run->entry_size;
+	return 0;
+}
+
+int dca__rc_run_refill(struct rc_run *run, struct dca_qp *rings)
+{
+	rc_check(rc_run_is_empty(run));
+	if (!run->static_ring)
+		return claim(run, rings);
+	run->next = run->static_ring;
+	run->end = run->next + (size_t)run->length * run->entry_size;
 	return 0;
 }
 

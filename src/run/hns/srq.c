@@ -210,8 +210,13 @@ int dca__rc_post_srq_recv(struct ibv_srq *ibv, struct ibv_recv_wr *wr,
 {
 	struct rc_srq *srq = rc_srq_of(ibv);
 	const struct ibv_recv_wr *first = wr;
-	int error = rc_device_is_down(&srq->context->device) ? EIO : 0;
+	int error;
 
+	if (rc_is_inherited(srq->context)) {
+		*bad_wr = wr;
+		return EACCES;
+	}
+	error = rc_device_is_down(&srq->context->device) ? EIO : 0;
 	rc_lock(&srq->lock);
 	while (wr && !error) {
 		error = post_one(srq, wr);

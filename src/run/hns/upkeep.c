@@ -2,6 +2,7 @@
 #include <libdca/hns.h>
 
 #include "qp.h"
+#include "upkeep.h"
 
 #define MIN_TICK_NS (10 * NS_PER_MS)
 #define MAX_TICK_NS (250 * NS_PER_MS)
@@ -58,18 +59,23 @@ static bool is_done_sending(const struct sweep *sweep, struct rc_qp *qp)
 	return true;
 }
 
-static void sweep_watched(struct rc_context *context, uint64_t now_ns)
+/* Gives whether any QP is still watched. */
+static bool sweep_watched(struct rc_context *context, uint64_t now_ns)
 {
-	struct rc_upkeep *upkeep = &context->upkeep;
+	struct rc_watches *watches = &context->watches;
 	struct sweep sweep = { context, now_ns, context->settings.idle_ns };
+	bool any_left;
 
-	if (__atomic_exchange_n(&upkeep->is_pressed, false, __ATOMIC_RELAXED))
+	if (__atomic_exchange_n(&watches->is_pressed, false, __ATOMIC_RELAXED))
 		sweep.patience_ns = min_u64(sweep.patience_ns, MAX_TICK_NS);
-	list_for_each_safe(node, &upkeep->watched) {
+	pthread_mutex_lock(&watches->mutex);
+	list_for_each_safe(node, &watches->all) {
 		struct rc_qp *qp = container_of(node, struct rc_qp, watch.node);
 
 		if (!rc_trylock(&qp->sq.lock))
 			continue;
+		rc_check(qp->is_watched);
+		rc_qp_check_invariants(qp);
 		if (is_done_sending(&sweep, qp)) {
 			dca__rc_run_release(&qp->sges, qp->rings);
 			dca__rc_run_release(&qp->sq.wqes, qp->rings);
@@ -78,112 +84,49 @@ static void sweep_watched(struct rc_context *context, uint64_t now_ns)
 		}
 		rc_unlock(&qp->sq.lock);
 	}
-}
-
-/* With the mutex held. It may wake early. */
-static void sleep_until(struct rc_upkeep *upkeep, uint64_t time_ns)
-{
-	const struct timespec time = timespec_of(time_ns);
-
-	if (!upkeep->is_stopping)
-		pthread_cond_timedwait(&upkeep->wake, &upkeep->mutex, &time);
+	any_left = !list_empty(&watches->all);
+	pthread_mutex_unlock(&watches->mutex);
+	return any_left;
 }
 
 /* Gives false once the device has failed. */
-static bool check_device(struct rc_context *context, uint64_t now_ns,
-			 uint64_t *due_ns)
+static bool check_device(struct rc_context *context, uint64_t now_ns)
 {
-	if (now_ns < *due_ns && !rc_device_is_down(&context->device))
+	if (now_ns < context->next_check_ns &&
+	    !rc_device_is_down(&context->device))
 		return true;
-	*due_ns = now_ns + CHECK_NS;
+	context->next_check_ns = now_ns + CHECK_NS;
 	return !dca__rc_device_check(&context->device);
 }
 
-/* Looks, maintains and sleeps. The mutex is held before and after. */
-static void tend(struct rc_context *context, uint64_t now_ns)
-{
-	struct rc_upkeep *upkeep = &context->upkeep;
-	uint64_t due_ns = NEVER, sleep_ns = MAX_TICK_NS;
-
-	sweep_watched(context, now_ns);
-	pthread_mutex_unlock(&upkeep->mutex);
-	dca_pool_maintain(context->pool, now_ns, &due_ns);
-	pthread_mutex_lock(&upkeep->mutex);
-
-	/* While any QP has pages it ticks, so that no warm post has to wake it. */
-	if (!list_empty(&upkeep->watched))
-		sleep_ns = min_u64(sleep_ns, context->settings.idle_ns / 4);
-	else if (due_ns == NEVER)
-		sleep_ns = CHECK_NS;
-	due_ns = min_u64(due_ns, now_ns + sleep_ns);
-	upkeep->is_resting = sleep_ns == CHECK_NS;
-	sleep_until(upkeep, max_u64(due_ns, now_ns + MIN_TICK_NS));
-	upkeep->is_resting = false;
-}
-
-static void *thread_main(void *arg)
+static uint64_t upkeep(void *arg, uint64_t now_ns)
 {
 	struct rc_context *context = arg;
-	struct rc_upkeep *upkeep = &context->upkeep;
-	uint64_t check_ns = 0;
-	bool is_up = true;
+	const uint64_t tick_ns =
+		max_u64(MIN_TICK_NS,
+			min_u64(MAX_TICK_NS, context->settings.idle_ns / 4));
 
-	pthread_mutex_lock(&upkeep->mutex);
-	while (is_up && !upkeep->is_stopping) {
-		tend(context, monotonic_ns());
-		pthread_mutex_unlock(&upkeep->mutex);
-		is_up = check_device(context, monotonic_ns(), &check_ns);
-		pthread_mutex_lock(&upkeep->mutex);
-	}
-	pthread_mutex_unlock(&upkeep->mutex);
-	if (!is_up)
+	if (!check_device(context, now_ns)) {
 		dca_hns_backend_abandon(context->backend);
-	return NULL;
-}
-
-void dca__rc_upkeep_init(struct rc_upkeep *upkeep)
-{
-	*upkeep = (struct rc_upkeep){ .mutex = PTHREAD_MUTEX_INITIALIZER };
-	list_init(&upkeep->watched);
-	cond_init_monotonic(&upkeep->wake);
+		return NEVER;
+	}
+	return sweep_watched(context, now_ns) ? now_ns + tick_ns :
+						context->next_check_ns;
 }
 
 int dca__rc_upkeep_start(struct rc_context *context)
 {
-	struct rc_upkeep *upkeep = &context->upkeep;
-	int error = start_thread_without_signals(&upkeep->thread, thread_main,
-						 context);
+	static const struct dca_service_ops ops = { .struct_size = sizeof(ops),
+						    .upkeep = upkeep };
+	struct rc_watches *watches = &context->watches;
+	int ret = dca_service_create(context->pool, &ops, context,
+				     &watches->upkeep);
 
-	upkeep->has_thread = !error;
-	return -error;
+	return ret ? ret : dca_service_schedule(watches->upkeep, 0);
 }
 
-void dca__rc_upkeep_fini(struct rc_upkeep *upkeep)
+void dca__rc_upkeep_stop(struct rc_context *context)
 {
-	if (!upkeep->has_thread)
-		return;
-	pthread_mutex_lock(&upkeep->mutex);
-	upkeep->is_stopping = true;
-	pthread_cond_signal(&upkeep->wake);
-	pthread_mutex_unlock(&upkeep->mutex);
-	pthread_join(upkeep->thread, NULL);
-	pthread_cond_destroy(&upkeep->wake);
-}
-
-void dca__rc_watch(struct rc_upkeep *upkeep, struct rc_watch *watch)
-{
-	pthread_mutex_lock(&upkeep->mutex);
-	watch->quiet_since_ns = 0;
-	list_add_tail(&upkeep->watched, &watch->node);
-	if (upkeep->is_resting)
-		pthread_cond_signal(&upkeep->wake);
-	upkeep->is_resting = false;
-	pthread_mutex_unlock(&upkeep->mutex);
-}
-
-void dca__rc_unwatch(struct rc_upkeep *upkeep, struct rc_watch *watch)
-{
-	pthread_mutex_lock(&upkeep->mutex);
-	list_remove(&watch->node);
-	pthread_mutex_unlock(&upkeep->mutex);
+	if (context->watches.upkeep)
+		dca_service_destroy(context->watches.upkeep);
 }

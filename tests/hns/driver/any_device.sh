@@ -68,6 +68,10 @@ check() {
 			said 'pinned for rings  *65536$'
 	}
 
+	bounds_losses() {
+		dca losses && said 'static rings, to bound a loss  *[1-9]'
+	}
+
 	gives_reasons() {
 		dca refusals && said 'no QPs of any type but RC' && said 'no XRC' &&
 			said 'no memory windows' && said 'no ibv_wr_\* calls' &&
@@ -83,6 +87,8 @@ check 'errors end as on stock libhns' same_errors
 check '400 QPs pin at most an eighth, and resume in mid-ring' pins_an_eighth
 check 'unsignaled tails end, and unfinished sends do not' ends_tails
 check 'posts wait at the cap' waits_at_cap
+check 'pages that the kernel loses are bounded' bounds_losses
+check 'idle QPs detach while others come and go' dca churn
 check 'what the driver lacks is refused with a reason' gives_reasons
 check 'a forked child leaves its parent alone' dca fork --floor 1M
 exit $status

@@ -198,6 +198,8 @@ static void *flush_while_cancelled(void *qp)
 void run_warnings(void)
 {
 	loop_open(&loop, SHARED_QUEUE);
+	/* Rings so small that all of these QPs stay under the bound on losses. */
+	loop.cap = (struct ibv_qp_cap){ .max_send_wr = 64, .max_send_sge = 2 };
 	for (int i = 0; i < 70; i++) {
 		const struct pair pair = loop_pair(&loop);
 		pthread_t thread;

@@ -149,3 +149,77 @@ void run_cap(void)
 	}
 	close_all(40);
 }
+
+/* The peer uses a bad key, and the kernel fails a QP that has just sent. */
+static void fail_pair(struct pair pair)
+{
+	struct ibv_sge sge = sge_of(&loop, loop.memory->out, 8);
+	struct ibv_send_wr wr = { .sg_list = &sge,
+				  .num_sge = 1,
+				  .opcode = IBV_WR_RDMA_WRITE,
+				  .wr.rdma.rkey = ~loop.mr->rkey };
+
+	exchange(&loop, pair, 0);
+	require_ok(post(pair.to, &wr));
+	require_eq(next_wc(loop.send_cq).status, IBV_WC_REM_ACCESS_ERR);
+}
+
+/* Twice round its rings, a reset, and round again. */
+static void exercise(struct pair pair)
+{
+	for (int life = 0; life < 2; life++) {
+		for (uint32_t serial = 0; serial < 150; serial++)
+			exchange(&loop, pair, serial);
+		require_ok(move_to(pair.from, IBV_QPS_RESET));
+		require_ok(move_to(pair.to, IBV_QPS_RESET));
+		loop_connect(&loop, pair.from, pair.to->qp_num);
+		loop_connect(&loop, pair.to, pair.from->qp_num);
+	}
+	destroy_pair(pair);
+}
+
+/* 3,600 KiB of rings fail. Then QPs of both kinds work with static rings. */
+void run_losses(void)
+{
+	struct ibv_srq *srq;
+	uint64_t at_rest_kib;
+
+	loop_open(&loop, SHARED_QUEUE);
+	at_rest_kib = pinned_kib();
+	for (int i = 0; i < 100; i++) {
+		const struct pair pair = loop_pair(&loop);
+
+		fail_pair(pair);
+		destroy_pair(pair);
+		require(pinned_kib() <= at_rest_kib + 1024 + 256);
+	}
+	exercise(loop_pair(&loop));
+
+	srq = loop.srq;
+	loop.srq = NULL;
+	exercise(loop_pair(&loop));
+	loop.srq = srq;
+	close_all(0);
+}
+
+/* Idle QPs give their pages back while others come, send and go. */
+void run_churn(void)
+{
+	uint64_t at_rest_kib, busy_kib;
+
+	open_400_qps();
+	at_rest_kib = pinned_kib();
+	for (int i = 0; i < PAIRS / 2; i++)
+		exchange(&loop, pairs[i], 0);
+	busy_kib = pinned_kib() - at_rest_kib;
+	for (int round = 0; pinned_kib() > at_rest_kib + busy_kib / 8;
+	     round++) {
+		const struct pair pair = loop_pair(&loop);
+
+		require(round < 600);
+		exchange(&loop, pair, 0);
+		destroy_pair(pair);
+		sleep_ms(100);
+	}
+	close_all(PAIRS);
+}

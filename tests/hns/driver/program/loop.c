@@ -42,7 +42,7 @@ void loop_open(struct loop *loop, enum receives receives)
 			 .max_recv_wr = 64,
 			 .max_send_sge = MAX_SGES,
 			 .max_recv_sge = 2,
-			 /* libhns 44 can garble more, as its SGE ring wraps. */
+			 /* Some releases of libhns garble more: see docs/hns.md. */
 			 .max_inline_data = on_dca ? 256 : 32 },
 		.rnr_retry = 7,
 	};

@@ -84,6 +84,8 @@ void run_many(void);
 void run_rotation(void);
 void run_tails(void);
 void run_cap(void);
+void run_losses(void);
+void run_churn(void);
 void run_refusals(void);
 void run_fork(void);
 

@@ -17,6 +17,7 @@ static const struct {
 	{ "events", run_events },     { "threads", run_threads },
 	{ "removal", run_removal },   { "reset", run_reset },
 	{ "cost", run_cost },	      { "others", run_others },
+	{ "losses", run_losses },     { "churn", run_churn },
 	{ "warnings", run_warnings }, { "sizes", run_sizes },
 };
 

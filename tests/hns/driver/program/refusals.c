@@ -133,11 +133,18 @@ static void tear_down_in_child(struct pair pair)
 					 .recv_cq = loop.recv_cq,
 					 .qp_type = IBV_QPT_RC };
 	struct ibv_srq_init_attr srq = { .attr = { 1, 1, 0 } };
+	struct ibv_recv_wr receive = { 0 }, *bad;
 	struct ibv_async_event event;
 	struct ibv_qp_attr attr;
 	struct ibv_cq *cq;
+	struct ibv_wc wc;
 	void *unused;
 
+	require_eq(post_bytes(&loop, pair.from, IBV_WR_SEND, 0, 0), EACCES);
+	require_eq(post_inbox(&loop, NULL, 0), EACCES);
+	require_eq(ibv_post_recv(pair.from, &receive, &bad), EACCES);
+	require_eq(ibv_poll_cq(loop.send_cq, 1, &wc), -EACCES);
+	require_eq(ibv_req_notify_cq(loop.recv_cq, 0), EACCES);
 	require_eq(move_to(pair.from, IBV_QPS_ERR), EACCES);
 	require_eq(ibv_query_qp(pair.from, &attr, IBV_QP_STATE, &init), EACCES);
 	require(!ibv_create_qp(loop.pd, &init) && errno == EACCES);

@@ -6,10 +6,10 @@
 #ifndef DRIVER_UNIT_KERNEL_H
 #define DRIVER_UNIT_KERNEL_H
 
-#include "run/hns/driver.h"
-#include "run/hns/kernel.h"
 #include "model.h"
 #include "require.h"
+#include "run/hns/driver.h"
+#include "run/hns/kernel.h"
 
 #define MAX_OBJECTS 16
 

@@ -2,7 +2,6 @@
 /* Opening and closing a context, with its pool. */
 #include <errno.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include <libdca/dca.h>
 #include <libdca/hns.h>
@@ -10,6 +9,7 @@
 #include "cq.h"
 #include "qp.h"
 #include "srq.h"
+#include "upkeep.h"
 
 /* Closing may abandon the backend, which the pool takes for a lost device. */
 static void log_for_pool(void *arg, enum dca_log_level level,
@@ -17,7 +17,7 @@ static void log_for_pool(void *arg, enum dca_log_level level,
 {
 	const struct rc_context *context = arg;
 
-	if (!context->is_closing)
+	if (!__atomic_load_n(&context->is_closing, __ATOMIC_RELAXED))
 		context->device.log(context->device.owner, level, message);
 }
 
@@ -40,7 +40,7 @@ static int open_pool(struct rc_context *context)
 		.max_size = context->settings.max_size,
 		.idle_ns = context->settings.idle_ns,
 		/* In a page that a QP regains, its old WQEs would look new. */
-		.flags = DCA_POOL_SCRUB,
+		.flags = DCA_POOL_SCRUB | DCA_POOL_WORKER,
 		.log = log_for_pool,
 		.context = context,
 	};
@@ -126,8 +126,9 @@ int dca__rc_open(const struct rc_open_attr *attr, struct ibv_context **out)
 	if (!context)
 		return -ENOMEM;
 	context->settings = attr->settings;
-	context->process = getpid();
-	ret = dca__rc_device_open(&context->device, attr);
+	context->is_own = dca__rc_fork_flag_new();
+	ret = context->is_own ? dca__rc_device_open(&context->device, attr) :
+				-ENOMEM;
 	if (ret)
 		goto err_free;
 	ret = open_pool(context);
@@ -136,7 +137,9 @@ int dca__rc_open(const struct rc_open_attr *attr, struct ibv_context **out)
 
 	init_verbs(context, attr->device);
 	dca__rc_records_init(&context->records);
-	dca__rc_upkeep_init(&context->upkeep);
+	pthread_mutex_init(&context->admission.mutex, NULL);
+	pthread_mutex_init(&context->watches.mutex, NULL);
+	list_init(&context->watches.all);
 	pthread_mutex_init(&context->qps_mutex, NULL);
 	list_init(&context->qps);
 	ret = probe(context);
@@ -151,6 +154,7 @@ int dca__rc_open(const struct rc_open_attr *attr, struct ibv_context **out)
 err_close_device:
 	dca__rc_device_close(&context->device);
 err_free:
+	dca__rc_pages_free(context->is_own, sizeof(bool));
 	free(context);
 	return ret;
 }
@@ -177,8 +181,8 @@ void dca__rc_close(struct ibv_context *ibv)
 		dca__rc_device_close_files(&context->device);
 		return;
 	}
-	dca__rc_upkeep_fini(&context->upkeep);
-	context->is_closing = true;
+	dca__rc_upkeep_stop(context);
+	__atomic_store_n(&context->is_closing, true, __ATOMIC_RELAXED);
 	/* Closing the file unpins nothing while a forked child has it open. */
 	if (!dca_pool_destroy(context->pool))
 		dca__rc_device_close(&context->device);
@@ -186,6 +190,7 @@ void dca__rc_close(struct ibv_context *ibv)
 		close_under_pool(context);
 	dca_backend_destroy(context->backend);
 	dca__rc_records_fini(&context->records);
+	dca__rc_pages_free(context->is_own, sizeof(bool));
 	free(context);
 }
 
@@ -209,6 +214,7 @@ void dca__rc_summarize(struct ibv_context *ibv, struct rc_summary *summary)
 
 	dca_pool_query(context->pool, &stats);
 	*summary = (struct rc_summary){
+		.qps_static = read_count(&counts->qps_static),
 		.qps_with_rq = read_count(&counts->qps_with_rq),
 		.qps_without_bits = read_count(&counts->qps_without_bits),
 		.qps_left_full = read_count(&counts->qps_left_full),
