@@ -21,7 +21,7 @@
 					       &found);                   \
 	})
 
-/* Looks it up at its first use. */
+/* Looks it up at its first use. Gives NULL if this libibverbs is too old. */
 void *dca__stock(const char *name, const char *version, void **found);
 
 #endif

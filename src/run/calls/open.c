@@ -165,7 +165,11 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
 		return NULL;
 	if (dca__settings_read(SPEAKER, &settings)) {
 		ret = -EOPNOTSUPP;
-		if (is_hns(device)) {
+		if (dca__stock_is_newer()) {
+			passed =
+				"passed through: libibverbs is newer than this library knows";
+			dca__report_once(device, passed);
+		} else if (is_hns(device)) {
 			passed = "passed through: the kernel grants no DCA";
 			ret = take_over(context, &settings, &context);
 		}

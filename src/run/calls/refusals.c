@@ -4,7 +4,7 @@
 
 #include "shim.h"
 
-static int refuse(struct ibv_context *context, const char *what)
+int dca__refuse(struct ibv_context *context, const char *what)
 {
 	char line[100];
 
@@ -15,7 +15,7 @@ static int refuse(struct ibv_context *context, const char *what)
 
 static void *refuse_object(struct ibv_context *context, const char *what)
 {
-	refuse(context, what);
+	dca__refuse(context, what);
 	return NULL;
 }
 
@@ -45,14 +45,14 @@ int ibv_attach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
 {
 	if (!is_ours(qp->context))
 		return STOCK(ibv_attach_mcast, "1.1")(qp, gid, lid);
-	return refuse(qp->context, multicast);
+	return dca__refuse(qp->context, multicast);
 }
 
 int ibv_detach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
 {
 	if (!is_ours(qp->context))
 		return STOCK(ibv_detach_mcast, "1.1")(qp, gid, lid);
-	return refuse(qp->context, multicast);
+	return dca__refuse(qp->context, multicast);
 }
 
 /* librdmacm tries these two on every connection, so they go unreported. */
@@ -81,7 +81,7 @@ int ibv_resize_cq(struct ibv_cq *cq, int cqe)
 {
 	if (!is_ours(cq->context))
 		return STOCK(ibv_resize_cq, "1.1")(cq, cqe);
-	return refuse(cq->context, "resizing of CQs");
+	return dca__refuse(cq->context, "resizing of CQs");
 }
 
 int ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *addr,
@@ -90,7 +90,7 @@ int ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *addr,
 	if (!is_ours(mr->context))
 		return STOCK(ibv_rereg_mr, "1.1")(mr, flags, pd, addr, length,
 						  access);
-	refuse(mr->context, "ibv_rereg_mr");
+	dca__refuse(mr->context, "ibv_rereg_mr");
 	/* Of this call's own results, the one that leaves the MR valid. */
 	return IBV_REREG_MR_ERR_INPUT;
 }
@@ -117,7 +117,7 @@ void ibv_unimport_pd(struct ibv_pd *pd)
 	if (!is_ours(pd->context))
 		STOCK(ibv_unimport_pd, "1.10")(pd);
 	else
-		refuse(pd->context, importing);
+		dca__refuse(pd->context, importing);
 }
 
 struct ibv_mr *ibv_import_mr(struct ibv_pd *pd, uint32_t mr_handle)
@@ -132,7 +132,7 @@ void ibv_unimport_mr(struct ibv_mr *mr)
 	if (!is_ours(mr->context))
 		STOCK(ibv_unimport_mr, "1.10")(mr);
 	else
-		refuse(mr->context, importing);
+		dca__refuse(mr->context, importing);
 }
 
 struct ibv_dm *ibv_import_dm(struct ibv_context *context, uint32_t dm_handle)
@@ -158,7 +158,7 @@ static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context,
 static int modify_cq(struct ibv_cq *cq, struct ibv_modify_cq_attr *attr)
 {
 	(void)attr;
-	return refuse(cq->context, "moderation of CQ events");
+	return dca__refuse(cq->context, "moderation of CQ events");
 }
 
 static struct ibv_xrcd *open_xrcd(struct ibv_context *context,

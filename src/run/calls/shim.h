@@ -49,6 +49,11 @@ static inline int as_minus_one(int ret)
 
 #define as_object(ret, object) (as_error(ret) ? NULL : (object))
 
+/* Says once that the driver has no @what. Sets errno, and gives EOPNOTSUPP. */
+int dca__refuse(struct ibv_context *context, const char *what);
+/* Whether libibverbs may have calls that this library does not know. */
+bool dca__stock_is_newer(void);
+
 /* These fill in a new context's calls that libibverbs makes inline. */
 void dca__add_queries(struct verbs_context *verbs);
 void dca__add_refusals(struct verbs_context *verbs);

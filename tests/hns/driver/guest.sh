@@ -103,6 +103,13 @@ as='as 5.10'
 control generation 5.10
 scenario reset
 
+control dca_wqes 0
+dca-run sh -c "LD_PRELOAD=\$LD_PRELOAD:$1/tests/run/libnewer.so $program stock opcodes" \
+	>/tmp/with 2>&1 || fail "$(cat /tmp/with)"
+grep -q 'passed through: libibverbs is newer' /tmp/with || fail "$(cat /tmp/with)"
+[ "$(cat $controls/dca_wqes)" -eq 0 ] || fail "a newer libibverbs ran with DCA"
+echo "ok: passes through: a newer libibverbs"
+
 control generation 6.1
 passes_through 'the kernel grants no DCA' errors
 hns_check_refuses 'passed through: the kernel grants no DCA' hns_0 1

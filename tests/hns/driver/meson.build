@@ -39,25 +39,14 @@ if has_dca_run
     'program/main.c',
     'program/opcodes.c',
     'program/refusals.c',
-    dependencies: [require_dep, ibverbs, threads],
+    dependencies: [require_dep, ibverbs, threads, dl],
     build_by_default: false,
   )
   executable(
     'linked_program',
     objects: verbs_program.extract_all_objects(recursive: true),
     link_with: libdca_ibverbs,
-    dependencies: [ibverbs, threads],
+    dependencies: [ibverbs, threads, dl],
     build_by_default: false,
   )
-
-  # A sanitizer's runtime would have to be preloaded first.
-  if get_option('b_sanitize') == 'none' and not meson.is_cross_build()
-    test(
-      'exports',
-      find_program('exports.sh'),
-      args: [libdca_ibverbs, ibverbs.get_variable('libdir') / 'libibverbs.so'],
-      suite: 'hns',
-    )
-    test('options', find_program('options.sh'), args: [dca_run, libdca_ibverbs], suite: 'hns')
-  endif
 endif

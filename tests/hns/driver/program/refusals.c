@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Every call that takes one of the DCA driver's objects works, or is refused. */
+#include <dlfcn.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -93,6 +94,52 @@ static void check_queues(void)
 	require_eq(ibv_modify_srq(loop.srq, &size, IBV_SRQ_MAX_WR), EOPNOTSUPP);
 }
 
+/* This machine's libibverbs may lack these, but dca-run's library has them. */
+static void check_later_calls(struct ibv_qp *qp)
+{
+	const struct {
+		const char *name;
+		void *object;
+	} creators[] = { { "ibv_reg_mr_ex", loop.pd },
+			 { "ibv_alloc_dmah", loop.context },
+			 { "ibv_alloc_buf", loop.pd },
+			 { "ibv_reg_buf_mr", loop.pd },
+			 { "ibv_create_comp_cntr", loop.context } };
+	int (*query_speed)(struct ibv_context *, uint32_t, uint64_t *) =
+		dlsym(RTLD_DEFAULT, "ibv_query_port_speed");
+	int (*query_counters)(struct ibv_context *, void *, size_t) =
+		dlsym(RTLD_DEFAULT, "_ibv_query_comp_cntr_caps");
+	int (*attach)(struct ibv_qp *, void *, void *) =
+		dlsym(RTLD_DEFAULT, "ibv_qp_attach_comp_cntr");
+	uint64_t speed;
+	int error;
+
+	for (size_t i = 0; i < LENGTH(creators); i++) {
+		void *(*create)(void *, void *) =
+			dlsym(RTLD_DEFAULT, creators[i].name);
+
+		require_no_object(create(creators[i].object, NULL));
+	}
+	require_eq(query_counters(loop.context, NULL, 0), EOPNOTSUPP);
+	require_eq(attach(qp, NULL, NULL), EOPNOTSUPP);
+	error = query_speed(loop.context, 1, &speed);
+	require(!error || error == EOPNOTSUPP);
+}
+
+/* Calls that are found in libibverbs' handle take the driver's objects too. */
+static void check_lookups(void)
+{
+	void *verbs = dlopen("libibverbs.so.1", RTLD_NOW);
+	__typeof__(ibv_alloc_pd) *alloc_pd = dlsym(verbs, "ibv_alloc_pd");
+	__typeof__(ibv_dealloc_pd) *dealloc_pd =
+		dlvsym(verbs, "ibv_dealloc_pd", "IBVERBS_1.1");
+	struct ibv_pd *pd = alloc_pd(loop.context);
+
+	require(pd);
+	require_ok(dealloc_pd(pd));
+	require_ok(dlclose(verbs));
+}
+
 void run_refusals(void)
 {
 	struct ibv_ah_attr path = { .port_num = 1 };
@@ -107,6 +154,8 @@ void run_refusals(void)
 	check_queries(pair.from);
 	check_regions();
 	check_queues();
+	check_later_calls(pair.from);
+	check_lookups();
 	require_no_object(ibv_create_ah(loop.pd, &path));
 	require_no_object(ibv_create_ah_from_wc(loop.pd, &wc, &grh, 1));
 	require_ok(ibv_init_ah_from_wc(loop.context, 1, &wc, &grh, &path));
