@@ -98,6 +98,7 @@ endif
 can_stand_in = ibverbs.found() and ibverbs.version().version_compare('>=1.14')
 has_mock_nic = can_stand_in and (not as_subproject or has_tools or get_option('tests').enabled())
 if has_mock_nic
+  subdir('run/base')
   subdir('run/mock')
 endif
 # libdca-ibverbs.so goes with dca-run.

@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* What dlsym() and dlvsym() give under dca-run. It links no RDMA library. */
 #include <dlfcn.h>
+#include <stdlib.h>
 #include <string.h>
+
+#include <infiniband/verbs.h>
 
 #include "require.h"
 
@@ -35,10 +38,28 @@ static void check_handle(const char *library)
 	require_ok(dlclose(handle));
 }
 
+#define FOUND(handle, name) ((__typeof__(name) *)dlsym(handle, #name))
+
+/* The mock is a second library, behind the first. */
+static void check_mock(void)
+{
+	void *verbs = dlopen("libibverbs.so.1", RTLD_NOW | RTLD_LOCAL);
+	struct ibv_device **devices = FOUND(verbs, ibv_get_device_list)(NULL);
+	struct ibv_context *context;
+
+	require(devices && *devices && !strcmp((*devices)->name, "mock0"));
+	require(context = FOUND(verbs, ibv_open_device)(*devices));
+	require_ok(FOUND(verbs, ibv_close_device)(context));
+	FOUND(verbs, ibv_free_device_list)(devices);
+	require_ok(dlclose(verbs));
+}
+
 int main(int argc, char **argv)
 {
 	void *namesake = dlopen(argv[argc - 1], RTLD_NOW);
 
+	if (getenv("ON_MOCK"))
+		check_mock();
 	check_handle("libibverbs.so.1");
 	check_handle("librdmacm.so.1");
 

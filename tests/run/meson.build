@@ -27,4 +27,6 @@ lookups = executable(
   link_with: shared_library('neighbour', 'neighbour.c', dependencies: dl),
   dependencies: [require_dep, dl],
 )
-test('lookups', dca_run, args: [lookups, shared_module('namesake', 'namesake.c')], suite: 'run')
+namesake = shared_module('namesake', 'namesake.c')
+test('lookups', dca_run, args: [lookups, namesake], suite: 'run')
+test('lookups-mock', dca_run, args: ['--mock', lookups, namesake], env: ['ON_MOCK=1'], suite: 'run')

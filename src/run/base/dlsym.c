@@ -12,9 +12,8 @@
 
 #include "../../common/util.h"
 #include "direct.h"
+#include "stand_in.h"
 #include "symbols.h"
-
-#define EXPORTED __attribute__((visibility("default")))
 
 static __typeof__(dlsym) *next_dlsym;
 static __typeof__(dlvsym) *next_dlvsym;
@@ -78,7 +77,7 @@ static never_inline void *look_up_in(void *handle, const char *name,
 	return found;
 }
 
-EXPORTED void *dlsym(void *restrict handle, const char *restrict name)
+VERB void *dlsym(void *restrict handle, const char *restrict name)
 {
 	dca__direct_note_lookup(name);
 	if (handle == RTLD_NEXT || handle == RTLD_DEFAULT)
@@ -86,8 +85,8 @@ EXPORTED void *dlsym(void *restrict handle, const char *restrict name)
 	return look_up_in(handle, name, NULL);
 }
 
-EXPORTED void *dlvsym(void *restrict handle, const char *restrict name,
-		      const char *restrict version)
+VERB void *dlvsym(void *restrict handle, const char *restrict name,
+		  const char *restrict version)
 {
 	dca__direct_note_lookup(name);
 	if (handle == RTLD_NEXT || handle == RTLD_DEFAULT)

@@ -3,12 +3,7 @@
 #ifndef DCA_IBVERBS_STOCK_H
 #define DCA_IBVERBS_STOCK_H
 
-#include <infiniband/verbs.h>
-
-/* The header hides these functions behind macros. */
-#undef ibv_query_port
-#undef ibv_reg_mr
-#undef ibv_reg_mr_iova
+#include "stand_in.h"
 
 /*
  * The function that ours of that name hides. Many have an older version too, so

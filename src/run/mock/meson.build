@@ -30,8 +30,9 @@ libdca_mock_verbs = shared_library(
   'windows.c',
   'wr_calls.c',
   c_args: '-DDCA_VERSION_STRING="@0@"'.format(meson.project_version()),
+  objects: interposing_objects,
   include_directories: public_inc,
-  dependencies: [threads, ibverbs.partial_dependency(compile_args: true)],
+  dependencies: [dl, threads, ibverbs.partial_dependency(compile_args: true)],
   gnu_symbol_visibility: 'hidden',
   link_args: [
     '-Wl,--version-script=' + mock_version_script,

@@ -14,15 +14,7 @@
 
 #include "../../common/list.h"
 #include "../../common/util.h"
-
-/* libibverbs' header hides these functions behind macros. */
-#undef ibv_get_device_list
-#undef ibv_query_port
-#undef ibv_reg_mr
-#undef ibv_reg_mr_iova
-
-/* Marks a function that stands in for one of libibverbs. */
-#define VERB __attribute__((visibility("default")))
+#include "../base/stand_in.h"
 
 #define NIC_PORT 1
 #define NIC_MTU 4096U
