@@ -195,3 +195,26 @@ TEST(an_ops_line_reaches_the_log_with_no_lock_held)
 	expect_eq(try_claim(new_qp(), 1), -ENOMEM);
 	expect_eq(length, 199);
 }
+
+static void count_close(void *closes)
+{
+	++*(int *)closes;
+}
+
+TEST(an_adopted_backend_goes_with_its_pool_and_no_sooner)
+{
+	struct dca_backend_ops ops = plain_ops();
+	int closes = 0;
+
+	ops.close = count_close;
+	expect_ok(dca_backend_create(&ops, &closes, &backend));
+	open_pool();
+	expect_eq(dca_pool_adopt_backend(NULL), -EINVAL);
+	expect_ok(dca_pool_adopt_backend(pool));
+	new_qp();
+	expect_eq(dca_pool_destroy(pool), -EBUSY);
+	expect_eq(closes, 0);
+	close_pool();
+	expect_eq(closes, 1);
+	backend = NULL;
+}

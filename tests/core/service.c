@@ -323,3 +323,40 @@ TEST_ONCE(one_thread_at_a_time_runs_upkeep)
 	join_thread(thread);
 	close_service();
 }
+
+TEST(a_service_is_told_the_pools_settings_and_state)
+{
+	struct dca_service_info seen = SIZED(dca_service_info);
+	struct dca_lease lease;
+
+	open_service(0);
+	expect_eq(dca_service_query(NULL, &seen), -EINVAL);
+	expect_eq(dca_service_query(service, NULL), -EINVAL);
+	expect_eq(dca_service_query(service, &(struct dca_service_info){ 0 }),
+		  -EINVAL);
+	claim(new_qp(), 1);
+	refuse_and_wait(new_qp());
+	lease = queue_lease(.length = 1);
+	expect_ok(dca_service_query(service, &seen));
+	expect_eq(seen.unit_size, RING);
+	expect_eq(seen.min_size, 0);
+	expect_eq(seen.idle_ns, AGES);
+	expect_eq(seen.waiters, 2);
+	expect_eq(seen.device_lost, 0);
+
+	expect_ok(dca_backend_set_lost(backend));
+	expect_ok(dca_service_query(service, &seen));
+	expect_eq(seen.waiters, 0);
+	expect_eq(seen.device_lost, 1);
+	put_lease(lease);
+	close_service();
+}
+
+TEST(a_services_line_reaches_the_log_hook)
+{
+	open_service(0);
+	dca_service_log(NULL, DCA_LOG_ERROR, "nobody's");
+	dca_service_log(service, DCA_LOG_WARNING, "%d of %s", 3, "them");
+	expect(logged("3 of them\n") && !logged("nobody's"));
+	close_service();
+}

@@ -28,8 +28,8 @@ struct hooks {
 	void (*wake)(void *context);
 	void *context;
 	uintptr_t waking_thread; /* 0 unless the wake hook is due */
-	uintptr_t
-		silent_thread; /* the standby, which leaves its lines to others */
+	/* The standby, which leaves its lines for the program's threads. */
+	uintptr_t silent_thread;
 	uint32_t line_count;
 	uint32_t lines_dropped;
 	struct log_line lines[LOG_LINES];

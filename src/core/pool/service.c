@@ -55,15 +55,20 @@ uint32_t dca__inbox_take(struct dca_pool *pool, struct inbox *inbox,
 	return count;
 }
 
-/* These two bracket an op of a service, which runs as if the pool's call had ended. */
-static void begin_op(struct dca_service *service)
+/*
+ * These two bracket an op of a service, which runs as if the pool's call had
+ * ended. A thread that was cancelled in it would leave the service busy for good.
+ */
+static int begin_op(struct dca_service *service)
 {
 	service->ops_running++;
 	dca__pool_leave(service->pool);
+	return defer_cancel();
 }
 
-static void end_op(struct dca_service *service)
+static void end_op(struct dca_service *service, int cancel_state)
 {
+	allow_cancel(cancel_state);
 	pool_enter(service->pool);
 	service->ops_running--;
 	dca__device_notify(&service->pool->device);
@@ -98,14 +103,15 @@ void dca__services_run(struct dca_pool *pool)
 		struct dca_service *service =
 			container_of(node, struct dca_service, node);
 		uint64_t next_ns;
+		int cancel_state;
 
 		if (now_ns < service->due_ns &&
 		    !inbox_has_mail(&service->inbox))
 			continue;
 		service->due_ns = NEVER;
-		begin_op(service);
+		cancel_state = begin_op(service);
 		next_ns = service->ops.upkeep(service->context, now_ns);
-		end_op(service);
+		end_op(service, cancel_state);
 		service->due_ns = min_u64(service->due_ns, next_ns);
 	}
 	dca__job_end(&pool->device, &pool->servicing);
@@ -131,18 +137,19 @@ uint32_t dca__services_take_events(struct dca_pool *pool, uint32_t max,
 	list_for_each(node, &pool->services) {
 		struct dca_service *service =
 			container_of(node, struct dca_service, node);
+		int cancel_state;
 
 		if (!pool->alarm.services_with_events)
 			break;
 		if (!service->has_events)
 			continue;
 		set_has_events(service, false);
-		begin_op(service);
+		cancel_state = begin_op(service);
 		count += min_u32(service->ops.take_events(service->context,
 							  max - count,
 							  events + count),
 				 max - count);
-		end_op(service);
+		end_op(service, cancel_state);
 		if (count == max) {
 			/* It may have more, but the others go first. */
 			set_has_events(service, true);
