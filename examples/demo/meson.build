@@ -1,2 +1,10 @@
-demo = executable('demo', 'demo.c', 'options.c', dependencies: libdca_dep)
-test('demo', demo, args: ['--qps', '2000'], suite: 'examples')
+if has_mock_nic
+  demo = executable(
+    'demo',
+    'demo.c',
+    'options.c',
+    'traffic.c',
+    dependencies: [mock_verbs_dep, libdca_dep],
+  )
+  test('demo', demo, args: ['--connections', '200', '--step', '20'], suite: 'examples')
+endif
