@@ -96,6 +96,10 @@
 #define DCA_NIC_DROPS_FLUSHES (1ULL << 43)
 /** A failed send moves a UD QP to ERR, not to SQE. */
 #define DCA_NIC_NO_SQE (1ULL << 44)
+/** An unknown lkey, and any fault of a receive, give IBV_WC_LOC_QP_OP_ERR. */
+#define DCA_NIC_VAGUE_ERRORS (1ULL << 45)
+/** A request whose own SGEs are at fault completes as if it had been flushed. */
+#define DCA_NIC_FLUSHES_FAULTS (1ULL << 46)
 
 /** The verbs that the device counts, and can be told to fail. */
 enum dca_nic_call {

@@ -28,3 +28,6 @@ if has_dca_run and is_variable('port_programs') and get_option('b_sanitize') == 
     timeout: 120,
   )
 endif
+
+# It needs a guest, so scripts/suites/vm-mock runs it.
+executable('random-verbs', 'compare/ends.c', 'compare/program.c', dependencies: ibverbs)

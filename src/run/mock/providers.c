@@ -21,7 +21,7 @@
 	 DCA_NIC_NO_WINDOWS)
 #define RXE                                                                   \
 	(POWER_OF_TWO_LESS_ONE | DCA_NIC_CAP_AS_ASKED | DCA_NIC_FREES_EARLY | \
-	 DCA_NIC_INVALIDATES_ONCE | DCA_NIC_NO_SQE)
+	 DCA_NIC_INVALIDATES_ONCE | DCA_NIC_NO_SQE | DCA_NIC_VAGUE_ERRORS)
 
 /* A name that ends in -old is that provider before a fix that some still lack. */
 static const struct provider {
@@ -75,7 +75,8 @@ static const struct provider {
 	  { .flags = POWER_OF_TWO_LESS_ONE | DCA_NIC_NO_RESIZE_CQ |
 		     DCA_NIC_NO_SRQ | DCA_NIC_CLEANS_CQS,
 	    .vendor_id = 0x1dd8 } },
-	{ "rxe", { .flags = RXE, .vendor_id = SOFT_ROCE } },
+	{ "rxe",
+	  { .flags = RXE | DCA_NIC_FLUSHES_FAULTS, .vendor_id = SOFT_ROCE } },
 	{ "rxe-6.1",
 	  { .flags = RXE | DCA_NIC_IGNORES_IN_ERR, .vendor_id = SOFT_ROCE } },
 	{ "siw",

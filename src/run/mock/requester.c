@@ -55,6 +55,15 @@ static bool has_opcode(const struct nic_qp *qp, enum ibv_wr_opcode opcode)
 	       (!fetches(opcode) || qp->attr.max_rd_atomic);
 }
 
+static enum ibv_wc_status status_of_bad(const struct ibv_sge *sge)
+{
+	if (nic_has(DCA_NIC_FLUSHES_FAULTS))
+		return IBV_WC_WR_FLUSH_ERR;
+	if (nic_has(DCA_NIC_VAGUE_ERRORS) && !dca__nic_valid_key(sge->lkey))
+		return IBV_WC_LOC_QP_OP_ERR;
+	return IBV_WC_LOC_PROT_ERR;
+}
+
 /* Only now are the request's keys checked, and later still its bytes read. */
 static enum ibv_wc_status map_local(struct message *message)
 {
@@ -78,7 +87,7 @@ static enum ibv_wc_status map_local(struct message *message)
 					       sge->length };
 			spans->length += sge->length;
 		} else if (!dca__nic_add_span(&use, sge, spans)) {
-			return IBV_WC_LOC_PROT_ERR;
+			return status_of_bad(sge);
 		}
 	}
 

@@ -14,6 +14,10 @@ static uint64_t bytes_sent(const struct message *message)
 static enum reply fail_receive(struct nic_qp *qp, enum ibv_wc_status status,
 			       enum reply reply)
 {
+	if (nic_has(DCA_NIC_VAGUE_ERRORS)) {
+		status = IBV_WC_LOC_QP_OP_ERR;
+		reply = REPLY_OPERATION_ERROR;
+	}
 	dca__nic_end_receive(qp, (struct ibv_wc){ .status = status }, false);
 	return reply;
 }
