@@ -241,6 +241,37 @@ REGISTER_TEST(records_go_back_after_a_burst, 2, false)
 		expect_ok(dca_qp_destroy(all[i]));
 }
 
+static uint64_t allocated_bytes(void)
+{
+	return mallinfo2().uordblks + mallinfo2().hblkhd;
+}
+
+TEST_ONCE(tables_shrink_when_their_qps_have_gone)
+{
+	enum {
+		QPS = 1000000
+	};
+	static struct dca_qp *all[QPS];
+	uint64_t before, left;
+
+	open_pool();
+	before = allocated_bytes();
+	for (uint32_t i = 0; i < QPS; i++) {
+		struct dca_qp_attr attr =
+			SIZED(dca_qp_attr, .send = { 1, 1 }, .qp_num = i + 1,
+			      .dest_gid = { 1 });
+
+		memcpy(&attr.dest_gid[4], &i, sizeof(i));
+		expect_ok(dca_qp_create(pool, &attr, &all[i]));
+	}
+	for (uint32_t i = 0; i < QPS; i++)
+		expect_ok(dca_qp_destroy(all[i]));
+	left = allocated_bytes() - before;
+	report("1,000,000 QPs and destinations leave %d KiB", (int)(left / KIB));
+	/* Two bytes for each keep its old tokens stale. */
+	expect_le(left, 3 * QPS);
+}
+
 enum {
 	SENDERS = 10000,
 	MESSAGES_EACH = 150,

@@ -77,8 +77,6 @@ static struct layout *find_or_add(struct store *store,
 
 	if (node)
 		return container_of(node, struct layout, node);
-	if (dca__hash_reserve(&store->layouts))
-		return NULL;
 	layout = calloc(1, sizeof(*layout));
 	if (!layout)
 		return NULL;

@@ -40,8 +40,7 @@ static struct dest *add(struct dests *dests, const uint8_t *gid)
 	struct dest *dest;
 	uint32_t index;
 
-	if (dca__hash_reserve(&dests->by_gid) ||
-	    table_add(&dests->by_index, &index))
+	if (table_add(&dests->by_index, &index))
 		return NULL;
 	dest = dest_at(dests, index);
 	*dest = (struct dest){ .index = index };

@@ -103,8 +103,7 @@ struct mem *dca__mem_new(struct heap *heap, uint32_t pages)
 {
 	struct mem *mem;
 
-	if (dca__memtable_reserve(&heap->mems.live) ||
-	    dca__hash_reserve(&heap->mems.by_key))
+	if (dca__memtable_reserve(&heap->mems.live))
 		return NULL;
 	mem = calloc(1, sizeof(*mem) + pages * sizeof(mem->page_users[0]));
 	if (!mem)

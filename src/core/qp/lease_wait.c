@@ -8,11 +8,8 @@ int dca__lease_wait(const struct request *request,
 		    struct dca_lease *lease)
 {
 	struct qp_set *set = request->set;
-	struct lease_waiter *new;
+	struct lease_waiter *new = dca__record_get(&set->heap->records, sizeof(*new));
 
-	if (dca__hash_reserve(&set->queue.leases))
-		return -ENOMEM;
-	new = dca__record_get(&set->heap->records, sizeof(*new));
 	if (!new || dca__lease_promise(&set->store, request->account,
 				       (uint32_t)attr->length, lease)) {
 		dca__record_put(&set->heap->records, new, sizeof(*new));
