@@ -1,8 +1,13 @@
+padding_args = ['-Werror=padded']
+foreach header : headers
+  padding_args += ['-include', 'libdca' / header]
+endforeach
 static_library(
   'padding',
   'padding.c',
-  c_args: '-Werror=padded',
+  c_args: padding_args,
   include_directories: public_inc,
+  dependencies: ibverbs.partial_dependency(compile_args: true),
 )
 
 core_test_deps = [fixture_dep, libdca_dep]

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Built with -Werror=padded, so it fails if a public struct has a hole. */
+/*
+ * Built with -Werror=padded and with every installed header included, so it fails
+ * if a public struct has a hole.
+ */
 #include <libdca/dca.h>
 #include <libdca/mock.h>
 

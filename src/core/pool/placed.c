@@ -44,7 +44,7 @@ int dca_placed_qp_create(struct dca_pool *pool, const struct dca_qp_attr *attr,
 
 	pool_enter(pool);
 	ret = dca__qp_create(&pool->set, &known,
-			     dca__find_inbox(pool, known.service), placed, qp);
+			     dca__inbox_of(pool, known.service), placed, qp);
 	dca__pool_leave(pool);
 	if (ret)
 		free(placed);

@@ -49,13 +49,6 @@ void dca__qp_leave(struct dca_qp *qp);
 /* The inbox of a service, or with none the program's. NULL if it is another pool's. */
 struct inbox *dca__inbox_of(struct dca_pool *pool, struct dca_service *service);
 
-/*
- * The same under the pool's lock, for a pointer that may be anything: an older
- * caller's struct can have other bytes there.
- */
-struct inbox *dca__find_inbox(struct dca_pool *pool,
-			      const struct dca_service *service);
-
 /* The struct_size of a caller's struct, or 0 if that is impossible. */
 size_t dca__struct_size(const void *sized);
 

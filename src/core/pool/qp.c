@@ -16,7 +16,7 @@ int dca_qp_create(struct dca_pool *pool, const struct dca_qp_attr *attr,
 		return -EOPNOTSUPP;
 	pool_enter(pool);
 	ret = dca__qp_create(&pool->set, &known,
-			     dca__find_inbox(pool, known.service), NULL, qp);
+			     dca__inbox_of(pool, known.service), NULL, qp);
 	dca__pool_leave(pool);
 	return ret;
 }

@@ -13,21 +13,6 @@ struct inbox *dca__inbox_of(struct dca_pool *pool, struct dca_service *service)
 	return service->pool == pool ? &service->inbox : NULL;
 }
 
-struct inbox *dca__find_inbox(struct dca_pool *pool,
-			      const struct dca_service *service)
-{
-	if (!service)
-		return &pool->set.queue.inbox;
-	list_for_each(node, &pool->services) {
-		struct dca_service *known =
-			container_of(node, struct dca_service, node);
-
-		if (known == service)
-			return &known->inbox;
-	}
-	return NULL;
-}
-
 uint32_t dca__inbox_take(struct dca_pool *pool, struct inbox *inbox,
 			 uint32_t max, struct dca_event *events)
 {

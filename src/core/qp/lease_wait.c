@@ -8,7 +8,8 @@ int dca__lease_wait(const struct request *request,
 		    struct dca_lease *lease)
 {
 	struct qp_set *set = request->set;
-	struct lease_waiter *new = dca__record_get(&set->heap->records, sizeof(*new));
+	struct lease_waiter *new =
+		dca__record_get(&set->heap->records, sizeof(*new));
 
 	if (!new || dca__lease_promise(&set->store, request->account,
 				       (uint32_t)attr->length, lease)) {
