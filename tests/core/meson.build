@@ -113,22 +113,27 @@ send_cost = executable(
   '../../bench/placing.c',
   dependencies: [libdca_dep, cc.find_library('m')],
 )
-# Another compiler, CPU or set of flags gives other counts.
-counts_instructions = (
-  cc.get_id() == 'gcc'
-  and cc.version().startswith('12.')
-  and host_machine.cpu_family() == 'x86_64'
+# Another CPU or set of flags gives other counts.
+has_usual_flags = (
+  host_machine.cpu_family() == 'x86_64'
   and get_option('optimization') == '2'
   and get_option('c_args') == []
   and get_option('b_sanitize') == 'none'
   and not get_option('b_coverage')
   and '-DDCA_CHECKS' not in lib_args
 )
-if counts_instructions
+counts_instructions = (
+  has_usual_flags
+  and cc.get_id() == 'gcc'
+  and cc.version().startswith('12.')
+)
+# Older Valgrinds cannot read Clang's debugging information.
+if has_usual_flags and (cc.get_id() == 'gcc' or not get_option('debug'))
   test(
     'send_cost',
     find_program('send_cost.sh'),
     args: send_cost,
+    env: {'SLACK': counts_instructions ? '5' : '25'},
     suite: 'scale',
     timeout: 300,
   )

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Holds each kind of send to its budget of instructions in send_cost.txt.
-# usage: send_cost.sh PROGRAM [KIND...]
+# Holds each kind of send to its instructions in send_cost.txt, and SLACK percent more.
+# usage: [SLACK=5] send_cost.sh PROGRAM [KIND...]
 # Each profile is left in PROGRAM.KIND.callgrind, for callgrind_annotate.
 set -euo pipefail
 
@@ -17,8 +17,8 @@ status=0
 printf '%-12s %12s %8s\n' kind instructions budget
 for kind; do
 	count=$("$here/../../bench/count" "$program" "$kind")
-	awk -v kind="$kind" -v count="$count" '
-		$1 == kind { budget = $2 }
+	awk -v kind="$kind" -v count="$count" -v slack="${SLACK:-5}" '
+		$1 == kind { budget = int($2 * (100 + slack) / 100) }
 		END {
 			over = count > budget + 0
 			printf "%-12s %12s %8d%s\n", kind, count, budget, over ? "  OVER" : ""

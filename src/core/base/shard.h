@@ -92,27 +92,12 @@ static always_inline void gate_leave(struct shard *shard)
 	__atomic_store_n(&shard->inside, false, __ATOMIC_RELEASE);
 }
 
-/* Tells the compiler that @shard is not NULL, so leave_by_gate() need not look. */
-static always_inline struct shard *not_null(struct shard *shard)
-{
-	if (!shard)
-		__builtin_unreachable();
-	return shard;
-}
-
-/* NULL stands for the shard of a single-threaded pool, which needs no leaving. */
-static always_inline void leave_by_gate(struct shard *shard)
-{
-	if (shard)
-		gate_leave(shard);
-}
-
 /* Enters if this thread owns the shard and its gate is open. */
 static always_inline bool gate_enter(struct shard *shard)
 {
 	uintptr_t self = this_thread();
 
-	if (unlikely(!READS_AS(not_null(shard)->gate, self)))
+	if (unlikely(!READS_AS(shard->gate, self)))
 		return false;
 	WRITE_ONCE(shard->inside, true);
 	/* A thread that shuts the gate supplies the processor's barrier. */
@@ -123,6 +108,12 @@ static always_inline bool gate_enter(struct shard *shard)
 	}
 	gate_leave(shard);
 	return false;
+}
+
+/* Enters if that takes no lock. Leave with gate_leave(). */
+static always_inline bool gate_try(struct shard *shard)
+{
+	return shard_is_open_to_all(shard) || gate_enter(shard);
 }
 
 /*

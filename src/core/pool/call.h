@@ -39,25 +39,22 @@ static always_inline int call_on_qp(struct dca_pool *pool, struct dca_qp *qp,
 		       dca__call_on_slow_path(pool, qp, on_slow_path, args);
 }
 
-/* Goes through the gate of a QP that was at @cache a moment ago, if it is open. */
+/*
+ * Enters the shard of a QP that was at @cache a moment ago, if that takes no lock.
+ * Leave it with gate_leave().
+ */
 static always_inline bool enter_by_gate(const struct dca_qp *qp,
 					const struct cache *cache,
 					struct shard *shard)
 {
+	if (shard_is_open_to_all(shard))
+		return true;
 	if (unlikely(!gate_enter(shard)))
 		return false;
 	if (likely(READS_AS(qp->cache, cache)))
 		return true;
 	gate_leave(shard);
 	return false;
-}
-
-/* The same, where a single-threaded pool is not worth code of its own. */
-static always_inline bool enter_freely(const struct dca_qp *qp,
-				       const struct cache *cache,
-				       struct shard *shard)
-{
-	return enter_by_gate(qp, cache, shard) || shard_is_open_to_all(shard);
 }
 
 #endif

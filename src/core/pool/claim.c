@@ -81,52 +81,57 @@ static never_inline int claim_by_lock(struct dca_qp *qp, uint32_t length,
 	return done ? 0 : claim_slowly(qp, DCA_RING_SEND, 1, slot, length);
 }
 
-/* The QP's shard has been entered by its gate, and these leave it. */
+/* The QP's shard has been entered by its gate, and this leaves it. */
 static always_inline int claim_and_leave(struct dca_qp *qp, struct cache *cache,
-					 struct shard *shard, uint32_t path,
-					 enum reach reach, uint32_t length,
-					 struct dca_slot *slot)
+					 uint32_t path, enum reach reach,
+					 uint32_t length, struct dca_slot *slot)
 {
+	struct shard *shard = cache->shard;
+
 	if (likely(claim_one(qp, cache, path, reach, length, slot))) {
-		leave_by_gate(shard);
+		gate_leave(shard);
 		return 0;
 	}
-	leave_by_gate(shard);
+	gate_leave(shard);
 	return claim_slowly(qp, DCA_RING_SEND, 1, slot, length);
 }
 
-/* A function for each usual path, so that none pays for another's registers. */
-#define DEFINE_CLAIM(name, path)                                             \
-	static never_inline int name(struct dca_qp *qp, struct cache *cache, \
-				     uint32_t length, struct dca_slot *slot) \
-	{                                                                    \
-		return claim_and_leave(qp, cache, not_null(cache->shard),    \
-				       path, ANY_SLOT, length, slot);        \
-	}
+/*
+ * These four are the same code, each for paths of which the compiler is told more.
+ * Without any one, some kind in tests/core/send_cost.txt costs over a tenth more.
+ * They are out of line, so that none pays for another's registers.
+ */
+static never_inline int claim_on_any_path(struct dca_qp *qp,
+					  struct cache *cache, uint32_t length,
+					  struct dca_slot *slot)
+{
+	return claim_and_leave(qp, cache, READ_ONCE(qp->path), ANY_SLOT, length,
+			       slot);
+}
 
-DEFINE_CLAIM(claim_on_busy_sparse_path, PATH_FAST | PATH_SPARSE)
-DEFINE_CLAIM(claim_on_busy_sparse_dest_path,
-	     PATH_FAST | PATH_SPARSE | PATH_DEST)
-DEFINE_CLAIM(claim_on_dest_path, PATH_COLD | PATH_DEST)
-DEFINE_CLAIM(claim_on_rings_path, PATH_COLD | PATH_RINGS)
-DEFINE_CLAIM(claim_on_any_path, READ_ONCE(qp->path))
+static never_inline int claim_new_buffer(struct dca_qp *qp, struct cache *cache,
+					 uint32_t length, struct dca_slot *slot)
+{
+	uint32_t path = READ_ONCE(qp->path) & ~(PATH_SPARSE | PATH_ATTACHED);
 
-/* The first slot of a sparse QP is less work still. */
-#define DEFINE_SPARSE_CLAIM(name, path, busy)                                \
-	static never_inline int name(struct dca_qp *qp, struct cache *cache, \
-				     uint32_t length, struct dca_slot *slot) \
-	{                                                                    \
-		if (qp->send.head != qp->send.tail)                          \
-			return busy(qp, cache, length, slot);                \
-		return claim_and_leave(qp, cache, not_null(cache->shard),    \
-				       path, ONLY_SLOT, length, slot);       \
-	}
+	return claim_and_leave(qp, cache, path, ANY_SLOT, length, slot);
+}
 
-DEFINE_SPARSE_CLAIM(claim_on_sparse_path, PATH_FAST | PATH_SPARSE,
-		    claim_on_busy_sparse_path)
-DEFINE_SPARSE_CLAIM(claim_on_sparse_dest_path,
-		    PATH_FAST | PATH_SPARSE | PATH_DEST,
-		    claim_on_busy_sparse_dest_path)
+static never_inline int claim_first_block(struct dca_qp *qp,
+					  struct cache *cache, uint32_t length,
+					  struct dca_slot *slot)
+{
+	return claim_and_leave(qp, cache, PATH_BLOCKS, ONLY_SLOT, length, slot);
+}
+
+static never_inline int claim_first_block_with_dest(struct dca_qp *qp,
+						    struct cache *cache,
+						    uint32_t length,
+						    struct dca_slot *slot)
+{
+	return claim_and_leave(qp, cache, PATH_BLOCKS | PATH_DEST, ONLY_SLOT,
+			       length, slot);
+}
 
 static always_inline int claim_on_ring(struct dca_qp *qp, enum dca_ring ring,
 				       struct dca_slot *slot, uint32_t length)
@@ -135,7 +140,7 @@ static always_inline int claim_on_ring(struct dca_qp *qp, enum dca_ring ring,
 	struct shard *shard = cache->shard;
 	bool done = false;
 
-	if (likely(enter_freely(qp, cache, shard))) {
+	if (likely(enter_by_gate(qp, cache, shard))) {
 		done = READ_ONCE(qp->path) & PATH_ATTACHED &&
 		       claim_beside(qp, ring, length, slot);
 		gate_leave(shard);
@@ -150,7 +155,7 @@ static never_inline int claim_sends(struct dca_qp *qp, uint32_t count,
 	struct shard *shard = cache->shard;
 	bool done = false;
 
-	if (likely(enter_freely(qp, cache, shard))) {
+	if (likely(enter_by_gate(qp, cache, shard))) {
 		done = claim_batch(qp, cache, READ_ONCE(qp->path), count,
 				   slots);
 		gate_leave(shard);
@@ -173,42 +178,31 @@ static never_inline int claim_unusually(struct dca_qp *qp, enum dca_ring ring,
 	return claim_slowly(qp, ring, count, slots, length);
 }
 
-static always_inline int claim_by_path(struct dca_qp *qp, struct cache *cache,
-				       struct shard *shard, uint32_t length,
-				       struct dca_slot *slot)
-{
-	uint8_t path;
-
-	if (likely(READS_AS(qp->path, PATH_COLD)))
-		return claim_and_leave(qp, cache, shard, PATH_COLD, ANY_SLOT,
-				       length, slot);
-	if (READS_AS(qp->path, PATH_FAST | PATH_SPARSE))
-		return claim_on_sparse_path(qp, cache, length, slot);
-	path = READ_ONCE(qp->path);
-	if (path & PATH_ATTACHED)
-		return claim_and_leave(qp, cache, shard, PATH_WARM, ANY_SLOT,
-				       length, slot);
-	if (path == (PATH_COLD | PATH_DEST))
-		return claim_on_dest_path(qp, cache, length, slot);
-	if (path == (PATH_FAST | PATH_SPARSE | PATH_DEST))
-		return claim_on_sparse_dest_path(qp, cache, length, slot);
-
-	if (path == (PATH_COLD | PATH_RINGS))
-		return claim_on_rings_path(qp, cache, length, slot);
-	return claim_on_any_path(qp, cache, length, slot);
-}
-
 static always_inline int claim_one_send(struct dca_qp *qp, uint32_t length,
 					struct dca_slot *slot)
 {
 	struct cache *cache = qp_cache(qp);
 	struct shard *shard = cache->shard;
+	uint32_t path;
 
-	if (shard_is_open_to_all(shard))
-		return claim_by_path(qp, cache, NULL, length, slot);
-	if (likely(enter_by_gate(qp, cache, shard)))
-		return claim_by_path(qp, cache, shard, length, slot);
-	return claim_by_lock(qp, length, slot);
+	if (unlikely(!enter_by_gate(qp, cache, shard)))
+		return claim_by_lock(qp, length, slot);
+	if (likely(READS_AS(qp->path, PATH_COLD)))
+		return claim_and_leave(qp, cache, PATH_COLD, ANY_SLOT, length,
+				       slot);
+	if (READS_AS(qp->path, PATH_BLOCKS))
+		return qp->send.head == qp->send.tail ?
+			       claim_first_block(qp, cache, length, slot) :
+			       claim_on_any_path(qp, cache, length, slot);
+	path = READ_ONCE(qp->path);
+	if (path & PATH_ATTACHED)
+		return claim_and_leave(qp, cache, PATH_WARM, ANY_SLOT, length,
+				       slot);
+	if (!(path & PATH_SPARSE))
+		return claim_new_buffer(qp, cache, length, slot);
+	if (path == (PATH_BLOCKS | PATH_DEST) && qp->send.head == qp->send.tail)
+		return claim_first_block_with_dest(qp, cache, length, slot);
+	return claim_on_any_path(qp, cache, length, slot);
 }
 
 int dca_qp_claim(struct dca_qp *qp, enum dca_ring ring, uint32_t count,

@@ -47,50 +47,63 @@ static never_inline int complete_by_lock(struct dca_qp *qp, uint32_t seq)
 	return done ? 0 : complete_slowly(qp, DCA_RING_SEND, seq);
 }
 
+/* The QP's shard has been entered by its gate, and this leaves it. */
 static always_inline int complete_and_leave(struct dca_qp *qp,
-					    struct cache *cache,
-					    struct shard *shard, uint32_t path,
+					    struct cache *cache, uint32_t path,
 					    enum reach reach, uint32_t seq)
 {
+	struct shard *shard = cache->shard;
+
 	if (likely(complete_sends(qp, cache, path, reach, seq + 1))) {
-		leave_by_gate(shard);
+		gate_leave(shard);
 		return 0;
 	}
-	leave_by_gate(shard);
+	gate_leave(shard);
 	return complete_slowly(qp, DCA_RING_SEND, seq);
 }
 
-#define DEFINE_COMPLETE(name, path)                                          \
-	static never_inline int name(struct dca_qp *qp, struct cache *cache, \
-				     uint32_t seq)                           \
-	{                                                                    \
-		return complete_and_leave(qp, cache, not_null(cache->shard), \
-					  path, ANY_SLOT, seq);              \
-	}
+/* These five are the same code, for the reason that claim.c gives. */
+static never_inline int complete_on_any_path(struct dca_qp *qp,
+					     struct cache *cache, uint32_t seq)
+{
+	return complete_and_leave(qp, cache, READ_ONCE(qp->path), ANY_SLOT,
+				  seq);
+}
 
-DEFINE_COMPLETE(complete_on_busy_sparse_path, PATH_FAST | PATH_SPARSE)
-DEFINE_COMPLETE(complete_on_busy_sparse_dest_path,
-		PATH_FAST | PATH_SPARSE | PATH_DEST)
-DEFINE_COMPLETE(complete_on_dest_path, PATH_WARM | PATH_DEST)
-DEFINE_COMPLETE(complete_on_rings_path, PATH_WARM | PATH_RINGS)
-DEFINE_COMPLETE(complete_on_kept_path, PATH_WARM | PATH_KEPT)
-DEFINE_COMPLETE(complete_on_any_path, READ_ONCE(qp->path))
+static never_inline int complete_in_buffer(struct dca_qp *qp,
+					   struct cache *cache, uint32_t seq)
+{
+	uint32_t path = READ_ONCE(qp->path) & ~(PATH_SPARSE | PATH_DEST);
 
-#define DEFINE_SPARSE_COMPLETE(name, path, busy)                             \
-	static never_inline int name(struct dca_qp *qp, struct cache *cache, \
-				     uint32_t seq)                           \
-	{                                                                    \
-		if (seq != qp->send.tail || seq + 1 != qp->send.head)        \
-			return busy(qp, cache, seq);                         \
-		return complete_and_leave(qp, cache, not_null(cache->shard), \
-					  path, ONLY_SLOT, seq);             \
-	}
+	return complete_and_leave(qp, cache, path, ANY_SLOT, seq);
+}
 
-DEFINE_SPARSE_COMPLETE(complete_on_sparse_path, PATH_FAST | PATH_SPARSE,
-		       complete_on_busy_sparse_path)
-DEFINE_SPARSE_COMPLETE(complete_on_sparse_dest_path,
-		       PATH_FAST | PATH_SPARSE | PATH_DEST,
-		       complete_on_busy_sparse_dest_path)
+static never_inline int complete_in_buffer_with_dest(struct dca_qp *qp,
+						     struct cache *cache,
+						     uint32_t seq)
+{
+	return complete_and_leave(qp, cache, PATH_WARM | PATH_DEST, ANY_SLOT,
+				  seq);
+}
+
+static never_inline int complete_last_block(struct dca_qp *qp,
+					    struct cache *cache, uint32_t seq)
+{
+	return complete_and_leave(qp, cache, PATH_BLOCKS, ONLY_SLOT, seq);
+}
+
+static never_inline int complete_last_block_with_dest(struct dca_qp *qp,
+						      struct cache *cache,
+						      uint32_t seq)
+{
+	return complete_and_leave(qp, cache, PATH_BLOCKS | PATH_DEST, ONLY_SLOT,
+				  seq);
+}
+
+static always_inline bool is_only_slot(const struct dca_qp *qp, uint32_t seq)
+{
+	return seq == qp->send.tail && seq + 1 == qp->send.head;
+}
 
 static always_inline int complete_on_ring(struct dca_qp *qp, enum dca_ring ring,
 					  uint32_t seq)
@@ -99,7 +112,7 @@ static always_inline int complete_on_ring(struct dca_qp *qp, enum dca_ring ring,
 	struct shard *shard = cache->shard;
 	bool done = false;
 
-	if (likely(enter_freely(qp, cache, shard))) {
+	if (likely(enter_by_gate(qp, cache, shard))) {
 		uint32_t path = READ_ONCE(qp->path);
 
 		done = path_is(path, PATH_ATTACHED | PATH_RINGS,
@@ -121,44 +134,32 @@ static never_inline int complete_unusually(struct dca_qp *qp,
 	return complete_slowly(qp, ring, seq);
 }
 
-static always_inline int complete_by_path(struct dca_qp *qp,
-					  struct cache *cache,
-					  struct shard *shard, uint32_t seq)
-{
-	uint8_t path;
-
-	if (likely(READS_AS(qp->path, PATH_WARM)))
-		return complete_and_leave(qp, cache, shard, PATH_WARM, ANY_SLOT,
-					  seq);
-	if (READS_AS(qp->path, PATH_FAST | PATH_SPARSE))
-		return complete_on_sparse_path(qp, cache, seq);
-	path = READ_ONCE(qp->path);
-
-	if (path == (PATH_WARM | PATH_DEST))
-		return complete_on_dest_path(qp, cache, seq);
-	if (path_is(path, PATH_KEPT, PATH_UNUSUAL))
-		return complete_on_kept_path(qp, cache, seq);
-	if (path == (PATH_FAST | PATH_SPARSE | PATH_DEST))
-		return complete_on_sparse_dest_path(qp, cache, seq);
-	if (path == (PATH_WARM | PATH_RINGS))
-		return complete_on_rings_path(qp, cache, seq);
-	return complete_on_any_path(qp, cache, seq);
-}
-
 int dca_qp_complete(struct dca_qp *qp, enum dca_ring ring, uint32_t seq)
 {
 	struct cache *cache;
 	struct shard *shard;
+	uint32_t path;
 
 	if (unlikely(!qp || ring != DCA_RING_SEND))
 		return complete_unusually(qp, ring, seq);
 	cache = qp_cache(qp);
 	shard = cache->shard;
-	if (shard_is_open_to_all(shard))
-		return complete_by_path(qp, cache, NULL, seq);
-	if (likely(enter_by_gate(qp, cache, shard)))
-		return complete_by_path(qp, cache, shard, seq);
-	return complete_by_lock(qp, seq);
+	if (unlikely(!enter_by_gate(qp, cache, shard)))
+		return complete_by_lock(qp, seq);
+	if (likely(READS_AS(qp->path, PATH_WARM)))
+		return complete_and_leave(qp, cache, PATH_WARM, ANY_SLOT, seq);
+	if (READS_AS(qp->path, PATH_BLOCKS))
+		return is_only_slot(qp, seq) ?
+			       complete_last_block(qp, cache, seq) :
+			       complete_on_any_path(qp, cache, seq);
+	path = READ_ONCE(qp->path);
+	if (path == (PATH_WARM | PATH_DEST))
+		return complete_in_buffer_with_dest(qp, cache, seq);
+	if (!(path & (PATH_SPARSE | PATH_DEST)))
+		return complete_in_buffer(qp, cache, seq);
+	if (path == (PATH_BLOCKS | PATH_DEST) && is_only_slot(qp, seq))
+		return complete_last_block_with_dest(qp, cache, seq);
+	return complete_on_any_path(qp, cache, seq);
 }
 
 static int cancel(struct dca_qp *qp, void *opaque)

@@ -159,19 +159,6 @@ static never_inline int get_slowly(struct dca_pool *pool, size_t length,
 		       -EINVAL;
 }
 
-static always_inline int get_and_leave(struct dca_pool *pool,
-				       struct class_bins *bins,
-				       struct shard *shard, size_t length,
-				       struct dca_lease *lease)
-{
-	if (likely(get_cached(bins, class_of_small(length), length, lease))) {
-		leave_by_gate(shard);
-		return 0;
-	}
-	leave_by_gate(shard);
-	return get_slowly(pool, length, lease);
-}
-
 int dca_lease_get(struct dca_pool *pool, size_t length, struct dca_lease *lease)
 {
 	struct class_bins *bins;
@@ -179,16 +166,15 @@ int dca_lease_get(struct dca_pool *pool, size_t length, struct dca_lease *lease)
 
 	if (unlikely(!pool || !lease || length - 1 >= MAX_CLASS_SIZE))
 		return get_slowly(pool, length, lease);
-	if (!pool->device.threaded) {
-		bins = lease_bins(&pool->set.store,
-				  class_bins_number(0, ACCOUNT_BULK));
-		if (likely(shard_is_open_to_all(bins->shard)))
-			return get_and_leave(pool, bins, NULL, length, lease);
-	} else {
-		bins = __atomic_load_n(hint_of_thread(pool), __ATOMIC_ACQUIRE);
-		shard = bins->shard;
-		if (likely(gate_enter(shard)))
-			return get_and_leave(pool, bins, shard, length, lease);
+	bins = __atomic_load_n(hint_of_thread(pool), __ATOMIC_ACQUIRE);
+	shard = bins->shard;
+	if (likely(gate_try(shard))) {
+		bool done =
+			get_cached(bins, class_of_small(length), length, lease);
+
+		gate_leave(shard);
+		if (likely(done))
+			return 0;
 	}
 	return get_slowly(pool, length, lease);
 }
@@ -257,19 +243,6 @@ static never_inline int put_slowly(struct dca_pool *pool, uint64_t id)
 	return ret;
 }
 
-static always_inline int put_and_leave(struct dca_pool *pool,
-				       struct class_bins *bins,
-				       struct shard *shard, struct block *block,
-				       uint32_t tag, uint64_t id)
-{
-	if (likely(put_cached(bins, block, tag, id))) {
-		leave_by_gate(shard);
-		return 0;
-	}
-	leave_by_gate(shard);
-	return put_slowly(pool, id);
-}
-
 int dca_lease_put(struct dca_pool *pool, uint64_t id)
 {
 	struct class_bins *bins;
@@ -284,10 +257,13 @@ int dca_lease_put(struct dca_pool *pool, uint64_t id)
 	tag = READ_ONCE(block->tag);
 	bins = lease_bins(&pool->set.store, holder_in_tag(tag));
 	shard = bins->shard;
-	if (shard_is_open_to_all(shard))
-		return put_and_leave(pool, bins, NULL, block, tag, id);
-	if (likely(gate_enter(shard)))
-		return put_and_leave(pool, bins, shard, block, tag, id);
+	if (likely(gate_try(shard))) {
+		bool done = put_cached(bins, block, tag, id);
+
+		gate_leave(shard);
+		if (likely(done))
+			return 0;
+	}
 	return put_slowly(pool, id);
 }
 

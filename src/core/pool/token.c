@@ -141,7 +141,7 @@ static always_inline int complete(struct dca_pool *pool, uint64_t token,
 	shard = cache->shard;
 	/* The first look is only a guess, to spare other paths the gate. */
 	if (unlikely(!READS_AS(qp->path, PATH_WARM) ||
-		     !enter_freely(qp, cache, shard)))
+		     !enter_by_gate(qp, cache, shard)))
 		return complete_on_any_path(pool, token, user_data, qp);
 	done = READS_AS(qp->path, PATH_WARM) &&
 	       complete_in_shard(qp, cache, PATH_WARM, token, user_data);

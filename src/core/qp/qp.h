@@ -23,9 +23,10 @@
 #define PATH_RINGS 64U /* it has rings beside the send ring */
 #define PATH_UNUSUAL 128U /* it is unordered or has no send ring */
 
-/* The two states of a plain QP. */
+/* The two states of a plain QP, and the one of a plain sparse QP. */
 #define PATH_COLD PATH_FAST
 #define PATH_WARM (PATH_FAST | PATH_ATTACHED)
+#define PATH_BLOCKS (PATH_FAST | PATH_SPARSE)
 
 /* tail <= head <= tail + depth, with wrapping. Both are read with no lock. */
 struct cursor {
