@@ -257,9 +257,9 @@ TEST_ONCE(tables_shrink_when_their_qps_have_gone)
 	open_pool();
 	before = allocated_bytes();
 	for (uint32_t i = 0; i < QPS; i++) {
-		struct dca_qp_attr attr =
-			SIZED(dca_qp_attr, .send = { 1, 1 }, .qp_num = i + 1,
-			      .dest_gid = { 1 });
+		struct dca_qp_attr attr = SIZED(dca_qp_attr, .send = { 1, 1 },
+						.qp_num = i + 1,
+						.dest_gid = { 1 });
 
 		memcpy(&attr.dest_gid[4], &i, sizeof(i));
 		expect_ok(dca_qp_create(pool, &attr, &all[i]));
@@ -267,7 +267,8 @@ TEST_ONCE(tables_shrink_when_their_qps_have_gone)
 	for (uint32_t i = 0; i < QPS; i++)
 		expect_ok(dca_qp_destroy(all[i]));
 	left = allocated_bytes() - before;
-	report("1,000,000 QPs and destinations leave %d KiB", (int)(left / KIB));
+	report("1,000,000 QPs and destinations leave %d KiB",
+	       (int)(left / KIB));
 	/* Two bytes for each keep its old tokens stale. */
 	expect_le(left, 3 * QPS);
 }

@@ -16,7 +16,7 @@ static struct hash_node **bucket_at(const struct hash *hash, size_t index)
 /* The bucket that @index is split from: the same without its highest bit. */
 static size_t parent_of(size_t index)
 {
-	return index - ((size_t)1 << (log2_round_up(index + 1) - 1));
+	return index - ((size_t)1 << log2_round_up(index + 1)) / 2;
 }
 
 static struct hash_node **bucket_of(const struct hash *hash, const void *key)

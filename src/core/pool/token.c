@@ -166,7 +166,8 @@ static always_inline void fetch(const struct dca_pool *pool, uint64_t token,
 	__builtin_prefetch(qp, 1);
 	if (with_body) {
 		__builtin_prefetch(&qp_body(qp)->user_data);
-		__builtin_prefetch(&qp_body(qp)->is_placed);
+		/* It lies beside is_placed, which has no address. */
+		__builtin_prefetch(&qp_body(qp)->sleepers);
 	}
 }
 

@@ -77,8 +77,8 @@ struct qp_body {
 	bool quiesced : 1; /* shares their word, so it is read under that lock too */
 	uint8_t guest_claims; /* from another thread; guarded as the QP is */
 	uint8_t sleepers; /* in dca_qp_claim_wait(): one for each ring at most */
-	bool is_placed;
-	bool borrows; /* it has loans in place of slots */
+	bool is_placed : 1; /* these two are constant */
+	bool borrows : 1; /* it has loans in place of slots */
 };
 
 /* The first member of struct placed, which only the device placer knows. */
