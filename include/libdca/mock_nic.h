@@ -86,7 +86,7 @@
  */
 #define DCA_NIC_SRD (1ULL << 33)
 
-/** A post of a send to a QP in ERR gives ENOTCONN. */
+/** A post of a send to a QP in ERR gives ENOTCONN, with NULL for bad_wr. */
 #define DCA_NIC_REFUSES_IN_ERR (1ULL << 40)
 /** What is posted to a QP in ERR is flushed only by another move to ERR. */
 #define DCA_NIC_IGNORES_IN_ERR (1ULL << 41)
@@ -100,6 +100,8 @@
 #define DCA_NIC_VAGUE_ERRORS (1ULL << 45)
 /** A request whose own SGEs are at fault completes as if it had been flushed. */
 #define DCA_NIC_FLUSHES_FAULTS (1ULL << 46)
+/** A move to ERR does not flush the SRQ's receive that a message has taken. */
+#define DCA_NIC_LOSES_ARRIVING (1ULL << 47)
 
 /** The verbs that the device counts, and can be told to fail. */
 enum dca_nic_call {
@@ -144,6 +146,7 @@ enum dca_nic_violation {
 	DCA_NIC_BAD_RIGHTS, /**< An access that the key or QP does not grant. */
 	DCA_NIC_BAD_REQUEST, /**< A request that its QP cannot carry out. */
 	DCA_NIC_NO_RECEIVE, /**< On iWARP, a send that finds no receive. */
+	DCA_NIC_STILL_BOUND, /**< Deregistering a region that has a window. */
 };
 
 /** How a verb that returns an int gives its error. Providers differ. */
@@ -383,6 +386,20 @@ DCA_API int dca_nic_run(void);
  * @retval -EAGAIN The peer has no receive or does not answer, which costs a retry.
  */
 DCA_API int dca_nic_step(struct ibv_qp *qp, uint32_t index);
+
+/**
+ * @brief Look at a request that has not ended.
+ *
+ * Thread-safe. Never blocks.
+ *
+ * @param qp       Any QP.
+ * @param index    As for dca_nic_step().
+ * @param[out] wr  As posted. Its list and inline bytes last until it ends.
+ * @retval 0       Success.
+ * @retval -ENOENT There is no such request.
+ */
+DCA_API int dca_nic_peek(struct ibv_qp *qp, uint32_t index,
+			 struct ibv_send_wr *wr);
 
 /**
  * @brief End one request without carrying it out. An error fails its QP.

@@ -166,7 +166,7 @@ int post(struct ibv_qp *qp, struct ibv_send_wr wr, struct ibv_sge sge)
 	wr.sg_list = &sge;
 	wr.num_sge = 1;
 	ret = ibv_post_send(qp, &wr, &bad);
-	ck_assert_ptr_eq(bad, ret ? &wr : NULL);
+	ck_assert_ptr_eq(bad, ret && ret != -ENOTCONN ? &wr : NULL);
 	return ret;
 }
 

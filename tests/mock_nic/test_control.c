@@ -42,8 +42,12 @@ END_TEST
 
 START_TEST(a_test_picks_the_order_and_the_outcome)
 {
+	struct ibv_send_wr wr;
+
 	set_flags(DCA_NIC_MANUAL | DCA_NIC_LATE_FLUSHES);
 	post_writes(DEPTH);
+	assert_zero(dca_nic_peek(client, 2, &wr));
+	ck_assert(wr.wr_id == 2 && wr.sg_list->addr == (uintptr_t)out);
 	ck_assert_int_eq(dca_nic_step(client, DEPTH), -ENOENT);
 	assert_zero(dca_nic_finish(client, 2, IBV_WC_SUCCESS));
 	ck_assert_uint_eq(in[0], 0);

@@ -189,6 +189,7 @@ START_TEST(a_window_reaches_its_range_through_its_qp)
 	assert_zero(write_through(bind.bind_mw.rkey, addr, 100));
 	ck_assert_mem_eq(in + 100, out, 100);
 	ck_assert_int_eq(ibv_dereg_mr(region), EBUSY);
+	expect_violation(DCA_NIC_STILL_BOUND);
 	if (_i)
 		use_pair(qp_init(), qp_init());
 	ck_assert_int_eq(write_through(bind.bind_mw.rkey, addr, _i ? 1 : 101),

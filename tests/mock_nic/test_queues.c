@@ -148,14 +148,17 @@ START_TEST(a_message_holds_its_receive_from_its_first_packet)
 		move_to(server, IBV_QPS_ERR);
 		expect(server, 1, FLUSHED);
 		expect_event(IBV_EVENT_QP_LAST_WQE_REACHED);
-	} else {
+	} else if (_i == 2) {
 		move_to(server, IBV_QPS_RESET);
+	} else {
+		set_flags(DCA_NIC_MANUAL | DCA_NIC_LOSES_ARRIVING);
+		move_to(server, IBV_QPS_ERR);
 	}
 	expect_none(server);
 	ck_assert_int_eq(dca_nic_srq_receives(srq), 1);
 	/* A receive that had no completion never gives its place back. */
-	ck_assert_int_eq(post_receive(4, 1), _i == 2 ? ENOMEM : 0);
-	if (_i == 2)
+	ck_assert_int_eq(post_receive(4, 1), _i >= 2 ? ENOMEM : 0);
+	if (_i >= 2)
 		expect_violation(DCA_NIC_RECV_OVERRUN);
 }
 END_TEST
@@ -304,7 +307,7 @@ Suite *test_suite(void)
 	tcase_add_test(tests, an_overrun_breaks_a_cq);
 	tcase_add_loop_test(tests, err_flushes_and_reset_forgets, 0, 2);
 	tcase_add_loop_test(
-		tests, a_message_holds_its_receive_from_its_first_packet, 0, 3);
+		tests, a_message_holds_its_receive_from_its_first_packet, 0, 4);
 	tcase_add_test(tests, an_srq_tells_once_of_its_limit);
 	tcase_add_test(tests, what_is_in_use_cannot_be_destroyed);
 	tcase_add_test(tests, what_the_device_lacks_is_refused);

@@ -149,6 +149,20 @@ int dca_nic_step(struct ibv_qp *qp, uint32_t index)
 	return kick_and_unlock(ret);
 }
 
+int dca_nic_peek(struct ibv_qp *qp, uint32_t index, struct ibv_send_wr *wr)
+{
+	struct request *request;
+	int ret;
+
+	if (!qp || !wr)
+		return -EINVAL;
+	nic_lock();
+	ret = find_request(to_qp(qp), index, &request);
+	if (!ret)
+		*wr = request->wr;
+	return nic_unlock(ret);
+}
+
 int dca_nic_finish(struct ibv_qp *qp, uint32_t index, enum ibv_wc_status status)
 {
 	struct request *request;

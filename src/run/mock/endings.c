@@ -158,8 +158,12 @@ void dca__nic_flush_receives(struct nic_qp *qp)
 {
 	const struct ibv_wc flushed = { .status = IBV_WC_WR_FLUSH_ERR };
 
-	while (qp->ibv.srq ? !!qp->arriving : dca__nic_take_receive(qp))
+	if (!qp->ibv.srq) {
+		while (dca__nic_take_receive(qp))
+			dca__nic_end_receive(qp, flushed, false);
+	} else if (qp->arriving && !nic_has(DCA_NIC_LOSES_ARRIVING)) {
 		dca__nic_end_receive(qp, flushed, false);
+	}
 }
 
 void dca__nic_move_to_err(struct nic_qp *qp)

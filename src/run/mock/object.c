@@ -72,8 +72,15 @@ int dca__nic_destroy(enum dca_nic_call call, const void *argument,
 {
 	int ret = nic_enter(call, argument);
 
-	if (ret || object->users)
-		return dca__nic_leave(ret ? ret : -EBUSY);
+	if (ret)
+		return dca__nic_leave(ret);
+	/* A caller that goes on would free memory which a peer can still reach. */
+	if (object->users && object->kind == NIC_MR)
+		dca__nic_violation(DCA_NIC_STILL_BOUND,
+				   "a region has %u windows bound to it",
+				   object->users);
+	if (object->users)
+		return dca__nic_leave(-EBUSY);
 	while (object->unacked)
 		cond_wait(&dca__nic.event_acked, &dca__nic.lock);
 	release(object);

@@ -167,7 +167,8 @@ int dca__nic_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr,
 	for (uint32_t count = 0; wr; wr = wr->next, count++) {
 		ret = prepare(to_qp(qp), wr, &batch, count);
 		if (ret) {
-			*bad_wr = wr;
+			/* siw finds out at the doorbell, past the chain's end. */
+			*bad_wr = ret == -ENOTCONN ? NULL : wr;
 			break;
 		}
 	}
