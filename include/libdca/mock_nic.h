@@ -54,7 +54,7 @@
 #define DCA_NIC_NEGATIVE_POSTS (1ULL << 15)
 /** A post to a full send queue succeeds, and the oldest request is lost. */
 #define DCA_NIC_OVERWRITES (1ULL << 16)
-/** A request leaves its queue when it ends, not when a completion is polled. */
+/** A place is free once its send has ended or its receive is taken, with no poll. */
 #define DCA_NIC_FREES_EARLY (1ULL << 17)
 /** Destroying or resetting a QP takes its completions off the CQs. */
 #define DCA_NIC_CLEANS_CQS (1ULL << 18)

@@ -57,6 +57,8 @@ bool dca__nic_take_receive(struct nic_qp *qp)
 	qp->arriving = list_first(&queue->receives, struct receive, node);
 	list_remove(&qp->arriving->node);
 	queue->count--;
+	qp->arriving_has_place = !nic_has(DCA_NIC_FREES_EARLY);
+	queue->places -= !qp->arriving_has_place;
 	if (qp->ibv.srq)
 		watch_limit(to_srq(qp->ibv.srq));
 	return true;
@@ -69,15 +71,11 @@ static void drop_receive(struct receive *receive)
 
 void dca__nic_end_receive(struct nic_qp *qp, struct ibv_wc wc, bool solicited)
 {
-	struct cqe cqe = { .wc = wc, .receive_places = 1 };
+	struct cqe cqe = { .wc = wc, .receive_places = qp->arriving_has_place };
 
 	cqe.wc.wr_id = qp->arriving->wr_id;
 	drop_receive(qp->arriving);
 	qp->arriving = NULL;
-	if (nic_has(DCA_NIC_FREES_EARLY)) {
-		receives_of(qp)->places--;
-		cqe.receive_places = 0;
-	}
 	if (report(qp, qp->ibv.recv_cq, &cqe, solicited))
 		qp->unpolled_receives += cqe.receive_places;
 }
@@ -187,10 +185,8 @@ void dca__nic_empty_qp(struct nic_qp *qp)
 		dca__nic_drop_request(qp, oldest_request(qp));
 
 	/* Providers free an SRQ's place only for a completion, so this one is lost. */
-	if (qp->arriving) {
-		receives_of(qp)->places -= nic_has(DCA_NIC_FREES_EARLY);
+	if (qp->arriving)
 		drop_receive(qp->arriving);
-	}
 	receives_of(qp)->places -= qp->unpolled_receives;
 	dca__nic_drop_receives(&qp->own_receives);
 	qp->arriving = NULL;
