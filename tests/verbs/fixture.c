@@ -1,14 +1,41 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "fixture.h"
 
+static uint64_t probes;
+
 void reopen(const struct dca_verbs_attr *attr)
 {
 	close_all();
-	assert_ok(dca_verbs_backend_create(&fake.pd, attr, &backend));
-	/* Tests count from after its probe for windows. */
-	fake.calls[FAKE_ALLOC_MW] = 0;
+	assert_ok(dca_verbs_backend_create(pds[0], attr, &backend));
+	probes = nic_stats().calls[DCA_NIC_ALLOC_MW];
 	pool = new_pool((struct dca_pool_attr){ .max_size = POOL_CAP,
 						.idle_ns = IDLE_NS });
+}
+
+uint32_t pool_access(void)
+{
+	struct dca_lease lease = get_lease(1);
+	struct dca_nic_grant grant;
+
+	assert_ok(dca_nic_find_key(lease.lkey, &grant));
+	assert_ok(dca_lease_put(pool, lease.id));
+	return grant.access;
+}
+
+uint64_t window_allocations(void)
+{
+	return nic_stats().calls[DCA_NIC_ALLOC_MW] - probes;
+}
+
+static int refuse_window(void *unused, enum dca_nic_call call, const void *pd)
+{
+	(void)unused, (void)pd;
+	return call == DCA_NIC_ALLOC_MW ? ENOMEM : 0;
+}
+
+void refuse_windows_with_negative_errno(bool refuses)
+{
+	set_nic(before_call, refuses ? refuse_window : NULL);
 }
 
 void assert_all_invalid(const struct dca_verbs_attr *attrs, size_t count)
@@ -16,7 +43,7 @@ void assert_all_invalid(const struct dca_verbs_attr *attrs, size_t count)
 	struct dca_backend *other = NULL;
 
 	for (size_t i = 0; i < count; i++)
-		ck_assert_int_eq(dca_verbs_backend_create(&fake.pd, &attrs[i],
+		ck_assert_int_eq(dca_verbs_backend_create(pds[0], &attrs[i],
 							  &other),
 				 -EINVAL);
 	ck_assert_ptr_null(other);
@@ -24,18 +51,19 @@ void assert_all_invalid(const struct dca_verbs_attr *attrs, size_t count)
 
 static void setup(void)
 {
-	fake_reset();
+	open_device(DCA_NIC_MANUAL);
+	open_qps();
 	reopen(NULL);
 }
 
 static void teardown(void)
 {
 	close_all();
-	ck_assert_uint_eq(fake.regions, 0);
-	ck_assert_uint_eq(fake.windows, 0);
+	close_qps();
+	close_device();
 }
 
-Suite *fake_suite(const char *name, TCase **tests)
+Suite *backend_suite(const char *name, TCase **tests)
 {
 	Suite *suite = suite_create(name);
 
@@ -58,7 +86,7 @@ struct ibv_send_wr build_bind(struct ibv_qp *qp, size_t length)
 
 void run_request(struct ibv_qp *qp, const struct ibv_send_wr *wr)
 {
-	fake_execute(qp, wr);
+	execute(qp, wr);
 	assert_ok(dca_windows_complete(windows, wr->wr_id, IBV_WC_SUCCESS));
 }
 

@@ -1,18 +1,24 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A backend and a pool on the fake device, and a caller that posts to it. */
+/* A backend and a pool on the mock NIC, and a caller that posts to it. */
 #ifndef TESTS_VERBS_FIXTURE_H
 #define TESTS_VERBS_FIXTURE_H
 
-#include "fake.h"
+#include "binding.h"
 
 #define POOL_CAP (4 * MIB)
 #define IDLE_NS UINT64_C(1000)
 #define CHAIN 8
 
 /* A suite of one case, with the fixture around each test. */
-Suite *fake_suite(const char *name, TCase **tests);
-/* Starts again, for a test that has changed fake.limits. */
+Suite *backend_suite(const char *name, TCase **tests);
+/* Starts again, for a test that has changed the device's settings. */
 void reopen(const struct dca_verbs_attr *attr);
+/* What the pool has registered its memory with. */
+uint32_t pool_access(void);
+/* Calls of ibv_alloc_mw() since the backend's own probe. */
+uint64_t window_allocations(void);
+/* Each such call then leaves -ENOMEM in errno, as some providers do. */
+void refuse_windows_with_negative_errno(bool refuses);
 /* Each of these settings must give -EINVAL, and no backend. */
 void assert_all_invalid(const struct dca_verbs_attr *attrs, size_t count);
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What the tests on the fake device and those in a guest share. */
+/* What the tests on the mock NIC and those in a guest share. */
 #ifndef TESTS_VERBS_HELPERS_H
 #define TESTS_VERBS_HELPERS_H
 

@@ -2,72 +2,25 @@ if not ibverbs.found()
   subdir_done()
 endif
 
-fake_wraps = []
-foreach name : [
-  'calloc',
-  'malloc',
-  'ibv_dereg_mr',
-  'ibv_query_device',
-  'ibv_reg_mr_iova2',
-]
-  fake_wraps += '-Wl,--wrap=' + name
-endforeach
-
 verbs_test_deps = [libdca_static_dep, runner_dep]
 verbs_helpers = static_library(
   'verbs-helpers',
   'helpers.c',
   dependencies: [libdca_static_dep, check],
 )
-verbs_fake = static_library(
-  'verbs-fake',
-  'fake.c',
+verbs_rig = static_library(
+  'verbs-rig',
+  'allocations.c',
+  'binding.c',
+  'device.c',
   'fixture.c',
-  dependencies: [libdca_static_dep, check],
-)
-foreach name : [
-  'backend',
-  'own_memory',
-  'several_pds',
-  'windows',
-  'window_faults',
-  'window_churn',
-]
-  test(
-    'verbs-' + name,
-    executable(
-      'test_' + name,
-      'test_' + name + '.c',
-      link_with: [verbs_fake, verbs_helpers],
-      link_args: fake_wraps,
-      dependencies: verbs_test_deps,
-    ),
-    suite: 'verbs',
-    timeout: 120,
-  )
-endforeach
-
-nic_wraps = fake_wraps
-foreach name : [
-  'create_cq',
-  'create_qp',
-  'create_srq',
-  'destroy_cq',
-  'destroy_qp',
-  'destroy_srq',
-  'modify_qp',
-  'query_port',
-  'query_qp',
-]
-  nic_wraps += '-Wl,--wrap=ibv_' + name
-endforeach
-verbs_nic = static_library(
-  'verbs-nic',
-  'nic.c',
+  'stepping.c',
   'wrapped.c',
   dependencies: [libdca_static_dep, check],
 )
-foreach name : [
+foreach name : has_mock_nic ? [
+  'backend',
+  'own_memory',
   'post_completions',
   'post_faults',
   'post_model',
@@ -75,17 +28,21 @@ foreach name : [
   'post_steady',
   'post_threads',
   'post_waiting',
+  'several_pds',
   'srq',
   'srq_churn',
-]
+  'window_churn',
+  'window_faults',
+  'windows',
+] : []
   test(
     'verbs-' + name,
     executable(
       'test_' + name,
       'test_' + name + '.c',
-      link_with: [verbs_nic, verbs_fake, verbs_helpers],
-      link_args: nic_wraps,
-      dependencies: verbs_test_deps,
+      link_with: [verbs_rig, verbs_helpers],
+      link_args: ['-Wl,--wrap=calloc', '-Wl,--wrap=malloc'],
+      dependencies: [mock_verbs_dep, verbs_test_deps],
     ),
     # A sanitizer makes system calls of its own.
     suite: name == 'post_steady' ? 'scale' : 'verbs',

@@ -31,7 +31,8 @@ static inline int post_entry(struct link link, uint64_t wr_id,
 				  .sg_list = &entry,
 				  .num_sge = 1,
 				  .opcode = opcode,
-				  .send_flags = SIGNALED };
+				  .send_flags = SIGNALED,
+				  .wr.ud = { sink_ah, DCA_NIC_SINK, 0 } };
 
 	return dca_verbs_post_send(link.qp, &wr, NULL);
 }
@@ -40,11 +41,8 @@ static inline int post_entry(struct link link, uint64_t wr_id,
 static inline int post_own(struct link link, uint64_t wr_id,
 			   enum ibv_wr_opcode opcode)
 {
-	static uint64_t word;
-
 	return post_entry(link, wr_id, opcode,
-			  (struct ibv_sge){ (uintptr_t)&word, sizeof(word),
-					    OWN_LKEY });
+			  (struct ibv_sge){ (uintptr_t)own, 8, own_lkey });
 }
 
 /* Unsignaled inline sends of 8 bytes, whose wr_ids count from 0. */
@@ -62,6 +60,7 @@ static inline void make_chain(struct ibv_send_wr *wrs, uint32_t count)
 			.num_sge = 1,
 			.opcode = IBV_WR_SEND,
 			.send_flags = IBV_SEND_INLINE,
+			.wr.ud = { sink_ah, DCA_NIC_SINK, 0 },
 		};
 }
 

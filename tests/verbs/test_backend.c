@@ -10,7 +10,7 @@ START_TEST(defaults_are_local_access_and_2_mib)
 	struct dca_lease lease = get_lease(100);
 
 	ck_assert_uint_eq(pool_stats().registered_bytes, 2 * MIB);
-	ck_assert_uint_eq(fake.last_access,
+	ck_assert_uint_eq(pool_access(),
 			  IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND);
 	ck_assert_uint_ne(lease.lkey, 0);
 	assert_ok(dca_lease_put(pool, lease.id));
@@ -26,9 +26,8 @@ START_TEST(more_access_can_be_asked_for)
 
 	reopen(&attr);
 	assert_ok(dca_pool_grow(pool, 1));
-	ck_assert_uint_eq(fake.last_access, attr.access |
-						    IBV_ACCESS_LOCAL_WRITE |
-						    IBV_ACCESS_MW_BIND);
+	ck_assert_uint_eq(pool_access(), attr.access | IBV_ACCESS_LOCAL_WRITE |
+						 IBV_ACCESS_MW_BIND);
 }
 END_TEST
 
@@ -39,11 +38,10 @@ START_TEST(reads_open_the_pool_only_on_iwarp_and_on_request)
 		.flags = _i & 1 ? DCA_VERBS_READ_SINK : 0,
 	};
 
-	fake.device.transport_type = _i & 2 ? IBV_TRANSPORT_IWARP :
-					      IBV_TRANSPORT_IB;
+	set_nic_flag(DCA_NIC_IWARP, _i & 2);
 	reopen(&attr);
 	assert_ok(dca_pool_grow(pool, 1));
-	ck_assert_uint_eq(fake.last_access & READ_WRITE,
+	ck_assert_uint_eq(pool_access() & READ_WRITE,
 			  _i == 3 ? IBV_ACCESS_REMOTE_WRITE : 0);
 }
 END_TEST
@@ -60,8 +58,7 @@ START_TEST(bad_arguments_create_nothing)
 	struct dca_backend *other = NULL;
 
 	ck_assert_int_eq(dca_verbs_backend_create(NULL, NULL, &other), -EINVAL);
-	ck_assert_int_eq(dca_verbs_backend_create(&fake.pd, NULL, NULL),
-			 -EINVAL);
+	ck_assert_int_eq(dca_verbs_backend_create(pds[0], NULL, NULL), -EINVAL);
 	assert_all_invalid(bad, sizeof(bad) / sizeof(*bad));
 	ck_assert_ptr_null(other);
 }
@@ -72,16 +69,16 @@ START_TEST(creation_passes_on_each_failure)
 	struct dca_backend *other = NULL;
 
 	for (unsigned int nth = 1; nth <= 2; nth++) {
-		fake.failing_allocation = nth;
-		ck_assert_int_eq(dca_verbs_backend_create(&fake.pd, NULL,
-							  &other),
+		failing_allocation = nth;
+		ck_assert_int_eq(dca_verbs_backend_create(pds[0], NULL, &other),
 				 -ENOMEM);
 	}
-	fake.errors[FAKE_QUERY_DEVICE] = EACCES;
-	ck_assert_int_eq(dca_verbs_backend_create(&fake.pd, NULL, &other),
+	refuse(DCA_NIC_QUERY_DEVICE, EACCES);
+	ck_assert_int_eq(dca_verbs_backend_create(pds[0], NULL, &other),
 			 -EACCES);
-	fake_die();
-	ck_assert_int_eq(dca_verbs_backend_create(&fake.pd, NULL, &other),
+	refuse(DCA_NIC_QUERY_DEVICE, 0);
+	remove_device();
+	ck_assert_int_eq(dca_verbs_backend_create(pds[0], NULL, &other),
 			 -ENODEV);
 	ck_assert_ptr_null(other);
 }
@@ -89,11 +86,11 @@ END_TEST
 
 START_TEST(the_device_limits_mems)
 {
-	fake.limits.max_mr = 1;
+	set_nic(max_mr, 1);
 	reopen(NULL);
 	assert_ok(dca_pool_grow(pool, 1));
 	ck_assert_int_eq(dca_pool_grow(pool, 1), -EAGAIN);
-	ck_assert_uint_eq(fake.calls[FAKE_REG_MR], 1);
+	ck_assert_uint_eq(nic_stats().calls[DCA_NIC_REG_MR], 1);
 }
 END_TEST
 
@@ -109,9 +106,9 @@ START_TEST(a_refusal_logs_limit_held_and_asked)
 	assert_ok(dca_pool_grow(second, 2 * MIB));
 	ck_assert_int_gt(dca_pool_shrink(second, 0, NULL), 0);
 
-	fake.errors[FAKE_REG_MR] = _i ? EPERM : ENOMEM;
+	refuse(DCA_NIC_REG_MR, _i ? EPERM : ENOMEM);
 	ck_assert_int_eq(dca_pool_grow(pool, 4 * MIB), -ENOMEM);
-	ck_assert_int_eq(pool_stats().backend_error, -fake.errors[FAKE_REG_MR]);
+	ck_assert_int_eq(pool_stats().backend_error, _i ? -EPERM : -ENOMEM);
 	ck_assert_ptr_nonnull(strstr(warnings, "refused 4194304 bytes"));
 	ck_assert_ptr_nonnull(strstr(warnings, "RLIMIT_MEMLOCK is 0 bytes"));
 	ck_assert_ptr_nonnull(strstr(warnings, "holds 6291456 bytes"));
@@ -146,7 +143,7 @@ START_TEST(another_refusal_keeps_its_errno_and_names_its_cause)
 	struct dca_slot slot;
 	struct dca_qp *qp;
 
-	fake.errors[FAKE_REG_MR] = error;
+	refuse(DCA_NIC_REG_MR, error);
 	ck_assert_int_eq(dca_pool_grow(pool, 1), -ENOMEM);
 	ck_assert_int_eq(dca_pool_create(backend, &floor, &other), -ENOMEM);
 	ck_assert_int_eq(dca_lease_get(pool, 1, &lease), told);
@@ -165,16 +162,18 @@ START_TEST(an_errno_is_negative_however_the_provider_gives_it)
 
 	open_windows((struct dca_windows_attr){ 0 });
 	assert_ok(dca_pool_grow(pool, 1));
-	fake.error_style = (enum fake_error_style)_i;
-	fake.errors[FAKE_QUERY_DEVICE] = EACCES;
-	fake.errors[FAKE_DEREG_MR] = fake.errors[FAKE_DEALLOC_MW] = EBUSY;
+	set_nic(error_style, (uint32_t)_i);
+	refuse(DCA_NIC_QUERY_DEVICE, EACCES);
+	refuse(DCA_NIC_DEREG_MR, EBUSY);
+	refuse(DCA_NIC_DEALLOC_MW, EBUSY);
 
-	ck_assert_int_eq(dca_verbs_backend_create(&fake.pd, NULL, &other),
+	ck_assert_int_eq(dca_verbs_backend_create(pds[0], NULL, &other),
 			 -EACCES);
 	ck_assert_int_eq(dca_pool_shrink(pool, 0, NULL), -EBUSY);
-	expose(&fake.qps[0], 100);
-	ck_assert_int_eq(dca_windows_drop_qp(windows, &fake.qps[0]), -EBUSY);
-	memset(fake.errors, 0, sizeof(fake.errors));
+	expose(qps[0], 100);
+	ck_assert_int_eq(dca_windows_drop_qp(windows, qps[0]), -EBUSY);
+	refuse(DCA_NIC_DEREG_MR, 0);
+	refuse(DCA_NIC_DEALLOC_MW, 0);
 }
 END_TEST
 
@@ -183,18 +182,17 @@ static const int fatal_errors[] = { ENODEV, ENXIO, EIO };
 START_TEST(a_dead_device_gives_enodev)
 {
 	assert_ok(dca_pool_grow(pool, 1));
-	fake_die();
-	fake.errors[FAKE_REG_MR] = fatal_errors[_i];
+	remove_device();
+	refuse(DCA_NIC_REG_MR, fatal_errors[_i]);
 	ck_assert_int_eq(dca_pool_grow(pool, 1), -ENODEV);
 	ck_assert_uint_eq(pool_stats().device_lost, 1);
 	close_all();
-	fake_bury();
 }
 END_TEST
 
 START_TEST(one_eio_from_a_live_device_is_no_loss)
 {
-	fake.errors[FAKE_REG_MR] = EIO;
+	refuse(DCA_NIC_REG_MR, EIO);
 	ck_assert_int_eq(dca_pool_grow(pool, 1), -ENOMEM);
 	ck_assert_int_eq(pool_stats().backend_error, -EIO);
 	ck_assert_uint_eq(pool_stats().device_lost, 0);
@@ -204,17 +202,17 @@ END_TEST
 START_TEST(a_failed_deregistration_is_retried)
 {
 	assert_ok(dca_pool_grow(pool, 1));
-	fake.errors[FAKE_DEREG_MR] = EBUSY;
+	refuse(DCA_NIC_DEREG_MR, EBUSY);
 	ck_assert_int_eq(dca_pool_shrink(pool, 0, NULL), -EBUSY);
 	ck_assert_uint_eq(pool_stats().stale_mems, 1);
-	fake.errors[FAKE_DEREG_MR] = 0;
+	refuse(DCA_NIC_DEREG_MR, 0);
 }
 END_TEST
 
 Suite *test_suite(void)
 {
 	TCase *tests;
-	Suite *suite = fake_suite("backend", &tests);
+	Suite *suite = backend_suite("backend", &tests);
 
 	tcase_add_test(tests, defaults_are_local_access_and_2_mib);
 	tcase_add_test(tests, more_access_can_be_asked_for);
@@ -226,7 +224,7 @@ Suite *test_suite(void)
 			    sizeof(other_refusals) / sizeof(*other_refusals));
 	tcase_add_loop_test(tests,
 			    an_errno_is_negative_however_the_provider_gives_it,
-			    0, FAKE_STYLES);
+			    0, ERROR_STYLES);
 	tcase_add_test(tests, bad_arguments_create_nothing);
 	tcase_add_test(tests, creation_passes_on_each_failure);
 	tcase_add_test(tests, the_device_limits_mems);

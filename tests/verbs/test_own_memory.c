@@ -85,12 +85,12 @@ START_TEST(rings_leases_and_windows_never_touch_it)
 	assert_ok(dca_qp_create(pool, &ring, &qp));
 	for (size_t length = 64; length <= MIB; length *= 4) {
 		assert_ok(dca_qp_claim_bytes(qp, DCA_RING_SEND, 100, &slot));
-		make_dirty(&fake.qps[0], length);
+		make_dirty(qps[0], length);
 		ck_assert_int_eq(flush(DCA_WINDOWS_FLUSH_ALL), 1);
 		assert_ok(dca_qp_complete(qp, DCA_RING_SEND, slot.seq));
 	}
 	ck_assert_uint_eq(gpu.mapped_bytes, pool_stats().registered_bytes);
-	ck_assert_int_eq(gpu.regions, fake.regions);
+	ck_assert_int_eq(gpu.regions, nic_stats().regions);
 	assert_ok(dca_qp_destroy(qp));
 	assert_all_comes_back();
 }
@@ -143,7 +143,7 @@ END_TEST
 
 START_TEST(mems_may_share_a_region_only_on_one_pd)
 {
-	struct ibv_pd *const second = &fake.more_pds[0];
+	struct ibv_pd *const second = pds[1];
 	struct dca_verbs_attr attr = gpu_attr();
 	struct ibv_mr everything = { .lkey = 5 };
 
@@ -175,7 +175,7 @@ END_TEST
 Suite *test_suite(void)
 {
 	TCase *tests;
-	Suite *suite = fake_suite("own memory", &tests);
+	Suite *suite = backend_suite("own memory", &tests);
 
 	tcase_add_loop_test(tests, rings_leases_and_windows_never_touch_it, 0,
 			    3);

@@ -120,7 +120,7 @@ START_TEST(sq_sig_all_reports_every_request)
 	open_plain();
 	link_init.sq_sig_all = 1;
 	/* Where the claim proves nothing, the first chain does. */
-	nic.claims_sig_all = _i;
+	set_nic_flag(DCA_NIC_CLAIMS_SIG_ALL, _i);
 	link = open_deep(16);
 	make_chain(wrs, 10);
 	assert_ok(dca_verbs_post_send(link.qp, wrs, NULL));
@@ -141,7 +141,7 @@ START_TEST(a_false_claim_of_sig_all_is_not_believed)
 	struct link link;
 
 	open_plain();
-	nic.claims_sig_all = true;
+	set_nic_flag(DCA_NIC_CLAIMS_SIG_ALL, true);
 	link = open_deep(0);
 	assert_ok(post_bytes(link, 1, 8, 0));
 	nic_run_all(link.real);
@@ -154,7 +154,7 @@ START_TEST(on_iwarp_a_send_may_overtake_a_read)
 {
 	struct link link;
 
-	fake.device.transport_type = IBV_TRANSPORT_IWARP;
+	set_nic_flag(DCA_NIC_IWARP, true);
 	open_plain();
 	link = open_deep(0);
 	assert_ok(post_own(link, 1, IBV_WR_RDMA_READ));
@@ -202,7 +202,7 @@ START_TEST(the_completions_of_others_pass_through_in_order)
 			.wr_id = ids[i],
 			.status = _i & 1 ? FLUSHED : IBV_WC_SUCCESS,
 			.opcode = _i & 2 ? IBV_WC_RECV : IBV_WC_SEND,
-			.qp_num = _i & 2 ? link.real->qp_num : 999,
+			.qp_num = _i & 2 ? link.real->qp_num : DCA_NIC_SINK,
 			.byte_len = 55,
 		};
 
@@ -231,7 +231,7 @@ START_TEST(a_poll_that_gives_fewer_than_max_has_emptied_the_cq)
 	nic_run_all(link.real);
 	ck_assert_int_eq(dca_verbs_poll_cq(cq, 1 + _i, wcs), 1);
 	ck_assert_uint_eq(wcs->wr_id, 3);
-	nic.fails_polls = true;
+	refuse(DCA_NIC_POLL_CQ, EPERM);
 	ck_assert_int_eq(dca_verbs_poll_cq(cq, 1, wcs), -EIO);
 	close_link(link);
 }
@@ -255,7 +255,7 @@ START_TEST(a_channel_alone_moves_a_deep_queue)
 		if (dca_verbs_poll_cq(cq, 1, &wc))
 			break;
 		nic_run_all(link.real);
-		ck_assert_uint_eq(nic.wakes, ++wakes);
+		ck_assert_uint_eq(nic_stats().cq_events, ++wakes);
 	}
 	ck_assert_uint_eq(wc.wr_id, 29);
 	close_link(link);
@@ -274,7 +274,7 @@ START_TEST(a_channel_wakes_for_what_upkeep_has_polled)
 	nic_run_all(link.real);
 	while (!cq_stats().kept)
 		await_and_dispatch();
-	ck_assert_uint_eq(nic.wakes, 1);
+	ck_assert_uint_eq(nic_stats().cq_events, 1);
 	expect(7, IBV_WC_SUCCESS);
 	close_link(link);
 }
@@ -334,9 +334,9 @@ START_TEST(a_blocked_post_polls_the_other_cqs_of_the_pool)
 	open_short();
 	patient = open_link(
 		(struct dca_verbs_qp_attr){ .timeout_ns = UINT64_MAX });
-	link_init.send_cq = ibv_create_cq(&fake.context, 8, NULL, NULL, 0);
+	link_init.send_cq = ibv_create_cq(device, 8, NULL, NULL, 0);
 	assert_ok(dca_verbs_cq_create(pool, link_init.send_cq, NULL, &other));
-	hog.real = ibv_create_qp(&fake.pd, &link_init);
+	hog.real = create_stalled_qp(pds[0], link_init);
 	assert_ok(dca_verbs_qp_create(other, hog.real, NULL, &hog.qp));
 	assert_ok(post_bytes(hog, 5, SHORT_CAP, SIGNALED));
 	nic_run_all(hog.real);

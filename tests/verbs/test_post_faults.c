@@ -23,7 +23,7 @@ START_TEST(a_failure_flushes_what_never_reached_the_device)
 	struct link link;
 
 	open_plain();
-	nic.refuses_in_err = _i & 1;
+	set_nic_flag(DCA_NIC_REFUSES_IN_ERR, _i & 1);
 	link_init.qp_type = _i & 2 ? IBV_QPT_UD : IBV_QPT_RC;
 	link = open_deep(11);
 	post_unsignaled(link, 10);
@@ -53,7 +53,7 @@ START_TEST(a_held_request_that_the_provider_refuses_fails_its_qp)
 	struct link link;
 
 	open_plain();
-	nic.refuses_in_err = _i == 1;
+	set_nic_flag(DCA_NIC_REFUSES_IN_ERR, _i == 1);
 	link_init.qp_type = _i == 2 ? IBV_QPT_UD : IBV_QPT_RC;
 	nic.refused_opcodes = 1U << IBV_WR_SEND_WITH_IMM;
 	link = open_deep(8);
@@ -108,11 +108,11 @@ START_TEST(held_requests_fail_behind_a_tail_and_take_no_flush_of_another)
 	ck_assert_uint_eq(cq_stats().held, 1);
 	nic_run_all(link.real);
 
-	nic.refuses_in_err = _i;
+	set_nic_flag(DCA_NIC_REFUSES_IN_ERR, _i);
 	break_link(link);
-	nic.delays_flushes = true;
+	set_nic_flag(DCA_NIC_LATE_FLUSHES, true);
 	nic_run(slow.real, 0, IBV_WC_RETRY_EXC_ERR);
-	nic.delays_flushes = false;
+	set_nic_flag(DCA_NIC_LATE_FLUSHES, false);
 	nic.refuse_in = !_i;
 	expect(0, IBV_WC_RETRY_EXC_ERR);
 	expect_flushes(5, 6);
@@ -132,7 +132,7 @@ START_TEST(a_destroyed_qp_has_no_turn_and_no_completion)
 	struct link link;
 
 	open_plain();
-	nic.drops_flushes = _i;
+	set_nic_flag(DCA_NIC_DROPS_FLUSHES, _i);
 	link = open_deep(1);
 	flush.qp_num = link.real->qp_num;
 	assert_ok(post_bytes(link, 1, 8, SIGNALED));
@@ -159,7 +159,7 @@ START_TEST(a_qp_can_be_destroyed_at_any_step)
 	struct ibv_sge entry;
 
 	open_short();
-	nic.refuses_in_err = _i;
+	set_nic_flag(DCA_NIC_REFUSES_IN_ERR, _i);
 	other = open_link((struct dca_verbs_qp_attr){ .user_data = 1 });
 	for (int steps = 0; steps <= 8; steps++) {
 		link = open_deep(12);
@@ -200,20 +200,20 @@ START_TEST(a_late_completion_is_not_taken_for_another_qps)
 	gone = open_deep(0);
 	heir = open_deep(0);
 	assert_ok(post_bytes(gone, 1, 8, SIGNALED));
-	nic.delays_flushes = true;
+	set_nic_flag(DCA_NIC_LATE_FLUSHES, true);
 	assert_ok(dca_verbs_qp_destroy(gone.qp));
-	nic.delays_flushes = false;
+	set_nic_flag(DCA_NIC_LATE_FLUSHES, false);
 	/* Polls are slow until the number is forgotten. */
 	nanosleep(&(struct timespec){ .tv_nsec = 110 * NS_PER_MS }, NULL);
 	warm_up(heir);
 
 	assert_ok(post_bytes(heir, 2, 8, SIGNALED));
-	nic_finish(gone.real, _i ? FLUSHED : IBV_WC_SUCCESS);
+	assert_ok(dca_nic_finish(gone.real, 0, _i ? FLUSHED : IBV_WC_SUCCESS));
 	expect_none();
 	ck_assert_uint_gt(pool_stats().attached_bytes, 0);
 	nic_run_all(heir.real);
 	expect(2, IBV_WC_SUCCESS);
-	ibv_destroy_qp(gone.real);
+	destroy_stalled_qp(gone.real);
 	close_link(heir);
 }
 END_TEST
@@ -231,7 +231,7 @@ START_TEST(a_new_qp_with_an_old_number_has_only_its_own_flushes)
 	close_link(link);
 	nic_complete(real_cq, receive);
 
-	nic.last_qp_num--;
+	set_nic_flag(DCA_NIC_REUSES_QP_NUMS, true);
 	link = open_link((struct dca_verbs_qp_attr){ .user_data = 3 });
 	assert_ok(dca_verbs_cq_find_qp(cq, receive.qp_num, &found));
 	ck_assert_uint_eq(found, 3);
@@ -249,11 +249,11 @@ START_TEST(a_qp_that_cannot_be_stopped_keeps_its_memory)
 	open_plain();
 	link = open_deep(0);
 	assert_ok(post_bytes(link, 1, 8, 0));
-	nic.modify_error = EPERM;
+	refuse(DCA_NIC_MODIFY_QP, EPERM);
 	ck_assert_int_eq(dca_verbs_qp_destroy(link.qp), -EPERM);
 	ck_assert_uint_gt(pool_stats().attached_bytes, 0);
 	ck_assert_int_eq(dca_verbs_cq_destroy(cq), -EBUSY);
-	nic.modify_error = ENODEV;
+	refuse(DCA_NIC_MODIFY_QP, ENODEV);
 	close_link(link);
 }
 END_TEST
@@ -281,13 +281,13 @@ START_TEST(any_allocation_may_fail)
 	struct link link;
 	bool failed = true;
 
-	assert_ok(dca_verbs_backend_create(&fake.pd, _i ? &exposed : NULL,
+	assert_ok(dca_verbs_backend_create(pds[0], _i ? &exposed : NULL,
 					   &backend));
 	open_plain();
 	for (unsigned int nth = 1; failed; nth++) {
 		assert_ok(dca_verbs_cq_destroy(cq));
-		link.real = ibv_create_qp(&fake.pd, &link_init);
-		fake.failing_allocation = nth;
+		link.real = create_stalled_qp(pds[0], link_init);
+		failing_allocation = nth;
 		despite_failure(dca_verbs_cq_create(pool, real_cq, NULL, &cq));
 		despite_failure(
 			dca_verbs_qp_create(cq, link.real, &attr, &link.qp));
@@ -302,8 +302,8 @@ START_TEST(any_allocation_may_fail)
 			require(dca_verbs_poll_cq(cq, 1, &wc) == 1 &&
 				wc.wr_id == i);
 		}
-		failed = !fake.failing_allocation;
-		fake.failing_allocation = 0;
+		failed = !failing_allocation;
+		failing_allocation = 0;
 		assert_nothing_attached();
 		close_link(link);
 	}
@@ -316,9 +316,9 @@ START_TEST(a_refused_registration_is_a_shortage_with_a_turn)
 
 	open_plain();
 	link = open_deep(0);
-	fake.errors[FAKE_REG_MR] = ENOMEM;
+	refuse(DCA_NIC_REG_MR, ENOMEM);
 	ck_assert_int_eq(post_bytes(link, 0, 8, 0), -EAGAIN);
-	fake.errors[FAKE_REG_MR] = 0;
+	refuse(DCA_NIC_REG_MR, 0);
 	while (!turns[0])
 		await_and_dispatch();
 	warm_up(link);
@@ -353,7 +353,7 @@ START_TEST(a_lost_device_ends_every_wait)
 	/* Some providers still flush. */
 	break_link(full);
 	expect_flushes(0, 8);
-	nic.modify_error = EIO;
+	refuse(DCA_NIC_MODIFY_QP, EIO);
 	close_link(hungry);
 	close_link(full);
 	ck_assert_uint_eq(turns[0] + turns[1], 2);

@@ -31,7 +31,6 @@ static struct model {
 	bool unordered, sig_all, doomed, is_owed_a_turn;
 } models[LINKS];
 
-static uint8_t pattern[LONGEST + 256];
 static uint64_t random_state;
 static uint32_t foreign_out, max_sends;
 
@@ -44,7 +43,7 @@ static uint32_t below(uint32_t limit)
 
 static const uint8_t *text_of(uint32_t number)
 {
-	return pattern + number % 251;
+	return own + number % 251;
 }
 
 /* All 64 bits are in use, and the first is 0. */
@@ -133,13 +132,13 @@ static void build(struct model *model, uint32_t number, struct ibv_send_wr *wr,
 				      0;
 	uint32_t cut = below(4) ? below(length + 1) : length;
 	uintptr_t from = (uintptr_t)text_of(number);
-	uint32_t lkey = OWN_LKEY;
+	uint32_t lkey = own_lkey;
 
 	*wr = (struct ibv_send_wr){
 		.wr_id = wr_id_of(number),
 		.sg_list = entries,
 		.num_sge = cut == length && below(4) ? 1 : 2,
-		/* The device takes an empty write for the library's. */
+		/* The hook takes an empty write for the library's. */
 		.opcode = below(4) || !length ? IBV_WR_SEND : IBV_WR_RDMA_WRITE,
 		.send_flags = below(3) ? 0 : IBV_SEND_SIGNALED,
 		.imm_data = number,
@@ -343,15 +342,15 @@ START_TEST(a_shallow_queue_acts_as_a_deep_one)
 	bool disturbed = _i & 1;
 
 	random_state = (uint64_t)_i;
-	for (size_t i = 0; i < sizeof(pattern); i++)
-		pattern[i] = (uint8_t)below(256);
+	for (size_t i = 0; i < LONGEST + 256; i++)
+		own[i] = (uint8_t)below(256);
 	max_sends = 1 + below(30);
 	open_cq((struct dca_pool_attr){ .max_size = _i & 2 ? 128 * KIB : 0,
 					.idle_ns = 2 * NS_PER_MS },
 		(int)max_sends + 1, max_sends);
 	nic.on_wire = check_wire;
-	nic.refuses_in_err = _i & 4;
-	fake.error_style = (enum fake_error_style)(_i % FAKE_STYLES);
+	set_nic_flag(DCA_NIC_REFUSES_IN_ERR, _i & 4);
+	set_nic(error_style, (uint32_t)(_i % ERROR_STYLES));
 	for (int i = 0; i < LINKS; i++)
 		open_model(&models[i]);
 	for (int i = 0; i < STEPS; i++)

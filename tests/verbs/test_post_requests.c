@@ -48,7 +48,8 @@ static struct link open_way(enum way way, enum ibv_qp_type type)
 }
 
 /* Sends one signaled request, and spoils all that is the caller's again. */
-static void send_and_spoil(struct link link, const struct ibv_send_wr *wr)
+static void send_and_spoil(struct link link, const struct ibv_send_wr *wr,
+			   bool is_nonsense)
 {
 	struct ibv_send_wr copy = *wr;
 	uint64_t held = cq_stats().in_flight;
@@ -72,7 +73,9 @@ static void send_and_spoil(struct link link, const struct ibv_send_wr *wr)
 		nic_run(link.real, 0, IBV_WC_SUCCESS);
 		expect(0, IBV_WC_SUCCESS);
 	}
-	ck_assert_uint_eq(nic_run_all(link.real), 1);
+	if (is_nonsense)
+		nic_pretend(link.real);
+	ck_assert_uint_eq(nic_run_all(link.real), !is_nonsense);
 	expect(wr->wr_id, IBV_WC_SUCCESS);
 	assert_nothing_attached();
 }
@@ -88,9 +91,10 @@ START_TEST(every_opcode_keeps_its_fields)
 	struct link link = open_way((enum way)(_i / OPCODES / 2), IBV_QPT_RC);
 	const unsigned int flags = SIGNALED | IBV_SEND_FENCE |
 				   IBV_SEND_SOLICITED;
-	char text[8] = "message";
+	char *text = memcpy(own + 8, "message", 8);
+	struct ibv_mw window = { 0 };
 	uint8_t header = 77;
-	struct ibv_sge entry = { (uintptr_t)text, 8, copied ? 0 : OWN_LKEY };
+	struct ibv_sge entry = { (uintptr_t)text, 8, copied ? 0 : own_lkey };
 	struct ibv_send_wr wr = {
 		.wr_id = UINT64_MAX - 1,
 		.sg_list = &entry,
@@ -99,14 +103,14 @@ START_TEST(every_opcode_keeps_its_fields)
 		.send_flags = flags | (copied ? IBV_SEND_INLINE : 0),
 		.imm_data = 11,
 		.wr.atomic = { 12, 13, 14, 15 },
-		.bind_mw = { .rkey = 16, .bind_info = { NULL, 17, 18, 19 } },
+		.bind_mw = { &window, 16, { NULL, 17, 18, 19 } },
 	};
 
 	if (opcode == IBV_WR_TSO) {
 		wr.tso.hdr = &header;
 		wr.tso.hdr_sz = 1;
 	}
-	send_and_spoil(link, &wr);
+	send_and_spoil(link, &wr, true);
 	ck_assert_mem_eq(last.bytes, "message", 8);
 	ck_assert_int_eq(last.wr.opcode, opcode);
 	ck_assert_uint_eq(last.wr.send_flags, flags);
@@ -131,7 +135,6 @@ END_TEST
 START_TEST(a_datagram_keeps_its_address)
 {
 	struct link link = open_way((enum way)_i, IBV_QPT_UD);
-	struct ibv_ah peer;
 	char text[8] = "message";
 	struct ibv_sge entry = { (uintptr_t)text, 8, 0 };
 	const struct ibv_send_wr wr = { .sg_list = &entry,
@@ -139,11 +142,11 @@ START_TEST(a_datagram_keeps_its_address)
 					.opcode = IBV_WR_SEND,
 					.send_flags = SIGNALED |
 						      IBV_SEND_INLINE,
-					.wr.ud = { &peer, 21, 22 } };
+					.wr.ud = { sink_ah, 21, 22 } };
 
-	send_and_spoil(link, &wr);
+	send_and_spoil(link, &wr, false);
 	ck_assert_mem_eq(last.bytes, "message", 8);
-	ck_assert_ptr_eq(last.wr.wr.ud.ah, &peer);
+	ck_assert_ptr_eq(last.wr.wr.ud.ah, sink_ah);
 	ck_assert_uint_eq(last.wr.wr.ud.remote_qpn, 21);
 	ck_assert_uint_eq(last.wr.wr.ud.remote_qkey, 22);
 	close_link(link);
@@ -187,7 +190,7 @@ START_TEST(an_inline_request_has_any_size_and_shape)
 			(struct ibv_sge){ (uintptr_t)text + done, piece, 0 };
 		done += piece;
 	}
-	send_and_spoil(link, &wr);
+	send_and_spoil(link, &wr, false);
 	ck_assert_uint_eq(last.length, length);
 	ck_assert(!memcmp(last.bytes, original, length));
 	ck_assert_uint_eq(cq_stats().requests - before.requests, 1);
@@ -273,7 +276,7 @@ START_TEST(a_providers_refusal_has_one_sign_and_promises_no_turn)
 	open_plain();
 	link = open_deep(0);
 	warm_up(link);
-	fake.error_style = (enum fake_error_style)_i;
+	set_nic(error_style, (uint32_t)_i);
 	nic.refusal = EAGAIN;
 	nic.refuse_in = 1;
 	ck_assert_int_eq(post_bytes(link, 0, 8, 0), -ENOMEM);
@@ -321,7 +324,7 @@ START_TEST(untouchable_memory_has_depth_and_no_copies)
 	struct ibv_sge entry;
 	struct link link;
 
-	assert_ok(dca_verbs_backend_create(&fake.pd, &attr, &backend));
+	assert_ok(dca_verbs_backend_create(pds[0], &attr, &backend));
 	open_plain();
 	link = open_deep(20);
 	ck_assert_int_eq(post_bytes(link, 0, 8, 0), -EOPNOTSUPP);
@@ -338,7 +341,7 @@ END_TEST
 
 START_TEST(pool_memory_has_the_key_of_the_qps_pd)
 {
-	struct ibv_pd *other = &fake.more_pds[0];
+	struct ibv_pd *other = pds[1];
 	const struct dca_verbs_attr attr = { .struct_size = sizeof(attr),
 					     .more_pd_count = 1,
 					     .more_pds = &other };
@@ -347,9 +350,9 @@ START_TEST(pool_memory_has_the_key_of_the_qps_pd)
 	struct ibv_sge entry;
 	struct link link;
 
-	assert_ok(dca_verbs_backend_create(&fake.pd, &attr, &backend));
+	assert_ok(dca_verbs_backend_create(pds[0], &attr, &backend));
 	open_plain();
-	link.real = ibv_create_qp(other, &link_init);
+	link.real = create_stalled_qp(other, link_init);
 	assert_ok(dca_verbs_qp_create(cq, link.real, &deep, &link.qp));
 	warm_up(link);
 	for (int i = 0; i < 2 * REAL_DEPTH; i++)
@@ -406,7 +409,7 @@ START_TEST(a_missing_or_foreign_argument_is_refused)
 	struct ibv_wc wc;
 
 	open_plain();
-	other_cq = ibv_create_cq(&fake.context, 64, NULL, NULL, 0);
+	other_cq = ibv_create_cq(device, 64, NULL, NULL, 0);
 	ck_assert_int_eq(dca_verbs_cq_create(pool, other_cq, &too_many, &no_cq),
 			 -EINVAL);
 	ck_assert_int_eq(dca_verbs_cq_create(pool, NULL, NULL, &no_cq),
@@ -426,8 +429,8 @@ START_TEST(a_missing_or_foreign_argument_is_refused)
 
 		init.send_cq = i == 1 ? other_cq : real_cq;
 		init.cap.max_send_wr = i != 2;
-		nic.query_error = i == 3 ? EFAULT : 0;
-		stranger = ibv_create_qp(i ? &fake.pd : fake.more_pds, &init);
+		refuse(DCA_NIC_QUERY_QP, i == 3 ? EFAULT : 0);
+		stranger = ibv_create_qp(pds[!i], &init);
 		ck_assert_int_eq(dca_verbs_qp_create(cq, stranger, NULL,
 						     &no_qp),
 				 i == 3 ? -EFAULT : -EINVAL);
@@ -453,7 +456,7 @@ Suite *test_suite(void)
 	tcase_add_test(tests, opcodes_that_the_provider_knows_share_a_signal);
 	tcase_add_loop_test(
 		tests, a_providers_refusal_has_one_sign_and_promises_no_turn, 0,
-		FAKE_STYLES);
+		ERROR_STYLES);
 	tcase_add_test(tests, untouchable_memory_has_depth_and_no_copies);
 	tcase_add_test(tests, pool_memory_has_the_key_of_the_qps_pd);
 	tcase_add_test(tests, bad_input_changes_nothing);

@@ -57,9 +57,9 @@ START_TEST(steady_state_allocates_nothing)
 	size_t warm;
 
 	get_warm(_i);
-	warm = fake.allocated_bytes;
+	warm = allocated_bytes;
 	run_traffic();
-	ck_assert_uint_eq(fake.allocated_bytes, warm);
+	ck_assert_uint_eq(allocated_bytes, warm);
 	close_link(links[0]);
 	close_link(links[1]);
 }

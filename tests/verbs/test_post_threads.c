@@ -140,7 +140,7 @@ START_TEST(a_cancelled_thread_finishes_destroying_its_qp)
 	struct link link;
 
 	open_plain();
-	nic.drops_flushes = true;
+	set_nic_flag(DCA_NIC_DROPS_FLUSHES, true);
 	link = open_deep(0);
 	assert_ok(post_bytes(link, 1, 8, SIGNALED));
 	assert_ok(pthread_create(&destroyer, NULL, destroy_while_cancelled,

@@ -66,7 +66,7 @@ START_TEST(a_reservation_may_wait_behind_any_number_of_others)
 		for (int i = 0; i < NIC_ENTRIES; i++)
 			assert_ok(dca_verbs_reserve(link.qp, 1, &entries[i]));
 		assert_ok(dca_verbs_post_send(link.qp, &wr, NULL));
-		nic_finish(link.real, IBV_WC_SUCCESS);
+		nic_run_all(link.real);
 	}
 	assert_ok(post_entry(link, 0, IBV_WR_SEND, old));
 	ck_assert_uint_eq(drain(link), 1);
@@ -388,10 +388,10 @@ START_TEST(what_a_burst_kept_is_given_back)
 	for (uint64_t i = 0; i < 1000; i++)
 		expect(i, IBV_WC_SUCCESS);
 	/* The ring is replaced by a small one. */
-	before = fake.allocated_bytes;
-	while (fake.allocated_bytes == before)
+	before = allocated_bytes;
+	while (allocated_bytes == before)
 		await_and_dispatch();
-	ck_assert_uint_lt(fake.allocated_bytes - before, 4 * KIB);
+	ck_assert_uint_lt(allocated_bytes - before, 4 * KIB);
 	close_link(link);
 }
 END_TEST

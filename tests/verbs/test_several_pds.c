@@ -7,17 +7,44 @@
 #include "fixture.h"
 #include "runner.h"
 
-#define PDS (1 + FAKE_MORE_PDS)
 #define UNIT (64 * KIB)
 #define MEMS 60
 
-static struct ibv_pd *const pds[PDS] = { &fake.pd, &fake.more_pds[0],
-					 &fake.more_pds[1] };
+/* Regions of one PD fail. With EIO, its device has died. */
+static struct {
+	const struct ibv_pd *pd;
+	enum dca_nic_call call;
+	int error;
+} failing;
+
+static int fail_on_one_pd(void *unused, enum dca_nic_call call,
+			  const void *object)
+{
+	bool is_dead = failing.error == EIO;
+
+	(void)unused;
+	if (call == DCA_NIC_QUERY_DEVICE)
+		return is_dead ? -EIO : 0;
+	if (call == DCA_NIC_DEREG_MR)
+		object = ((const struct ibv_mr *)object)->pd;
+	return object == failing.pd && (call == failing.call || is_dead) ?
+		       -failing.error :
+		       0;
+}
+
+static void refuse_on(const struct ibv_pd *pd, enum dca_nic_call call,
+		      int error)
+{
+	failing.pd = pd;
+	failing.call = call;
+	failing.error = error;
+	set_nic(before_call, fail_on_one_pd);
+}
 
 static void open_on_all(void)
 {
 	const struct dca_verbs_attr attr = { .struct_size = sizeof(attr),
-					     .more_pd_count = FAKE_MORE_PDS,
+					     .more_pd_count = PDS - 1,
 					     .more_pds = &pds[1] };
 
 	close_all();
@@ -31,7 +58,7 @@ static void assert_keys_reach(const struct dca_lease *lease)
 		uint32_t key;
 
 		assert_ok(dca_verbs_lkey(pool, lease->lkey, i, &key));
-		assert_ok(!fake_key_reaches(pds[i], key, lease));
+		assert_ok(!key_reaches(pds[i], key, lease->addr));
 	}
 }
 
@@ -43,7 +70,7 @@ START_TEST(each_mem_has_a_key_on_each_pd_as_others_come_and_go)
 	open_on_all();
 	for (int i = 0; i < MEMS; i++)
 		leases[i] = get_lease(UNIT);
-	ck_assert_uint_eq(fake.regions, (unsigned int)(PDS * MEMS));
+	ck_assert_uint_eq(nic_stats().regions, (unsigned int)(PDS * MEMS));
 	for (int round = 0; round < 500; round++) {
 		struct dca_lease *lease = &leases[round * 7 % MEMS];
 
@@ -99,10 +126,9 @@ START_TEST(registration_is_all_or_nothing)
 	char where[] = "on PD ?";
 
 	open_on_all();
-	fake.failing_pd = pds[_i];
-	fake.errors[FAKE_REG_MR] = ENOMEM;
+	refuse_on(pds[_i], DCA_NIC_REG_MR, ENOMEM);
 	ck_assert_int_eq(dca_pool_grow(pool, 1), -ENOMEM);
-	ck_assert_uint_eq(fake.regions, 0);
+	ck_assert_uint_eq(nic_stats().regions, 0);
 	where[strlen(where) - 1] = (char)('0' + _i);
 	ck_assert_ptr_nonnull(strstr(warnings, where));
 }
@@ -114,13 +140,13 @@ START_TEST(no_host_memory_leaves_no_region)
 
 	for (unsigned int nth = 1; ret; nth++) {
 		ck_assert_int_eq(ret, -ENOMEM);
-		ck_assert_uint_eq(fake.regions, 0);
+		ck_assert_uint_eq(nic_stats().regions, 0);
 		open_on_all();
-		fake.failing_allocation = nth;
+		failing_allocation = nth;
 		ret = dca_pool_grow(pool, 1);
-		fake.failing_allocation = 0;
+		failing_allocation = 0;
 	}
-	ck_assert_uint_eq(fake.regions, PDS);
+	ck_assert_uint_eq(nic_stats().regions, PDS);
 }
 END_TEST
 
@@ -128,13 +154,12 @@ START_TEST(a_failed_deregistration_is_retried_on_that_pd_alone)
 {
 	open_on_all();
 	assert_ok(dca_pool_grow(pool, 1));
-	fake.failing_pd = pds[_i];
-	fake.errors[FAKE_DEREG_MR] = EBUSY;
+	refuse_on(pds[_i], DCA_NIC_DEREG_MR, EBUSY);
 	ck_assert_int_eq(dca_pool_shrink(pool, 0, NULL), -EBUSY);
-	ck_assert_uint_eq(fake.regions, 1);
-	fake.errors[FAKE_DEREG_MR] = 0;
+	ck_assert_uint_eq(nic_stats().regions, 1);
+	failing.error = 0;
 	close_all();
-	ck_assert_uint_eq(fake.calls[FAKE_DEREG_MR], PDS + 1);
+	ck_assert_uint_eq(nic_stats().calls[DCA_NIC_DEREG_MR], PDS + 1);
 }
 END_TEST
 
@@ -142,19 +167,18 @@ START_TEST(a_dead_device_leaves_nothing_on_the_others)
 {
 	open_on_all();
 	assert_ok(dca_pool_grow(pool, 1));
-	fake.failing_pd = pds[1];
-	fake_die();
+	refuse_on(pds[1], DCA_NIC_REG_MR, EIO);
 	ck_assert_int_eq(dca_pool_grow(pool, 1), -ENODEV);
 	ck_assert_uint_eq(pool_stats().device_lost, 1);
 	close_all();
-	ck_assert_uint_eq(fake.regions, 1);
-	fake_bury();
+	ck_assert_uint_eq(nic_stats().regions, 1);
+	remove_device();
 }
 END_TEST
 
 START_TEST(pds_of_one_device_share_its_regions)
 {
-	fake.limits.max_mr = 2 * PDS + 1;
+	set_nic(max_mr, 2 * PDS + 1);
 	open_on_all();
 	assert_ok(dca_pool_grow(pool, 1));
 	assert_ok(dca_pool_grow(pool, 1));
@@ -171,12 +195,11 @@ START_TEST(windows_serve_the_pd_that_they_are_given)
 	open_on_all();
 	open_windows((struct dca_windows_attr){ .pd_index = 2 });
 	lease = get_lease(100);
-	ck_assert_int_eq(dca_windows_expose(windows, &fake.qps[0], lease.id,
+	ck_assert_int_eq(dca_windows_expose(windows, qps[0], lease.id,
 					    READ_WRITE, &bind),
 			 -EINVAL);
 	assert_ok(dca_lease_put(pool, lease.id));
-	fake.qps[0].pd = pds[2];
-	make_dirty(&fake.qps[0], 100);
+	make_dirty(add_qp(pds[2], IBV_QPT_RC), 100);
 	ck_assert_int_eq(flush(DCA_WINDOWS_FLUSH_ALL), 1);
 }
 END_TEST
@@ -212,7 +235,7 @@ END_TEST
 Suite *test_suite(void)
 {
 	TCase *tests;
-	Suite *suite = fake_suite("several PDs", &tests);
+	Suite *suite = backend_suite("several PDs", &tests);
 
 	tcase_add_test(tests,
 		       each_mem_has_a_key_on_each_pd_as_others_come_and_go);

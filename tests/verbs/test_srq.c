@@ -17,6 +17,8 @@ static void open_srq(uint64_t cap, uint32_t most)
 						 .min_posted = LEAST,
 						 .max_posted = most };
 
+	/* The library expects a receive that is lost to give its place back. */
+	set_nic_flag(DCA_NIC_FREES_EARLY | DCA_NIC_LOSES_ARRIVING, true);
 	open_cq((struct dca_pool_attr){ .max_size = cap }, 2 * MOST, 16);
 	assert_ok(dca_verbs_srq_create(pool, &attr, &srq));
 	link_init.srq = dca_verbs_srq_handle(srq);
@@ -49,10 +51,13 @@ static uint32_t posted(void)
 /* Sends up to @count messages, and then polls, checks and puts them all. */
 static void exchange(uint32_t count)
 {
+	bool port_was_down = nic_attr.flags & DCA_NIC_PORT_DOWN;
 	struct ibv_wc wc;
 
-	while (count-- && nic_receive(link.real, sent, IBV_WC_SUCCESS))
+	set_nic_flag(DCA_NIC_PORT_DOWN, false);
+	while (count-- && nic_receive(link.real, sent))
 		sent++;
+	set_nic_flag(DCA_NIC_PORT_DOWN, port_was_down);
 	while (dca_verbs_poll_cq(cq, 1, &wc)) {
 		struct dca_lease lease;
 
@@ -95,7 +100,7 @@ END_TEST
 
 START_TEST(with_no_loopback_it_shrinks_by_not_refilling)
 {
-	nic.port_is_down = true;
+	set_nic_flag(DCA_NIC_PORT_DOWN, true);
 	open_srq(0, 64);
 	grow_to(64);
 	while (srq_stats().target > LEAST)
@@ -138,7 +143,7 @@ START_TEST(a_failed_receive_is_put_for_the_caller)
 	struct ibv_wc wc;
 
 	open_srq(0, LEAST);
-	nic_receive(link.real, 0, IBV_WC_LOC_LEN_ERR);
+	nic_receive_too_much(link.real);
 	ck_assert_int_eq(dca_verbs_poll_cq(cq, 1, &wc), 1);
 	ck_assert_int_eq(wc.status, IBV_WC_LOC_LEN_ERR);
 	ck_assert_uint_eq(pool_stats().leases, LEAST);
@@ -151,32 +156,36 @@ START_TEST(a_destroyed_qp_loses_no_lease)
 {
 	const uint32_t dropped = _i ? LEAST - 2 : 1;
 	struct dca_verbs_cq *receives;
-	struct ibv_wc wc, slow;
-	struct link victim;
+	struct link victims[LEAST], later;
+	struct ibv_wc wc;
 
 	open_srq(0, LEAST);
-	link_init.recv_cq = ibv_create_cq(&fake.context, 64, NULL, NULL, 0);
+	later = open_link((struct dca_verbs_qp_attr){ 0 });
+	link_init.recv_cq = ibv_create_cq(device, 64, NULL, NULL, 0);
 	assert_ok(
 		dca_verbs_cq_create(pool, link_init.recv_cq, NULL, &receives));
-	victim = open_link((struct dca_verbs_qp_attr){ 0 });
-	nic_receive(victim.real, 0, IBV_WC_SUCCESS);
+	for (uint32_t i = 0; i < dropped; i++) {
+		victims[i] = open_link((struct dca_verbs_qp_attr){ 0 });
+		ck_assert(i || nic_receive(victims[i].real, 0));
+		ck_assert(nic_begin_receive(victims[i].real, 0));
+	}
 	for (uint32_t i = 0; i < dropped; i++)
-		ck_assert(nic_begin_receive(victim.real, &wc, 0));
-	close_link(victim);
+		close_link(victims[i]);
 	assert_ok(dca_verbs_poll_cq(receives, 1, &wc));
 	dispatch();
 
 	/* A message that begins later is under no suspicion, however slow. */
-	ck_assert(nic_begin_receive(link.real, &slow, sent));
-	nic_receive(link.real, 1, IBV_WC_LOC_LEN_ERR);
+	ck_assert(nic_begin_receive(link.real, sent));
+	nic_receive_too_much(later.real);
 	ck_assert_int_eq(dca_verbs_poll_cq(cq, 1, &wc), 1);
 	while (srq_stats().recovered < dropped)
 		await_and_dispatch();
-	nic_complete(real_cq, slow);
+	nic_end_receive(link.real);
 	sent++;
 	exchange(0);
 	ck_assert_uint_eq(posted(), LEAST);
 	ck_assert_uint_eq(pool_stats().leases, LEAST);
+	close_link(later);
 	assert_ok(dca_verbs_cq_destroy(receives));
 	assert_ok(ibv_destroy_cq(link_init.recv_cq));
 	close_srq();
@@ -188,10 +197,10 @@ START_TEST(receives_that_were_never_polled_go_with_it)
 	struct ibv_qp *bare;
 
 	open_srq(0, LEAST);
-	bare = ibv_create_qp(&fake.pd, &link_init);
+	bare = create_stalled_qp(pds[0], link_init);
 	for (int i = 0; i < 3; i++)
-		nic_receive(bare, 0, IBV_WC_SUCCESS);
-	assert_ok(ibv_destroy_qp(bare));
+		nic_receive(bare, 0);
+	destroy_stalled_qp(bare);
 	close_srq();
 }
 END_TEST
@@ -209,7 +218,7 @@ START_TEST(what_arrived_before_the_device_went_is_delivered)
 {
 	open_srq(0, MOST);
 	grow_to(64);
-	ck_assert(nic_receive(link.real, sent++, IBV_WC_SUCCESS));
+	ck_assert(nic_receive(link.real, sent++));
 	assert_ok(dca_backend_set_lost(backend));
 	dispatch();
 	exchange(0);
@@ -222,6 +231,7 @@ START_TEST(what_cannot_be_is_refused)
 	struct dca_verbs_srq_attr attr = { .struct_size = sizeof(attr),
 					   .min_posted = 17 };
 
+	set_nic(max_wr, 8192);
 	open_cq((struct dca_pool_attr){ .max_size = 64 * KIB }, 2, 0);
 	ck_assert_int_eq(dca_verbs_srq_create(pool, &attr, &srq), -E2BIG);
 	attr.max_posted = 16;
@@ -229,34 +239,35 @@ START_TEST(what_cannot_be_is_refused)
 	attr.max_posted = 8193;
 	ck_assert_int_eq(dca_verbs_srq_create(pool, &attr, &srq), -E2BIG);
 	for (unsigned int i = 1; i <= 4; i++) {
-		fake.failing_allocation = i;
+		failing_allocation = i;
 		ck_assert_int_eq(dca_verbs_srq_create(pool, NULL, &srq),
 				 -ENOMEM);
 	}
-	fake.limits.max_srq = 0;
+	set_nic_flag(DCA_NIC_NO_SRQ, true);
 	ck_assert_int_eq(dca_verbs_srq_create(pool, NULL, &srq), -EOPNOTSUPP);
 }
 END_TEST
 
-/* The second kind loses what it began, with a QP that was never wrapped. */
+/* The second kind loses what it began, with QPs that were never wrapped. */
 START_TEST(a_slow_cq_gets_no_more_than_max_posted)
 {
 	struct dca_verbs_cq *slow;
-	struct ibv_qp *bare;
+	struct ibv_qp *bare[2 * LEAST];
+	uint32_t unpolled = 0, count = 0;
 	struct ibv_wc wc;
-	uint32_t unpolled = 0;
 
 	open_srq(0, LEAST);
-	link_init.recv_cq = ibv_create_cq(&fake.context, LEAST, NULL, NULL, 0);
+	link_init.recv_cq = ibv_create_cq(device, LEAST, NULL, NULL, 0);
 	assert_ok(dca_verbs_cq_create(pool, link_init.recv_cq, NULL, &slow));
-	bare = ibv_create_qp(&fake.pd, &link_init);
-	for (int i = 0; i < 2 * LEAST && posted() > 1; i++) {
-		unpolled += _i ? nic_begin_receive(bare, &wc, 0) :
-				 nic_receive(bare, 0, IBV_WC_SUCCESS);
+	for (; count < 2 * LEAST && posted() > 1; count++) {
+		bare[count] = create_stalled_qp(pds[0], link_init);
+		unpolled += _i ? nic_begin_receive(bare[count], 0) :
+				 nic_receive(bare[count], 0);
 		exchange(1);
 	}
 	ck_assert_uint_le(unpolled + posted(), LEAST);
-	assert_ok(ibv_destroy_qp(bare));
+	while (count)
+		destroy_stalled_qp(bare[--count]);
 	while (dca_verbs_poll_cq(slow, 1, &wc))
 		assert_ok(dca_lease_put(pool, wc.wr_id));
 	while (posted() < LEAST)
@@ -302,7 +313,7 @@ START_TEST(a_loop_that_only_polls_receives_sends_what_is_held)
 	struct ibv_cq *real;
 
 	open_srq(0, LEAST);
-	real = ibv_create_cq(&fake.context, LEAST, NULL, NULL, 0);
+	real = ibv_create_cq(device, LEAST, NULL, NULL, 0);
 	assert_ok(dca_verbs_cq_create(pool, real, NULL, &receives));
 	for (int i = 0; i < 5 * REAL_DEPTH; i++)
 		assert_ok(post_bytes(link, 0, 100, 0));

@@ -24,7 +24,6 @@ static struct peer {
 	struct link link;
 	uint32_t sent, received;
 	bool is_arriving;
-	struct ibv_wc arriving;
 } peers[PEERS];
 
 static struct held_lease {
@@ -51,6 +50,8 @@ static void open_all(struct dca_pool_attr pool_attr)
 						 .min_posted = LEAST,
 						 .max_posted = MOST };
 
+	/* The library expects a receive that is lost to give its place back. */
+	set_nic_flag(DCA_NIC_FREES_EARLY | DCA_NIC_LOSES_ARRIVING, true);
 	open_cq(pool_attr, 4 * MOST, 16);
 	assert_ok(dca_verbs_srq_create(pool, &attr, &srq));
 	link_init.srq = dca_verbs_srq_handle(srq);
@@ -79,7 +80,7 @@ static uint32_t text_of(uint64_t id)
 static void finish_arriving(struct peer *peer)
 {
 	if (peer->is_arriving)
-		nic_complete(real_cq, peer->arriving);
+		nic_end_receive(peer->link.real);
 	peer->is_arriving = false;
 }
 
@@ -87,8 +88,8 @@ static void arrive(struct peer *peer, uint32_t count)
 {
 	for (; count; count--) {
 		finish_arriving(peer);
-		peer->is_arriving = nic_begin_receive(
-			peer->link.real, &peer->arriving, peer->sent);
+		peer->is_arriving =
+			nic_begin_receive(peer->link.real, peer->sent);
 		peer->sent += peer->is_arriving;
 	}
 }
@@ -249,7 +250,7 @@ START_TEST(two_pollers_and_the_worker_see_each_message_once)
 		assert_ok(
 			pthread_create(&pollers[i], NULL, poll_and_put, NULL));
 	for (uint32_t text = 0; text < MESSAGES; text++) {
-		while (!nic_receive(peers[0].link.real, text, IBV_WC_SUCCESS))
+		while (!nic_receive(peers[0].link.real, text))
 			sched_yield();
 		if (text % 1000 == 0)
 			usleep(3000);

@@ -19,7 +19,7 @@ static atomic_uint crossings;
 
 static void flush_unreliably(unsigned int *seed)
 {
-	struct ibv_qp *qp = &fake.qps[rand_r(seed) % THREADS];
+	struct ibv_qp *qp = qps[rand_r(seed) % THREADS];
 	uint32_t flags = rand_r(seed) % 8 ? 0 : DCA_WINDOWS_FLUSH_ALL;
 	struct ibv_send_wr chain[CHAIN];
 	int count;
@@ -52,7 +52,7 @@ static void end_exposure(struct ibv_qp *qp, const struct ibv_send_wr *bind,
 	}
 	run_request(qp, bind);
 	if (choice < 8) {
-		fake_peer_invalidate(bind->bind_mw.rkey);
+		peer_invalidate(bind->bind_mw.rkey);
 		assert_ok(report_invalidation(bind->bind_mw.rkey));
 	} else {
 		assert_ok(dca_windows_release(windows, bind->wr_id));
@@ -66,9 +66,9 @@ static void cross_a_flush(const struct dca_lease *lease, uint32_t rkey,
 	bool bound;
 
 	pthread_rwlock_wrlock(&posting);
-	bound = fake_is_exposed(lease);
+	bound = is_exposed(lease);
 	if (bound)
-		fake_peer_invalidate(rkey);
+		peer_invalidate(rkey);
 	pthread_rwlock_unlock(&posting);
 	if (!bound)
 		return;
@@ -84,7 +84,7 @@ static void transfer(struct ibv_qp *qp, unsigned int *seed)
 	struct ibv_send_wr bind;
 	int ret;
 
-	ck_assert(!fake_is_exposed(&lease));
+	ck_assert(!is_exposed(&lease));
 	ret = dca_windows_expose(windows, qp, lease.id, READ_WRITE, &bind);
 	if (!crosses)
 		assert_ok(dca_lease_put(pool, lease.id));
@@ -101,7 +101,7 @@ static void transfer(struct ibv_qp *qp, unsigned int *seed)
 
 static void *churn(void *qp)
 {
-	unsigned int seed = (unsigned int)((struct ibv_qp *)qp - fake.qps);
+	unsigned int seed = ((struct ibv_qp *)qp)->qp_num - qps[0]->qp_num;
 
 	for (uint64_t round = 0; round < ROUNDS; round++) {
 		transfer(qp, &seed);
@@ -127,12 +127,12 @@ START_TEST(exposed_pages_serve_nobody_else)
 
 	peers_cross_flushes = _i & 2;
 	crossings = 0;
-	fake.limits.vendor_id = soft_roce ? SOFT_ROCE_VENDOR_ID : 0;
+	if (soft_roce)
+		act_as_soft_roce();
 	reopen(NULL);
 	open_windows((struct dca_windows_attr){ .max_windows = HARD_LIMIT });
 	for (int i = 0; i < THREADS; i++)
-		assert_ok(
-			pthread_create(&threads[i], NULL, churn, &fake.qps[i]));
+		assert_ok(pthread_create(&threads[i], NULL, churn, qps[i]));
 	for (int i = 0; i < THREADS; i++)
 		assert_ok(pthread_join(threads[i], NULL));
 	flush(DCA_WINDOWS_FLUSH_ALL);
@@ -151,8 +151,8 @@ START_TEST(exposed_pages_serve_nobody_else)
 				  stats.clean + stats.worn_out + stats.trimmed +
 					  stats.aborted);
 	/* Soft-RoCE's flushes name one more window. */
-	ck_assert_uint_eq(stats.clean + soft_roce, fake.windows);
-	ck_assert_uint_le(fake.peak_windows, HARD_LIMIT + soft_roce);
+	ck_assert_uint_eq(stats.clean + soft_roce, nic_stats().windows);
+	ck_assert_uint_le(nic_stats().peak_windows, HARD_LIMIT + soft_roce);
 	ck_assert_uint_eq(pool_stats().leases, 0);
 }
 END_TEST
@@ -160,7 +160,7 @@ END_TEST
 Suite *test_suite(void)
 {
 	TCase *tests;
-	Suite *suite = fake_suite("window churn", &tests);
+	Suite *suite = backend_suite("window churn", &tests);
 
 	tcase_add_loop_test(tests, exposed_pages_serve_nobody_else, 0, 4);
 	return suite;

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Windows under bad arguments, refusals, dead QPs, a dead device and fork. */
+#include <string.h>
+
 #include "fixture.h"
 #include "runner.h"
 
 #define assert_invalid(call) ck_assert_int_eq(call, -EINVAL)
-
-static struct ibv_qp *const qp = &fake.qps[0];
 
 static int try_create(struct dca_windows_attr attr)
 {
@@ -26,28 +26,26 @@ static int try_expose(struct ibv_qp *through, uint32_t access)
 START_TEST(without_type_2_windows_leases_still_work)
 {
 	/* bnxt_re has none, and advertises them all the same. */
-	if (_i)
-		fake.limits.max_mw = 0;
-	else
-		fake.errors[FAKE_ALLOC_MW] = EOPNOTSUPP;
+	set_nic_flag(_i ? DCA_NIC_NO_WINDOWS : DCA_NIC_FEIGNS_TYPE_2, true);
 	reopen(NULL);
 	ck_assert_int_eq(dca_windows_create(pool, NULL, &windows), -EOPNOTSUPP);
 	assert_ok(dca_lease_put(pool, get_lease(100).id));
-	ck_assert_uint_eq(fake.last_access, IBV_ACCESS_LOCAL_WRITE);
+	ck_assert_uint_eq(pool_access(), IBV_ACCESS_LOCAL_WRITE);
 }
 END_TEST
 
 /* irdma advertises only type 1, and a busy device may have none to spare. */
 START_TEST(windows_that_a_probe_finds_are_used)
 {
-	fake.limits.device_cap_flags = IBV_DEVICE_MEM_WINDOW;
-	fake.errors[FAKE_ALLOC_MW] =
-		(int[]){ 0, ENOMEM, -ENOMEM, ENOSPC, EAGAIN }[_i];
+	set_nic_flag(DCA_NIC_HIDES_TYPE_2, true);
+	refuse(DCA_NIC_ALLOC_MW, (int[]){ 0, ENOMEM, 0, ENOSPC, EAGAIN }[_i]);
+	refuse_windows_with_negative_errno(_i == 2);
 	reopen(NULL);
-	ck_assert_uint_eq(fake.windows, 0);
-	fake.errors[FAKE_ALLOC_MW] = 0;
+	ck_assert_uint_eq(nic_stats().windows, 0);
+	refuse(DCA_NIC_ALLOC_MW, 0);
+	refuse_windows_with_negative_errno(false);
 	open_windows((struct dca_windows_attr){ 0 });
-	make_dirty(qp, 100);
+	make_dirty(qps[0], 100);
 	ck_assert_int_eq(flush(DCA_WINDOWS_FLUSH_ALL), 1);
 }
 END_TEST
@@ -60,12 +58,12 @@ START_TEST(a_device_that_cannot_bind_costs_nothing)
 
 	open_windows((struct dca_windows_attr){ .max_windows = 2 });
 	for (int i = 0; i < 10; i++) {
-		assert_ok(dca_windows_expose(windows, qp, lease.id, READ_WRITE,
-					     &bind));
+		assert_ok(dca_windows_expose(windows, qps[0], lease.id,
+					     READ_WRITE, &bind));
 		assert_ok(_i ? dca_windows_cancel(windows, bind.wr_id) :
 			       dca_windows_complete(windows, bind.wr_id,
 						    IBV_WC_MW_BIND_ERR));
-		ck_assert_uint_eq(fake.windows, 0);
+		ck_assert_uint_eq(nic_stats().windows, 0);
 		ck_assert_uint_eq(pool_stats().leases, 1);
 	}
 	assert_ok(dca_lease_put(pool, lease.id));
@@ -79,21 +77,21 @@ START_TEST(a_table_that_cannot_grow_changes_nothing)
 
 	open_windows((struct dca_windows_attr){ 0 });
 	for (int i = 0; i < 16; i++)
-		make_dirty(qp, 100);
-	fake.failing_allocation = (unsigned int)_i;
-	ck_assert_int_eq(dca_windows_expose(windows, qp, lease.id, READ_WRITE,
-					    &bind),
+		make_dirty(qps[0], 100);
+	failing_allocation = (unsigned int)_i;
+	ck_assert_int_eq(dca_windows_expose(windows, qps[0], lease.id,
+					    READ_WRITE, &bind),
 			 -ENOMEM);
 	assert_ok(dca_lease_put(pool, lease.id));
-	ck_assert_uint_eq(fake.windows, 16);
-	make_dirty(qp, 100);
+	ck_assert_uint_eq(nic_stats().windows, 16);
+	make_dirty(qps[0], 100);
 	ck_assert_int_eq(flush(0), 17);
 }
 END_TEST
 
 static void open_on_soft_roce(void)
 {
-	fake.limits.vendor_id = SOFT_ROCE_VENDOR_ID;
+	act_as_soft_roce();
 	reopen(NULL);
 	open_windows((struct dca_windows_attr){ 0 });
 }
@@ -105,13 +103,13 @@ START_TEST(a_flush_on_soft_roce_outlives_the_mem_of_a_failed_bind)
 	uint64_t wr_id;
 
 	open_on_soft_roce();
-	wr_id = build_bind(qp, 100).wr_id;
+	wr_id = build_bind(qps[0], 100).wr_id;
 	assert_ok(dca_windows_release(windows, wr_id));
 	request = build_invalidation();
 	assert_ok(dca_windows_complete(windows, wr_id, IBV_WC_WR_FLUSH_ERR));
 	shrink_fully(pool);
-	ck_assert_uint_eq(fake.regions, 0);
-	fake_execute(qp, &request);
+	ck_assert_uint_eq(nic_stats().regions, 0);
+	execute(qps[0], &request);
 }
 END_TEST
 
@@ -120,16 +118,16 @@ START_TEST(a_flush_on_soft_roce_says_if_access_has_not_ended)
 	struct ibv_send_wr request;
 
 	open_on_soft_roce();
-	make_dirty(qp, 100);
+	make_dirty(qps[0], 100);
 	request = build_invalidation();
-	fake_execute(qp, &request);
-	fake.errors[FAKE_DEALLOC_MW] = EBUSY;
+	execute(qps[0], &request);
+	refuse(DCA_NIC_DEALLOC_MW, EBUSY);
 	ck_assert_int_eq(dca_windows_complete(windows, request.wr_id,
 					      IBV_WC_SUCCESS),
 			 -EBUSY);
 	ck_assert_uint_eq(window_stats().stale, 1);
 	ck_assert_uint_eq(pool_stats().leases, 1);
-	fake.errors[FAKE_DEALLOC_MW] = 0;
+	refuse(DCA_NIC_DEALLOC_MW, 0);
 	maintain(0);
 	ck_assert_uint_eq(pool_stats().leases, 0);
 }
@@ -138,11 +136,11 @@ END_TEST
 START_TEST(soft_roce_with_no_window_to_spare_still_ends_exposures)
 {
 	open_on_soft_roce();
-	make_dirty(qp, 100);
-	make_dirty(qp, 100);
-	fake.errors[FAKE_ALLOC_MW] = ENOMEM;
+	make_dirty(qps[0], 100);
+	make_dirty(qps[0], 100);
+	refuse(DCA_NIC_ALLOC_MW, ENOMEM);
 	ck_assert_int_eq(flush(DCA_WINDOWS_FLUSH_ALL), 0);
-	ck_assert_uint_eq(fake.windows, 0);
+	ck_assert_uint_eq(nic_stats().windows, 0);
 	ck_assert_uint_eq(pool_stats().leases, 0);
 }
 END_TEST
@@ -167,7 +165,7 @@ START_TEST(another_backend_has_no_windows)
 					     .dereg_mem = refuse_dereg };
 
 	close_all();
-	assert_ok(dca_backend_create(&ops, &fake, &backend));
+	assert_ok(dca_backend_create(&ops, device, &backend));
 	pool = new_pool((struct dca_pool_attr){ 0 });
 	ck_assert_int_eq(dca_windows_create(pool, NULL, &windows), -EOPNOTSUPP);
 }
@@ -177,6 +175,8 @@ START_TEST(creation_refuses_bad_settings_and_survives_no_memory)
 {
 	const struct dca_windows_attr short_attr = { .struct_size = 4 };
 
+	set_nic(max_mw, 256);
+	reopen(NULL);
 	assert_invalid(dca_windows_create(NULL, NULL, &windows));
 	assert_invalid(dca_windows_create(pool, NULL, NULL));
 	assert_invalid(dca_windows_create(pool, &short_attr, &windows));
@@ -190,12 +190,12 @@ START_TEST(creation_refuses_bad_settings_and_survives_no_memory)
 		try_create((struct dca_windows_attr){ .max_windows = 257 }),
 		-E2BIG);
 	for (unsigned int nth = 1; nth <= 3; nth++) {
-		fake.failing_allocation = nth;
+		failing_allocation = nth;
 		ck_assert_int_eq(dca_windows_create(pool, NULL, &windows),
 				 -ENOMEM);
 	}
 
-	fake.limits.max_mw = INT32_MAX;
+	set_nic(max_mw, INT32_MAX);
 	reopen(NULL);
 	ck_assert_int_eq(try_create((struct dca_windows_attr){
 				 .max_windows = DCA_MAX_WINDOWS + 1 }),
@@ -210,21 +210,20 @@ END_TEST
 START_TEST(bad_arguments_change_nothing)
 {
 	struct dca_windows_stats stats = { 0 };
-	struct ibv_pd other_pd = fake.pd;
 	struct ibv_send_wr wr;
 	struct ibv_qp *target;
 
 	open_windows((struct dca_windows_attr){ 0 });
-	fake.qps[1].pd = &other_pd;
-	fake.qps[2].qp_type = IBV_QPT_UD;
 	assert_invalid(try_expose(NULL, READ_WRITE));
-	assert_invalid(try_expose(&fake.qps[1], READ_WRITE));
-	assert_invalid(try_expose(&fake.qps[2], READ_WRITE));
-	assert_invalid(try_expose(qp, 0));
-	assert_invalid(try_expose(qp, READ_WRITE | IBV_ACCESS_ZERO_BASED));
-	assert_invalid(dca_windows_expose(NULL, qp, 1, READ_WRITE, &wr));
-	assert_invalid(dca_windows_expose(windows, qp, 1, READ_WRITE, NULL));
-	ck_assert_int_eq(dca_windows_expose(windows, qp, 1, READ_WRITE, &wr),
+	assert_invalid(try_expose(add_qp(pds[1], IBV_QPT_RC), READ_WRITE));
+	assert_invalid(try_expose(add_qp(pds[0], IBV_QPT_UD), READ_WRITE));
+	assert_invalid(try_expose(qps[0], 0));
+	assert_invalid(try_expose(qps[0], READ_WRITE | IBV_ACCESS_ZERO_BASED));
+	assert_invalid(dca_windows_expose(NULL, qps[0], 1, READ_WRITE, &wr));
+	assert_invalid(
+		dca_windows_expose(windows, qps[0], 1, READ_WRITE, NULL));
+	ck_assert_int_eq(dca_windows_expose(windows, qps[0], 1, READ_WRITE,
+					    &wr),
 			 -ESTALE);
 
 	assert_invalid(dca_windows_flush(NULL, 0, 1, &wr, &target));
@@ -232,24 +231,24 @@ START_TEST(bad_arguments_change_nothing)
 	assert_invalid(dca_windows_flush(windows, 0, 0, &wr, &target));
 	assert_invalid(dca_windows_flush(windows, 0, 1, NULL, &target));
 	assert_invalid(dca_windows_flush(windows, 0, 1, &wr, NULL));
-	assert_invalid(dca_windows_flush_qp(NULL, qp, 0, 1, &wr));
+	assert_invalid(dca_windows_flush_qp(NULL, qps[0], 0, 1, &wr));
 	assert_invalid(dca_windows_flush_qp(windows, NULL, 0, 1, &wr));
-	assert_invalid(dca_windows_flush_qp(windows, qp, 2, 1, &wr));
-	assert_invalid(dca_windows_flush_qp(windows, qp, 0, 0, &wr));
-	assert_invalid(dca_windows_flush_qp(windows, qp, 0, 1, NULL));
+	assert_invalid(dca_windows_flush_qp(windows, qps[0], 2, 1, &wr));
+	assert_invalid(dca_windows_flush_qp(windows, qps[0], 0, 0, &wr));
+	assert_invalid(dca_windows_flush_qp(windows, qps[0], 0, 1, NULL));
 	assert_invalid(dca_windows_release(NULL, 1));
 	assert_invalid(dca_windows_cancel(NULL, 1));
 	assert_invalid(dca_windows_complete(NULL, 1, IBV_WC_SUCCESS));
 	assert_invalid(dca_windows_complete_recv(NULL, &(struct ibv_wc){ 0 }));
 	assert_invalid(dca_windows_complete_recv(windows, NULL));
-	assert_invalid(dca_windows_drop_qp(NULL, qp));
+	assert_invalid(dca_windows_drop_qp(NULL, qps[0]));
 	assert_invalid(dca_windows_drop_qp(windows, NULL));
 	assert_invalid(dca_windows_maintain(NULL, 0, NULL));
 	assert_invalid(dca_windows_query(NULL, &stats));
 	assert_invalid(dca_windows_query(windows, NULL));
 	assert_invalid(dca_windows_query(windows, &stats));
 	assert_invalid(dca_windows_destroy(NULL));
-	ck_assert_uint_eq(fake.calls[FAKE_ALLOC_MW], 0);
+	ck_assert_uint_eq(window_allocations(), 0);
 	ck_assert_uint_eq(pool_stats().leases, 0);
 }
 END_TEST
@@ -257,18 +256,19 @@ END_TEST
 START_TEST(a_refused_window_holds_nothing_and_starts_a_flush)
 {
 	open_windows((struct dca_windows_attr){ 0 });
-	make_dirty(qp, 100);
-	fake.errors[FAKE_ALLOC_MW] = _i ? -ENOMEM : ENOMEM;
-	ck_assert_int_eq(try_expose(qp, READ_WRITE), -ENOMEM);
+	make_dirty(qps[0], 100);
+	refuse(DCA_NIC_ALLOC_MW, _i ? 0 : ENOMEM);
+	refuse_windows_with_negative_errno(_i);
+	ck_assert_int_eq(try_expose(qps[0], READ_WRITE), -ENOMEM);
 	ck_assert_uint_eq(pool_stats().leases, 1);
 	ck_assert_int_eq(flush(0), 1);
-	assert_ok(try_expose(qp, READ_WRITE));
+	assert_ok(try_expose(qps[0], READ_WRITE));
 }
 END_TEST
 
 static void assert_window_is_gone(void)
 {
-	ck_assert_uint_eq(fake.windows, 0);
+	ck_assert_uint_eq(nic_stats().windows, 0);
 	ck_assert_uint_eq(window_stats().windows, 0);
 	ck_assert_uint_eq(window_stats().aborted, 1);
 	ck_assert_uint_eq(pool_stats().leases, 0);
@@ -280,10 +280,10 @@ START_TEST(a_failed_request_destroys_its_window)
 
 	open_windows((struct dca_windows_attr){ 0 });
 	if (_i) {
-		make_dirty(qp, 100);
+		make_dirty(qps[0], 100);
 		wr_id = build_invalidation().wr_id;
 	} else {
-		wr_id = build_bind(qp, 100).wr_id;
+		wr_id = build_bind(qps[0], 100).wr_id;
 	}
 	assert_ok(dca_windows_complete(windows, wr_id, IBV_WC_WR_FLUSH_ERR));
 	assert_window_is_gone();
@@ -293,7 +293,7 @@ END_TEST
 START_TEST(a_cancelled_bind_destroys_its_window)
 {
 	open_windows((struct dca_windows_attr){ 0 });
-	assert_ok(dca_windows_cancel(windows, build_bind(qp, 100).wr_id));
+	assert_ok(dca_windows_cancel(windows, build_bind(qps[0], 100).wr_id));
 	assert_window_is_gone();
 }
 END_TEST
@@ -303,7 +303,7 @@ START_TEST(a_cancelled_invalidation_is_due_again)
 	uint64_t wr_id;
 
 	open_windows((struct dca_windows_attr){ 0 });
-	make_dirty(qp, 100);
+	make_dirty(qps[0], 100);
 	wr_id = build_invalidation().wr_id;
 	assert_ok(dca_windows_cancel(windows, wr_id));
 	ck_assert_int_eq(dca_windows_complete(windows, wr_id, IBV_WC_SUCCESS),
@@ -321,13 +321,13 @@ static uint64_t expose_in_every_state(void)
 	struct ibv_qp *target;
 
 	open_windows((struct dca_windows_attr){ .max_windows = 16 });
-	make_dirty(qp, 100);
-	make_dirty(qp, 100);
+	make_dirty(qps[0], 100);
+	make_dirty(qps[0], 100);
 	ck_assert_int_eq(dca_windows_flush(windows, DCA_WINDOWS_FLUSH_ALL, 1,
 					   &wr, &target),
 			 1);
-	make_dirty(qp, 100);
-	expose(qp, 100);
+	make_dirty(qps[0], 100);
+	expose(qps[0], 100);
 	return wr.wr_id;
 }
 
@@ -335,17 +335,17 @@ START_TEST(dropping_a_qp_ends_its_exposures_alone)
 {
 	uint64_t late = expose_in_every_state();
 
-	for (int i = 1; i < FAKE_QPS; i++)
-		make_dirty(&fake.qps[i], 100);
-	assert_ok(dca_windows_drop_qp(windows, qp));
-	assert_ok(dca_windows_drop_qp(windows, qp));
+	for (int i = 1; i < QPS; i++)
+		make_dirty(qps[i], 100);
+	assert_ok(dca_windows_drop_qp(windows, qps[0]));
+	assert_ok(dca_windows_drop_qp(windows, qps[0]));
 	ck_assert_int_eq(dca_windows_complete(windows, late,
 					      IBV_WC_WR_FLUSH_ERR),
 			 -ESTALE);
 	ck_assert_uint_eq(window_stats().aborted, 4);
-	ck_assert_uint_eq(fake.windows, FAKE_QPS - 1);
-	ck_assert_uint_eq(pool_stats().leases, FAKE_QPS - 1);
-	ck_assert_int_eq(flush(DCA_WINDOWS_FLUSH_ALL), FAKE_QPS - 1);
+	ck_assert_uint_eq(nic_stats().windows, QPS - 1);
+	ck_assert_uint_eq(pool_stats().leases, QPS - 1);
+	ck_assert_int_eq(flush(DCA_WINDOWS_FLUSH_ALL), QPS - 1);
 }
 END_TEST
 
@@ -353,8 +353,8 @@ START_TEST(a_stale_window_keeps_its_pages_until_destroyed)
 {
 	uint64_t late = expose_in_every_state();
 
-	fake.errors[FAKE_DEALLOC_MW] = EBUSY;
-	ck_assert_int_eq(dca_windows_drop_qp(windows, qp), -EBUSY);
+	refuse(DCA_NIC_DEALLOC_MW, EBUSY);
+	ck_assert_int_eq(dca_windows_drop_qp(windows, qps[0]), -EBUSY);
 	ck_assert_int_eq(dca_windows_destroy(windows), -EBUSY);
 	ck_assert_int_eq(dca_windows_complete(windows, late, IBV_WC_SUCCESS),
 			 -ESTALE);
@@ -363,12 +363,12 @@ START_TEST(a_stale_window_keeps_its_pages_until_destroyed)
 	ck_assert_uint_eq(window_stats().stale, 4);
 	ck_assert_uint_eq(pool_stats().leases, 4);
 
-	fake.errors[FAKE_DEALLOC_MW] = 0;
+	refuse(DCA_NIC_DEALLOC_MW, 0);
 	if (_i)
-		assert_ok(dca_windows_drop_qp(windows, qp));
+		assert_ok(dca_windows_drop_qp(windows, qps[0]));
 	else
 		maintain(1);
-	ck_assert_uint_eq(fake.windows, 0);
+	ck_assert_uint_eq(nic_stats().windows, 0);
 	ck_assert_uint_eq(pool_stats().leases, 0);
 }
 END_TEST
@@ -376,16 +376,16 @@ END_TEST
 START_TEST(a_window_that_cannot_be_retired_is_not_reused)
 {
 	open_windows((struct dca_windows_attr){ .max_windows = 1 });
-	fake.errors[FAKE_DEALLOC_MW] = EBUSY;
+	refuse(DCA_NIC_DEALLOC_MW, EBUSY);
 	for (int i = 0; i < 255; i++) {
-		make_dirty(qp, 100);
+		make_dirty(qps[0], 100);
 		flush(0);
 	}
 	ck_assert_uint_eq(pool_stats().leases, 0);
-	ck_assert_int_eq(try_expose(qp, READ_WRITE), -EAGAIN);
-	fake.errors[FAKE_DEALLOC_MW] = 0;
+	ck_assert_int_eq(try_expose(qps[0], READ_WRITE), -EAGAIN);
+	refuse(DCA_NIC_DEALLOC_MW, 0);
 	maintain(0);
-	assert_ok(try_expose(qp, READ_WRITE));
+	assert_ok(try_expose(qps[0], READ_WRITE));
 }
 END_TEST
 
@@ -396,34 +396,32 @@ START_TEST(a_lost_device_loses_no_host_memory)
 
 	expose_in_every_state();
 	if (_i) {
-		fake_die();
+		remove_device();
 	} else {
-		fake.errors[FAKE_DEALLOC_MW] = EBUSY;
-		fake.errors[FAKE_DEREG_MR] = EBUSY;
+		refuse(DCA_NIC_DEALLOC_MW, EBUSY);
+		refuse(DCA_NIC_DEREG_MR, EBUSY);
 		assert_ok(dca_backend_set_lost(backend));
 	}
-	assert_ok(dca_windows_drop_qp(windows, qp));
-	ck_assert_int_eq(dca_windows_expose(windows, qp, lease.id, READ_WRITE,
-					    &bind),
+	assert_ok(dca_windows_drop_qp(windows, qps[0]));
+	ck_assert_int_eq(dca_windows_expose(windows, qps[0], lease.id,
+					    READ_WRITE, &bind),
 			 -ENODEV);
 	assert_ok(dca_lease_put(pool, lease.id));
 	close_all();
-	fake_bury();
+	if (!_i)
+		remove_device();
 }
 END_TEST
 
 static int destroy_without_verbs(void)
 {
-	struct fake before = fake;
+	struct dca_nic_stats before = nic_stats(), after;
 
 	if (dca_windows_destroy(windows) || dca_pool_destroy(pool) ||
 	    dca_backend_destroy(backend))
 		return 1;
-	for (int call = 0; call < FAKE_CALLS; call++) {
-		if (fake.calls[call] != before.calls[call])
-			return 2;
-	}
-	return 0;
+	after = nic_stats();
+	return memcmp(after.calls, before.calls, sizeof(after.calls)) ? 2 : 0;
 }
 
 START_TEST(a_forked_child_calls_no_verb)
@@ -436,7 +434,7 @@ END_TEST
 Suite *test_suite(void)
 {
 	TCase *tests;
-	Suite *suite = fake_suite("window faults", &tests);
+	Suite *suite = backend_suite("window faults", &tests);
 
 	tcase_add_loop_test(tests, without_type_2_windows_leases_still_work, 0,
 			    2);

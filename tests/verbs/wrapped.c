@@ -13,8 +13,7 @@ unsigned int turns[8];
 
 static void setup(void)
 {
-	fake_reset();
-	nic_reset();
+	open_stepped_device();
 	memset(turns, 0, sizeof(turns));
 }
 
@@ -26,7 +25,7 @@ static void teardown(void)
 	assert_ok(dca_verbs_cq_destroy(cq));
 	assert_ok(ibv_destroy_cq(real_cq));
 	close_all();
-	ck_assert_uint_eq(nic.objects + fake.regions, 0);
+	close_stepped_device();
 }
 
 Suite *wrapped_suite(const char *name, TCase **tests)
@@ -46,21 +45,22 @@ void open_cq(struct dca_pool_attr attr, int size, uint32_t max_sends)
 						    0 };
 
 	if (!backend)
-		assert_ok(dca_verbs_backend_create(&fake.pd, NULL, &backend));
+		assert_ok(dca_verbs_backend_create(pds[0], NULL, &backend));
 	attr.unit_size = attr.unit_size ? attr.unit_size : 64 * KIB;
 	attr.idle_ns = attr.idle_ns ? attr.idle_ns : REST_NS;
 	pool = new_pool(attr);
-	real_cq = ibv_create_cq(&fake.context, size, NULL, NULL, 0);
+	real_cq = ibv_create_cq(device, size, NULL, NULL, 0);
 	assert_ok(dca_verbs_cq_create(pool, real_cq, &settings, &cq));
 	link_init = (struct ibv_qp_init_attr){ .send_cq = real_cq,
 					       .recv_cq = real_cq,
-					       .cap.max_send_wr = REAL_DEPTH,
+					       .cap = { REAL_DEPTH, 0,
+							NIC_ENTRIES, 0, 0 },
 					       .qp_type = IBV_QPT_RC };
 }
 
 struct link open_link(struct dca_verbs_qp_attr attr)
 {
-	struct link link = { .real = ibv_create_qp(&fake.pd, &link_init) };
+	struct link link = { .real = create_stalled_qp(pds[0], link_init) };
 
 	attr.struct_size = sizeof(attr);
 	assert_ok(dca_verbs_qp_create(cq, link.real, &attr, &link.qp));
@@ -70,7 +70,7 @@ struct link open_link(struct dca_verbs_qp_attr attr)
 void close_link(struct link link)
 {
 	assert_ok(dca_verbs_qp_destroy(link.qp));
-	assert_ok(ibv_destroy_qp(link.real));
+	destroy_stalled_qp(link.real);
 }
 
 struct dca_verbs_cq_stats cq_stats(void)
@@ -90,7 +90,8 @@ int post_bytes(struct link link, uint64_t wr_id, uint32_t length,
 				  .sg_list = &entry,
 				  .num_sge = 1,
 				  .opcode = IBV_WR_SEND,
-				  .send_flags = IBV_SEND_INLINE | flags };
+				  .send_flags = IBV_SEND_INLINE | flags,
+				  .wr.ud = { sink_ah, DCA_NIC_SINK, 0 } };
 	struct ibv_send_wr *bad = NULL;
 	int ret = dca_verbs_post_send(link.qp, &wr, &bad);
 

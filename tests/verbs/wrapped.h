@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A pool, a wrapped CQ and its QPs, on the fake device's queues. */
+/* A pool, a wrapped CQ and its QPs, on the mock NIC. */
 #ifndef TESTS_VERBS_WRAPPED_H
 #define TESTS_VERBS_WRAPPED_H
 
-#include "nic.h"
+#include "stepping.h"
 
 #define REAL_DEPTH 4
 #define REST_NS (20 * NS_PER_MS)
