@@ -3,14 +3,14 @@ if not has_mock_nic
 endif
 
 nic_rig = static_library('nic-rig', 'rig.c', dependencies: [mock_verbs_dep, check])
-foreach name : ['control', 'events', 'memory', 'providers', 'queues', 'transport']
+foreach name : ['control', 'events', 'memory', 'providers', 'queues', 'refusals', 'transport']
   test(
     'mock-nic-' + name,
     executable(
       'test_' + name,
       'test_' + name + '.c',
       link_with: nic_rig,
-      dependencies: [mock_verbs_dep, runner_dep],
+      dependencies: [mock_verbs_dep, runner_dep, cc.find_library('dl')],
     ),
     suite: 'verbs',
     timeout: 120,
@@ -31,3 +31,11 @@ endif
 
 # It needs a guest, so scripts/suites/vm-mock runs it.
 executable('random-verbs', 'compare/ends.c', 'compare/program.c', dependencies: ibverbs)
+
+test(
+  'mock-nic-idle_cost',
+  find_program('idle_cost.sh'),
+  args: executable('idle_cost', 'idle_cost.c', dependencies: mock_verbs_dep),
+  suite: 'scale',
+  timeout: 300,
+)

@@ -52,6 +52,7 @@ START_TEST(each_has_its_sizes_claims_and_errors)
 	struct ibv_srq_init_attr srq = { .attr = { 1, 1, 0 } };
 	struct ibv_send_wr wr = request(IBV_WR_SEND, 0);
 	struct ibv_qp_init_attr init = qp_init();
+	struct ibv_device_attr_ex device;
 	struct ibv_qp_attr attr;
 
 	ck_assert_str_eq(dca_nic_provider((uint32_t)_i / 2), provider->name);
@@ -80,6 +81,13 @@ START_TEST(each_has_its_sizes_claims_and_errors)
 	ck_assert_int_eq(dca_nic_pending_sends(client), provider->real);
 	ck_assert_int_eq(!ibv_resize_cq(client->send_cq, 99),
 			 provider->resizes);
+	assert_zero(ibv_query_device_ex(context, NULL, &device));
+	ck_assert_int_eq(device.orig_attr.max_srq > 0, provider->has_srq);
+	/* Two say the opposite of the truth. */
+	ck_assert_int_eq(
+		!!(device.device_cap_flags_ex & IBV_DEVICE_MEM_WINDOW_TYPE_2B),
+		provider->has_type_2 != (device.orig_attr.vendor_id == 0x14e4 ||
+					 device.orig_attr.vendor_id == 0x8086));
 	ck_assert_int_eq(!!ibv_create_srq(pd, &srq), provider->has_srq);
 	ck_assert_int_eq(!!ibv_alloc_mw(pd, IBV_MW_TYPE_2),
 			 provider->has_type_2);

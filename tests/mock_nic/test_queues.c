@@ -275,6 +275,54 @@ START_TEST(the_extended_calls_post_and_poll)
 }
 END_TEST
 
+START_TEST(each_wr_call_builds_its_request)
+{
+	struct ibv_mw_bind_info info = { .addr = 5 };
+	struct ibv_mw window = { 0 };
+	struct ibv_send_wr wr;
+	struct ibv_cq_ex *cq;
+	struct ibv_qp_ex *qp = use_extended(&cq);
+
+	ibv_wr_start(qp);
+	if (_i == IBV_WR_RDMA_WRITE_WITH_IMM)
+		ibv_wr_rdma_write_imm(qp, 1, 2, 3);
+	else if (_i == IBV_WR_SEND)
+		ibv_wr_send(qp);
+	else if (_i == IBV_WR_SEND_WITH_IMM)
+		ibv_wr_send_imm(qp, 3);
+	else if (_i == IBV_WR_RDMA_READ)
+		ibv_wr_rdma_read(qp, 1, 2);
+	else if (_i == IBV_WR_ATOMIC_CMP_AND_SWP)
+		ibv_wr_atomic_cmp_swp(qp, 4, 2, 1, 6);
+	else if (_i == IBV_WR_ATOMIC_FETCH_AND_ADD)
+		ibv_wr_atomic_fetch_add(qp, 4, 2, 1);
+	else if (_i == IBV_WR_LOCAL_INV)
+		ibv_wr_local_inv(qp, 3);
+	else if (_i == IBV_WR_BIND_MW)
+		ibv_wr_bind_mw(qp, &window, 7, &info);
+	else
+		ibv_wr_send_inv(qp, 3);
+	assert_zero(ibv_wr_complete(qp));
+
+	assert_zero(dca_nic_peek(client, 0, &wr));
+	ck_assert_int_eq(wr.opcode, _i);
+	if (_i % 2)
+		ck_assert_uint_eq(wr.imm_data,
+				  _i == IBV_WR_ATOMIC_CMP_AND_SWP ? 0 : 3);
+	if (_i == IBV_WR_RDMA_WRITE_WITH_IMM || _i == IBV_WR_RDMA_READ)
+		ck_assert(wr.wr.rdma.rkey == 1 && wr.wr.rdma.remote_addr == 2);
+	if (_i == IBV_WR_ATOMIC_CMP_AND_SWP ||
+	    _i == IBV_WR_ATOMIC_FETCH_AND_ADD)
+		ck_assert(wr.wr.atomic.rkey == 4 &&
+			  wr.wr.atomic.remote_addr == 2 &&
+			  wr.wr.atomic.compare_add == 1 &&
+			  wr.wr.atomic.swap == (_i % 2 ? 6 : 0));
+	if (_i == IBV_WR_BIND_MW)
+		ck_assert(wr.bind_mw.rkey == 7 &&
+			  wr.bind_mw.bind_info.addr == 5);
+}
+END_TEST
+
 START_TEST(a_batch_is_posted_whole_or_not_at_all)
 {
 	struct ibv_cq_ex *cq;
@@ -312,6 +360,8 @@ Suite *test_suite(void)
 	tcase_add_test(tests, what_is_in_use_cannot_be_destroyed);
 	tcase_add_test(tests, what_the_device_lacks_is_refused);
 	tcase_add_test(tests, the_extended_calls_post_and_poll);
+	tcase_add_loop_test(tests, each_wr_call_builds_its_request,
+			    IBV_WR_RDMA_WRITE_WITH_IMM, IBV_WR_TSO);
 	tcase_add_loop_test(tests, a_batch_is_posted_whole_or_not_at_all, 0, 3);
 	return suite;
 }

@@ -70,12 +70,16 @@ int dca_nic_resume(struct ibv_qp *qp)
 	return kick_and_unlock(0);
 }
 
-static int find_request(struct nic_qp *qp, uint32_t index,
+/* Takes the lock, whatever the result. */
+static int lock_request(struct ibv_qp *qp, uint32_t index,
 			struct request **request)
 {
+	nic_lock();
+	if (!qp)
+		return -EINVAL;
 	if (dca__nic.is_removed)
 		return -ENODEV;
-	list_for_each(node, &qp->requests) {
+	list_for_each(node, &to_qp(qp)->requests) {
 		if (!index--) {
 			*request = container_of(node, struct request, node);
 			return 0;
@@ -94,8 +98,7 @@ int dca_nic_stall_midway(struct ibv_qp *qp)
 
 	if (!qp || qp->qp_type != IBV_QPT_RC)
 		return -EINVAL;
-	nic_lock();
-	ret = find_request(to_qp(qp), 0, &request);
+	ret = lock_request(qp, 0, &request);
 	if (!ret)
 		ret = results[dca__nic_execute(to_qp(qp), request, true)];
 	stall(to_qp(qp));
@@ -137,12 +140,8 @@ int dca_nic_run(void)
 int dca_nic_step(struct ibv_qp *qp, uint32_t index)
 {
 	struct request *request;
-	int ret;
+	int ret = lock_request(qp, index, &request);
 
-	if (!qp)
-		return -EINVAL;
-	nic_lock();
-	ret = find_request(to_qp(qp), index, &request);
 	if (!ret &&
 	    dca__nic_execute(to_qp(qp), request, false) == REQUEST_WAITS)
 		ret = -EAGAIN;
@@ -154,10 +153,9 @@ int dca_nic_peek(struct ibv_qp *qp, uint32_t index, struct ibv_send_wr *wr)
 	struct request *request;
 	int ret;
 
-	if (!qp || !wr)
+	if (!wr)
 		return -EINVAL;
-	nic_lock();
-	ret = find_request(to_qp(qp), index, &request);
+	ret = lock_request(qp, index, &request);
 	if (!ret)
 		*wr = request->wr;
 	return nic_unlock(ret);
@@ -166,12 +164,8 @@ int dca_nic_peek(struct ibv_qp *qp, uint32_t index, struct ibv_send_wr *wr)
 int dca_nic_finish(struct ibv_qp *qp, uint32_t index, enum ibv_wc_status status)
 {
 	struct request *request;
-	int ret;
+	int ret = lock_request(qp, index, &request);
 
-	if (!qp)
-		return -EINVAL;
-	nic_lock();
-	ret = find_request(to_qp(qp), index, &request);
 	if (!ret)
 		dca__nic_conclude(to_qp(qp), request, status, 0);
 	return kick_and_unlock(ret);
