@@ -177,19 +177,32 @@ TEST(empty_mems_that_a_waiter_counts_on_do_not_make_way)
 	put_lease(lease_of(RING));
 	wait_after_refusal(new_qp(.send = { 2 * DEPTH, SLOT_SIZE }));
 	maintain(0);
-	expect(next_ready() == nth_qp(0));
-	expect_eq(try_claim(nth_qp(0), 1), -ENOMEM);
+	expect_eq(device().calls[DCA_MOCK_OP_REG], 3);
 	expect_eq(device().calls[DCA_MOCK_OP_DEREG], 0);
 }
 
-TEST(a_retry_that_nobody_hears_of_does_not_keep_the_empty_mems)
+/* The limit is hit by its claim before it waits, or in its first turn. */
+TEST_EACH(after_a_refusal_a_turn_comes_only_with_its_memory, 2)
 {
-	open_mock(.max_pinned_bytes = 4 * RING);
+	struct dca_qp *qp;
+
 	open_pool(.unit_size = RING, .idle_ns = 10 * SECOND);
-	put_lease(lease_of(RING));
-	wait_after_refusal(new_qp(.send = { 1, 8 * RING }));
-	pass_time(SECOND);
-	claim(new_qp(), 1);
+	qp = new_qp();
+	fail_all(DCA_MOCK_OP_REG, -ENOMEM);
+	if (_i) {
+		expect_ok(dca_qp_wait(qp));
+		expect(next_ready() == qp);
+	}
+	wait_after_refusal(qp);
+	for (uint64_t now = 0; now < SECOND; now = maintain(now))
+		expect(!next_ready());
+	EXPECT_RANGE("tries", device().calls[DCA_MOCK_OP_REG], 10, 20);
+
+	stop_failing(DCA_MOCK_OP_REG);
+	maintain(2 * SECOND);
+	expect(next_ready() == qp);
+	fail_all(DCA_MOCK_OP_REG, -ENOMEM);
+	claim(qp, 1);
 }
 
 /* The waiter is a QP of each kind, then a lease; under a cap, then a limit. */

@@ -2,7 +2,6 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-#include "../qp/turns.h"
 #include "pool.h"
 
 /* A time_t may have 32 bits. One who wakes after this long just sleeps again. */
@@ -55,8 +54,7 @@ static void update_maintain(struct dca_pool *pool)
 {
 	struct alarm *alarm = &pool->alarm;
 	bool wanted = pool->device.upkeep_wanted ||
-		      (queue_needs_retry(&pool->set) &&
-		       !pool->set.queue.retry_planned);
+		      (pool->set.queue.stuck && !pool->schedule.retry_planned);
 
 	pool->device.upkeep_wanted = false;
 	if (alarm->resting && has_left_rest(pool)) {

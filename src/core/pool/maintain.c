@@ -97,15 +97,12 @@ static void adjust_size(struct round *round)
 {
 	struct schedule *schedule = &round->pool->schedule;
 	struct qp_set *set = &round->pool->set;
-	uint64_t regrow_ns = schedule->regrow_ns;
+	uint64_t retry_ns = schedule->retry_ns;
 
-	if (!pool_flag(set->device, DCA_POOL_DEFERRED_GROWTH) &&
-	    !set->queue.leases_queued)
-		set->deferred = (struct deferred_growth){ 0 };
 	dca__adjust_size(round);
 	if (!set->deferred.pages || set->queue.short_of_pool)
 		schedule->unawaited_tries = 0;
-	else if (schedule->regrow_ns != regrow_ns &&
+	else if (schedule->retry_ns != retry_ns &&
 		 ++schedule->unawaited_tries % MAX_UNAWAITED_TRIES == 0)
 		set->deferred = (struct deferred_growth){ 0 };
 }
@@ -118,8 +115,8 @@ static void plan_next(struct round *round)
 
 	/* While this is set, claims rely on the next try and do not ask for one. */
 	deferred->refused &= deferred->pages != 0;
-	if (deferred->refused)
-		call_again(round, pool->schedule.regrow_ns);
+	if (deferred->refused || pool->schedule.retry_planned)
+		call_again(round, pool->schedule.retry_ns);
 	if (is_above_floor(pool) && !list_empty(&mems->idle))
 		call_again(round,
 			   time_after(list_first(&mems->idle, struct mem, node)
@@ -153,12 +150,37 @@ static void tend_mems(struct round *round)
 		;
 }
 
+/*
+ * Once the back-off has passed, waiters that are stuck are tried again, and all ask
+ * anew for the mems that they need, so that none is registered for one who has gone.
+ */
+static void begin_retries(struct qp_set *set)
+{
+	struct deferred_growth *deferred = &set->deferred;
+
+	set->heap->resizer.skips_left = 0;
+	set->queue.changed |= set->queue.stuck || deferred->pages;
+	dca__queue_unstick(&set->queue);
+	if (!pool_flag(set->device, DCA_POOL_DEFERRED_GROWTH))
+		deferred->pages = deferred->run = 0;
+	deferred->blocked_run = 0;
+	deferred->refused = false;
+}
+
 static void maintain(struct round *round)
 {
 	struct dca_pool *pool = round->pool;
+	struct schedule *schedule = &pool->schedule;
+	bool retried = false;
 
 	pool->alarm.asked = false;
+	if (round->now_ns >= schedule->retry_ns) {
+		retried = pool->set.queue.stuck;
+		begin_retries(&pool->set);
+	}
 	call_again(round, dca__turns_upkeep(&pool->set, round->now_ns));
+	/* This round is about to register what the waiters have just asked for. */
+	pool->device.upkeep_wanted = false;
 	call_again(round, pool->set.placer->upkeep(&pool->set, round->now_ns));
 	if (!dca__resize_begin(&pool->heap))
 		tend_mems(round);
@@ -166,6 +188,10 @@ static void maintain(struct round *round)
 	/* Mems that came or went may mean turns, which the plan must allow for. */
 	if (turns_are_due(&pool->set) && !pool->device.lost)
 		call_again(round, dca__turns_upkeep(&pool->set, round->now_ns));
+	if (retried)
+		back_off_retries(round);
+	/* A retry may fail after this round, and must not then ask for one at once. */
+	schedule->retry_planned = retried || pool->set.queue.stuck;
 	plan_next(round);
 	pool->alarm.resting = round->next_ns == NEVER;
 	if (CHECKING && pool->heap.mems.live.count <= SLICE)

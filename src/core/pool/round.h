@@ -5,6 +5,9 @@
 
 #include "pool.h"
 
+/* After a refusal, upkeep waits this long for each that it has had in a row. */
+#define RETRY_NS (10 * NS_PER_MS)
+
 /* Times are on the pool's own clock. Each budget starts at maintain_budget. */
 struct round {
 	struct dca_pool *pool;
@@ -17,6 +20,14 @@ struct round {
 static inline void call_again(struct round *round, uint64_t at_ns)
 {
 	round->next_ns = min_u64(round->next_ns, at_ns);
+}
+
+static inline void back_off_retries(struct round *round)
+{
+	struct dca_pool *pool = round->pool;
+
+	pool->schedule.retry_ns = time_after(
+		round->now_ns, RETRY_NS * (1 + pool->heap.resizer.failures));
 }
 
 /* Pays for one step from a budget, if it allows. If not, the call is due again. */

@@ -27,7 +27,8 @@ struct schedule {
 	uint32_t bins_to_flush; /* that the budget left over */
 	struct packing packing;
 	uint64_t packing_ns; /* when the next pass starts */
-	uint64_t regrow_ns; /* when to register again after a refusal */
+	uint64_t retry_ns; /* when what was refused may next be tried */
+	bool retry_planned; /* the last round asked to be called at @retry_ns */
 	uint32_t unawaited_tries; /* of deferred growth, in a row */
 
 	/* Times in a row that the pool grew again soon after it shrank. */

@@ -3,9 +3,6 @@
 #include "../qp/growth.h"
 #include "round.h"
 
-/* How soon maintain itself tries again to register. */
-#define REGROW_NS (100 * NS_PER_MS)
-
 /* Comes last, so that a mem that never goes cannot use up every budget. */
 static void retry_stale(struct round *round, uint32_t count)
 {
@@ -24,14 +21,14 @@ static bool grow(struct round *round, uint64_t pages)
 {
 	struct schedule *schedule = &round->pool->schedule;
 
-	if (round->now_ns >= schedule->regrow_ns) {
+	if (round->now_ns >= schedule->retry_ns) {
 		if (!spend(round, &round->mem_budget))
 			return false;
 		if (!dca__grow(&round->pool->set, pages))
 			return true;
-		schedule->regrow_ns = time_after(round->now_ns, REGROW_NS);
+		back_off_retries(round);
 	}
-	call_again(round, schedule->regrow_ns);
+	call_again(round, schedule->retry_ns);
 	return false;
 }
 
@@ -116,7 +113,7 @@ static bool grow_for_deferred(struct round *round)
 	struct deferred_growth *deferred = &pool->set.deferred,
 			       wanted = *deferred;
 	uint64_t room = dca__heap_room_if_emptied(&pool->heap),
-		 regrow_ns = pool->schedule.regrow_ns;
+		 retry_ns = pool->schedule.retry_ns;
 	/* A mem that cannot be had must not keep out one that can. */
 	uint64_t pages = wanted.tries_least || wanted.pages > room ?
 				 wanted.least_pages :
@@ -126,6 +123,9 @@ static bool grow_for_deferred(struct round *round)
 	if (!pages || pages > room ||
 	    memtable_has(&pool->heap.mems.live, RANK_RUN, wanted.run))
 		return false;
+	if (wanted.blocked_run && round->now_ns >= retry_ns &&
+	    round->mem_budget)
+		dca__make_way(&pool->set, pages, wanted.blocked_run);
 	if (grow(round, pages))
 		return true;
 	deferred->least_pages = deferred->pages ? min_u64(deferred->least_pages,
@@ -134,7 +134,7 @@ static bool grow_for_deferred(struct round *round)
 	deferred->pages = max_u64(deferred->pages, wanted.pages);
 	deferred->run = max_u64(deferred->run, wanted.run);
 	deferred->tries_least = wanted.tries_least !=
-				(pool->schedule.regrow_ns != regrow_ns);
+				(pool->schedule.retry_ns != retry_ns);
 	return false;
 }
 
@@ -181,7 +181,7 @@ void dca__adjust_size(struct round *round)
 	grow_ahead(round);
 	retry_stale(round, stale_before);
 	round->pool->set.deferred.refused = round->now_ns <
-					    round->pool->schedule.regrow_ns;
+					    round->pool->schedule.retry_ns;
 }
 
 void dca__replace_oversized(struct round *round, const struct packing *packing)

@@ -101,39 +101,25 @@ static bool release_an_empty_mem(struct qp_set *set)
 	return true;
 }
 
-/* The largest mem that is too small for @run, and that the floor can spare. */
-static uint64_t largest_in_the_way(const struct qp_set *set, uint32_t run)
-{
-	return min_u64(run - 1, sub_or_zero(set->heap->mems.live_pages,
-					    set->device->config.floor_pages));
-}
-
-bool dca__can_make_way(const struct qp_set *set, uint32_t run)
-{
-	return memtable_has(&set->heap->mems.live, RANK_EMPTY,
-			    rank_of_size(largest_in_the_way(set, run)));
-}
-
-/* Releases about @pages of such mems. */
-static void make_way(struct qp_set *set, uint64_t pages, uint32_t run)
+void dca__make_way(struct qp_set *set, uint64_t pages, uint32_t run)
 {
 	const struct mems *mems = &set->heap->mems;
 	uint64_t before = mems->registered_pages;
 
-	while (before - mems->registered_pages < pages &&
-	       dca__shrink(set, RANK_EMPTY, largest_in_the_way(set, run), 0,
-			   NULL) > 0)
-		;
+	while (before - mems->registered_pages < pages) {
+		uint64_t above_floor = sub_or_zero(
+			mems->live_pages, set->device->config.floor_pages);
+
+		if (dca__shrink(set, RANK_EMPTY, min_u64(run - 1, above_floor),
+				0, NULL) <= 0)
+			return;
+	}
 }
 
 int dca__grow(struct qp_set *set, uint64_t pages)
 {
 	struct heap *heap = set->heap;
 
-	if (set->queue.way_pages && pages >= set->queue.way_pages) {
-		make_way(set, pages, set->queue.way_run);
-		set->queue.way_pages = 0;
-	}
 	while (dca__heap_room(heap) < pages && !set->device->lost) {
 		if (dca__heap_room_if_emptied(heap) < pages ||
 		    !release_an_empty_mem(set))

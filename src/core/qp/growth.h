@@ -12,14 +12,14 @@ uint64_t dca__growth_for(const struct qp_set *set,
 int dca__refuse_growth(struct qp_set *set);
 /* Has maintain register @pages, unless a free @run appears first. */
 void dca__defer_growth(struct qp_set *set, uint64_t pages, uint64_t run);
-/* Whether an empty mem could go that is too small for a run of so many pages. */
-bool dca__can_make_way(const struct qp_set *set, uint32_t run);
 /* Asks for maintain once half of the headroom has gone. */
 void dca__watch_headroom(struct qp_set *set);
 
 /* The rest is for the thread that is resizing. */
 
-/* Registers one mem. Empty ones go first if there is no room, or for queue::way_pages. */
+/* Releases about @pages of empty mems that are too small for a @run. */
+void dca__make_way(struct qp_set *set, uint64_t pages, uint32_t run);
+/* Registers one mem. Empty ones go first if there is no room. */
 int dca__grow(struct qp_set *set, uint64_t pages);
 int dca__fill_floor(struct qp_set *set);
 /*

@@ -2,10 +2,6 @@
 /* What time does to the waiting queue: nobody holds the others up for ever. */
 #include "turns.h"
 
-/* How soon what was refused is offered again. */
-#define RETRY_NS (10 * NS_PER_MS)
-#define MAX_RETRY_NS (100 * NS_PER_MS)
-
 /* Those aside hold the line for the last 3/4 idle_ns of each 12. */
 #define CYCLE_IDLES 12U
 
@@ -129,32 +125,11 @@ static void time_turns(struct qp_set *set, uint64_t now_ns, uint64_t *next_ns)
 			min_u64(*next_ns, time_after(queue->told_ns, idle_ns));
 }
 
-/* Perhaps nothing will be freed, and only trying again can help. */
-static void time_retry(struct qp_set *set, uint64_t now_ns)
-{
-	struct resizer *resizer = &set->heap->resizer;
-	struct queue *queue = &set->queue;
-
-	if (now_ns >= queue->retry_ns) {
-		queue->retry_ns = time_after(
-			now_ns,
-			min_u64(RETRY_NS * max_u32(resizer->failures, 1),
-				MAX_RETRY_NS));
-		resizer->skips_left = 0;
-		queue->failed_pages = queue->way_pages = 0;
-		queue->may_retry_growth = resizer->failures;
-		queue->changed |= queue->short_of_pool != 0;
-		dca__queue_unstick(queue);
-	}
-}
-
 uint64_t dca__turns_upkeep(struct qp_set *set, uint64_t now_ns)
 {
-	bool needed_retry = queue_needs_retry(set);
 	struct queue *queue = &set->queue;
 	uint64_t next_ns = NEVER;
 
-	time_retry(set, now_ns);
 	time_turns(set, now_ns, &next_ns);
 	/* Whoever can be served now has not held the line in vain. */
 	if (turns_are_due(set))
@@ -163,11 +138,5 @@ uint64_t dca__turns_upkeep(struct qp_set *set, uint64_t now_ns)
 	list_for_each_safe(node, &queue->parked_dests)
 		time_dest(set, container_of(node, struct dest, parked_node),
 			  now_ns, &next_ns);
-	/* A retry that is under way may fail, and must not then ask for upkeep at once. */
-	if (needed_retry || queue_needs_retry(set))
-		queue->retries_end_ns = time_after(now_ns, MAX_RETRY_NS);
-	queue->retry_planned = now_ns < queue->retries_end_ns &&
-			       (queue->short_of_pool || queue->turns);
-	return queue->retry_planned ? min_u64(next_ns, queue->retry_ns) :
-				      next_ns;
+	return next_ns;
 }

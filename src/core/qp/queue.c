@@ -176,14 +176,10 @@ static void update_marks(struct queue *queue, struct waiter *waiter)
 		return;
 	if (waiter->state != WAIT_PARKED && waiter->state != WAIT_IN_LINE)
 		waiter_set_stood_aside(queue, waiter, is_aside);
-	if (queue->grower == waiter) {
+	if (queue->grower == waiter)
 		queue->grower = NULL;
-		queue->way_pages = 0;
-	}
-	if (waiter->state == WAIT_IN_LINE)
-		return;
-	waiter->has_failed = false;
-	if (queue->lines[waiter->account].first == waiter)
+	if (waiter->state != WAIT_IN_LINE &&
+	    queue->lines[waiter->account].first == waiter)
 		queue->lines[waiter->account].first = NULL;
 }
 
@@ -211,6 +207,7 @@ void dca__queue_join(struct qp_set *set, struct waiter *waiter)
 {
 	struct queue *queue = &set->queue;
 
+	waiter->has_failed = false;
 	waiter->rank = queue->last_rank =
 		max_u64(monotonic_ns(), queue->last_rank + 1);
 	dca__queue_move(set, waiter, WAIT_IN_LINE);
@@ -221,14 +218,12 @@ void dca__queue_return(struct qp_set *set, struct waiter *waiter)
 	struct queue *queue = &set->queue;
 	struct line *line = &queue->lines[waiter->account];
 
-	if (queue->grower == waiter)
-		queue->failed_pages = queue->grower_pages;
+	waiter->has_failed |= waiter_has_turn(waiter);
 	dca__queue_move(set, waiter,
 			waiter->stood_aside ? WAIT_ASIDE : WAIT_IN_LINE);
 	if (waiter->stood_aside)
 		return;
 	/* Upkeep gives it each retry, so might never find it in line to time it. */
-	waiter->has_failed = true;
 	if (!line->first || waiter->rank < line->first->rank) {
 		line->first = waiter;
 		line->first_since_ns = NEVER;
@@ -312,8 +307,7 @@ bool dca__grower_holds_back(const struct qp_set *set, enum account account)
 
 	return queue->grower && set->heap->mems.empty_count &&
 	       queue->mems_added == set->heap->resizer.mems_added &&
-	       (queue->way_pages ||
-		queue->grower_pages > dca__heap_room(set->heap)) &&
+	       queue->grower_pages > dca__heap_room(set->heap) &&
 	       (account == ACCOUNT_BULK ||
 		queue->grower->account == ACCOUNT_CONTROL);
 }

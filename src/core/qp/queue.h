@@ -100,29 +100,17 @@ struct queue {
 	struct waiter *grower;
 	uint64_t grower_pages; /* of that mem */
 	uint64_t mems_added; /* the resizer's count, when that turn came */
-	/* Of a mem whose turn has failed since the last retry; or 0. */
-	uint64_t failed_pages;
-	/*
-	 * Of a refused mem, for whose next try empty ones make way; or 0. That may not
-	 * help, so it lasts only until the next retry.
-	 */
-	uint64_t way_pages;
-	uint32_t way_run; /* those go that are shorter than this */
 
 	/* These two are for the top layer, which clears them. */
 	bool service_has_mail;
 	bool has_new_pressure; /* a stalled QP may now be in somebody's way */
 
 	bool changed; /* someone may be able to have a turn */
-	bool retry_planned; /* upkeep has asked to be called for @retry_ns */
-	bool may_retry_growth; /* though the last was refused */
 	bool aside_holds; /* for the moment, those aside hold the line again */
 
 	uint64_t lines_timed_ns; /* when upkeep last looked at them */
 	uint64_t aside_since_ns; /* somebody has stood aside all that time */
 	uint64_t told_ns;
-	uint64_t retry_ns; /* when what was refused may next be tried */
-	uint64_t retries_end_ns; /* unless one is needed again by then */
 };
 
 struct qp_set;

@@ -8,11 +8,13 @@
 #include "qptable.h"
 #include "queue.h"
 
-/* The growth that claims have asked for, where they may not register. */
+/* The mem that upkeep is to register, for waiters or for claims that may not. */
 struct deferred_growth {
 	uint64_t pages; /* of the largest mem wanted, or 0 */
 	uint64_t least_pages; /* of the smallest */
 	uint64_t run; /* a free run this long makes it needless */
+	/* Empty mems that are too small for a run this long are released first. */
+	uint32_t blocked_run;
 	/* Maintain's last try was refused, and it has planned the next. */
 	bool refused;
 	bool tries_least; /* next, as the largest has just been refused */

@@ -136,8 +136,7 @@ static int grow(struct request *request, const struct shortage *shortage)
 		dca__defer_growth(set, pages, shortage->run);
 		return ret ? ret : count_refusal(request, REFUSED_BY_DEFERRAL);
 	}
-	if (!(request->qp && set->queue.grower == qp_waiter(request->qp)) &&
-	    dca__heap_backs_off(heap, pages)) {
+	if (dca__heap_backs_off(heap, pages)) {
 		set->device->stats.refused_backoff++;
 		return ret ? ret : -ENOMEM;
 	}

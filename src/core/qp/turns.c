@@ -112,26 +112,28 @@ static uint32_t longest_run_wanted(const struct waiter *waiter,
 	return run;
 }
 
-/*
- * A limit on pinning is a cap whose size nobody knows. Empty mems that are too
- * small for the waiter may be what fills it, and the others' traffic would keep
- * them from ever going idle. They can go while it holds the line, and none uses them.
- */
-static void plan_way(struct qp_set *set, const struct waiter *waiter,
-		     const struct shortage *shortage, uint64_t pages)
+/* Has upkeep register a mem for the waiter, which stays in the queue meanwhile. */
+static void ask_upkeep(struct qp_set *set, const struct waiter *waiter,
+		       const struct shortage *shortage, uint64_t pages)
 {
-	const struct resizer *resizer = &set->heap->resizer;
-	uint32_t run = longest_run_wanted(waiter, shortage);
-
-	if (resizer_has_refused(resizer, pages) && set->placer->core_decides &&
-	    (!waiter->stood_aside || set->queue.aside_holds) &&
-	    dca__can_make_way(set, run)) {
-		set->queue.way_pages = pages;
-		set->queue.way_run = run;
-	}
+	dca__defer_growth(set, pages, shortage->run);
+	/*
+	 * Empty mems that are too small for the waiter may be what fills a limit on
+	 * pinning, and others' traffic would keep them from ever going idle. So they
+	 * are released, if the waiter blocks the line and nobody can use them.
+	 */
+	if (resizer_has_refused(&set->heap->resizer, pages) &&
+	    set->placer->core_decides && !set->queue.grower &&
+	    (!waiter->stood_aside || set->queue.aside_holds))
+		set->deferred.blocked_run =
+			max_u32(set->deferred.blocked_run,
+				longest_run_wanted(waiter, shortage));
 }
 
-/* No memory is at hand. Gives a turn to register some, if that should work. */
+/*
+ * No memory is at hand. A QP gets one turn to register some in its own claim, so
+ * that it does not depend on upkeep. Upkeep does all else, and every retry.
+ */
 static bool offer_growth(struct qp_set *set, struct waiter *waiter,
 			 const struct request *request,
 			 const struct shortage *shortage)
@@ -146,18 +148,10 @@ static bool offer_growth(struct qp_set *set, struct waiter *waiter,
 		give_error(set, waiter, resizer->lasting_error);
 		return true;
 	}
-	if (resizer_has_refused(resizer, pages) && !queue->may_retry_growth)
-		return false;
-	/* Mems that came and went since have cleared the resizer's record. */
-	if (queue->failed_pages && pages >= queue->failed_pages)
-		return false;
-	/* No claim follows a lease's turn, so there upkeep has to register. */
-	if (waiter->is_lease ||
+	if (waiter->is_lease || waiter->has_failed ||
+	    resizer_has_refused(resizer, pages) ||
 	    pool_flag(set->device, DCA_POOL_DEFERRED_GROWTH)) {
-		dca__defer_growth(set, pages, shortage->run);
-		if (!queue->grower)
-			plan_way(set, waiter, shortage, pages);
-		queue->may_retry_growth = false;
+		ask_upkeep(set, waiter, shortage, pages);
 		return false;
 	}
 	if (queue->grower ||
@@ -170,10 +164,7 @@ static bool offer_growth(struct qp_set *set, struct waiter *waiter,
 	waiter->hold = HOLD_CHARGE;
 	queue->grower = waiter;
 	queue->grower_pages = pages;
-	queue->way_pages = 0;
-	plan_way(set, waiter, shortage, pages);
 	queue->mems_added = resizer->mems_added;
-	queue->may_retry_growth = false;
 	return true;
 }
 
@@ -188,20 +179,6 @@ static bool is_held_back_by_dest(const struct waiter *waiter,
 	return dest_bytes(dest) + request->bytes > request->dest_cap ||
 	       (first && first->rank < waiter->rank && !dest->lets_pass &&
 		dest->recalled != waiter);
-}
-
-/* Parked for each retry of another's, and back after it, a waiter would never be timed. */
-static bool only_a_retry_fills_dest(const struct qp_set *set,
-				    const struct request *request)
-{
-	const struct waiter *grower = set->queue.grower;
-	uint64_t bytes = dest_bytes(request->dest) + request->bytes;
-
-	return grower && set->heap->resizer.failures &&
-	       grower->hold == HOLD_CHARGE && grower->account == ACCOUNT_BULK &&
-	       dca__waiter_dest(grower) == request->dest &&
-	       bytes > request->dest_cap &&
-	       bytes - dca__waiter_bytes(set, grower) <= request->dest_cap;
 }
 
 /* Says whether the waiter has left its list: with a turn, or to be parked. */
@@ -221,8 +198,6 @@ static bool try_to_serve(struct qp_set *set, struct waiter *waiter)
 		return false;
 	dca__request_of_waiter(&request, set, waiter);
 	if (is_held_back_by_dest(waiter, &request)) {
-		if (only_a_retry_fills_dest(set, &request))
-			return false;
 		dca__queue_move(set, waiter, WAIT_PARKED);
 		return true;
 	}
@@ -273,7 +248,7 @@ static uint64_t most_to_be_had(const struct qp_set *set, enum account account)
 			 set->device->config.unit_pages);
 
 	if (!resizer_has_refused(resizer, least_mem) ||
-	    resizer->lasting_error || set->queue.may_retry_growth)
+	    resizer->lasting_error || !set->deferred.refused)
 		pages += dca__heap_room_if_emptied(heap);
 	return min_u64(pages, dca__account_room(heap, account));
 }
@@ -340,8 +315,6 @@ void dca__turns_give(struct qp_set *set)
 		if (serve_account(set, ACCOUNT_CONTROL))
 			serve_account(set, ACCOUNT_BULK);
 	}
-	if (!queue->short_of_pool && !queue->grower)
-		queue->way_pages = 0;
 	bins->stay_closed = queue->short_of_pool;
 	queue->changed = set->heap->has_more_room = false;
 }

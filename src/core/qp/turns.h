@@ -32,14 +32,6 @@ void dca__wait_end(struct qp_set *set, struct waiter *waiter);
 /* Lets time pass, and gives when to call again. */
 uint64_t dca__turns_upkeep(struct qp_set *set, uint64_t now_ns);
 
-/* Whether waiters depend on a refusal being tried again. */
-static inline bool queue_needs_retry(const struct qp_set *set)
-{
-	return set->queue.short_of_pool &&
-	       (set->queue.stuck || set->queue.failed_pages ||
-		set->heap->resizer.failures);
-}
-
 /* Whether dca__turns_give() has anything to do. */
 static inline bool turns_are_due(const struct qp_set *set)
 {

@@ -111,10 +111,10 @@ void check_release(enum spy_op op, bool after, const struct dca_mem *mem)
 	for (uint32_t i = 0; i < live_count; i++)
 		require((uintptr_t)live[i]->addr - (uintptr_t)mem->addr >=
 			mem->length);
-	/* Maintain may also release a mem early to make way for a larger. */
+	/* Maintain may also release a mem early to make way for one that it registers. */
 	if (ref.maintaining && !rig_places_pages() && !refused_ever() &&
 	    !ref.attr.headroom_size && !pool_is(DCA_POOL_DEFERRED_GROWTH) &&
-	    !ref.lease_has_waited)
+	    !ref.lease_has_waited && !ref.a_turn_has_failed)
 		require(rig.now_ns - spy_mem_at(mem->addr)->used_ns >=
 			ref.idle_ns);
 }
