@@ -38,6 +38,7 @@ lib_sources += files(
   'qp/qpnum.c',
   'qp/qptable.c',
   'qp/queue.c',
+  'qp/queue_check.c',
   'qp/ring.c',
   'qp/set.c',
   'qp/sparse.c',

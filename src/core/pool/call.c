@@ -27,6 +27,8 @@ void dca__pool_leave(struct dca_pool *pool)
 		dca__pool_handle_loss(pool);
 		if (turns_are_due(&pool->set))
 			dca__turns_give(&pool->set);
+		if (CHECKING)
+			dca__queue_check(&pool->set);
 		if (pool->borrowers)
 			WRITE_ONCE(pool->least_share, share_of(pool, 0));
 	}

@@ -143,6 +143,9 @@ bool dca__waiters_come_first(const struct qp_set *set,
 /* Whether any waiter would gain if this QP's slots were freed. Needs no lock. */
 bool dca__others_need_its_memory(const struct dca_qp *qp);
 
+/* With checks on, aborts unless the queue's invariants hold. It drops no lock. */
+void dca__queue_check(const struct qp_set *set);
+
 /* NULL for a lease, or a QP that has none. */
 struct dest *dca__waiter_dest(const struct waiter *waiter);
 /* What it wants: in pages of an empty pool, and in bytes of a destination's cap. */
