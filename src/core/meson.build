@@ -30,7 +30,6 @@ lib_sources += files(
   'qp/device_release.c',
   'qp/growth.c',
   'qp/holding.c',
-  'qp/host_placer.c',
   'qp/lease_wait.c',
   'qp/path.c',
   'qp/patience.c',

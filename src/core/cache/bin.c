@@ -86,7 +86,7 @@ static bool open_bin(struct store *store, struct bin *bin)
 		return true;
 	/* Memory in a bin changes owner unseen, so it could not be scrubbed. */
 	if (store->bins.stay_closed || !bin->size ||
-	    !store->heap->owns_free_pages ||
+	    device_places_pages(store->device) ||
 	    pool_flag(store->device, DCA_POOL_SCRUB) || store->device->lost)
 		return false;
 	if (!bin->room && !resize(store, bin, first_room(bin)))

@@ -91,6 +91,12 @@ static inline void device_unlock(struct device *device)
 		pthread_mutex_unlock(&device->lock);
 }
 
+/* If it does, there are no leases, bins, or sparse or direct QPs. */
+static inline bool device_places_pages(const struct device *device)
+{
+	return backend_places_pages(device->backend);
+}
+
 static inline bool pool_flag(const struct device *device, uint64_t flag)
 {
 	return device->config.flags & flag;

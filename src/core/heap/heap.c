@@ -16,6 +16,10 @@ struct dirty_run {
 void dca__heap_init(struct heap *heap, struct device *device)
 {
 	heap->device = device;
+	if (!device_places_pages(device))
+		heap->reserve.pages =
+			(uint32_t)min_u64(device->config.control_pages,
+					  device->config.largest_mem_pages);
 	list_init(&heap->dirty);
 	dca__mems_init(&heap->mems);
 	dca__dests_init(&heap->dests);
@@ -28,10 +32,14 @@ void dca__heap_free(struct heap *heap)
 	dca__record_cache_trim(&heap->records, UINT64_MAX);
 }
 
-/* Whether what is being freed is ours to clean. A forked child does not have it. */
+/*
+ * Whether what is being freed is ours to clean. A forked child does not have it,
+ * and a device that places pages may not have let go of it yet.
+ */
 static bool may_touch(const struct heap *heap)
 {
-	return heap->owns_free_pages && !heap->device->forked && !heap->undoing;
+	return !device_places_pages(heap->device) && !heap->device->forked &&
+	       !heap->undoing;
 }
 
 void dca__heap_retire(const struct heap *heap, char *addr, size_t length)

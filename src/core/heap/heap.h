@@ -26,11 +26,6 @@ struct heap {
 	struct reserve reserve;
 	struct dests dests;
 	struct record_cache records;
-	/*
-	 * Nobody has a page that is free here, so it may be scrubbed and
-	 * poisoned. That is not so where the device places pages.
-	 */
-	bool owns_free_pages;
 	/* Pages or room have come free. The waiting queue clears it. */
 	bool has_more_room;
 	/* What is being freed was only held for a waiter, and is still clean. */

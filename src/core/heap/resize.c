@@ -120,7 +120,7 @@ static int register_mem(struct heap *heap, struct mem *mem)
 	start_ns = monotonic_ns();
 	ret = backend->ops.reg_mem(backend->priv, &mem->region.desc);
 	took_ns = monotonic_ns() - start_ns;
-	if (!ret && heap->owns_free_pages)
+	if (!ret && !device_places_pages(heap->device))
 		poison(mem->region.desc.addr, mem->region.desc.length);
 	dca__op_end(heap->device);
 

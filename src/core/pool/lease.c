@@ -117,7 +117,7 @@ static int get(struct dca_pool *pool, const struct dca_lease_attr *attr,
 
 	if (!attr->length)
 		return -EINVAL;
-	if (!pool->set.placer->core_decides)
+	if (device_places_pages(&pool->device))
 		return -EOPNOTSUPP;
 	if (attr->length > DCA_MAX_MEM_SIZE)
 		return -E2BIG;

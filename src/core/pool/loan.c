@@ -39,7 +39,7 @@ int dca_borrower_create(struct dca_service *service, bool control,
 	if (!service || !dest_gid || !borrower)
 		return -EINVAL;
 	pool = service->pool;
-	if (!pool->set.placer->core_decides)
+	if (device_places_pages(&pool->device))
 		return -EOPNOTSUPP;
 	memcpy(attr.dest_gid, dest_gid, DCA_GID_SIZE);
 	attr.send.depth = 1;

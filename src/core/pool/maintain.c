@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* All that happens because time has passed. */
+#include "../qp/device_placer.h"
 #include "../qp/turns.h"
 #include "round.h"
 #include "stats.h"
@@ -60,7 +61,7 @@ static void pack(struct round *round)
 	struct dca_pool *pool = round->pool;
 	struct schedule *schedule = &pool->schedule;
 
-	if (!pool->set.placer->core_decides ||
+	if (device_places_pages(&pool->device) ||
 	    (!schedule->packing.slot && round->now_ns < schedule->packing_ns))
 		return;
 	while (!dca__pack_some(&pool->set.store, &schedule->packing,
@@ -181,7 +182,7 @@ static void maintain(struct round *round)
 	call_again(round, dca__turns_upkeep(&pool->set, round->now_ns));
 	/* This round is about to register what the waiters have just asked for. */
 	pool->device.upkeep_wanted = false;
-	call_again(round, pool->set.placer->upkeep(&pool->set, round->now_ns));
+	call_again(round, dca__placer_detach_idle(&pool->set, round->now_ns));
 	if (!dca__resize_begin(&pool->heap))
 		tend_mems(round);
 	dca__resize_end(&pool->heap);

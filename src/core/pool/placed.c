@@ -26,7 +26,7 @@ int dca_placed_qp_create(struct dca_pool *pool, const struct dca_qp_attr *attr,
 	    state_size > MAX_STATE_SIZE ||
 	    dca_struct_read(attr, sizeof(known), &known))
 		return -EINVAL;
-	if (pool->set.placer->core_decides ||
+	if (!device_places_pages(&pool->device) ||
 	    known.flags & (DCA_QP_DIRECT | DCA_QP_SPARSE | DCA_QP_UNORDERED))
 		return -EOPNOTSUPP;
 	if (!ring_is_placeable(known.send) || !ring_is_placeable(known.sge) ||
@@ -63,7 +63,7 @@ int dca_placed_qp_call(struct dca_qp *qp, const struct dca_backend_ops *ops,
 		return -EINVAL;
 
 	pool = dca__qp_enter(qp);
-	pool->set.placer->await_ops(qp);
+	dca__placed_await_ops(qp);
 	ret = dca__device_check(&pool->device);
 	if (!ret && qp_body(qp)->quiesced)
 		ret = -EPIPE;

@@ -12,7 +12,7 @@ int dca_qp_create(struct dca_pool *pool, const struct dca_qp_attr *attr,
 	if (!pool || !attr || !qp ||
 	    dca_struct_read(attr, sizeof(known), &known))
 		return -EINVAL;
-	if (!pool->set.placer->core_decides)
+	if (device_places_pages(&pool->device))
 		return -EOPNOTSUPP;
 	pool_enter(pool);
 	ret = dca__qp_create(&pool->set, &known,

@@ -41,7 +41,7 @@ static int shrink(struct dca_pool *pool, uint64_t reserved_size, uint64_t *key)
 	dca__reserve_lift(set->heap);
 	/* A program that never calls maintain should see its traffic pack too. */
 	if (!mems->empty_count && mems->live_pages > floor_pages &&
-	    set->placer->core_decides &&
+	    !device_places_pages(set->device) &&
 	    dca__pack_some(&set->store, &pool->schedule.packing, 0))
 		pool->schedule.packing = (struct packing){ 0 };
 	ret = dca__shrink(set, RANK_EMPTY,

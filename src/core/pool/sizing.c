@@ -52,7 +52,7 @@ static void release_expired(struct round *round)
 	struct dca_pool *pool = round->pool;
 
 	/* A device may be slow to free what looks idle; the waiters would grow it again. */
-	if (pool->set.queue.short_of_pool && !pool->set.placer->core_decides)
+	if (pool->set.queue.short_of_pool && device_places_pages(&pool->device))
 		return;
 	while (round->now_ns >= pool->set.device_placer.next_shrink_ns) {
 		uint64_t most = releasable_pages(pool);
@@ -87,7 +87,7 @@ static void trade_down(struct round *round)
 	struct mem *mem;
 	uint64_t needed;
 
-	if (!largest || !pool->set.placer->core_decides ||
+	if (!largest || device_places_pages(&pool->device) ||
 	    !exceeds_reserve(pool))
 		return;
 	mem = dca__memtable_newest(live, RANK_EXPIRED_PAGES, largest);

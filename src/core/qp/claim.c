@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Claims that need the pool, and holds. */
+#include "device_placer.h"
 #include "ring.h"
 #include "supply.h"
 #include "turns.h"
@@ -13,11 +14,10 @@ static int check_usable(struct dca_qp *qp)
 {
 	struct qp_set *set = qp_set(qp);
 
-	set->placer->await_ops(qp);
+	dca__placed_await_ops(qp);
 	if (set->device->lost)
 		return -ENODEV;
-	return qp_body(qp)->quiesced || set->placer->was_dropped(qp) ? -EPIPE :
-								       0;
+	return qp_body(qp)->quiesced || dca__placed_dropped(qp) ? -EPIPE : 0;
 }
 
 static bool can_ever_fit(const struct request *request)
@@ -35,7 +35,8 @@ static int attach_whole(struct dca_qp *qp)
 	if (qp->buffer)
 		return 0;
 	dca__request_of_qp(&request, qp, 0, 0);
-	ret = request.set->placer->attach(&request);
+	ret = qp_placed(qp) ? dca__placed_attach(&request) :
+			      dca__supply(&request);
 	if (ret)
 		return ret;
 	dca__qp_bind(qp, request.buffer);
@@ -61,7 +62,7 @@ static bool must_yield(struct dca_qp *qp)
 	buffer->yielding = buffer->yielding && !buffer->held &&
 			   !layout_is(buffer->layout, DCA_QP_CONTROL) &&
 			   !cursor_claimed(qp_cursor(qp, DCA_RING_RECV)) &&
-			   qp_set(qp)->placer->frees_drained(qp) &&
+			   (!qp_placed(qp) || dca__placed_can_detach(qp)) &&
 			   others_come_first(qp);
 	return buffer->yielding;
 }

@@ -4,14 +4,10 @@
 
 #include "device_placer.h"
 
-static void init(struct qp_set *set)
+void dca__placed_await_ops(struct dca_qp *qp)
 {
-	list_init(&set->device_placer.attached);
-	list_init(&set->device_placer.due);
-}
-
-static void await_ops(struct dca_qp *qp)
-{
+	if (!qp_placed(qp))
+		return;
 	dca__job_await(qp_set(qp)->device, &qp_placed(qp)->busy);
 	dca__qp_to_slow_path(qp);
 }
@@ -54,7 +50,7 @@ bool dca__placed_dropped(struct dca_qp *qp)
 		forget_buffer(qp);
 		placed->dropped = true;
 	}
-	return placed->dropped;
+	return placed && placed->dropped;
 }
 
 void dca__placer_audit(struct qp_set *set, const struct dca_qp *except)
@@ -84,7 +80,7 @@ static void count_stranded(struct dca_qp *qp)
 		   bytes, qp_body(qp)->qp_num, device->stats.stranded_bytes);
 }
 
-static void stop(struct dca_qp *qp)
+void dca__placed_stop(struct dca_qp *qp)
 {
 	struct device *device = qp_set(qp)->device;
 	const struct dca_backend *backend = device->backend;
@@ -104,7 +100,7 @@ static void stop(struct dca_qp *qp)
 }
 
 /* The device starts again at position 0, on an even lap. */
-static void restart(struct dca_qp *qp)
+void dca__placed_restart(struct dca_qp *qp)
 {
 	for (enum dca_ring ring = 0; ring < RINGS; ring++) {
 		uint32_t depth = qp_layout(qp)->rings[ring].depth;
@@ -117,23 +113,3 @@ static void restart(struct dca_qp *qp)
 	}
 	qp_placed(qp)->dropped = false;
 }
-
-static void lose(struct qp_set *set)
-{
-	table_for_each(index, &set->store.buffers)
-		dca__buffer_watch(store_buffer(&set->store, index), NULL, 0);
-}
-
-const struct placer dca__device_placer = {
-	.init = init,
-	.await_ops = await_ops,
-	.was_dropped = dca__placed_dropped,
-	.attach = dca__placed_attach,
-	.reserve = dca__placed_reserve,
-	.frees_drained = dca__placed_can_detach,
-	.stop = stop,
-	.restart = restart,
-	.lose = lose,
-	.upkeep = dca__placer_detach_idle,
-	.withdraw = dca__placer_withdraw,
-};

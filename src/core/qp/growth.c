@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include <inttypes.h>
 
+#include "device_placer.h"
 #include "growth.h"
 
 static uint64_t size_within(const struct pool_config *config, struct need need,
@@ -89,13 +90,22 @@ void dca__watch_headroom(struct qp_set *set)
 		set->device->upkeep_wanted = true;
 }
 
+/* Returns as dca_pool_shrink() does. A device that places pages may name another @mem. */
+static int withdraw(struct qp_set *set, uint64_t reserved_size,
+		    struct mem **mem)
+{
+	if (device_places_pages(set->device))
+		return dca__placer_withdraw(set, reserved_size, mem);
+	return set->heap->mems.empty_count > 1 ? 2 : 1;
+}
+
 /* Gives false if a device that places pages has none to withdraw. */
 static bool release_an_empty_mem(struct qp_set *set)
 {
 	struct mem *mem =
 		dca__memtable_newest(&set->heap->mems.live, RANK_EMPTY, 1);
 
-	if (set->placer->withdraw(set, 0, &mem) <= 0)
+	if (withdraw(set, 0, &mem) <= 0)
 		return false;
 	dca__heap_release_mem(set->heap, mem);
 	return true;
@@ -153,7 +163,7 @@ int dca__shrink(struct qp_set *set, enum rank rank, uint64_t most,
 
 	if (!mem || bytes_in(heap_spare_pages(heap)) <= reserved_size)
 		return 0;
-	released = set->placer->withdraw(set, reserved_size, &mem);
+	released = withdraw(set, reserved_size, &mem);
 	if (released <= 0)
 		return released;
 

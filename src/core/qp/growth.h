@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Which mems to register and which to release, for either placer. */
+/* Which mems to register and which to release. */
 #ifndef DCA_CORE_GROWTH_H
 #define DCA_CORE_GROWTH_H
 

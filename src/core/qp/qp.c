@@ -93,13 +93,14 @@ void dca__qp_quiesce(struct dca_qp *qp)
 {
 	struct qp_body *body = qp_body(qp);
 
-	qp_set(qp)->placer->await_ops(qp);
+	dca__placed_await_ops(qp);
 	if (body->quiesced)
 		return;
 	body->quiesced = true;
 	qp_set(qp)->qps.quiesced++;
 	dca__wait_end(qp_set(qp), &body->waiter);
-	qp_set(qp)->placer->stop(qp);
+	if (qp_placed(qp))
+		dca__placed_stop(qp);
 }
 
 /* Leaves the QP with nothing but its layout and its number. */
@@ -123,7 +124,8 @@ static void strip(struct dca_qp *qp)
 void dca__qp_reset(struct dca_qp *qp)
 {
 	strip(qp);
-	qp_set(qp)->placer->restart(qp);
+	if (qp_placed(qp))
+		dca__placed_restart(qp);
 }
 
 void dca__qp_destroy(struct dca_qp *qp)
@@ -148,7 +150,7 @@ int dca__qp_set_dest(struct dca_qp *qp, const uint8_t *gid)
 	uint64_t bytes;
 	int ret;
 
-	set->placer->await_ops(qp);
+	dca__placed_await_ops(qp);
 	if (waiter_waits(&body->waiter))
 		return -EBUSY;
 	ret = get_dest(qp_layout(qp), gid, &dest);

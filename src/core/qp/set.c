@@ -8,10 +8,8 @@ void dca__set_init(struct qp_set *set, struct heap *heap)
 	dca__store_init(&set->store, heap);
 	dca__qptable_init(&set->qps);
 	dca__queue_init(&set->queue);
-	set->placer = backend_places_pages(set->device->backend) ?
-			      &dca__device_placer :
-			      &dca__host_placer;
-	set->placer->init(set);
+	list_init(&set->device_placer.attached);
+	list_init(&set->device_placer.due);
 }
 
 void dca__set_free(struct qp_set *set)
@@ -25,6 +23,11 @@ void dca__set_lose(struct qp_set *set)
 {
 	if (!set->device->forked)
 		dca__shards_close(&set->device->shards);
-	set->placer->lose(set);
+	/* The words that the device shared are gone with it. */
+	if (device_places_pages(set->device)) {
+		table_for_each(index, &set->store.buffers)
+			dca__buffer_watch(store_buffer(&set->store, index),
+					  NULL, 0);
+	}
 	dca__turns_give_to_all(set);
 }

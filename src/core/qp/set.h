@@ -4,7 +4,6 @@
 #define DCA_CORE_SET_H
 
 #include "../cache/store.h"
-#include "placer.h"
 #include "qptable.h"
 #include "queue.h"
 
@@ -20,12 +19,27 @@ struct deferred_growth {
 	bool tries_least; /* next, as the largest has just been refused */
 };
 
+/* Used only where the device places pages: see device_placer.h. */
+struct device_placer {
+	struct list attached; /* QPs that the device may hold pages for */
+	struct list due; /* for the batch of detaches that is under way */
+	uint64_t next_batch_ns;
+	uint64_t upkeep_ns; /* the time of the latest upkeep */
+	uint64_t freeing_since_ns; /* when pages last set out to become free */
+	uint64_t next_shrink_ns; /* no empty mem is asked for before this */
+	uint64_t mems_added; /* the resizer's count, as upkeep last saw it */
+	uint32_t attaching; /* buffers that have a record, and no QP yet */
+	uint32_t fruitless_growths; /* since an attach or a shrink succeeded */
+	bool sampling; /* maintain has been asked to look at them often */
+	bool stopped_a_qp; /* or lost a buffer, since the latest upkeep */
+	bool pressed; /* a claim has been refused for lack of pages */
+};
+
 /* The pool's lock guards all of it, but see struct dca_qp and struct qptable. */
 struct qp_set {
 	struct store store;
 	struct device *device;
 	struct heap *heap;
-	const struct placer *placer;
 	struct qptable qps;
 	struct queue queue;
 	/* Sparse QPs that attached on the slow path, less those that drained there. */

@@ -1,12 +1,21 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "supply.h"
 #include "../cache/packing.h"
+#include "device_placer.h"
 #include "growth.h"
 
 /* After so many reclaims with no growth, the bins are just passing pages round. */
 #define RECLAIMS_BEFORE_GROWTH 16U
 /* For each shard, what bins may then keep rather than give up. */
 #define BIN_ALLOWANCE (6U << 20)
+
+static int place_buffer(struct request *request, struct shortage *shortage)
+{
+	request->buffer = dca__bin_take(request->bin);
+	return request->buffer ? 0 :
+				 dca__buffer_take(qp_layout(request->qp),
+						  &request->buffer, shortage);
+}
 
 static int place_blocks(struct request *request, struct shortage *shortage)
 {
@@ -60,7 +69,8 @@ void dca__request_of_qp(struct request *request, struct dca_qp *qp,
 		request->bin = &cache->slots->of[class_of(length)];
 	} else {
 		*request = (struct request){
-			.place = set->placer->reserve,
+			.place = qp_placed(qp) ? dca__placed_reserve :
+						 place_buffer,
 			.set = set,
 			.bin = &cache->buffers,
 			.account = account,

@@ -123,7 +123,7 @@ static void ask_upkeep(struct qp_set *set, const struct waiter *waiter,
 	 * are released, if the waiter blocks the line and nobody can use them.
 	 */
 	if (resizer_has_refused(&set->heap->resizer, pages) &&
-	    set->placer->core_decides && !set->queue.grower &&
+	    !device_places_pages(set->device) && !set->queue.grower &&
 	    (!waiter->stood_aside || set->queue.aside_holds))
 		set->deferred.blocked_run =
 			max_u32(set->deferred.blocked_run,
@@ -305,7 +305,7 @@ void dca__turns_give(struct qp_set *set)
 	struct bins *bins = &set->store.bins;
 
 	/* A device frees pages in its own time, so there only a retry can tell. */
-	if (set->heap->has_more_room && set->placer->core_decides)
+	if (set->heap->has_more_room && !device_places_pages(set->device))
 		dca__queue_unstick(queue);
 	/* An open bin would hand freed memory past the queue, and tell nobody. */
 	if (queue->short_of_pool) {
