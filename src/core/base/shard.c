@@ -125,7 +125,7 @@ static void note_owner(struct shard *shard)
 	WRITE_ONCE(shard->gate, shard->owner);
 }
 
-static void note_guest(struct shard *shard)
+static void note_remote_thread(struct shard *shard)
 {
 	uintptr_t gate = READ_ONCE(shard->gate);
 
@@ -155,7 +155,7 @@ bool dca__shard_lock(struct shard *shard)
 	if (mine)
 		note_owner(shard);
 	else
-		note_guest(shard);
+		note_remote_thread(shard);
 	shard->entered_by_lock = true;
 	return true;
 }

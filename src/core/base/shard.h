@@ -2,12 +2,12 @@
 /*
  * Shards: the locks under which QPs send and leases are got and put.
  *
- * Each sending thread has a shard of its own, and enters it through a *gate*,
- * with plain loads and stores. Any other thread takes the shard's spin lock and
- * shuts the gate. It then waits for the owner to say that it has seen this, or
- * forces the issue with membarrier(). From then on the owner takes the lock
- * too, until it has been alone for a while. tests/proof/shard.pml is a model of
- * this protocol: change the two together.
+ * Each is a biased lock. A sending thread has one of its own, and enters
+ * through its *gate*, with plain loads and stores. Any other thread takes the
+ * shard's spin lock and shuts the gate. It then waits for the owner to say that
+ * it has seen this, or forces the issue with membarrier(). From then on the
+ * owner takes the lock too, until it has been alone for a while.
+ * tests/proof/shard.pml is a model of this protocol: change the two together.
  */
 #ifndef DCA_CORE_SHARD_H
 #define DCA_CORE_SHARD_H
@@ -136,7 +136,7 @@ static always_inline void shard_unlock(struct shard *shard)
 	__atomic_store_n(&shard->unlocked, 1, __ATOMIC_RELEASE);
 }
 
-/* For one who is in it: whether it has another thread for an owner. */
+/* Whether the calling thread, which is in the shard, is not its owner. */
 static inline bool shard_is_anothers(const struct shard *shard)
 {
 	return shard->entered_by_lock && shard->owner != this_thread();

@@ -136,7 +136,7 @@ uint32_t dca__bin_drain(struct store *store, struct bin *bin, uint32_t most)
 	void *batch[BATCH];
 
 	do {
-		/* Closed, a large bin cannot fill as fast as it is drained. */
+		/* Close a large bin first, or senders could keep refilling it. */
 		count = take_batch(bin, most - freed, batch, most > MAX_BLOCKS);
 		for (uint32_t i = 0; i < count; i++)
 			free_item(store, bin, batch[i]);

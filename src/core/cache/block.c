@@ -35,7 +35,10 @@ static int add_record(struct slabs *slabs, enum block_kind kind,
 	*block = block_at(&slabs->blocks[kind], index);
 	(*block)->length = length;
 	(*block)->next = (*block)->prev = index;
-	/* One whose page was given back must not repeat its old ids. It stays even. */
+	/*
+	 * A record whose page was given back reads as zero. Start it at a new even
+	 * stamp, so that the ids of its old leases do not match again.
+	 */
 	if (!(*block)->stamp)
 		(*block)->stamp = slabs->stamp_seed += 0x9e3779baU;
 	block_set_tag(*block, 0, class_of(length));
@@ -119,8 +122,8 @@ struct block *dca__block_take_spare(struct slabs *slabs,
 }
 
 /* The shortage is of one block; make it that of the rest of the order. */
-static void widen(struct heap *heap, const struct block_order *order,
-		  uint32_t taken, struct shortage *shortage)
+static void scale_shortage(struct heap *heap, const struct block_order *order,
+			   uint32_t taken, struct shortage *shortage)
 {
 	uint64_t largest = heap->device->config.largest_mem_pages,
 		 all = dca__order_pages(order);
@@ -132,7 +135,7 @@ static void widen(struct heap *heap, const struct block_order *order,
 	missing =
 		min_u64(max_u64(dca__order_pages(&rest), shortage->pages_each),
 			largest);
-	/* Pages that were passed over will do for what no new mem can hold. */
+	/* Free pages in mems of another use can make up the rest. */
 	if (shortage->has_fallback)
 		missing = min_u64(missing, dca__heap_room(heap));
 	shortage->beside_empty_mems = (struct need){ missing, missing };
@@ -148,7 +151,10 @@ static void widen(struct heap *heap, const struct block_order *order,
 			largest);
 	shortage->instead_of_empty_mems = (struct need){ missing, missing };
 	shortage->run = all;
-	/* Cut into small mems, it may have taken more pages than it needs. */
+	/*
+	 * Slabs in small mems waste pages, which may be why the cap was reached. One
+	 * larger mem in place of several empty ones can then still help.
+	 */
 	if (shortage->over_cap)
 		shortage->beside_empty_mems.least = NO_MEM_HELPS;
 	shortage->over_cap &= dca__order_pages(order) >
@@ -178,7 +184,7 @@ int dca__blocks_take(struct slabs *slabs, const struct block_order *order,
 		/* Undoing frees nothing that was not free before. */
 		slabs->heap->has_more_room = had_more_room;
 		if (ret == NO_PLACE && order->count > 1)
-			widen(slabs->heap, order, taken, shortage);
+			scale_shortage(slabs->heap, order, taken, shortage);
 		return ret;
 	}
 	*last = newest;

@@ -67,10 +67,10 @@ void dca__buffer_undo(struct buffer *buffer)
 void dca__buffer_watch(struct buffer *buffer, const uint32_t *word,
 		       uint32_t mask)
 {
-	static const uint32_t always = IN_SERVICE;
+	static const uint32_t always = USABLE;
 
 	buffer->watch = word ? word : &always;
-	buffer->watch_mask = word ? mask : IN_SERVICE;
+	buffer->watch_mask = word ? mask : USABLE;
 }
 
 void dca__buffer_finish(struct buffer *buffer)
@@ -78,12 +78,12 @@ void dca__buffer_finish(struct buffer *buffer)
 	struct heap *heap = buffer->layout->store->heap;
 	struct extents *extents = &buffer->extents;
 	struct extent first = extents->items[0];
-	const uint32_t *service = &first.mem->service;
+	const uint32_t *usable = &first.mem->usable;
 
-	/* No one word speaks for several mems, but one speaks for all. */
+	/* A buffer in several mems watches the word that says if any is emptying. */
 	for (uint32_t i = 1; i < extents->count; i++) {
 		if (extents->items[i].mem != first.mem)
-			service = &heap->mems.service;
+			usable = &heap->mems.usable;
 	}
 	if (extents->count == 1) {
 		dca__extents_free(heap, extents);
@@ -93,9 +93,9 @@ void dca__buffer_finish(struct buffer *buffer)
 	}
 	buffer->first.addr = first.addr;
 	buffer->first.lkey = first.lkey;
-	dca__buffer_watch(buffer, service, IN_SERVICE);
+	dca__buffer_watch(buffer, usable, USABLE);
 	if (buffer->layout->rings[DCA_RING_SEND].depth)
-		dca__buffer_aim(buffer, 0);
+		dca__buffer_set_stretch(buffer, 0);
 }
 
 int dca__buffer_take(struct layout *layout, struct buffer **buffer,
@@ -124,7 +124,7 @@ int dca__buffer_take(struct layout *layout, struct buffer **buffer,
 
 bool dca__buffer_is_in_emptying_mem(const struct buffer *buffer)
 {
-	if (buffer_watch_holds(buffer))
+	if (buffer_is_usable(buffer))
 		return false;
 	for (uint32_t i = 0; i < buffer->extents.count; i++) {
 		if (mem_is_emptying(buffer->extents.items[i].mem))
@@ -133,7 +133,7 @@ bool dca__buffer_is_in_emptying_mem(const struct buffer *buffer)
 	return false;
 }
 
-void dca__buffer_aim(struct buffer *buffer, uint32_t position)
+void dca__buffer_set_stretch(struct buffer *buffer, uint32_t position)
 {
 	const struct ring_geometry *ring =
 		&buffer->layout->rings[DCA_RING_SEND];

@@ -28,8 +28,8 @@ struct buffer {
 	struct stretch stretch;
 	uint32_t watch_mask;
 	bool held; /* by dca_qp_attach() */
-	bool lingers; /* the device places it, so draining does not free it */
-	bool yielding; /* its owner has had a lap while others wait */
+	bool is_placed; /* the device places it, so draining does not free it */
+	bool yielding; /* its QP went round the ring while others waited */
 
 	struct layout *layout;
 	struct extents extents;
@@ -41,7 +41,7 @@ struct buffer {
 	struct buffer *older;
 	uint32_t first_seq[RINGS];
 	uint32_t index;
-	uint32_t move_tried; /* in this round of packing, and it failed */
+	uint32_t move_tried; /* the round of packing in which it last tried */
 	/* A QP's receive head, in a round that found it in an emptying mem. */
 	const struct dca_qp *recv_owner;
 	uint32_t recv_head, recv_round;
@@ -53,10 +53,10 @@ extern const struct table_kind dca__buffer_table;
 
 static inline bool buffer_outlasts_drain(const struct buffer *buffer)
 {
-	return buffer->held || buffer->lingers;
+	return buffer->held || buffer->is_placed;
 }
 
-static always_inline bool buffer_watch_holds(const struct buffer *buffer)
+static always_inline bool buffer_is_usable(const struct buffer *buffer)
 {
 	return __atomic_load_n(buffer->watch, __ATOMIC_ACQUIRE) &
 	       buffer->watch_mask;
@@ -64,19 +64,19 @@ static always_inline bool buffer_watch_holds(const struct buffer *buffer)
 
 static inline bool buffer_was_dropped(const struct buffer *buffer)
 {
-	return buffer->lingers && !buffer_watch_holds(buffer);
+	return buffer->is_placed && !buffer_is_usable(buffer);
 }
 
 /* These two need no more than what guards the buffer. */
 bool dca__buffer_is_in_emptying_mem(const struct buffer *buffer);
 /* Points @stretch at the slots around @position. */
-void dca__buffer_aim(struct buffer *buffer, uint32_t position);
+void dca__buffer_set_stretch(struct buffer *buffer, uint32_t position);
 
 /* A buffer that has no pages, or NULL. */
 struct buffer *dca__buffer_new(struct layout *layout);
 /* Makes it ready for use, once its extents are taken and charged. */
 void dca__buffer_finish(struct buffer *buffer);
-/* Has it watch a device's word. NULL is a word that always holds. */
+/* Has it watch a device's word. With NULL it is always usable. */
 void dca__buffer_watch(struct buffer *buffer, const uint32_t *word,
 		       uint32_t mask);
 /* A buffer with pages from the heap. Gives 0, NO_PLACE or -ENOMEM. */

@@ -3,7 +3,7 @@
 
 #include "store.h"
 
-/* Where no cap says less, a sparse ring should not hold more unsignaled. */
+/* A sparse ring that has this much should signal, even with no cap. */
 #define MAX_SIGNAL_BYTES (4U << 20)
 
 void dca__caches_init(struct caches *caches)
@@ -35,10 +35,10 @@ void dca__caches_free(struct store *store)
 		free_class_bins(store, caches->class_bins[BLOCK_LEASE][number]);
 	}
 	for (uint32_t shard = 0; shard < SHARDS; shard++) {
-		while (caches->retired[shard]) {
-			struct cache *cache = caches->retired[shard];
+		while (caches->spare[shard]) {
+			struct cache *cache = caches->spare[shard];
 
-			caches->retired[shard] = cache->next;
+			caches->spare[shard] = cache->next;
 			free(cache);
 		}
 	}
@@ -75,10 +75,10 @@ struct class_bins *dca__class_bins_of_thread(struct store *store,
 
 static struct cache *take_cache(struct store *store, uint32_t shard)
 {
-	struct cache *cache = store->caches.retired[shard];
+	struct cache *cache = store->caches.spare[shard];
 
 	if (cache) {
-		store->caches.retired[shard] = cache->next;
+		store->caches.spare[shard] = cache->next;
 		return cache;
 	}
 	cache = aligned_alloc(_Alignof(struct cache), sizeof(*cache));
@@ -91,7 +91,7 @@ static struct cache *take_cache(struct store *store, uint32_t shard)
 	return cache;
 }
 
-static void dedicate(struct cache *cache, struct layout *layout)
+static void set_layout(struct cache *cache, struct layout *layout)
 {
 	const struct heap *heap = cache->store->heap;
 	const struct ring_geometry *send = &layout->rings[DCA_RING_SEND];
@@ -138,14 +138,14 @@ struct cache *dca__cache_of_thread(struct layout *layout)
 	cache = take_cache(store, shard);
 	if (cache) {
 		cache->slots = slots;
-		dedicate(cache, layout);
+		set_layout(cache, layout);
 	}
 	return cache;
 }
 
 void dca__caches_trim(struct layout *layout)
 {
-	/* So many are soon freed at the end, and spare churn the shards' locks. */
+	/* Up to a slice stays, so that QPs that come and go take no shard's lock. */
 	uint32_t most = max_u32(layout->qps, SLICE);
 
 	for (struct cache *cache = layout->caches; cache; cache = cache->next) {
@@ -157,7 +157,7 @@ void dca__caches_trim(struct layout *layout)
 	}
 }
 
-void dca__caches_retire(struct layout *layout)
+void dca__caches_recycle(struct layout *layout)
 {
 	struct store *store = layout->store;
 
@@ -166,7 +166,7 @@ void dca__caches_retire(struct layout *layout)
 
 		layout->caches = cache->next;
 		dca__bin_free(store, &cache->buffers);
-		cache->next = store->caches.retired[cache->shard_number];
-		store->caches.retired[cache->shard_number] = cache;
+		cache->next = store->caches.spare[cache->shard_number];
+		store->caches.spare[cache->shard_number] = cache;
 	}
 }

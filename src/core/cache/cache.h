@@ -17,7 +17,7 @@ struct class_bins {
 };
 
 /* Where a sparse QP was last searched, so that the next search is short. */
-struct finger {
+struct last_found {
 	const struct dca_qp *qp; /* NULL if there is none */
 	struct block *block;
 	enum dca_ring ring;
@@ -27,7 +27,7 @@ struct finger {
 /*
  * What one shard's QPs of one layout share. A token may lead here at any time,
  * so it is never freed, and @shard and @store never change. The shard guards
- * @finger; the rest is constant while it has QPs.
+ * @last_found; the rest is constant while it has QPs.
  */
 struct cache {
 	/* All that a plain send touches, in one line. */
@@ -41,16 +41,16 @@ struct cache {
 
 	struct store *store;
 	struct layout *layout;
-	struct cache *next; /* of the same layout, or retired like it */
+	struct cache *next; /* of the same layout, or the next spare */
 	/* A sparse ring that holds so many should signal. */
 	uint64_t signal_bytes;
 	uint32_t shard_number;
 	bool unordered;
-	struct finger finger;
+	struct last_found last_found;
 };
 
 #define THREAD_HINT_BITS 8
-/* Numbers under ACCOUNTS are of no shard. They lead to bins that stay shut. */
+/* Numbers under ACCOUNTS belong to no shard, and lead to caches::shut. */
 #define CLASS_BINS ((1 + SHARDS) * ACCOUNTS)
 
 /* The pool's lock guards it. The two arrays of bins are also read without. */
@@ -59,8 +59,8 @@ struct caches {
 	/* A guess at each thread's bins for bulk leases, by thread_hash(). */
 	struct class_bins *lease_hints[1 << THREAD_HINT_BITS];
 	struct class_bins *class_bins[BLOCK_KINDS][CLASS_BINS];
-	struct cache *retired[SHARDS];
-	struct class_bins shut;
+	struct cache *spare[SHARDS]; /* caches whose layout has gone */
+	struct class_bins shut; /* in place of NULL, so a send need not test */
 };
 
 void dca__caches_init(struct caches *caches);
@@ -72,8 +72,8 @@ struct class_bins *dca__class_bins_of_thread(struct store *store,
 struct cache *dca__cache_of_thread(struct layout *layout);
 /* Frees the cached buffers that a layout no longer has the QPs for. */
 void dca__caches_trim(struct layout *layout);
-/* Ends the caches of a layout that has no QP left. */
-void dca__caches_retire(struct layout *layout);
+/* Empties the caches of a layout that has no QP left, and makes them spare. */
+void dca__caches_recycle(struct layout *layout);
 
 static always_inline struct bin *bin_of_class(struct class_bins *bins,
 					      uint32_t class)

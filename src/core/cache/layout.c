@@ -111,11 +111,11 @@ void dca__layout_put(struct layout *layout)
 {
 	CHECK(layout->qps);
 	if (--layout->qps) {
-		/* Or the last QP of a burst would have them all to free. */
+		/* Free as QPs go, so that destroying the last one is not slow. */
 		dca__caches_trim(layout);
 		return;
 	}
-	dca__caches_retire(layout);
+	dca__caches_recycle(layout);
 	dca__hash_remove(&layout->store->layouts, &layout->node);
 	free(layout);
 }

@@ -28,7 +28,7 @@ void dca__lease_begin(struct block *block, struct class_bins *bins,
 }
 
 /* Puts a lease that is out under the pool's lock alone. NULL if it is not out. */
-static struct block *seize(struct store *store, uint64_t id)
+static struct block *take_from_shard(struct store *store, uint64_t id)
 {
 	struct block *block = lease_record(store, id);
 	struct shard *shard = block ? enter(store, block) : NULL;
@@ -47,7 +47,7 @@ int dca__lease_put(struct store *store, uint64_t id)
 	uint32_t holder = block ? block_holder(block) : 0;
 	struct class_bins *bins = lease_bins(store, holder);
 
-	if (!block || !seize(store, id))
+	if (!block || !take_from_shard(store, id))
 		return -ESTALE;
 	if (!block->mem || !block_is_alone(lease_table(store), block)) {
 		block->stamp++;
@@ -69,7 +69,7 @@ int dca__lease_put(struct store *store, uint64_t id)
 int dca__lease_share(struct store *store, uint64_t id, struct dca_lease *lease,
 		     struct dca_mem *mem)
 {
-	struct block *block = seize(store, id), *copy;
+	struct block *block = take_from_shard(store, id), *copy;
 	uint32_t index;
 
 	if (!block)

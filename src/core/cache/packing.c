@@ -41,7 +41,7 @@ static void watch_size(struct packing *packing, struct mem *mem,
 				 dca__pages_needed_without(mem, keep_pages),
 			 mem->heap->device->config.unit_pages);
 
-	/* One that is left alone expires. One that is only empty for now never would. */
+	/* An unused mem expires by itself; one that sees any traffic never would. */
 	if (!mem->peak_pages || mem->bulk_map ||
 	    OVERSIZE_FACTOR * needed > mem->map.pages) {
 		mem->oversized_looks = 0;
@@ -66,8 +66,8 @@ static bool find_room_for(struct packing *packing, const struct mem *mem,
 	return true;
 }
 
-static void judge(struct store *store, struct packing *packing, struct mem *mem,
-		  uint64_t keep_pages)
+static void choose_if_emptying(struct store *store, struct packing *packing,
+			       struct mem *mem, uint64_t keep_pages)
 {
 	uint64_t size = bytes_in(mem->map.pages), used = used_bytes(mem);
 
@@ -80,7 +80,7 @@ static void judge(struct store *store, struct packing *packing, struct mem *mem,
 	}
 	dca__slabs_reopen(&store->slabs, mem);
 	watch_size(packing, mem, keep_pages);
-	/* Nothing should be sent to keep it in use. */
+	/* Offer no room in a tailored mem: what moved there would pin it. */
 	if (mem->tailored)
 		return;
 	if (mem->general || !used)
@@ -99,20 +99,21 @@ bool dca__pack_some(struct store *store, struct packing *packing,
 		if (!left--)
 			return false;
 		if (live->slots[packing->slot])
-			judge(store, packing, live->slots[packing->slot],
-			      keep_pages);
+			choose_if_emptying(store, packing,
+					   live->slots[packing->slot],
+					   keep_pages);
 	}
 	WRITE_ONCE(store->packing_round, store->packing_round + 1);
 	return true;
 }
 
-bool dca__unpack(struct store *store, uint64_t run)
+bool dca__reopen_emptying_mem(struct store *store, uint64_t run)
 {
 	const struct memtable *live = &store->heap->mems.live;
 	/* With no such run, its slabs may still have a free place. */
 	struct mem *mem = dca__memtable_oldest(
-		live, RANK_EMPTYING,
-		memtable_has(live, RANK_EMPTYING, run + 1) ? run + 1 : 1);
+		live, SCORE_EMPTYING,
+		memtable_has(live, SCORE_EMPTYING, run + 1) ? run + 1 : 1);
 
 	if (mem)
 		dca__slabs_reopen(&store->slabs, mem);

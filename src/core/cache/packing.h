@@ -13,7 +13,7 @@
 /* One pass over the mems, oldest first. All zeros is its start. */
 struct packing {
 	uint32_t slot; /* the next in the memtable */
-	/* Bytes that the mems kept so far could still take. */
+	/* Bytes that the mems that are to stay could still take. */
 	uint64_t room_for_any;
 	uint64_t room[USES];
 	/* A mem that has long been far too large, and what would do instead. */
@@ -27,8 +27,8 @@ struct packing {
  */
 bool dca__pack_some(struct store *store, struct packing *packing,
 		    uint64_t keep_pages);
-/* Lets an emptying mem serve again, if there is one. Better with such a @run. */
-bool dca__unpack(struct store *store, uint64_t run);
+/* Lets an emptying mem serve again, if there is one. One with a free @run is preferred. */
+bool dca__reopen_emptying_mem(struct store *store, uint64_t run);
 /* The pages that must take the place of @mem, for the floor and @keep_pages. */
 uint64_t dca__pages_needed_without(const struct mem *mem, uint64_t keep_pages);
 

@@ -7,7 +7,7 @@
 
 /* At least one of its places is taken. */
 struct slab {
-	struct list node; /* open or parked, unless it is full */
+	struct list node; /* open or closed, unless it is full */
 	struct mem *mem;
 	uint64_t free; /* a bit for each place */
 	uint32_t *leases; /* the record in each place; NULL for slots */
@@ -135,7 +135,7 @@ static int take_slab_pages(struct heap *heap, const struct block_order *order,
 	/* Runs are measured with the reserve in place. Without a mem for it, one is asked for. */
 	if (ret == -ENOMEM)
 		return ret;
-	run = dca__heap_longest_run(heap, rank_for(use), order->account);
+	run = dca__heap_longest_run(heap, score_for(use), order->account);
 	pages = pages_for_slab(heap, order, size, min_u64(most, run));
 	/* What is at hand will do if it wastes under a quarter, or is all there is. */
 	if (pages > run || waste(size, pages) > pages * DCA_PAGE_SIZE / 4) {
@@ -144,7 +144,7 @@ static int take_slab_pages(struct heap *heap, const struct block_order *order,
 			pages = pages_for_slab(
 				heap, order, size,
 				min_u64(most,
-					dca__heap_longest_run(heap, RANK_RUN,
+					dca__heap_longest_run(heap, SCORE_RUN,
 							      order->account)));
 	}
 	demand = demand_of_run(pages, use, order->account);
@@ -152,7 +152,7 @@ static int take_slab_pages(struct heap *heap, const struct block_order *order,
 	if (ret == NO_PLACE)
 		shortage->has_fallback |= pages > least &&
 					  heap->mems.free_pages >= least &&
-					  heap_may_be_choosy(heap);
+					  heap_prefers_new_mem(heap);
 	return ret;
 }
 
@@ -229,7 +229,7 @@ static struct slab *first_open(struct slabs *slabs,
 
 		if (!mem_is_emptying(slab->mem))
 			return slab;
-		list_move(&slab->mem->parked_slabs, &slab->node);
+		list_move(&slab->mem->closed_slabs, &slab->node);
 	}
 	return NULL;
 }
@@ -237,7 +237,7 @@ static struct slab *first_open(struct slabs *slabs,
 void dca__slabs_reopen(struct slabs *slabs, struct mem *mem)
 {
 	dca__mem_set_emptying(mem, false);
-	list_for_each_safe(node, &mem->parked_slabs)
+	list_for_each_safe(node, &mem->closed_slabs)
 		list_move_tail(open_list(slabs,
 					 container_of(node, struct slab, node)),
 			       node);
@@ -281,7 +281,7 @@ void dca__slab_give(struct slabs *slabs, const struct block *block)
 	uint64_t bit = UINT64_C(1) << place_of(slab, block->offset);
 
 	CHECK(slab->mem == block->mem && !(slab->free & bit));
-	dca__heap_retire(slabs->heap, block_addr(block), size);
+	dca__heap_wipe(slabs->heap, block_addr(block), size);
 	if (!slab->free)
 		list_add(open_list(slabs, slab), &slab->node);
 	slab->free |= bit;

@@ -27,7 +27,7 @@ struct slabs {
 	struct table blocks[BLOCK_KINDS]; /* also read without the lock */
 	/*
 	 * Slabs that have a free place. One in an emptying mem is moved to
-	 * mem::parked_slabs when it is next looked at.
+	 * mem::closed_slabs when it is next looked at.
 	 */
 	struct list open[BLOCK_KINDS][ACCOUNTS][CLASSES];
 	uint32_t census; /* numbers the counts of cached pages */

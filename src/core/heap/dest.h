@@ -31,12 +31,12 @@ struct dest {
 	/* The waiting queue's own: see queue.h. */
 	struct list parked; /* waiters that its cap holds back, by rank */
 	struct list parked_node; /* listed while there are any */
-	struct waiter *recalled; /* the one of them that is back in line */
+	struct waiter *unparked; /* the one that was let back into line */
 	/* As upkeep saw the first of them. */
 	uint64_t first_rank, first_since_ns;
 	uint32_t waiters;
 	bool has_parked; /* also read without the lock */
-	bool lets_pass; /* the first has held the others back long enough */
+	bool lets_pass; /* the first has timed out, so others may pass it */
 };
 
 /* The pool's lock guards it. Each destination is in both. */

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "first_fit.h"
 
-uint32_t dca__heap_longest_run(const struct heap *heap, enum rank rank,
+uint32_t dca__heap_longest_run(const struct heap *heap, enum score score,
 			       enum account account)
 {
-	uint32_t longest = memtable_best(&heap->mems.live, rank);
+	uint32_t longest = memtable_best(&heap->mems.live, score);
 
 	if (account == ACCOUNT_CONTROL && heap->reserve.mem)
 		return max_u32(longest,
@@ -14,11 +14,11 @@ uint32_t dca__heap_longest_run(const struct heap *heap, enum rank rank,
 
 /*
  * Finds @pages in a row: in the reserve's mem for a control request, or else in
- * the oldest mem of @rank. Gives NULL if there are none. Otherwise @pages becomes
- * the length of the whole run there, up to @most.
+ * the oldest mem whose @score allows. Gives NULL if there are none. Otherwise
+ * @pages becomes the length of the whole run there, up to @most.
  */
 static struct mem *find_run(const struct heap *heap,
-			    const struct demand *demand, enum rank rank,
+			    const struct demand *demand, enum score score,
 			    uint32_t most, uint32_t *first, uint32_t *pages)
 {
 	struct mem *mem = heap->reserve.mem;
@@ -29,7 +29,7 @@ static struct mem *find_run(const struct heap *heap,
 		map = &mem->map;
 		*first = dca__pagemap_find(map, *pages, false);
 	} else {
-		mem = dca__memtable_oldest(&heap->mems.live, rank, *pages);
+		mem = dca__memtable_oldest(&heap->mems.live, score, *pages);
 		if (!mem)
 			return NULL;
 		map = mem_bulk_map(mem);
@@ -52,9 +52,9 @@ static struct mem *find_tailored(const struct heap *heap, uint32_t pages,
 
 	if (largest < dca__huge_run_pages(heap))
 		return NULL;
-	mem = dca__memtable_oldest(live, RANK_RUN_IF_TAILORED, pages);
+	mem = dca__memtable_oldest(live, SCORE_RUN_IF_TAILORED, pages);
 	while (mem && mem->map.pages > largest)
-		mem = dca__memtable_next(live, mem, RANK_RUN_IF_TAILORED,
+		mem = dca__memtable_next(live, mem, SCORE_RUN_IF_TAILORED,
 					 pages);
 	if (mem)
 		*first = dca__pagemap_find(mem_bulk_map(mem), pages, false);
@@ -63,14 +63,14 @@ static struct mem *find_tailored(const struct heap *heap, uint32_t pages,
 
 /* Gives the pages for which there was no place, or -ENOMEM. */
 static int64_t place_runs(struct heap *heap, const struct demand *demand,
-			  struct page_runs runs, enum rank rank,
+			  struct page_runs runs, enum score score,
 			  struct extents *extents)
 {
 	uint64_t left = (uint64_t)runs.pages_each * runs.count;
 
 	while (left) {
 		uint32_t first, pages = runs.pages_each;
-		struct mem *mem = find_run(heap, demand, rank, (uint32_t)left,
+		struct mem *mem = find_run(heap, demand, score, (uint32_t)left,
 					   &first, &pages);
 
 		if (!mem)
@@ -86,24 +86,25 @@ static int64_t place_runs(struct heap *heap, const struct demand *demand,
 
 /* As above, for a whole demand. What was placed stays so even on failure. */
 static int64_t place_some(struct heap *heap, const struct demand *demand,
-			  enum rank rank, struct extents *extents)
+			  enum score score, struct extents *extents)
 {
 	struct page_runs whole = { (uint32_t)demand->pages, 1 };
 	int64_t missing = 0;
 
 	/* One run makes every slot's address a single addition. */
-	if (dca__heap_longest_run(heap, rank, demand->account) >= demand->pages)
-		return place_runs(heap, demand, whole, rank, extents);
+	if (dca__heap_longest_run(heap, score, demand->account) >=
+	    demand->pages)
+		return place_runs(heap, demand, whole, score, extents);
 
 	for (int part = 0; part < DCA_RING_COUNT; part++) {
 		int64_t left = place_runs(heap, demand, demand->parts[part],
-					  rank, extents);
+					  score, extents);
 
 		if (left < 0)
 			return left;
 		missing += left;
 	}
-	/* Fail now rather than after a growth. The room stays in the record cache. */
+	/* Get the list's memory now, so that the try after a growth cannot lack it. */
 	if (missing && dca__extents_reserve(heap, extents, DCA_RING_COUNT))
 		return -ENOMEM;
 	return missing;
@@ -111,9 +112,9 @@ static int64_t place_some(struct heap *heap, const struct demand *demand,
 
 /* All or nothing. */
 static int64_t place(struct heap *heap, const struct demand *demand,
-		     enum rank rank, struct extents *extents)
+		     enum score score, struct extents *extents)
 {
-	int64_t missing = place_some(heap, demand, rank, extents);
+	int64_t missing = place_some(heap, demand, score, extents);
 
 	if (missing)
 		dca__extents_undo(heap, extents);
@@ -152,7 +153,7 @@ static int report(struct heap *heap, const struct demand *demand,
 	return NO_PLACE;
 }
 
-/* The reserve keeps its mem, which therefore should not be a huge run's too. */
+/* Whether to give the reserve a mem of its own, so that it pins no huge one. */
 static bool reserve_goes_apart(const struct heap *heap,
 			       const struct demand *demand)
 {
@@ -183,7 +184,7 @@ static int prepare(struct heap *heap, const struct demand *demand,
 			shortage->instead_of_empty_mems.best;
 	shortage->pages_each = heap->reserve.pages;
 	shortage->has_fallback =
-		memtable_has(&heap->mems.live, RANK_RUN, heap->reserve.pages);
+		memtable_has(&heap->mems.live, SCORE_RUN, heap->reserve.pages);
 	return NO_PLACE;
 }
 
@@ -202,10 +203,10 @@ int dca__heap_take(struct heap *heap, const struct demand *demand,
 
 	if (ret)
 		return ret;
-	missing = place(heap, demand, rank_for(demand->use), extents);
+	missing = place(heap, demand, score_for(demand->use), extents);
 	/* Only a new mem keeps the uses apart, so they mix if none can be had. */
 	if (missing > 0 && !heap_may_grow_instead(heap, (uint64_t)missing))
-		missing = place(heap, demand, RANK_RUN, extents);
+		missing = place(heap, demand, SCORE_RUN, extents);
 	if (missing <= 0)
 		return missing ? (int)missing : charge(heap, demand);
 
@@ -213,7 +214,7 @@ int dca__heap_take(struct heap *heap, const struct demand *demand,
 	if (heap->mems.empty_count &&
 	    (uint64_t)missing > dca__heap_room(heap)) {
 		missing_if_emptied =
-			place_some(heap, demand, RANK_RUN_IF_USED, extents);
+			place_some(heap, demand, SCORE_RUN_IF_USED, extents);
 		dca__extents_undo(heap, extents);
 	}
 	if (missing_if_emptied < 0)
@@ -231,12 +232,12 @@ int dca__heap_take_run(struct heap *heap, const struct demand *demand,
 
 	if (ret)
 		return ret;
-	mem = find_run(heap, demand, rank_for(demand->use), pages, &first,
+	mem = find_run(heap, demand, score_for(demand->use), pages, &first,
 		       &pages);
 	if (!mem && demand->use == USE_LARGE_LEASES)
 		mem = find_tailored(heap, pages, &first);
 	if (!mem && !heap_may_grow_instead(heap, pages))
-		mem = find_run(heap, demand, RANK_RUN, pages, &first, &pages);
+		mem = find_run(heap, demand, SCORE_RUN, pages, &first, &pages);
 	if (!mem)
 		return report(heap, demand, pages, pages, shortage);
 	*extent = dca__mem_take(mem, first, pages, demand->use);

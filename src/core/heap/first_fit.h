@@ -56,8 +56,8 @@ static inline struct demand demand_of_run(uint64_t pages, enum use use,
 				.account = account };
 }
 
-/* The longest free run that @account may have, in the mems of @rank. */
-uint32_t dca__heap_longest_run(const struct heap *heap, enum rank rank,
+/* The longest free run that @account may have, as @score measures it. */
+uint32_t dca__heap_longest_run(const struct heap *heap, enum score score,
 			       enum account account);
 /* Takes and charges all of a demand, or nothing. Gives 0, NO_PLACE or -ENOMEM. */
 int dca__heap_take(struct heap *heap, const struct demand *demand,

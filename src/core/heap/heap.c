@@ -42,7 +42,7 @@ static bool may_touch(const struct heap *heap)
 	       !heap->undoing;
 }
 
-void dca__heap_retire(const struct heap *heap, char *addr, size_t length)
+void dca__heap_wipe(const struct heap *heap, char *addr, size_t length)
 {
 	if (!may_touch(heap))
 		return;
@@ -73,7 +73,7 @@ void dca__heap_give(enum account account, const struct extent *extent)
 		list_add_tail(&heap->dirty, &run->node);
 		return;
 	}
-	dca__heap_retire(heap, extent->addr, (size_t)bytes_in(extent->pages));
+	dca__heap_wipe(heap, extent->addr, (size_t)bytes_in(extent->pages));
 	dca__heap_give_unused(account, extent);
 }
 
@@ -85,8 +85,8 @@ void dca__heap_scrub(struct heap *heap)
 
 		list_remove(heap->dirty.next);
 		dca__op_begin(heap->device);
-		dca__heap_retire(heap, run.extent.addr,
-				 (size_t)bytes_in(run.extent.pages));
+		dca__heap_wipe(heap, run.extent.addr,
+			       (size_t)bytes_in(run.extent.pages));
 		dca__op_end(heap->device);
 		dca__heap_give_unused(run.account, &run.extent);
 	}

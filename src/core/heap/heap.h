@@ -28,9 +28,9 @@ struct heap {
 	struct record_cache records;
 	/* Pages or room have come free. The waiting queue clears it. */
 	bool has_more_room;
-	/* What is being freed was only held for a waiter, and is still clean. */
+	/* What is being freed was only granted to a waiter, and is still clean. */
 	bool undoing;
-	/* A waiter is being served, which must have any place that there is. */
+	/* A waiter is being served, so any place will do, however poor. */
 	bool serving;
 };
 
@@ -43,7 +43,7 @@ void dca__heap_give_unused(enum account account, const struct extent *extent);
 /* Scrubs and frees the dirty runs, dropping the pool's lock for each. */
 void dca__heap_scrub(struct heap *heap);
 /* Scrubs and poisons a little memory that is leaving its owner. */
-void dca__heap_retire(const struct heap *heap, char *addr, size_t length);
+void dca__heap_wipe(const struct heap *heap, char *addr, size_t length);
 
 static inline uint64_t heap_charged_pages(const struct heap *heap)
 {
@@ -59,7 +59,7 @@ static inline void heap_note_peak(struct heap *heap)
 }
 
 /* Whether a poor place may be passed over, for a new mem. */
-static inline bool heap_may_be_choosy(const struct heap *heap)
+static inline bool heap_prefers_new_mem(const struct heap *heap)
 {
 	return !heap->serving && dca__heap_grows_freely(heap);
 }
@@ -68,7 +68,7 @@ static inline bool heap_may_be_choosy(const struct heap *heap)
 static inline bool heap_may_grow_instead(const struct heap *heap,
 					 uint64_t pages)
 {
-	return heap_may_be_choosy(heap) && pages <= dca__heap_room(heap);
+	return heap_prefers_new_mem(heap) && pages <= dca__heap_room(heap);
 }
 
 static inline bool heap_is_at_mem_limit(const struct heap *heap)
@@ -76,7 +76,7 @@ static inline bool heap_is_at_mem_limit(const struct heap *heap)
 	return mems_count(&heap->mems) >= heap->device->config.max_mems;
 }
 
-/* Free pages that are not held for a waiter. */
+/* Free pages that are not granted to a waiter. */
 static inline uint64_t heap_spare_pages(const struct heap *heap)
 {
 	return min_u64(heap->mems.free_pages,

@@ -9,7 +9,7 @@
 
 void dca__mems_init(struct mems *mems)
 {
-	mems->service = IN_SERVICE;
+	mems->usable = USABLE;
 	dca__hash_init(&mems->by_key, sizeof(uint64_t));
 	list_init(&mems->registered);
 	list_init(&mems->emptied);
@@ -48,32 +48,32 @@ static uint32_t share_of(const struct mem *mem, enum use use)
 	return (uint32_t)sub_or_zero(half, pages[use]);
 }
 
-static void rank(struct mem *mem)
+static void update_scores(struct mem *mem)
 {
 	uint32_t longest = pagemap_longest(mem_bulk_map(mem));
 	uint32_t run = mem_is_emptying(mem) ? 0 : longest;
-	uint32_t size = rank_of_size(mem->map.pages);
+	uint32_t size = score_of_size(mem->map.pages);
 	bool empty = mem_is_empty(mem);
-	struct ranks ranks = { {
-		[RANK_RUN] = run,
-		[RANK_RUN_IF_USED] = empty ? 0 : run,
-		[RANK_EMPTYING] = mem_is_emptying(mem) ? longest + 1 : 0,
-		[RANK_SPECIAL] = !mem->general && !mem->replaced,
-		[RANK_EMPTY] = empty ? size : 0,
-		[RANK_EXPIRED] = mem->expired ? size : 0,
-		[RANK_EXPIRED_PAGES] = mem->expired ? mem->map.pages : 0,
+	struct scores scores = { {
+		[SCORE_RUN] = run,
+		[SCORE_RUN_IF_USED] = empty ? 0 : run,
+		[SCORE_EMPTYING] = mem_is_emptying(mem) ? longest + 1 : 0,
+		[SCORE_NOT_GENERAL] = !mem->general && !mem->replaced,
+		[SCORE_EMPTY] = empty ? size : 0,
+		[SCORE_EXPIRED] = mem->expired ? size : 0,
+		[SCORE_EXPIRED_PAGES] = mem->expired ? mem->map.pages : 0,
 	} };
 
 	for (enum use use = 0; use < USES; use++)
-		ranks.of[rank_for(use)] = min_u32(run, share_of(mem, use));
+		scores.of[score_for(use)] = min_u32(run, share_of(mem, use));
 	if (mem->tailored) {
-		ranks.of[RANK_RUN_IF_TAILORED] =
-			ranks.of[RANK_RUN_FOR_LARGE_LEASES];
-		ranks.of[RANK_RUN_FOR_LARGE_LEASES] = 0;
-		ranks.of[RANK_RUN_FOR_SMALL_LEASES] = 0;
+		scores.of[SCORE_RUN_IF_TAILORED] =
+			scores.of[SCORE_RUN_FOR_LARGE_LEASES];
+		scores.of[SCORE_RUN_FOR_LARGE_LEASES] = 0;
+		scores.of[SCORE_RUN_FOR_SMALL_LEASES] = 0;
 	}
 	if (mem->state == MEM_LIVE)
-		dca__memtable_rank(&mem->heap->mems.live, mem, &ranks);
+		dca__memtable_score(&mem->heap->mems.live, mem, &scores);
 }
 
 bool dca__mems_age(struct mems *mems, uint64_t now_ns, uint64_t linger_ns,
@@ -94,7 +94,7 @@ bool dca__mems_age(struct mems *mems, uint64_t now_ns, uint64_t linger_ns,
 			return false;
 		list_remove(node);
 		mem->expired = true;
-		rank(mem);
+		update_scores(mem);
 	}
 	return true;
 }
@@ -118,10 +118,10 @@ struct mem *dca__mem_new(struct heap *heap, uint32_t pages)
 	mem->region.desc.key = backend_new_key(heap->device->backend);
 	mem->region.device = heap->device;
 	mem->heap = heap;
-	mem->service = IN_SERVICE;
+	mem->usable = USABLE;
 	list_init(&mem->age_node);
 	list_init(&mem->node);
-	list_init(&mem->parked_slabs);
+	list_init(&mem->closed_slabs);
 	return mem;
 }
 
@@ -221,7 +221,7 @@ static void count(struct mem *mem)
 		mems->empty_pages += mem->map.pages;
 		list_add_tail(&mems->emptied, &mem->node);
 	}
-	rank(mem);
+	update_scores(mem);
 }
 
 static void set_general(struct mem *mem, bool general)
@@ -233,7 +233,7 @@ static void set_general(struct mem *mem, bool general)
 	mem->general = general;
 	if (mem->general)
 		mems->general_pages += mem->map.pages;
-	rank(mem);
+	update_scores(mem);
 }
 
 /* The oldest mems are general: at least one, and all that the floor keeps. */
@@ -243,8 +243,9 @@ static void choose_general(struct heap *heap)
 
 	while (mems->general_pages <
 		       max_u64(heap->device->config.floor_pages, 1) &&
-	       memtable_has(&mems->live, RANK_SPECIAL, 1))
-		set_general(dca__memtable_oldest(&mems->live, RANK_SPECIAL, 1),
+	       memtable_has(&mems->live, SCORE_NOT_GENERAL, 1))
+		set_general(dca__memtable_oldest(&mems->live, SCORE_NOT_GENERAL,
+						 1),
 			    true);
 }
 
@@ -255,11 +256,11 @@ void dca__mem_set_emptying(struct mem *mem, bool emptying)
 	if (emptying == mem_is_emptying(mem))
 		return;
 	mems->emptying_count += emptying ? 1 : -1U;
-	WRITE_ONCE(mem->service, emptying ? 0 : IN_SERVICE);
-	WRITE_ONCE(mems->service, mems->emptying_count ? 0 : IN_SERVICE);
+	WRITE_ONCE(mem->usable, emptying ? 0 : USABLE);
+	WRITE_ONCE(mems->usable, mems->emptying_count ? 0 : USABLE);
 	mem->replaced = false;
 	mem->oversized_looks = 0;
-	rank(mem);
+	update_scores(mem);
 }
 
 void dca__mem_replace(struct mem *mem)
@@ -336,7 +337,7 @@ uint64_t dca__huge_run_pages(const struct heap *heap)
 		       pages_for(MIN_HUGE_RUN));
 }
 
-/* A mem that may be the floor, the headroom or the reserve is there for all. */
+/* A mem that the floor, the headroom or the reserve needs is never tailored. */
 static bool is_tailored_to(const struct mem *mem, uint32_t pages)
 {
 	const struct pool_config *config = &mem->heap->device->config;
@@ -403,7 +404,7 @@ void dca__mems_check(const struct mems *mems)
 		CHECK(taken + mem->map.free_pages == mem->map.pages);
 		CHECK(mem->unused_bytes <= bytes_in(taken));
 		CHECK(!mem->expired || !taken);
-		CHECK(mem_is_emptying(mem) || list_empty(&mem->parked_slabs));
+		CHECK(mem_is_emptying(mem) || list_empty(&mem->closed_slabs));
 		live += mem->map.pages;
 		free += mem->map.free_pages;
 		empty += mem_is_empty(mem) ? mem->map.pages : 0;

@@ -11,8 +11,8 @@
 enum mem_state {
 	MEM_PENDING, /* being registered */
 	MEM_LIVE,
-	MEM_STALE, /* out of service, and awaiting deregistration */
-	MEM_ORPHAN, /* out of service, with no registration to undo */
+	MEM_STALE, /* withdrawn, and awaiting deregistration */
+	MEM_ORPHAN, /* withdrawn, with no registration to undo */
 };
 
 /*
@@ -33,17 +33,17 @@ enum use {
 #define TAILORED_RATIO 8U
 
 /* The value of a word that says whether memory may be handed out again. */
-#define IN_SERVICE UINT32_MAX
+#define USABLE UINT32_MAX
 
 struct heap;
 
 /*
- * The pool's lock guards it. A send reads @region and @service without.
+ * The pool's lock guards it. A send reads @region and @usable without.
  * The pages of @pages_by_use and map.free_pages add up to map.pages.
  */
 struct mem {
-	/* IN_SERVICE, or 0 while it is emptying: it then serves nothing new. */
-	uint32_t service;
+	/* USABLE, or 0 while it is emptying: it then serves nothing new. */
+	uint32_t usable;
 	uint32_t slot; /* in the memtable */
 	struct region region;
 
@@ -60,13 +60,13 @@ struct mem {
 	uint32_t oversized_looks; /* in a row, at which it was far too large */
 	enum mem_state state;
 	bool expired; /* empty for long enough to be released */
-	bool general; /* the oldest or the floor's, which serve every use */
+	bool general; /* it serves every use: the oldest, and the floor's */
 	bool tailored;
 	bool replaced; /* by a smaller one, so it stays emptying */
 
 	/* The cache layer's own: see slab.h. */
 	uint32_t unused_bytes; /* in its slabs */
-	struct list parked_slabs;
+	struct list closed_slabs;
 	uint32_t page_users[];
 };
 
@@ -75,8 +75,8 @@ struct mem {
  * An empty live mem is on @emptied, then on @idle, and then is expired.
  */
 struct mems {
-	/* IN_SERVICE unless some mem is emptying. Read without the lock. */
-	uint32_t service;
+	/* USABLE unless some mem is emptying. Read without the lock. */
+	uint32_t usable;
 	uint32_t emptying_count;
 	struct memtable live;
 	struct hash by_key; /* every mem that is mapped, whatever its state */
@@ -120,7 +120,7 @@ static inline const struct pagemap *mem_bulk_map(const struct mem *mem)
 
 static always_inline bool mem_is_emptying(const struct mem *mem)
 {
-	return READS_AS(mem->service, 0);
+	return READS_AS(mem->usable, 0);
 }
 
 static always_inline char *mem_addr(const struct mem *mem, size_t offset)
@@ -138,12 +138,12 @@ static inline uint32_t mems_count(const struct mems *mems)
 	return mems->live.count + mems->stale_count;
 }
 
-/* The rank of the mems that suit a use. */
-static inline enum rank rank_for(enum use use)
+/* The score of the mems that suit a use. */
+static inline enum score score_for(enum use use)
 {
-	return use == USE_RINGS	       ? RANK_RUN_FOR_RINGS :
-	       use == USE_SMALL_LEASES ? RANK_RUN_FOR_SMALL_LEASES :
-					 RANK_RUN_FOR_LARGE_LEASES;
+	return use == USE_RINGS	       ? SCORE_RUN_FOR_RINGS :
+	       use == USE_SMALL_LEASES ? SCORE_RUN_FOR_SMALL_LEASES :
+					 SCORE_RUN_FOR_LARGE_LEASES;
 }
 
 void dca__mems_init(struct mems *mems);

@@ -5,16 +5,16 @@
 #include "memtable.h"
 
 /* Returns whether the node changed. */
-static bool update_node(struct ranks *tree, size_t node)
+static bool update_node(struct scores *tree, size_t node)
 {
 	uint32_t changes = 0;
 
-	for (int rank = 0; rank < RANKS; rank++) {
-		uint32_t best = max_u32(tree[2 * node].of[rank],
-					tree[2 * node + 1].of[rank]);
+	for (int score = 0; score < SCORES; score++) {
+		uint32_t best = max_u32(tree[2 * node].of[score],
+					tree[2 * node + 1].of[score]);
 
-		changes |= best ^ tree[node].of[rank];
-		tree[node].of[rank] = best;
+		changes |= best ^ tree[node].of[score];
+		tree[node].of[score] = best;
 	}
 	return changes;
 }
@@ -37,7 +37,7 @@ int dca__memtable_reserve(struct memtable *table)
 			      sizeof(struct mem *) + 2 * sizeof(*packed.tree));
 	if (!packed.slots)
 		return -ENOMEM;
-	packed.tree = (struct ranks *)(packed.slots + packed.size);
+	packed.tree = (struct scores *)(packed.slots + packed.size);
 
 	for (uint32_t slot = 0; slot < table->end; slot++) {
 		struct mem *mem = table->slots[slot];
@@ -66,56 +66,56 @@ void dca__memtable_add(struct memtable *table, struct mem *mem)
 
 void dca__memtable_remove(struct memtable *table, const struct mem *mem)
 {
-	dca__memtable_rank(table, mem, &(struct ranks){ 0 });
+	dca__memtable_score(table, mem, &(struct scores){ 0 });
 	table->slots[mem->slot] = NULL;
 	table->count--;
 }
 
-void dca__memtable_rank(struct memtable *table, const struct mem *mem,
-			const struct ranks *ranks)
+void dca__memtable_score(struct memtable *table, const struct mem *mem,
+			 const struct scores *scores)
 {
 	size_t node = table->size + mem->slot;
 
-	table->tree[node] = *ranks;
+	table->tree[node] = *scores;
 	do
 		node /= 2;
 	while (node && update_node(table->tree, node));
 }
 
-/* Among the mems under @node, which ranks high enough. */
+/* Among the mems under @node, which scores high enough. */
 static struct mem *find(const struct memtable *table, size_t node,
-			enum rank rank, uint64_t least, bool newest)
+			enum score score, uint64_t least, bool newest)
 {
 	while (node < table->size) {
 		node = 2 * node + newest;
-		node ^= table->tree[node].of[rank] < least;
+		node ^= table->tree[node].of[score] < least;
 	}
 	return table->slots[node - table->size];
 }
 
-struct mem *dca__memtable_oldest(const struct memtable *table, enum rank rank,
+struct mem *dca__memtable_oldest(const struct memtable *table, enum score score,
 				 uint64_t least)
 {
-	return memtable_has(table, rank, least) ?
-		       find(table, 1, rank, least, false) :
+	return memtable_has(table, score, least) ?
+		       find(table, 1, score, least, false) :
 		       NULL;
 }
 
-struct mem *dca__memtable_newest(const struct memtable *table, enum rank rank,
+struct mem *dca__memtable_newest(const struct memtable *table, enum score score,
 				 uint64_t least)
 {
-	return memtable_has(table, rank, least) ?
-		       find(table, 1, rank, least, true) :
+	return memtable_has(table, score, least) ?
+		       find(table, 1, score, least, true) :
 		       NULL;
 }
 
 struct mem *dca__memtable_next(const struct memtable *table,
-			       const struct mem *mem, enum rank rank,
+			       const struct mem *mem, enum score score,
 			       uint64_t least)
 {
 	for (size_t node = table->size + mem->slot; node > 1; node /= 2) {
-		if (node % 2 == 0 && table->tree[node + 1].of[rank] >= least)
-			return find(table, node + 1, rank, least, false);
+		if (node % 2 == 0 && table->tree[node + 1].of[score] >= least)
+			return find(table, node + 1, score, least, false);
 	}
 	return NULL;
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The live mems, oldest first, under a tree of maxima. The oldest or newest mem
- * that ranks high enough is found in logarithmic time.
+ * The live mems, oldest first. Each has a score for each kind of search, and a tree
+ * of maxima finds the oldest or newest that scores enough in logarithmic time.
  */
 #ifndef DCA_CORE_MEMTABLE_H
 #define DCA_CORE_MEMTABLE_H
@@ -10,71 +10,71 @@
 
 struct mem;
 
-enum rank {
-	RANK_RUN, /* the longest free run, unless the mem is emptying */
-	RANK_RUN_IF_USED, /* the same, but 0 for an empty mem */
-	RANK_RUN_FOR_RINGS, /* as RANK_RUN, in a mem that suits that use */
-	RANK_RUN_FOR_SMALL_LEASES,
-	RANK_RUN_FOR_LARGE_LEASES,
-	RANK_RUN_IF_TAILORED, /* as for large leases, in a mem that is */
-	RANK_EMPTYING, /* for an emptying mem, one more than its longest run */
-	RANK_SPECIAL, /* 1 for a mem that could become general, and is not */
-	RANK_EMPTY, /* rank_of_size() of an empty mem */
-	RANK_EXPIRED, /* the same, once it has been empty for long enough */
-	RANK_EXPIRED_PAGES, /* the pages of such a mem */
-	RANKS
+enum score {
+	SCORE_RUN, /* the longest free run, unless the mem is emptying */
+	SCORE_RUN_IF_USED, /* the same, but 0 for an empty mem */
+	SCORE_RUN_FOR_RINGS, /* as SCORE_RUN, in a mem that suits that use */
+	SCORE_RUN_FOR_SMALL_LEASES,
+	SCORE_RUN_FOR_LARGE_LEASES,
+	SCORE_RUN_IF_TAILORED, /* as for large leases, in a mem that is */
+	SCORE_EMPTYING, /* for an emptying mem, one more than its longest run */
+	SCORE_NOT_GENERAL, /* 1 for a mem that could become general, and is not */
+	SCORE_EMPTY, /* score_of_size() of an empty mem */
+	SCORE_EXPIRED, /* the same, once it has been empty for long enough */
+	SCORE_EXPIRED_PAGES, /* the pages of such a mem */
+	SCORES
 };
 
-struct ranks {
-	uint32_t of[RANKS];
+struct scores {
+	uint32_t of[SCORES];
 };
 
 /*
- * Each node of @tree has, for each rank, the greater of its two children's.
+ * Each node of @tree has, for each score, the greater of its two children's.
  * Making room may move a mem to a lower slot, but never past another.
  */
 struct memtable {
 	struct mem **slots; /* NULL where a mem has left */
-	struct ranks *tree; /* node 1 is the root; each leaf is a slot */
+	struct scores *tree; /* node 1 is the root; each leaf is a slot */
 	uint32_t size;
 	uint32_t end; /* the next slot to fill */
 	uint32_t count;
 };
 
-/* Smaller ranks higher, so "at least this rank" is "at most this size". */
-static inline uint32_t rank_of_size(uint64_t pages)
+/* A smaller mem scores higher, so "at least this score" is "at most this size". */
+static inline uint32_t score_of_size(uint64_t pages)
 {
 	return UINT32_MAX - (uint32_t)min_u64(pages, UINT32_MAX - 1);
 }
 
 static inline uint32_t memtable_best(const struct memtable *table,
-				     enum rank rank)
+				     enum score score)
 {
-	return table->count ? table->tree[1].of[rank] : 0;
+	return table->count ? table->tree[1].of[score] : 0;
 }
 
-static inline bool memtable_has(const struct memtable *table, enum rank rank,
+static inline bool memtable_has(const struct memtable *table, enum score score,
 				uint64_t least)
 {
-	return memtable_best(table, rank) >= least && table->count;
+	return memtable_best(table, score) >= least && table->count;
 }
 
 void dca__memtable_free(struct memtable *table);
 /* Makes room, so that the next add cannot fail. */
 int dca__memtable_reserve(struct memtable *table);
-/* The mem is not found until it has been given ranks. */
+/* The mem is not found until it has been given scores. */
 void dca__memtable_add(struct memtable *table, struct mem *mem);
 void dca__memtable_remove(struct memtable *table, const struct mem *mem);
-void dca__memtable_rank(struct memtable *table, const struct mem *mem,
-			const struct ranks *ranks);
-/* These give NULL if no mem ranks at @least, which is not 0. */
-struct mem *dca__memtable_oldest(const struct memtable *table, enum rank rank,
+void dca__memtable_score(struct memtable *table, const struct mem *mem,
+			 const struct scores *scores);
+/* These give NULL if no mem scores at @least, which is not 0. */
+struct mem *dca__memtable_oldest(const struct memtable *table, enum score score,
 				 uint64_t least);
-struct mem *dca__memtable_newest(const struct memtable *table, enum rank rank,
+struct mem *dca__memtable_newest(const struct memtable *table, enum score score,
 				 uint64_t least);
 /* The oldest of those that are newer than @mem. */
 struct mem *dca__memtable_next(const struct memtable *table,
-			       const struct mem *mem, enum rank rank,
+			       const struct mem *mem, enum score score,
 			       uint64_t least);
 
 #endif

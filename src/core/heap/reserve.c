@@ -10,11 +10,11 @@ int dca__reserve_lay_out(struct heap *heap)
 	if (!reserve->pages || reserve->mem)
 		return 0;
 	CHECK(!heap->mems.taken_pages);
-	/* It stays as a lease may, so it shuns a tailored mem as one does. */
-	mem = dca__memtable_oldest(live, RANK_RUN_FOR_SMALL_LEASES,
+	/* The reserve is long-lived, so avoid a mem that was sized for one huge run. */
+	mem = dca__memtable_oldest(live, SCORE_RUN_FOR_SMALL_LEASES,
 				   reserve->pages);
 	if (!mem && !heap_may_grow_instead(heap, reserve->pages))
-		mem = dca__memtable_oldest(live, RANK_RUN, reserve->pages);
+		mem = dca__memtable_oldest(live, SCORE_RUN, reserve->pages);
 	if (!mem)
 		return -ENOSPC;
 	if (dca__pagemap_init(&reserve->bulk_map, mem->map.pages))

@@ -4,7 +4,7 @@
 #include "../base/poison.h"
 #include "heap.h"
 
-/* A passing refusal costs nothing; after these, ever more claims are skipped. */
+/* After this many refusals in a row, ever more claims fail without trying. */
 #define FREE_FAILURES 3U
 #define MAX_SKIPS_ORDER 6U
 /* A caller that retries this seldom needs no holding back. */

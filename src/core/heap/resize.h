@@ -13,7 +13,7 @@
 struct resizer {
 	bool busy; /* a thread is between begin and end */
 	int cancel_state; /* which that thread had before */
-	/* Rises with each new mem, so that one who slept can tell. */
+	/* Rises with each new mem, so that a thread that dropped the lock can tell. */
 	uint64_t mems_added;
 	/* Growths that the limit on mems stopped. */
 	uint64_t mem_limit_hits;
@@ -26,7 +26,7 @@ struct resizer {
 	int lasting_error;
 };
 
-/* Waits for its turn. It must be ended even if it gives -ENODEV. */
+/* Waits until no other thread resizes. It must be ended even if it gives -ENODEV. */
 int dca__resize_begin(struct heap *heap);
 void dca__resize_end(struct heap *heap);
 

@@ -83,7 +83,7 @@ static void update_stalls(struct dca_pool *pool)
 
 static bool has_events(const struct dca_pool *pool)
 {
-	return inbox_has_mail(&pool->set.queue.inbox) ||
+	return inbox_has_events(&pool->set.queue.inbox) ||
 	       pool->alarm.services_with_events ||
 	       (pool->device.lost && !pool->alarm.loss_told);
 }
@@ -135,12 +135,12 @@ void dca__alarm_update(struct dca_pool *pool)
 	if (pool->device.forked)
 		return;
 	update_maintain(pool);
-	if (queue->service_has_mail && alarm->services_ns) {
+	if (queue->service_has_events && alarm->services_ns) {
 		alarm->services_ns = 0;
 		dca__alarm_wake_for_upkeep(pool);
 	}
 	update_stalls(pool);
-	queue->service_has_mail = queue->has_new_pressure = false;
+	queue->service_has_events = queue->has_new_pressure = false;
 	if (pool->device.lost)
 		alarm->maintain_ns = NEVER;
 

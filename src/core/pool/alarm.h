@@ -26,7 +26,7 @@ struct alarm {
 	uint64_t maintain_ns;
 	uint64_t services_ns; /* the soonest of them */
 	uint64_t stalls_ns; /* when dispatch next looks for stalled QPs */
-	uint64_t stalls_earliest_ns; /* even if pressed, to keep that cheap */
+	uint64_t stalls_earliest_ns; /* even if urgent, which bounds its cost */
 	struct list sleepers;
 	int fd; /* a timerfd, or -1 before its first use */
 	uint64_t armed_ns; /* what @fd is set for; 0 if it must be set again */
@@ -34,9 +34,9 @@ struct alarm {
 	uint32_t services_with_events;
 	uint32_t rounds; /* of upkeep that found something due */
 	bool resting; /* at the floor with nothing out, when maintain last looked */
-	bool has_promised; /* maintain has given a time, which the wake hook corrects */
-	bool promise_omits_services; /* as another thread was running them */
-	bool asked; /* for maintain, which has not begun since */
+	bool has_promised; /* maintain gave a next_ns, so changes need a wake */
+	bool promise_omits_services; /* that next_ns did, as they were running */
+	bool asked; /* a wake for maintain has been given, and not yet answered */
 	bool crowded_out; /* services filled the last dispatch with their events */
 	bool loss_told;
 };

@@ -13,7 +13,7 @@ void dca__pool_handle_loss(struct dca_pool *pool)
 	/* Every service is due, so that it finds out. */
 	list_for_each(node, &pool->services)
 		container_of(node, struct dca_service, node)->due_ns = 0;
-	pool->set.queue.service_has_mail |= !list_empty(&pool->services);
+	pool->set.queue.service_has_events |= !list_empty(&pool->services);
 }
 
 void dca__pool_leave(struct dca_pool *pool)

@@ -10,16 +10,16 @@
 #include "call.h"
 
 /* Claims from another thread after which a QP moves to that thread's shard. */
-#define GUEST_CLAIMS 32U
+#define REMOTE_CLAIMS 32U
 
-/* A thread that came too late for a shard of its own has one that it shares. */
+/* Threads after the first SHARDS own none, and are assigned another's. */
 static never_inline bool is_on_shard_of_thread(struct dca_qp *qp)
 {
 	const struct cache *cache = qp->cache;
 
 	if (dca__shards_find(cache->shard->shards) != cache->shard_number)
 		return false;
-	qp_body(qp)->guest_claims = 0;
+	qp_body(qp)->remote_claims = 0;
 	return true;
 }
 
@@ -29,7 +29,7 @@ static always_inline bool stays_on_shard(struct dca_qp *qp,
 {
 	return likely(!shard_is_anothers(shard)) ||
 	       ((qp->send.head || qp_body(qp)->borrows) &&
-		++qp_body(qp)->guest_claims < GUEST_CLAIMS) ||
+		++qp_body(qp)->remote_claims < REMOTE_CLAIMS) ||
 	       is_on_shard_of_thread(qp);
 }
 
@@ -83,12 +83,13 @@ static never_inline int claim_by_lock(struct dca_qp *qp, uint32_t length,
 
 /* The QP's shard has been entered by its gate, and this leaves it. */
 static always_inline int claim_and_leave(struct dca_qp *qp, struct cache *cache,
-					 uint32_t path, enum reach reach,
+					 uint32_t path,
+					 enum slot_case slot_case,
 					 uint32_t length, struct dca_slot *slot)
 {
 	struct shard *shard = cache->shard;
 
-	if (likely(claim_one(qp, cache, path, reach, length, slot))) {
+	if (likely(claim_one(qp, cache, path, slot_case, length, slot))) {
 		gate_leave(shard);
 		return 0;
 	}
@@ -142,7 +143,7 @@ static always_inline int claim_on_ring(struct dca_qp *qp, enum dca_ring ring,
 
 	if (likely(enter_by_gate(qp, cache, shard))) {
 		done = READ_ONCE(qp->path) & PATH_ATTACHED &&
-		       claim_beside(qp, ring, length, slot);
+		       claim_on_other_ring(qp, ring, length, slot);
 		gate_leave(shard);
 	}
 	return likely(done) ? 0 : claim_slowly(qp, ring, 1, slot, length);

@@ -50,11 +50,12 @@ static never_inline int complete_by_lock(struct dca_qp *qp, uint32_t seq)
 /* The QP's shard has been entered by its gate, and this leaves it. */
 static always_inline int complete_and_leave(struct dca_qp *qp,
 					    struct cache *cache, uint32_t path,
-					    enum reach reach, uint32_t seq)
+					    enum slot_case slot_case,
+					    uint32_t seq)
 {
 	struct shard *shard = cache->shard;
 
-	if (likely(complete_sends(qp, cache, path, reach, seq + 1))) {
+	if (likely(complete_sends(qp, cache, path, slot_case, seq + 1))) {
 		gate_leave(shard);
 		return 0;
 	}

@@ -36,9 +36,9 @@ static void plan_next_search(struct dca_pool *pool, uint64_t spent_ns,
 	struct alarm *alarm = &pool->alarm;
 
 	alarm->stalls_earliest_ns =
-		now_ns + max_u64(SEARCH_SHARE * spent_ns, STALL_PRESSED_NS / 4);
+		now_ns + max_u64(SEARCH_SHARE * spent_ns, STALL_URGENT_NS / 4);
 	if (pressed)
-		period_ns = min_u64(period_ns, STALL_PRESSED_NS);
+		period_ns = min_u64(period_ns, STALL_URGENT_NS);
 	alarm->stalls_ns = max_u64(time_after(now_ns, period_ns),
 				   alarm->stalls_earliest_ns);
 }
@@ -55,7 +55,7 @@ static uint32_t take_stalls(struct dca_pool *pool, uint32_t max,
 	if (now_ns < pool->alarm.stalls_ns)
 		return 0;
 	if (!search_is_under_way(search)) {
-		search->has_suspects = false;
+		search->has_urgent = false;
 		search->spent_ns = 0;
 	}
 	if (search_is_under_way(search) || dca__attached_qps(pool))
@@ -68,7 +68,7 @@ static uint32_t take_stalls(struct dca_pool *pool, uint32_t max,
 	search->spent_ns += monotonic_ns() - now_ns;
 	/* Otherwise it stays due, and the next dispatch does another slice. */
 	if (!search_is_under_way(search))
-		plan_next_search(pool, search->spent_ns, search->has_suspects);
+		plan_next_search(pool, search->spent_ns, search->has_urgent);
 	return count;
 }
 

@@ -47,7 +47,7 @@ static void flush_bins(struct round *round)
 	struct dca_pool *pool = round->pool;
 	uint32_t *left = &pool->schedule.bins_to_flush;
 
-	/* At the floor, bins that are in use hide nothing that could be acted on. */
+	/* A busy pool at its floor has nothing to release, so leave its bins alone. */
 	if (!*left && (is_above_floor(pool) || pages_to_keep(pool) ||
 		       pool->set.deferred.pages || !has_anything_out(pool)))
 		*left = pool->set.store.bins.count;
@@ -101,7 +101,7 @@ static void adjust_size(struct round *round)
 	uint64_t retry_ns = schedule->retry_ns;
 
 	dca__adjust_size(round);
-	if (!set->deferred.pages || set->queue.short_of_pool)
+	if (!set->deferred.pages || set->queue.queued_for_pool)
 		schedule->unawaited_tries = 0;
 	else if (schedule->retry_ns != retry_ns &&
 		 ++schedule->unawaited_tries % MAX_UNAWAITED_TRIES == 0)

@@ -65,7 +65,7 @@ static int release_all(struct dca_pool *pool)
 	dca__reserve_lift(&pool->heap);
 	while (mems->live.count)
 		dca__mem_withdraw(
-			dca__memtable_newest(&mems->live, RANK_EMPTY, 1));
+			dca__memtable_newest(&mems->live, SCORE_EMPTY, 1));
 	list_for_each_safe(node, &mems->stale) {
 		int failure = dca__heap_release_mem(
 			&pool->heap, container_of(node, struct mem, node));

@@ -44,7 +44,7 @@ static int shrink(struct dca_pool *pool, uint64_t reserved_size, uint64_t *key)
 	    !device_places_pages(set->device) &&
 	    dca__pack_some(&set->store, &pool->schedule.packing, 0))
 		pool->schedule.packing = (struct packing){ 0 };
-	ret = dca__shrink(set, RANK_EMPTY,
+	ret = dca__shrink(set, SCORE_EMPTY,
 			  sub_or_zero(mems->live_pages, floor_pages),
 			  reserved_size, key);
 	/* A device names any mem it likes. If this fails, maintain retries. */

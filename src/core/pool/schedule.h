@@ -38,7 +38,7 @@ struct schedule {
 	uint64_t mems_added; /* the resizer's count, after the last call */
 };
 
-/* The first regrowth may be chance, and each later one doubles it. */
+/* How long an empty mem stays. Each regrowth after the first doubles that. */
 static inline uint64_t linger_ns(const struct schedule *schedule,
 				 uint64_t idle_ns)
 {

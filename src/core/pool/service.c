@@ -18,7 +18,7 @@ uint32_t dca__inbox_take(struct dca_pool *pool, struct inbox *inbox,
 {
 	uint32_t count = 0;
 
-	for (; count < max && inbox_has_mail(inbox); count++) {
+	for (; count < max && inbox_has_events(inbox); count++) {
 		struct waiter *qp = first_waiter(&inbox->qps),
 			      *lease = first_waiter(&inbox->leases);
 
@@ -69,7 +69,8 @@ static void plan(struct dca_pool *pool)
 
 		pool->alarm.services_ns = min_u64(
 			pool->alarm.services_ns,
-			inbox_has_mail(&service->inbox) ? 0 : service->due_ns);
+			inbox_has_events(&service->inbox) ? 0 :
+							    service->due_ns);
 	}
 }
 
@@ -91,7 +92,7 @@ void dca__services_run(struct dca_pool *pool)
 		int cancel_state;
 
 		if (now_ns < service->due_ns &&
-		    !inbox_has_mail(&service->inbox))
+		    !inbox_has_events(&service->inbox))
 			continue;
 		service->due_ns = NEVER;
 		cancel_state = begin_op(service);

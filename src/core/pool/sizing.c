@@ -52,18 +52,19 @@ static void release_expired(struct round *round)
 	struct dca_pool *pool = round->pool;
 
 	/* A device may be slow to free what looks idle; the waiters would grow it again. */
-	if (pool->set.queue.short_of_pool && device_places_pages(&pool->device))
+	if (pool->set.queue.queued_for_pool &&
+	    device_places_pages(&pool->device))
 		return;
 	while (round->now_ns >= pool->set.device_placer.next_shrink_ns) {
 		uint64_t most = releasable_pages(pool);
 		uint32_t live = pool->heap.mems.live.count;
 		int released;
 
-		if (!memtable_has(&pool->heap.mems.live, RANK_EXPIRED,
-				  rank_of_size(most)) ||
+		if (!memtable_has(&pool->heap.mems.live, SCORE_EXPIRED,
+				  score_of_size(most)) ||
 		    !exceeds_reserve(pool) || !spend(round, &round->mem_budget))
 			return;
-		released = dca__shrink(&pool->set, RANK_EXPIRED, most,
+		released = dca__shrink(&pool->set, SCORE_EXPIRED, most,
 				       pool->device.config.reserved_size, NULL);
 		if (released > 0) {
 			pool->schedule.has_shrunk = true;
@@ -79,18 +80,18 @@ static void release_expired(struct round *round)
  * If an idle mem is at least twice what the floor and the headroom need of it,
  * register a smaller one and release it.
  */
-static void trade_down(struct round *round)
+static void replace_idle_with_smaller(struct round *round)
 {
 	struct dca_pool *pool = round->pool;
 	const struct memtable *live = &pool->heap.mems.live;
-	uint32_t largest = memtable_best(live, RANK_EXPIRED_PAGES);
+	uint32_t largest = memtable_best(live, SCORE_EXPIRED_PAGES);
 	struct mem *mem;
 	uint64_t needed;
 
 	if (!largest || device_places_pages(&pool->device) ||
 	    !exceeds_reserve(pool))
 		return;
-	mem = dca__memtable_newest(live, RANK_EXPIRED_PAGES, largest);
+	mem = dca__memtable_newest(live, SCORE_EXPIRED_PAGES, largest);
 	needed = round_up(dca__pages_needed_without(mem, pages_to_keep(pool)),
 			  pool->device.config.unit_pages);
 	if (!needed || 2 * needed > mem->map.pages)
@@ -121,7 +122,7 @@ static bool grow_for_deferred(struct round *round)
 
 	*deferred = (struct deferred_growth){ .refused = wanted.refused };
 	if (!pages || pages > room ||
-	    memtable_has(&pool->heap.mems.live, RANK_RUN, wanted.run))
+	    memtable_has(&pool->heap.mems.live, SCORE_RUN, wanted.run))
 		return false;
 	if (wanted.blocked_run && round->now_ns >= retry_ns &&
 	    round->mem_budget)
@@ -173,10 +174,10 @@ void dca__adjust_size(struct round *round)
 {
 	uint32_t stale_before = round->pool->heap.mems.stale_count;
 
-	/* A claim was grown only what it lacked, and counts on the idle mems too. */
+	/* A mem grown for a request adds only what the idle ones lack, so they stay. */
 	if (!grow_for_deferred(round)) {
 		release_expired(round);
-		trade_down(round);
+		replace_idle_with_smaller(round);
 	}
 	grow_ahead(round);
 	retry_stale(round, stale_before);

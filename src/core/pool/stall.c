@@ -5,7 +5,7 @@
 #include "stall.h"
 #include "stats.h"
 
-/* A unit of about 1 ms still measures STALL_PRESSED_NS, and reaches 26 days. */
+/* A unit of about 1 ms still measures STALL_URGENT_NS, and reaches 26 days. */
 #define MAX_TIME_SHIFT 20U
 
 /* A QP has 32 bits for the time, so the unit is as coarse as idle_ns requires. */
@@ -27,7 +27,7 @@ static bool sample(const struct dca_pool *pool, struct stall_search *search,
 	if (!qp || !qp->cache || !cursor_claimed(&qp->send) ||
 	    qp_body(qp)->quiesced)
 		return false;
-	/* A service ends its own tails. */
+	/* A service signals its own sends. */
 	if (dca__waiter_inbox(qp_waiter(qp)) != &pool->set.queue.inbox)
 		return false;
 	body = qp_body(qp);
@@ -40,8 +40,8 @@ static bool sample(const struct dca_pool *pool, struct stall_search *search,
 		body->stall_reported = false;
 	}
 	if (!body->stall_reported && dca__others_need_its_memory(qp)) {
-		patience_ns = min_u64(patience_ns, STALL_PRESSED_NS);
-		search->has_suspects = true;
+		patience_ns = min_u64(patience_ns, STALL_URGENT_NS);
+		search->has_urgent = true;
 	}
 	if (now - body->stall_since <
 	    max_u64(patience_ns >> time_shift(pool), 1))

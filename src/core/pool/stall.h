@@ -6,14 +6,14 @@
 #include "../base/util.h"
 
 /* While others wait for its memory, a quiet QP is reported after this long. */
-#define STALL_PRESSED_NS (4 * NS_PER_MS)
+#define STALL_URGENT_NS (4 * NS_PER_MS)
 
 /* A walk over the records of buffers, and then of sparse slots. Zero is its start. */
 struct stall_search {
 	uint32_t index;
 	bool in_slots;
 	/* Dispatch plans its next search by these two, and clears them. */
-	bool has_suspects; /* QPs that may soon be reported, as others wait */
+	bool has_urgent; /* QPs that may soon be reported, as others wait */
 	uint64_t spent_ns;
 };
 

@@ -17,7 +17,7 @@ uint64_t dca__attached_qps(const struct dca_pool *pool)
 	return sparse +
 	       sub_or_zero(store->buffers.count,
 			   dca__store_census(store).buffers + set->moving_qps +
-				   set->queue.held_buffers +
+				   set->queue.granted_buffers +
 				   set->device_placer.attaching);
 }
 
@@ -29,8 +29,8 @@ uint64_t dca__leases_out(const struct dca_pool *pool)
 	       dca__store_census(store).blocks[BLOCK_LEASE];
 }
 
-/* Memory that is set aside for a QP's turn is still free, to one who looks. */
-static uint64_t pages_held_in(struct qp_set *set, const struct list *turns)
+/* Statistics count memory that is granted to a QP's turn as free. */
+static uint64_t pages_granted_in(struct qp_set *set, const struct list *turns)
 {
 	const struct table *table = &set->store.slabs.blocks[BLOCK_SLOT];
 	uint64_t pages = 0;
@@ -39,9 +39,9 @@ static uint64_t pages_held_in(struct qp_set *set, const struct list *turns)
 		const struct waiter *waiter =
 			container_of(node, struct waiter, node);
 
-		if (waiter->hold != HOLD_MEMORY)
+		if (waiter->grant != GRANT_MEMORY)
 			continue;
-		for (uint32_t i = 0, index = waiter->held; i < waiter->count;
+		for (uint32_t i = 0, index = waiter->granted; i < waiter->count;
 		     i++) {
 			pages += dca__block_count_cached(
 				&set->store.slabs, block_at(table, index));
@@ -59,11 +59,11 @@ struct dca_pool_stats dca__pool_stats(struct dca_pool *pool)
 	uint64_t cached[BLOCK_KINDS];
 
 	dca__store_cached_pages(&set->store, cached);
-	cached[BLOCK_SLOT] += set->queue.held_buffer_pages +
-			      pages_held_in(set, &set->queue.told) +
-			      pages_held_in(set, &set->queue.told_earlier);
+	cached[BLOCK_SLOT] += set->queue.granted_buffer_pages +
+			      pages_granted_in(set, &set->queue.told) +
+			      pages_granted_in(set, &set->queue.told_earlier);
 	list_for_each(node, &set->queue.inboxes)
-		cached[BLOCK_SLOT] += pages_held_in(
+		cached[BLOCK_SLOT] += pages_granted_in(
 			set, &container_of(node, struct inbox, node)->qps);
 
 	stats.unit_size = bytes_in(pool->device.config.unit_pages);

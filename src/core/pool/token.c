@@ -172,8 +172,8 @@ static always_inline void fetch(const struct dca_pool *pool, uint64_t token,
 }
 
 /* Completes tokens for as long as one shard serves them, and gives how many. */
-static uint32_t complete_run(struct dca_pool *pool, uint32_t count,
-			     const uint64_t *tokens, uint64_t *user_data)
+static uint32_t complete_batch(struct dca_pool *pool, uint32_t count,
+			       const uint64_t *tokens, uint64_t *user_data)
 {
 	struct dca_qp *qp = sender_of(pool, tokens[0]);
 	struct cache *cache = qp ? qp_lock_shard(qp) : NULL;
@@ -210,7 +210,7 @@ int dca_pool_complete_many(struct dca_pool *pool, uint32_t count,
 		return -EINVAL;
 	for (uint32_t next = 0, fetched = 0; next < count;) {
 		uint64_t *data = user_data ? &user_data[next] : NULL;
-		uint32_t run;
+		uint32_t batch;
 		int ret;
 
 		if (fetched == next) {
@@ -218,13 +218,14 @@ int dca_pool_complete_many(struct dca_pool *pool, uint32_t count,
 			     fetched++)
 				fetch(pool, tokens[fetched], user_data);
 		}
-		run = complete_run(pool, fetched - next, &tokens[next], data);
-		ret = run ? 0 : complete_slowly(pool, tokens[next], data);
-		run = max_u32(run, 1);
-		completed += ret ? 0 : (int)run;
-		for (uint32_t i = 0; results && i < run; i++)
+		batch = complete_batch(pool, fetched - next, &tokens[next],
+				       data);
+		ret = batch ? 0 : complete_slowly(pool, tokens[next], data);
+		batch = max_u32(batch, 1);
+		completed += ret ? 0 : (int)batch;
+		for (uint32_t i = 0; results && i < batch; i++)
 			results[next + i] = ret;
-		next += run;
+		next += batch;
 	}
 	return completed;
 }

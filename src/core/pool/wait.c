@@ -71,7 +71,7 @@ static void sleep_once(struct dca_pool *pool, struct sleeper *sleeper,
 		dca__upkeep(pool);
 }
 
-/* A sleeper's turn counts as told. If it leaves without using one, the loop must hear. */
+/* A sleeper's turn makes no event, so make one now if it leaves that turn unused. */
 static void stop_sleeping_for_turn(struct qp_set *set, struct waiter *waiter)
 {
 	waiter->sleeps = false;

@@ -40,7 +40,7 @@ static int attach_whole(struct dca_qp *qp)
 	if (ret)
 		return ret;
 	dca__qp_bind(qp, request.buffer);
-	for (enum dca_ring ring = 0; !request.buffer->lingers && ring < RINGS;
+	for (enum dca_ring ring = 0; !request.buffer->is_placed && ring < RINGS;
 	     ring++)
 		qp_cursor(qp, ring)->position = 0;
 	return 0;
@@ -171,7 +171,7 @@ static void note_refusal(struct dca_qp *qp, struct want want, bool had_turn)
 
 	if (waiter_waits(waiter) && !(had_turn && waiter_has_turn(waiter)))
 		return;
-	dca__turn_open(set, waiter);
+	dca__turn_release(set, waiter);
 	same = wants_the_same(waiter, want);
 	if (!returns)
 		dca__wait_end(set, waiter);
@@ -182,8 +182,8 @@ static void note_refusal(struct dca_qp *qp, struct want want, bool had_turn)
 		return;
 
 	dca__queue_return(set, waiter);
-	dca__queue_recall(set, dca__waiter_dest(waiter));
-	/* What failed with all that was held for it would only fail again. */
+	dca__queue_unpark(set, dca__waiter_dest(waiter));
+	/* The same turn would only fail again, so freeing its grant is no news. */
 	if (same && !lapsed) {
 		waiter_set_stuck(&set->queue, waiter, true);
 		set->heap->has_more_room = false;
@@ -202,7 +202,7 @@ static int attempt(struct dca_qp *qp, const struct claim *claim,
 	/* While the lock is dropped, a turn may come and the QP may change path. */
 	do {
 		had_turn |= waiter_has_turn(waiter);
-		dca__turn_open(qp_set(qp), waiter);
+		dca__turn_release(qp_set(qp), waiter);
 		ret = try(qp, claim, &want);
 		dca__qp_to_slow_path(qp);
 	} while (ret == LOOK_AGAIN);
@@ -236,7 +236,7 @@ int dca__qp_end_hold(struct dca_qp *qp)
 {
 	if (qp_claimed(qp))
 		return -EBUSY;
-	if (qp->buffer && qp->buffer->lingers)
+	if (qp->buffer && qp->buffer->is_placed)
 		qp->buffer->held = false;
 	else
 		dca__qp_drop_buffer(qp);

@@ -74,12 +74,13 @@ static void describe_shortage(const struct mems *mems, uint64_t pages,
 		.pages_each = 1,
 	};
 	/* With such a run, the device is only slow to free. */
-	if (memtable_has(&mems->live, RANK_RUN, pages))
+	if (memtable_has(&mems->live, SCORE_RUN, pages))
 		shortage->instead_of_empty_mems.least = NO_MEM_HELPS;
 }
 
 /* The device is short. Gives NO_PLACE if growing again makes sense. */
-static int judge_shortage(struct attach_request *own, struct shortage *shortage)
+static int handle_shortage(struct attach_request *own,
+			   struct shortage *shortage)
 {
 	struct request *request = &own->request;
 	struct qp_set *set = request->set;
@@ -92,7 +93,7 @@ static int judge_shortage(struct attach_request *own, struct shortage *shortage)
 		set->device->stats.refused_backoff++;
 		return -ENOMEM;
 	}
-	/* If other QPs could use the new mems, so can the next claim. */
+	/* Other QPs took the new mems, so growing works: let the caller retry. */
 	if (request->growths == MAX_GROWTHS || own->attaches == MAX_ATTACHES)
 		return refuse(&set->device->stats.refused_turn);
 	describe_shortage(&set->heap->mems, request->pages, shortage);
@@ -172,7 +173,7 @@ static int fill_buffer(struct dca_qp *qp, struct buffer *buffer,
 	struct qp_set *set = qp_set(qp);
 	int ret;
 
-	/* The device is owed a detach now, so maintain must start to look. */
+	/* Upkeep must now watch for this QP to go idle, and then detach it. */
 	set->device->upkeep_wanted |= !set->device_placer.sampling;
 	set->device_placer.sampling = true;
 	list_move_tail(&set->device_placer.attached, &placed->node);
@@ -196,7 +197,7 @@ static int fill_buffer(struct dca_qp *qp, struct buffer *buffer,
 	placed->unscrubbed = false;
 	dca__buffer_finish(buffer);
 	dca__buffer_watch(buffer, answer->watch, answer->watch_mask);
-	buffer->lingers = true;
+	buffer->is_placed = true;
 	return 0;
 }
 
@@ -208,7 +209,7 @@ static bool is_over_cap(const struct request *request,
 	       dca__account_room(request->set->heap, request->account);
 }
 
-int dca__placed_reserve(struct request *request, struct shortage *shortage)
+int dca__placed_grant(struct request *request, struct shortage *shortage)
 {
 	struct heap *heap = request->set->heap;
 
@@ -222,8 +223,8 @@ int dca__placed_reserve(struct request *request, struct shortage *shortage)
 	return 0;
 }
 
-/* Without growth, free pages may be all that stands behind a waiter's turn. */
-static bool robs_a_turn(const struct request *request)
+/* If the pool cannot grow, a waiter's turn depends on the free pages. */
+static bool takes_pages_of_a_turn(const struct request *request)
 {
 	const struct qp_set *set = request->set;
 
@@ -252,7 +253,7 @@ static int ask_device(struct attach_request *own, struct buffer *buffer,
 			return fill_buffer(own->request.qp, buffer, &answer);
 	} while (resizer->mems_added != mems_added &&
 		 own->attaches < MAX_ATTACHES);
-	return judge_shortage(own, shortage);
+	return handle_shortage(own, shortage);
 }
 
 static int place(struct request *request, struct shortage *shortage)
@@ -266,7 +267,7 @@ static int place(struct request *request, struct shortage *shortage)
 
 	if (is_over_cap(request, shortage))
 		return NO_PLACE;
-	if (robs_a_turn(request))
+	if (takes_pages_of_a_turn(request))
 		return refuse(&heap->device->stats.refused_turn);
 	buffer = dca__buffer_new(qp_layout(qp));
 	if (!buffer)
@@ -287,7 +288,7 @@ static int place(struct request *request, struct shortage *shortage)
 	return 0;
 }
 
-/* Whether QPs that linger should be detached without waiting to be idle. */
+/* Whether drained QPs should be detached without waiting to be idle. */
 static bool lacks_pages(const struct request *request, int ret)
 {
 	return ret == -ENOMEM || request->refusal == REFUSED_BY_CAP ||

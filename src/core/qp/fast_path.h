@@ -66,7 +66,7 @@ claim_warm(struct dca_qp *qp, const struct cache *cache, struct dca_slot *slot)
 
 	if (unlikely(position - stretch->first >= stretch->count ||
 		     seq - qp->send.tail == cache->send.depth ||
-		     !buffer_watch_holds(buffer)))
+		     !buffer_is_usable(buffer)))
 		return false;
 	qp->send.position = position + 1;
 	hand_out(&qp->send,
@@ -99,7 +99,7 @@ static always_inline bool claim_batch(struct dca_qp *qp, struct cache *cache,
 	if (unlikely(into >= buffer->stretch.count ||
 		     count > buffer->stretch.count - into ||
 		     !(cold ? try_attach(qp, cache, path) != NULL :
-			      buffer_watch_holds(buffer))))
+			      buffer_is_usable(buffer))))
 		return false;
 
 	qp->send.position = position + count;
@@ -117,8 +117,10 @@ static always_inline bool claim_batch(struct dca_qp *qp, struct cache *cache,
 }
 
 /* On a ring other than the send ring, of an attached QP. */
-static always_inline bool claim_beside(struct dca_qp *qp, enum dca_ring ring,
-				       uint32_t length, struct dca_slot *slot)
+static always_inline bool claim_on_other_ring(struct dca_qp *qp,
+					      enum dca_ring ring,
+					      uint32_t length,
+					      struct dca_slot *slot)
 {
 	const struct buffer *buffer = qp->buffer;
 	const struct ring_geometry *geometry = &buffer->layout->rings[ring];
@@ -129,7 +131,7 @@ static always_inline bool claim_beside(struct dca_qp *qp, enum dca_ring ring,
 
 	if (unlikely(length > geometry->slot_size ||
 		     cursor->head - cursor->tail == geometry->depth ||
-		     buffer->extents.count > 1 || !buffer_watch_holds(buffer)))
+		     buffer->extents.count > 1 || !buffer_is_usable(buffer)))
 		return false;
 	cursor->position = position + 1;
 	hand_out(cursor,
@@ -141,13 +143,13 @@ static always_inline bool claim_beside(struct dca_qp *qp, enum dca_ring ring,
 }
 
 /* What the caller knows of a sparse ring's slot, which can leave less to do. */
-enum reach {
+enum slot_case {
 	ONLY_SLOT, /* the ring is empty, or this is the one slot that it has */
 	ANY_SLOT,
 };
 
 static always_inline bool claim_sparse(struct dca_qp *qp, struct cache *cache,
-				       uint32_t path, enum reach reach,
+				       uint32_t path, enum slot_case slot_case,
 				       uint32_t length, struct dca_slot *slot)
 {
 	uint32_t seq = qp->send.head, claimed = seq - qp->send.tail, class;
@@ -158,7 +160,7 @@ static always_inline bool claim_sparse(struct dca_qp *qp, struct cache *cache,
 	if (length == WHOLE_SLOT)
 		length = cache->send.slot_size;
 	if (unlikely(length > cache->longest_inline ||
-		     (reach == ANY_SLOT && claimed == cache->send.depth)))
+		     (slot_case == ANY_SLOT && claimed == cache->send.depth)))
 		return false;
 	class = class_of_small(length);
 	bin = bin_of_class(bins, class);
@@ -168,7 +170,7 @@ static always_inline bool claim_sparse(struct dca_qp *qp, struct cache *cache,
 	bin_pop(bin);
 	block->length = length;
 	block_set_tag(block, qp_id(qp), class);
-	if (reach == ANY_SLOT && claimed) {
+	if (slot_case == ANY_SLOT && claimed) {
 		sparse_link(cache, &qp->send, block, bin->size);
 	} else {
 		qp->send.newest = block->next;
@@ -182,11 +184,11 @@ static always_inline bool claim_sparse(struct dca_qp *qp, struct cache *cache,
 
 /* One slot on the send ring. */
 static always_inline bool claim_one(struct dca_qp *qp, struct cache *cache,
-				    uint32_t path, enum reach reach,
+				    uint32_t path, enum slot_case slot_case,
 				    uint32_t length, struct dca_slot *slot)
 {
 	if (path_is(path, PATH_SPARSE, PATH_UNUSUAL))
-		return claim_sparse(qp, cache, path, reach, length, slot);
+		return claim_sparse(qp, cache, path, slot_case, length, slot);
 	if (unlikely(length > cache->send.slot_size))
 		return false;
 	if (path & PATH_ATTACHED)
@@ -213,9 +215,9 @@ static always_inline bool complete_whole(struct dca_qp *qp, struct cache *cache,
 	if (unlikely(!READS_AS(cursor->head, next))) {
 		if (unlikely(next - cursor->tail > cursor->head - cursor->tail))
 			return false;
-	} else if (!(path & PATH_KEPT) &&
+	} else if (!(path & PATH_RETAINED) &&
 		   (!(path & PATH_RINGS) || others_are_drained(qp, ring))) {
-		/* It is not kept, so its word is of a mem, and needs no mask. */
+		/* No device placed it, so it watches a mem's word, which needs no mask. */
 		if (unlikely(READS_AS(*qp->buffer->watch, 0) ||
 			     !try_detach(qp, cache, path)))
 			return false;
@@ -227,19 +229,20 @@ static always_inline bool complete_whole(struct dca_qp *qp, struct cache *cache,
 /* With ANY_SLOT, it may retire some of the slots and still give false. */
 static always_inline bool complete_sparse(struct dca_qp *qp,
 					  struct cache *cache, uint32_t path,
-					  enum reach reach, uint32_t next)
+					  enum slot_case slot_case,
+					  uint32_t next)
 {
 	const struct table *table = slot_table(cache);
 	uint32_t head = qp->send.head, tail = qp->send.tail;
 	struct class_bins *bins = cache->slots;
 	struct block *newest;
 
-	if (unlikely(reach == ANY_SLOT && next - tail - 1 >= head - tail))
+	if (unlikely(slot_case == ANY_SLOT && next - tail - 1 >= head - tail))
 		return false;
 	newest = block_at(table, qp->send.newest);
-	if (reach == ANY_SLOT && unlikely(cache->finger.qp == qp))
-		cache->finger.qp = NULL;
-	while (reach == ANY_SLOT && tail + 1 != head) {
+	if (slot_case == ANY_SLOT && unlikely(cache->last_found.qp == qp))
+		cache->last_found.qp = NULL;
+	while (slot_case == ANY_SLOT && tail + 1 != head) {
 		struct block *oldest = block_at(table, newest->next);
 
 		if (!try_cache_block(qp, cache, path, oldest))
@@ -260,11 +263,12 @@ static always_inline bool complete_sparse(struct dca_qp *qp,
 
 /* Retires the send slots before @next. */
 static always_inline bool complete_sends(struct dca_qp *qp, struct cache *cache,
-					 uint32_t path, enum reach reach,
+					 uint32_t path,
+					 enum slot_case slot_case,
 					 uint32_t next)
 {
 	if (path_is(path, PATH_SPARSE, PATH_UNUSUAL))
-		return complete_sparse(qp, cache, path, reach, next);
+		return complete_sparse(qp, cache, path, slot_case, next);
 	return path_is(path, PATH_ATTACHED, PATH_UNUSUAL) &&
 	       complete_whole(qp, cache, path, DCA_RING_SEND, next);
 }

@@ -13,7 +13,7 @@ static uint64_t size_within(const struct pool_config *config, struct need need,
 }
 
 /* No mem is made more than this many times its least size, to waste less. */
-#define MAX_STRETCH 8U
+#define MAX_ENLARGEMENT 8U
 
 /*
  * A mem that is cut into runs of @each has a remainder. Once the pool is large
@@ -24,7 +24,7 @@ static uint64_t size_with_little_waste(const struct heap *heap, uint64_t pages,
 {
 	uint64_t most =
 		min_u64(min_u64(dca__heap_room(heap), heap->mems.live_pages),
-			MAX_STRETCH * pages);
+			MAX_ENLARGEMENT * pages);
 	uint64_t unit = heap->device->config.unit_pages, best = pages;
 	uint64_t step = round_up(div_round_up(pages, 4), unit);
 
@@ -103,7 +103,7 @@ static int withdraw(struct qp_set *set, uint64_t reserved_size,
 static bool release_an_empty_mem(struct qp_set *set)
 {
 	struct mem *mem =
-		dca__memtable_newest(&set->heap->mems.live, RANK_EMPTY, 1);
+		dca__memtable_newest(&set->heap->mems.live, SCORE_EMPTY, 1);
 
 	if (withdraw(set, 0, &mem) <= 0)
 		return false;
@@ -120,7 +120,7 @@ void dca__make_way(struct qp_set *set, uint64_t pages, uint32_t run)
 		uint64_t above_floor = sub_or_zero(
 			mems->live_pages, set->device->config.floor_pages);
 
-		if (dca__shrink(set, RANK_EMPTY, min_u64(run - 1, above_floor),
+		if (dca__shrink(set, SCORE_EMPTY, min_u64(run - 1, above_floor),
 				0, NULL) <= 0)
 			return;
 	}
@@ -152,12 +152,12 @@ int dca__fill_floor(struct qp_set *set)
 	return ret;
 }
 
-int dca__shrink(struct qp_set *set, enum rank rank, uint64_t most,
+int dca__shrink(struct qp_set *set, enum score score, uint64_t most,
 		uint64_t reserved_size, uint64_t *key)
 {
 	struct heap *heap = set->heap;
-	struct mem *mem = dca__memtable_newest(&heap->mems.live, rank,
-					       rank_of_size(most));
+	struct mem *mem = dca__memtable_newest(&heap->mems.live, score,
+					       score_of_size(most));
 	uint64_t its_key;
 	int released, ret;
 

@@ -23,10 +23,10 @@ void dca__make_way(struct qp_set *set, uint64_t pages, uint32_t run);
 int dca__grow(struct qp_set *set, uint64_t pages);
 int dca__fill_floor(struct qp_set *set);
 /*
- * Releases the newest mem of @rank that has at most @most pages; where the
+ * Releases the newest mem that has a @score and at most @most pages; where the
  * device places pages, the one that it names. Returns as dca_pool_shrink().
  */
-int dca__shrink(struct qp_set *set, enum rank rank, uint64_t most,
+int dca__shrink(struct qp_set *set, enum score score, uint64_t most,
 		uint64_t reserved_size, uint64_t *key);
 
 #endif

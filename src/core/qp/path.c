@@ -11,8 +11,8 @@ void dca__qp_to_slow_path(struct dca_qp *qp)
 		return;
 	shard_lock(cache->shard);
 	qp->buffer = qp_buffer(qp);
-	if (cache->finger.qp == qp)
-		cache->finger.qp = NULL;
+	if (cache->last_found.qp == qp)
+		cache->last_found.qp = NULL;
 	WRITE_ONCE(qp->path, PATH_SLOW);
 	shard_unlock(cache->shard);
 }
@@ -32,7 +32,7 @@ static uint32_t best_path(const struct dca_qp *qp)
 
 	if (buffer)
 		path |= PATH_ATTACHED |
-			(buffer_outlasts_drain(buffer) ? PATH_KEPT : 0);
+			(buffer_outlasts_drain(buffer) ? PATH_RETAINED : 0);
 	else if (layout_is(layout, DCA_QP_SPARSE))
 		path |= PATH_SPARSE;
 	if (qp_annex(qp)->dest)
@@ -78,7 +78,7 @@ void dca__qp_follow_thread(struct dca_qp *qp)
 {
 	struct cache *cache;
 
-	qp_body(qp)->guest_claims = 0;
+	qp_body(qp)->remote_claims = 0;
 	if (!qp_set(qp)->device->threaded ||
 	    qp->cache->shard->owner == this_thread())
 		return;

@@ -17,7 +17,7 @@
 #define PATH_SLOW 1U
 #define PATH_FAST 2U
 #define PATH_ATTACHED 4U /* it has a whole buffer */
-#define PATH_KEPT 8U /* which stays when it drains */
+#define PATH_RETAINED 8U /* which stays when it drains: it is held or placed */
 #define PATH_SPARSE 16U /* each slot has a block */
 #define PATH_DEST 32U /* it has a destination */
 #define PATH_RINGS 64U /* it has rings beside the send ring */
@@ -75,7 +75,7 @@ struct qp_body {
 	uint32_t stall_tail, stall_since;
 	bool stall_reported : 1;
 	bool quiesced : 1; /* shares their word, so it is read under that lock too */
-	uint8_t guest_claims; /* from another thread; guarded as the QP is */
+	uint8_t remote_claims; /* from another thread; guarded as the QP is */
 	uint8_t sleepers; /* in dca_qp_claim_wait(): one for each ring at most */
 	bool is_placed : 1; /* these two are constant */
 	bool borrows : 1; /* it has loans in place of slots */

@@ -39,9 +39,9 @@ struct dest *dca__waiter_dest(const struct waiter *waiter)
 uint32_t dca__waiter_length(const struct qp_set *set,
 			    const struct waiter *waiter)
 {
-	if (waiter->hold != HOLD_MEMORY)
+	if (waiter->grant != GRANT_MEMORY)
 		return waiter->length;
-	return block_at(&set->store.slabs.blocks[BLOCK_SLOT], waiter->held)
+	return block_at(&set->store.slabs.blocks[BLOCK_SLOT], waiter->granted)
 		->length;
 }
 
@@ -95,7 +95,8 @@ static void count(struct qp_set *set, const struct waiter *waiter, int sign)
 	    !waiter_has_turn(waiter))
 		queue->leases_queued += one;
 	if (waiter->state == WAIT_IN_LINE || waiter->state == WAIT_ASIDE)
-		WRITE_ONCE(queue->short_of_pool, queue->short_of_pool + one);
+		WRITE_ONCE(queue->queued_for_pool,
+			   queue->queued_for_pool + one);
 	if (waiter->state == WAIT_IN_LINE)
 		queue->pages_in_line += (uint64_t)(int64_t)sign *
 					dca__waiter_pages(set, waiter);
@@ -104,7 +105,7 @@ static void count(struct qp_set *set, const struct waiter *waiter, int sign)
 static void enlist_aside(struct qp_set *set, struct waiter *waiter)
 {
 	struct queue *queue = &set->queue;
-	/* A block that lies in a slab may need no free page, nor does a QP that has its buffer. */
+	/* A small block may fit an open slab, and a yielding QP has its buffer. */
 	bool needs_none = (waiter->count &&
 			   rounded_size(waiter->length) % DCA_PAGE_SIZE) ||
 			  (!waiter->is_lease && qp_of_waiter(waiter)->buffer);
@@ -153,8 +154,8 @@ static void update_dest(struct queue *queue, struct dest *dest,
 	if (waiter_waits(waiter) != waited &&
 	    (waited ? !--dest->waiters : !dest->waiters++))
 		dca__dest_add(dest, DEST_HAS_WAITERS, UINT64_MAX);
-	if (dest->recalled == waiter)
-		dest->recalled = NULL;
+	if (dest->unparked == waiter)
+		dest->unparked = NULL;
 
 	WRITE_ONCE(dest->has_parked, !list_empty(&dest->parked));
 	if (!dest->has_parked) {
@@ -223,7 +224,7 @@ void dca__queue_return(struct qp_set *set, struct waiter *waiter)
 			waiter->stood_aside ? WAIT_ASIDE : WAIT_IN_LINE);
 	if (waiter->stood_aside)
 		return;
-	/* Upkeep gives it each retry, so might never find it in line to time it. */
+	/* Start timing it here: upkeep gives it a turn before it looks at the line. */
 	if (!line->first || waiter->rank < line->first->rank) {
 		line->first = waiter;
 		line->first_since_ns = NEVER;
@@ -233,7 +234,7 @@ void dca__queue_return(struct qp_set *set, struct waiter *waiter)
 void dca__queue_stand_aside(struct qp_set *set, struct waiter *waiter)
 {
 	dca__queue_move(set, waiter, WAIT_ASIDE);
-	dca__queue_recall(set, dca__waiter_dest(waiter));
+	dca__queue_unpark(set, dca__waiter_dest(waiter));
 }
 
 static void unstick(struct queue *queue, struct list *list)
@@ -259,17 +260,17 @@ static bool fits_dest(const struct qp_set *set, const struct waiter *waiter,
 	       qp_of_waiter(waiter)->cache->dest_cap;
 }
 
-/* One at a time, so that a stalled peer's waiters cost nothing per drain. */
-void dca__queue_recall(struct qp_set *set, struct dest *dest)
+/* Only one is let in at a time, so that a refund does not walk all of them. */
+void dca__queue_unpark(struct qp_set *set, struct dest *dest)
 {
-	if (!dest || dest->recalled)
+	if (!dest || dest->unparked)
 		return;
 	list_for_each(node, &dest->parked) {
 		struct waiter *waiter = container_of(node, struct waiter, node);
 
 		if (fits_dest(set, waiter, dest)) {
 			dca__queue_move(set, waiter, WAIT_IN_LINE);
-			dest->recalled = waiter;
+			dest->unparked = waiter;
 			return;
 		}
 		if (!dest->lets_pass)
@@ -280,7 +281,7 @@ void dca__queue_recall(struct qp_set *set, struct dest *dest)
 void dca__dest_refund(struct qp_set *set, struct dest *dest, uint64_t bytes)
 {
 	dca__dest_add(dest, -bytes, UINT64_MAX);
-	dca__queue_recall(set, dest);
+	dca__queue_unpark(set, dest);
 }
 
 static bool is_led_by_another(const struct list *list,
@@ -292,16 +293,17 @@ static bool is_led_by_another(const struct list *list,
 	       !(waiter && waiter_waits(waiter) && waiter->rank < first->rank);
 }
 
-static bool line_is_held(const struct queue *queue, enum account account,
-			 const struct waiter *waiter)
+static bool line_comes_first(const struct queue *queue, enum account account,
+			     const struct waiter *waiter)
 {
 	const struct line *line = &queue->lines[account];
 
 	return is_led_by_another(&line->waiters, waiter) ||
-	       (queue->aside_holds && is_led_by_another(&line->aside, waiter));
+	       (queue->aside_go_first &&
+		is_led_by_another(&line->aside, waiter));
 }
 
-bool dca__grower_holds_back(const struct qp_set *set, enum account account)
+bool dca__grower_comes_first(const struct qp_set *set, enum account account)
 {
 	const struct queue *queue = &set->queue;
 
@@ -318,14 +320,14 @@ bool dca__waiters_come_first(const struct qp_set *set,
 {
 	const struct queue *queue = &set->queue;
 
-	if (dca__grower_holds_back(set, account))
+	if (dca__grower_comes_first(set, account))
 		return true;
 	if (!queue->queued)
 		return false;
 	if (account == ACCOUNT_CONTROL)
-		return line_is_held(queue, ACCOUNT_CONTROL, waiter);
-	return line_is_held(queue, ACCOUNT_CONTROL, NULL) ||
-	       line_is_held(queue, ACCOUNT_BULK, waiter) ||
+		return line_comes_first(queue, ACCOUNT_CONTROL, waiter);
+	return line_comes_first(queue, ACCOUNT_CONTROL, NULL) ||
+	       line_comes_first(queue, ACCOUNT_BULK, waiter) ||
 	       (dest && !dest->lets_pass &&
 		is_led_by_another(&dest->parked, waiter));
 }
@@ -334,7 +336,7 @@ bool dca__others_need_its_memory(const struct dca_qp *qp)
 {
 	const struct dest *dest;
 
-	if (READ_ONCE(qp_set(qp)->queue.short_of_pool))
+	if (READ_ONCE(qp_set(qp)->queue.queued_for_pool))
 		return true;
 	/* A record stays readable, even if another thread has just let it go. */
 	dest = __atomic_load_n(&qp_annex(qp)->dest, __ATOMIC_ACQUIRE);

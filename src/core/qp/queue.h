@@ -12,18 +12,18 @@
 enum wait_state {
 	WAIT_NONE,
 	WAIT_IN_LINE, /* the first of these holds back all who come later */
-	WAIT_ASIDE, /* held the line for long enough; is served when it fits */
+	WAIT_ASIDE, /* timed out in line; is served whenever it fits */
 	WAIT_PARKED, /* at its destination, whose cap holds it back */
 	WAIT_READY, /* has a turn, and has not been told */
 	WAIT_TOLD,
 	WAIT_LAPSED, /* left its turn unused, and has only its rank */
 };
 
-/* What is kept for a waiter during its turn. */
-enum hold {
-	HOLD_NOTHING,
-	HOLD_CHARGE, /* room under the caps, for pages that its claim will get */
-	HOLD_MEMORY, /* a buffer or blocks */
+/* What is set aside for a waiter during its turn. */
+enum grant {
+	GRANT_NOTHING,
+	GRANT_CHARGE, /* room under the caps, for pages that its claim will get */
+	GRANT_MEMORY, /* a buffer or blocks */
 };
 
 struct waiter {
@@ -32,20 +32,22 @@ struct waiter {
 	uint64_t rank;
 	union {
 		uint32_t length; /* of each block that it wants */
-		uint32_t held; /* with HOLD_MEMORY: the buffer, or a block */
+		uint32_t
+			granted; /* with GRANT_MEMORY: the buffer, or a block */
 	};
 	uint32_t count : 21; /* of those blocks; 0 if it wants a whole buffer */
 	uint32_t state : 3;
-	uint32_t hold : 2;
+	uint32_t grant : 2;
 	uint32_t account : 1;
 	uint32_t is_lease : 1;
-	/* In dca_qp_claim_wait(), which needs no telling. */
+	/* It sleeps in dca_qp_claim_wait(), so its turn makes no event. */
 	uint32_t sleeps : 1;
-	/* Trying it has failed, and nothing has changed since. */
+	/* Serving it failed. It is skipped until memory is freed or upkeep retries. */
 	uint32_t stuck : 1;
-	/* These two last through a turn, in case that fails. */
-	uint32_t stood_aside : 1; /* and through being parked and recalled */
-	uint32_t has_failed : 1; /* in a turn, since it joined the line */
+	/* It goes back aside, not in line, after a failed turn or being parked. */
+	uint32_t stood_aside : 1;
+	/* A claim in its turn was refused, so it gets no more turns to register. */
+	uint32_t has_failed : 1;
 };
 
 /* A lease that was requested with DCA_LEASE_WAIT, and has yet to be told. */
@@ -69,29 +71,32 @@ struct inbox {
 /* The waiters of one account that have no turn and are not parked. */
 struct line {
 	struct list waiters, aside; /* both by rank */
-	/* The one whose hold on the line is being timed, or NULL. */
+	/* The one whose time at the front is being measured, or NULL. */
 	struct waiter *first;
 	uint64_t first_since_ns; /* NEVER until upkeep has seen it */
 };
 
-/* Times are on the pool's own clock: see struct schedule. */
+/*
+ * Each waiter is on the list of its state, and the counts follow from the lists:
+ * queue_check.c has the invariants. Times are on the pool's own clock.
+ */
 struct queue {
 	struct line lines[ACCOUNTS];
 	struct inbox inbox; /* the program's */
 	struct list inboxes; /* all of them */
 	struct hash leases; /* the lease waiters, by id */
-	struct list told; /* since upkeep last looked */
-	struct list told_earlier; /* than @told_ns */
+	struct list told; /* turns that were told after @told_ns */
+	struct list told_earlier; /* these lapse at @told_ns + idle_ns */
 	struct list parked_dests;
 
 	/* The first two are also read without the lock. */
 	uint32_t queued; /* in line, aside or parked */
-	uint32_t short_of_pool; /* in line or aside */
+	uint32_t queued_for_pool; /* in line or aside */
 	uint32_t turns; /* of QPs */
 	uint32_t leases_queued;
 	uint32_t stuck, stood_aside; /* waiters that have those bits */
-	uint32_t held_buffers; /* that are set aside for turns */
-	uint64_t held_buffer_pages;
+	uint32_t granted_buffers; /* that are set aside for turns */
+	uint64_t granted_buffer_pages;
 	uint64_t pages_in_line; /* that those WAIT_IN_LINE want */
 	uint64_t least_aside; /* nobody aside needs fewer free pages */
 	uint64_t last_rank;
@@ -102,11 +107,11 @@ struct queue {
 	uint64_t mems_added; /* the resizer's count, when that turn came */
 
 	/* These two are for the top layer, which clears them. */
-	bool service_has_mail;
+	bool service_has_events;
 	bool has_new_pressure; /* a stalled QP may now be in somebody's way */
 
 	bool changed; /* someone may be able to have a turn */
-	bool aside_holds; /* for the moment, those aside hold the line again */
+	bool aside_go_first; /* for the moment, those aside hold back the rest */
 
 	uint64_t lines_timed_ns; /* when upkeep last looked at them */
 	uint64_t aside_since_ns; /* somebody has stood aside all that time */
@@ -118,7 +123,7 @@ struct qp_set;
 void dca__queue_init(struct queue *queue);
 void dca__inbox_init(struct queue *queue, struct inbox *inbox);
 struct inbox *dca__waiter_inbox(const struct waiter *waiter);
-/* Changes a waiter's state. It gives up nothing that it holds. */
+/* Changes a waiter's state. Its grant stays as it is. */
 void dca__queue_move(struct qp_set *set, struct waiter *waiter,
 		     enum wait_state state);
 /* Queues a waiter behind all others. */
@@ -132,9 +137,9 @@ void dca__queue_unstick(struct queue *queue);
 /* Takes bytes off a destination's charge, and lets its first waiter try again. */
 void dca__dest_refund(struct qp_set *set, struct dest *dest, uint64_t bytes);
 /* Puts a destination's next parked waiter back in line, if it fits. @dest may be NULL. */
-void dca__queue_recall(struct qp_set *set, struct dest *dest);
+void dca__queue_unpark(struct qp_set *set, struct dest *dest);
 /* Whether a turn to register counts on empty mems, which must then stay so. */
-bool dca__grower_holds_back(const struct qp_set *set, enum account account);
+bool dca__grower_comes_first(const struct qp_set *set, enum account account);
 /* Whether a request must leave the memory to others. @waiter may be NULL. */
 bool dca__waiters_come_first(const struct qp_set *set,
 			     const struct waiter *waiter, enum account account,
@@ -161,7 +166,7 @@ static inline struct lease_waiter *lease_waiter_of(const struct waiter *waiter)
 	return container_of(waiter, struct lease_waiter, waiter);
 }
 
-static inline bool inbox_has_mail(const struct inbox *inbox)
+static inline bool inbox_has_events(const struct inbox *inbox)
 {
 	return !list_empty(&inbox->qps) || !list_empty(&inbox->leases);
 }

@@ -8,7 +8,7 @@
 /* The counts of struct queue, as a walk over its lists finds them. */
 struct recount {
 	uint32_t in_state[WAIT_LAPSED + 1];
-	uint32_t leases_queued, turns, stuck, stood_aside, held_buffers;
+	uint32_t leases_queued, turns, stuck, stood_aside, granted_buffers;
 	uint64_t pages_in_line;
 };
 
@@ -19,12 +19,13 @@ static void check_waiter(const struct qp_set *set, const struct waiter *waiter,
 	bool has_turn = waiter_has_turn(waiter);
 
 	CHECK(waiter->rank <= set->queue.last_rank);
-	CHECK(waiter->hold == HOLD_NOTHING || (has_turn && !waiter->is_lease));
+	CHECK(waiter->grant == GRANT_NOTHING ||
+	      (has_turn && !waiter->is_lease));
 	CHECK(!waiter->stuck || waiter->state == WAIT_IN_LINE ||
 	      waiter->state == WAIT_ASIDE);
 	CHECK(waiter->stood_aside || waiter->state != WAIT_ASIDE);
 	CHECK(!dest || READ_ONCE(dest->charge) & DEST_HAS_WAITERS);
-	CHECK(!dest || dest->recalled != waiter ||
+	CHECK(!dest || dest->unparked != waiter ||
 	      waiter->state == WAIT_IN_LINE);
 
 	found->in_state[waiter->state]++;
@@ -32,7 +33,8 @@ static void check_waiter(const struct qp_set *set, const struct waiter *waiter,
 	found->turns += !waiter->is_lease && has_turn;
 	found->stuck += waiter->stuck;
 	found->stood_aside += waiter->stood_aside;
-	found->held_buffers += waiter->hold == HOLD_MEMORY && !waiter->count;
+	found->granted_buffers += waiter->grant == GRANT_MEMORY &&
+				  !waiter->count;
 	if (waiter->state == WAIT_IN_LINE)
 		found->pages_in_line += dca__waiter_pages(set, waiter);
 }
@@ -92,19 +94,19 @@ void dca__queue_check(const struct qp_set *set)
 	    MOST_WAITERS_CHECKED)
 		return;
 	check_lists(set, &found);
-	CHECK(queue->short_of_pool ==
+	CHECK(queue->queued_for_pool ==
 	      found.in_state[WAIT_IN_LINE] + found.in_state[WAIT_ASIDE]);
 	CHECK(queue->queued ==
-	      queue->short_of_pool + found.in_state[WAIT_PARKED]);
+	      queue->queued_for_pool + found.in_state[WAIT_PARKED]);
 	CHECK(queue->leases_queued == found.leases_queued);
 	CHECK(queue->turns == found.turns && queue->stuck == found.stuck);
 	CHECK(queue->stood_aside == found.stood_aside);
-	CHECK(queue->held_buffers == found.held_buffers);
+	CHECK(queue->granted_buffers == found.granted_buffers);
 	CHECK(queue->pages_in_line == found.pages_in_line);
 
 	CHECK(!queue->grower || waiter_has_turn(queue->grower));
 	/* An open bin would hand freed memory past the waiters. */
-	CHECK(!queue->short_of_pool ||
+	CHECK(!queue->queued_for_pool ||
 	      (set->store.bins.stay_closed && !set->store.bins.count));
 	CHECK(!set->device->lost || !queue->queued);
 }

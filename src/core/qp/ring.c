@@ -9,18 +9,18 @@ static void claim_whole(const struct buffer *buffer, struct cursor *cursor,
 	uint32_t position = cursor->position, seq = cursor->head;
 	struct dca_slot *slot = claim->slots;
 
-	for (uint32_t left = claim->count, run; left; left -= run) {
+	for (uint32_t left = claim->count, batch; left; left -= batch) {
 		size_t stride = geometry->stride;
 		struct dca_slot next;
 
 		if (position == geometry->depth)
 			position = 0;
 		next = slot_at(buffer, geometry, position, seq);
-		run = buffer->extents.count == 1 && !geometry->gap ?
-			      min_u32(left, geometry->depth - position) :
-			      1;
-		position += run;
-		for (uint32_t end = seq + run; seq != end; seq++) {
+		batch = buffer->extents.count == 1 && !geometry->gap ?
+				min_u32(left, geometry->depth - position) :
+				1;
+		position += batch;
+		for (uint32_t end = seq + batch; seq != end; seq++) {
 			unpoison(next.addr, geometry->slot_size);
 			*slot++ =
 				(struct dca_slot){ next.addr, next.lkey, seq };
@@ -45,7 +45,7 @@ void dca__ring_claim(struct dca_qp *qp, const struct claim *claim)
 	if (claim->ring == DCA_RING_SEND &&
 	    cursor->position < geometry->depth &&
 	    cursor->position - buffer->stretch.first >= buffer->stretch.count)
-		dca__buffer_aim(buffer, cursor->position);
+		dca__buffer_set_stretch(buffer, cursor->position);
 }
 
 int dca__ring_try_claim(struct dca_qp *qp, const struct claim *claim)
@@ -59,8 +59,8 @@ int dca__ring_try_claim(struct dca_qp *qp, const struct claim *claim)
 
 	if (ret)
 		return ret;
-	if (path & PATH_ATTACHED && !buffer_watch_holds(qp->buffer) &&
-	    (qp->buffer->lingers || dca__qp_wants_to_move(qp)))
+	if (path & PATH_ATTACHED && !buffer_is_usable(qp->buffer) &&
+	    (qp->buffer->is_placed || dca__qp_wants_to_move(qp)))
 		return NEEDS_SLOW_PATH;
 	if (cursor_claimed(cursor) + claim->count > geometry->depth)
 		return -ENOSPC;
@@ -73,7 +73,7 @@ int dca__ring_try_claim(struct dca_qp *qp, const struct claim *claim)
 		qp->send.position = 0;
 	} else if (starts_a_lap(cursor, geometry, claim->count) &&
 		   READ_ONCE(set_of(cache->store)->queue.queued)) {
-		/* It may have to yield. */
+		/* Others wait, so it may have to yield at the end of this lap. */
 		return NEEDS_SLOW_PATH;
 	}
 	dca__ring_claim(qp, claim);

@@ -25,7 +25,7 @@ struct device_placer {
 	struct list due; /* for the batch of detaches that is under way */
 	uint64_t next_batch_ns;
 	uint64_t upkeep_ns; /* the time of the latest upkeep */
-	uint64_t freeing_since_ns; /* when pages last set out to become free */
+	uint64_t freeing_since_ns; /* of the last detach, stop or growth */
 	uint64_t next_shrink_ns; /* no empty mem is asked for before this */
 	uint64_t mems_added; /* the resizer's count, as upkeep last saw it */
 	uint32_t attaching; /* buffers that have a record, and no QP yet */

@@ -110,7 +110,7 @@ struct block *dca__sparse_find(struct dca_qp *qp, enum dca_ring ring,
 {
 	const struct table *table = slot_table(qp->cache);
 	const struct cursor *cursor = qp_cursor(qp, ring);
-	struct finger *finger = &qp->cache->finger;
+	struct last_found *last_found = &qp->cache->last_found;
 	struct block *block = block_at(table, cursor->newest);
 	uint32_t from = cursor->head - 1;
 
@@ -122,15 +122,15 @@ struct block *dca__sparse_find(struct dca_qp *qp, enum dca_ring ring,
 	if (!qp_is_on_fast_path(qp) || cursor_claimed(cursor) < SHORT_RING)
 		return walk(table, block, (int32_t)(seq - from));
 
-	if (finger->qp == qp && finger->ring == ring &&
-	    distance(finger->seq, seq) < distance(from, seq)) {
-		block = finger->block;
-		from = finger->seq;
+	if (last_found->qp == qp && last_found->ring == ring &&
+	    distance(last_found->seq, seq) < distance(from, seq)) {
+		block = last_found->block;
+		from = last_found->seq;
 	}
-	*finger = (struct finger){ qp,
-				   walk(table, block, (int32_t)(seq - from)),
-				   ring, seq };
-	return finger->block;
+	*last_found = (struct last_found){
+		qp, walk(table, block, (int32_t)(seq - from)), ring, seq
+	};
+	return last_found->block;
 }
 
 void dca__sparse_free(struct dca_qp *qp, struct block *block)
@@ -158,11 +158,11 @@ static int remove_block(struct dca_qp *qp, struct cursor *cursor,
 
 	if (fast && !try_cache_block(qp, cache, qp->path, block))
 		return NEEDS_SLOW_PATH;
-	/* The inline completion of a last slot does not look at the finger. */
-	if (fast && cache->finger.qp == qp &&
-	    (cache->finger.block == block ||
+	/* The inline completion of a last slot does not look at @last_found. */
+	if (fast && cache->last_found.qp == qp &&
+	    (cache->last_found.block == block ||
 	     cursor_claimed(cursor) < SHORT_RING))
-		cache->finger.qp = NULL;
+		cache->last_found.qp = NULL;
 	if (block == block_at(table, cursor->newest))
 		cursor->newest = block->prev;
 	block_unlink(table, block);

@@ -13,7 +13,7 @@
 #include <libdca/loan.h>
 
 #include "../base/poison.h"
-#include "holding.h"
+#include "attach.h"
 
 struct claim;
 

@@ -69,7 +69,7 @@ void dca__request_of_qp(struct request *request, struct dca_qp *qp,
 		request->bin = &cache->slots->of[class_of(length)];
 	} else {
 		*request = (struct request){
-			.place = qp_placed(qp) ? dca__placed_reserve :
+			.place = qp_placed(qp) ? dca__placed_grant :
 						 place_buffer,
 			.set = set,
 			.bin = &cache->buffers,
@@ -159,7 +159,7 @@ static int grow(struct request *request, const struct shortage *shortage)
 	set->reclaims = 0;
 	if (!ret || (ret == -ENOMEM && shortage->has_fallback))
 		return LOOK_AGAIN;
-	/* Told -ENOMEM, the caller would wait for ever. */
+	/* Pass a lasting error on, since -ENOMEM tells the caller to wait. */
 	return ret == -ENOMEM && heap->resizer.lasting_error ?
 		       heap->resizer.lasting_error :
 		       ret;
@@ -201,7 +201,7 @@ int dca__supply_at_hand(struct request *request, struct shortage *shortage)
 	}
 	for (; ret == NO_PLACE; batch = min_u64(2 * batch, UINT32_MAX)) {
 		if (!dca__store_reclaim(store, batch) &&
-		    !dca__unpack(store, shortage->pages_each))
+		    !dca__reopen_emptying_mem(store, shortage->pages_each))
 			break;
 		ret = request->place(request, shortage);
 	}

@@ -5,42 +5,43 @@
 #include "supply.h"
 
 /* A control waiter needs no room under its destination's cap, and keeps none from others. */
-static void hold_at_dest(const struct waiter *waiter, uint64_t bytes)
+static void charge_dest(const struct waiter *waiter, uint64_t bytes)
 {
 	if (waiter->account != ACCOUNT_CONTROL)
 		dca__dest_add(dca__waiter_dest(waiter), bytes, UINT64_MAX);
 }
 
-void dca__turn_open(struct qp_set *set, struct waiter *waiter)
+void dca__turn_release(struct qp_set *set, struct waiter *waiter)
 {
 	uint32_t length;
 
-	if (waiter->hold == HOLD_NOTHING)
+	if (waiter->grant == GRANT_NOTHING)
 		return;
-	hold_at_dest(waiter, -dca__waiter_bytes(set, waiter));
-	if (waiter->hold == HOLD_CHARGE) {
+	charge_dest(waiter, -dca__waiter_bytes(set, waiter));
+	if (waiter->grant == GRANT_CHARGE) {
 		dca__account_refund(set->heap, waiter->account,
 				    dca__waiter_pages(set, waiter));
 	} else if (!waiter->count) {
-		set->queue.held_buffers--;
-		set->queue.held_buffer_pages -= dca__waiter_pages(set, waiter);
-		dca__buffer_undo(store_buffer(&set->store, waiter->held));
+		set->queue.granted_buffers--;
+		set->queue.granted_buffer_pages -=
+			dca__waiter_pages(set, waiter);
+		dca__buffer_undo(store_buffer(&set->store, waiter->granted));
 	} else {
 		length = dca__waiter_length(set, waiter);
 		dca__blocks_undo(&set->store.slabs, BLOCK_SLOT, waiter->account,
-				 waiter->held);
+				 waiter->granted);
 		waiter->length = length;
 	}
-	waiter->hold = HOLD_NOTHING;
+	waiter->grant = GRANT_NOTHING;
 }
 
 void dca__wait_end(struct qp_set *set, struct waiter *waiter)
 {
 	if (waiter->state == WAIT_NONE)
 		return;
-	dca__turn_open(set, waiter);
+	dca__turn_release(set, waiter);
 	dca__queue_move(set, waiter, WAIT_NONE);
-	dca__queue_recall(set, dca__waiter_dest(waiter));
+	dca__queue_unpark(set, dca__waiter_dest(waiter));
 }
 
 void dca__turn_announce(struct qp_set *set, struct waiter *waiter)
@@ -48,7 +49,7 @@ void dca__turn_announce(struct qp_set *set, struct waiter *waiter)
 	const struct inbox *inbox = dca__waiter_inbox(waiter);
 
 	if (inbox != &set->queue.inbox)
-		set->queue.service_has_mail = true;
+		set->queue.service_has_events = true;
 	else if (list_empty(waiter->is_lease ? &inbox->leases : &inbox->qps))
 		hooks_wake(&set->device->hooks);
 	dca__queue_move(set, waiter, WAIT_READY);
@@ -80,21 +81,21 @@ static void give_turn_with(struct qp_set *set, struct waiter *waiter,
 			   const struct request *request)
 {
 	give_turn(set, waiter);
-	hold_at_dest(waiter, request->bytes);
+	charge_dest(waiter, request->bytes);
 	if (waiter->is_lease) {
 		dca__lease_grant(&set->store, lease_waiter_of(waiter)->id,
 				 block_at(lease_table(&set->store),
 					  request->last_block));
 	} else if (waiter->count) {
-		waiter->hold = HOLD_MEMORY;
-		waiter->held = request->last_block;
+		waiter->grant = GRANT_MEMORY;
+		waiter->granted = request->last_block;
 	} else if (request->buffer) {
-		waiter->hold = HOLD_MEMORY;
-		waiter->held = request->buffer->index;
-		set->queue.held_buffers++;
-		set->queue.held_buffer_pages += request->pages;
+		waiter->grant = GRANT_MEMORY;
+		waiter->granted = request->buffer->index;
+		set->queue.granted_buffers++;
+		set->queue.granted_buffer_pages += request->pages;
 	} else {
-		waiter->hold = HOLD_CHARGE;
+		waiter->grant = GRANT_CHARGE;
 	}
 }
 
@@ -120,11 +121,11 @@ static void ask_upkeep(struct qp_set *set, const struct waiter *waiter,
 	/*
 	 * Empty mems that are too small for the waiter may be what fills a limit on
 	 * pinning, and others' traffic would keep them from ever going idle. So they
-	 * are released, if the waiter blocks the line and nobody can use them.
+	 * are released, while the waiter holds back all who could use them.
 	 */
 	if (resizer_has_refused(&set->heap->resizer, pages) &&
 	    !device_places_pages(set->device) && !set->queue.grower &&
-	    (!waiter->stood_aside || set->queue.aside_holds))
+	    (!waiter->stood_aside || set->queue.aside_go_first))
 		set->deferred.blocked_run =
 			max_u32(set->deferred.blocked_run,
 				longest_run_wanted(waiter, shortage));
@@ -159,17 +160,17 @@ static bool offer_growth(struct qp_set *set, struct waiter *waiter,
 		return false;
 
 	give_turn(set, waiter);
-	hold_at_dest(waiter, request->bytes);
+	charge_dest(waiter, request->bytes);
 	dca__account_charge(set->heap, request->account, request->pages);
-	waiter->hold = HOLD_CHARGE;
+	waiter->grant = GRANT_CHARGE;
 	queue->grower = waiter;
 	queue->grower_pages = pages;
 	queue->mems_added = resizer->mems_added;
 	return true;
 }
 
-static bool is_held_back_by_dest(const struct waiter *waiter,
-				 const struct request *request)
+static bool must_wait_for_dest(const struct waiter *waiter,
+			       const struct request *request)
 {
 	const struct dest *dest = request->dest;
 	const struct waiter *first = dest ? first_waiter(&dest->parked) : NULL;
@@ -178,7 +179,7 @@ static bool is_held_back_by_dest(const struct waiter *waiter,
 		return false;
 	return dest_bytes(dest) + request->bytes > request->dest_cap ||
 	       (first && first->rank < waiter->rank && !dest->lets_pass &&
-		dest->recalled != waiter);
+		dest->unparked != waiter);
 }
 
 /* Says whether the waiter has left its list: with a turn, or to be parked. */
@@ -193,15 +194,15 @@ static bool try_to_serve(struct qp_set *set, struct waiter *waiter)
 		give_turn(set, waiter);
 		return true;
 	}
-	/* Parking would clear this, and two of one destination could fail by turns. */
+	/* Before parking, which clears it: two of one peer could then fail for ever. */
 	if (waiter->stuck)
 		return false;
 	dca__request_of_waiter(&request, set, waiter);
-	if (is_held_back_by_dest(waiter, &request)) {
+	if (must_wait_for_dest(waiter, &request)) {
 		dca__queue_move(set, waiter, WAIT_PARKED);
 		return true;
 	}
-	if (dca__grower_holds_back(set, request.account))
+	if (dca__grower_comes_first(set, request.account))
 		return false;
 
 	set->heap->serving = true;
@@ -219,7 +220,7 @@ static bool serve(struct qp_set *set, struct waiter *waiter)
 {
 	if (!try_to_serve(set, waiter))
 		return false;
-	dca__queue_recall(set, dca__waiter_dest(waiter));
+	dca__queue_unpark(set, dca__waiter_dest(waiter));
 	return true;
 }
 
@@ -238,7 +239,7 @@ static bool would_fail_alike(const struct waiter *a, const struct waiter *b)
 }
 
 /* Pages that a waiter might get now, or be offered. */
-static uint64_t most_to_be_had(const struct qp_set *set, enum account account)
+static uint64_t pages_obtainable(const struct qp_set *set, enum account account)
 {
 	const struct heap *heap = set->heap;
 	const struct resizer *resizer = &heap->resizer;
@@ -264,17 +265,17 @@ static void serve_aside(struct qp_set *set, enum account account)
 			continue;
 		if (serve(set, waiter))
 			continue;
-		if (most_to_be_had(set, account) < set->queue.least_aside)
+		if (pages_obtainable(set, account) < set->queue.least_aside)
 			return;
 		failed = waiter->stuck ? NULL : waiter;
 	}
 }
 
-/* The first of those aside, while they hold the line again; or NULL. */
-static const struct waiter *holder_aside(const struct queue *queue,
+/* The first of those aside, while they go first; or NULL. */
+static const struct waiter *leader_aside(const struct queue *queue,
 					 const struct line *line)
 {
-	return queue->aside_holds ? first_waiter(&line->aside) : NULL;
+	return queue->aside_go_first ? first_waiter(&line->aside) : NULL;
 }
 
 /* Returns whether those after this account's waiters may have memory. */
@@ -284,10 +285,10 @@ static bool serve_account(struct qp_set *set, enum account account)
 
 	serve_aside(set, account);
 	while (!list_empty(&line->waiters)) {
-		const struct waiter *holder = holder_aside(&set->queue, line);
+		const struct waiter *leader = leader_aside(&set->queue, line);
 		struct waiter *first = first_waiter(&line->waiters);
 
-		if (holder && holder->rank < first->rank)
+		if (leader && leader->rank < first->rank)
 			return false;
 		if (serve(set, first))
 			continue;
@@ -296,7 +297,7 @@ static bool serve_account(struct qp_set *set, enum account account)
 		/* It is back from its destination, and has had its time in front. */
 		dca__queue_stand_aside(set, first);
 	}
-	return !holder_aside(&set->queue, line);
+	return !leader_aside(&set->queue, line);
 }
 
 void dca__turns_give(struct qp_set *set)
@@ -308,14 +309,14 @@ void dca__turns_give(struct qp_set *set)
 	if (set->heap->has_more_room && !device_places_pages(set->device))
 		dca__queue_unstick(queue);
 	/* An open bin would hand freed memory past the queue, and tell nobody. */
-	if (queue->short_of_pool) {
+	if (queue->queued_for_pool) {
 		bins->stay_closed = true;
 		dca__store_flush(&set->store);
-		/* A control waiter that is served may recall a bulk one, but not the reverse. */
+		/* A control waiter that is served may unpark a bulk one, but not the reverse. */
 		if (serve_account(set, ACCOUNT_CONTROL))
 			serve_account(set, ACCOUNT_BULK);
 	}
-	bins->stay_closed = queue->short_of_pool;
+	bins->stay_closed = queue->queued_for_pool;
 	queue->changed = set->heap->has_more_room = false;
 }
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "holding.h"
+#include "attach.h"
 
-/* Of packing, which has two for each idle_ns. */
+/* Rounds of packing, which come twice each idle_ns. */
 #define RECEIVE_ROUNDS 8U
 
 void dca__qp_bind(struct dca_qp *qp, struct buffer *buffer)
@@ -17,7 +17,7 @@ static void release(struct dca_qp *qp, struct buffer *buffer)
 	dca__dest_refund(set, qp_annex(qp)->dest,
 			 bytes_in(buffer->layout->pages));
 	buffer->held = buffer->yielding = false;
-	if (buffer->lingers || dca__buffer_is_in_emptying_mem(buffer))
+	if (buffer->is_placed || dca__buffer_is_in_emptying_mem(buffer))
 		dca__buffer_free(buffer);
 	else
 		dca__bin_give(&set->store, &qp->cache->buffers, buffer);
@@ -48,7 +48,7 @@ bool dca__qp_wants_to_move(struct dca_qp *qp)
 	const struct buffer *buffer = qp->buffer;
 	uint32_t round = READ_ONCE(buffer->layout->store->packing_round);
 
-	/* The addresses of a kept or direct buffer are promised. */
+	/* The addresses of a held, placed or direct buffer are promised. */
 	return dca__buffer_is_in_emptying_mem(buffer) &&
 	       !buffer_outlasts_drain(buffer) && !buffer->older &&
 	       !layout_is(buffer->layout, DCA_QP_DIRECT) &&

@@ -1,24 +1,27 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* What time does to the waiting queue: nobody holds the others up for ever. */
+/* The waiting queue's timeouts, by which nobody holds the others back for ever. */
 #include "turns.h"
 
-/* Those aside hold the line for the last 3/4 idle_ns of each 12. */
+/*
+ * Small requests could starve a large waiter that has stood aside. So those aside
+ * go first again for the last 3/4 idle_ns of every 12.
+ */
 #define CYCLE_IDLES 12U
 
 /* Whether it is that part of the cycle. Brings @next_ns to the next change. */
-static bool holds_again(uint64_t since_ns, uint64_t now_ns, uint64_t idle_ns,
-			uint64_t *next_ns)
+static bool goes_first_again(uint64_t since_ns, uint64_t now_ns,
+			     uint64_t idle_ns, uint64_t *next_ns)
 {
 	uint64_t idle = min_u64(idle_ns, UINT64_MAX / CYCLE_IDLES);
 	uint64_t cycle_ns = CYCLE_IDLES * idle,
-		 hold_from_ns = cycle_ns - idle + idle / 4;
+		 first_from_ns = cycle_ns - idle + idle / 4;
 	uint64_t at_ns = cycle_ns ? (now_ns - since_ns) % cycle_ns : 0;
-	bool holds = at_ns >= hold_from_ns;
+	bool first = at_ns >= first_from_ns;
 
 	*next_ns = min_u64(
 		*next_ns,
-		time_after(now_ns, (holds ? cycle_ns : hold_from_ns) - at_ns));
-	return holds;
+		time_after(now_ns, (first ? cycle_ns : first_from_ns) - at_ns));
+	return first;
 }
 
 /* Those behind the first have had the same chance as it, so they all go. */
@@ -35,7 +38,7 @@ static uint64_t time_first(struct qp_set *set, struct line *line,
 	struct waiter *first = line->first;
 	uint64_t aside_ns;
 
-	/* One whose turns keep failing holds the line between them. */
+	/* Go on timing one whose turns keep failing, or it would never time out. */
 	if (!first || !first->has_failed || !waiter_has_turn(first))
 		first = first_waiter(&line->waiters);
 	if (first != line->first || line->first_since_ns == NEVER)
@@ -73,15 +76,16 @@ static uint64_t time_firsts(struct qp_set *set, uint64_t now_ns)
 static void time_lines(struct qp_set *set, uint64_t now_ns, uint64_t *next_ns)
 {
 	struct queue *queue = &set->queue;
-	bool held = queue->aside_holds;
+	bool went_first = queue->aside_go_first;
 
 	if (!queue->stood_aside)
 		queue->aside_since_ns = now_ns;
 	*next_ns = min_u64(*next_ns, time_firsts(set, now_ns));
-	queue->aside_holds = queue->stood_aside &&
-			     holds_again(queue->aside_since_ns, now_ns,
-					 set->device->config.idle_ns, next_ns);
-	queue->changed |= held != queue->aside_holds;
+	queue->aside_go_first = queue->stood_aside &&
+				goes_first_again(queue->aside_since_ns, now_ns,
+						 set->device->config.idle_ns,
+						 next_ns);
+	queue->changed |= went_first != queue->aside_go_first;
 }
 
 static void time_dest(struct qp_set *set, struct dest *dest, uint64_t now_ns,
@@ -99,8 +103,8 @@ static void time_dest(struct qp_set *set, struct dest *dest, uint64_t now_ns,
 		*next_ns = min_u64(*next_ns, aside_ns);
 		return;
 	}
-	dest->lets_pass = !holds_again(aside_ns, now_ns, idle_ns, next_ns);
-	dca__queue_recall(set, dest);
+	dest->lets_pass = !goes_first_again(aside_ns, now_ns, idle_ns, next_ns);
+	dca__queue_unpark(set, dest);
 }
 
 static void time_turns(struct qp_set *set, uint64_t now_ns, uint64_t *next_ns)
@@ -112,9 +116,9 @@ static void time_turns(struct qp_set *set, uint64_t now_ns, uint64_t *next_ns)
 	       now_ns - queue->told_ns >= idle_ns) {
 		struct waiter *waiter = first_waiter(&queue->told_earlier);
 
-		dca__turn_open(set, waiter);
+		dca__turn_release(set, waiter);
 		dca__queue_move(set, waiter, WAIT_LAPSED);
-		dca__queue_recall(set, dca__waiter_dest(waiter));
+		dca__queue_unpark(set, dca__waiter_dest(waiter));
 	}
 	if (list_empty(&queue->told_earlier)) {
 		list_splice(&queue->told_earlier, &queue->told);
@@ -131,7 +135,7 @@ uint64_t dca__turns_upkeep(struct qp_set *set, uint64_t now_ns)
 	uint64_t next_ns = NEVER;
 
 	time_turns(set, now_ns, &next_ns);
-	/* Whoever can be served now has not held the line in vain. */
+	/* Serve first, so that nobody stands aside who fits by now. */
 	if (turns_are_due(set))
 		dca__turns_give(set);
 	time_lines(set, now_ns, &next_ns);

@@ -3,8 +3,8 @@
  * Which whole buffer a QP has: getting one, moving to another, and letting go.
  * The inline functions are for a fast path, and the rest for the slow one.
  */
-#ifndef DCA_CORE_HOLDING_H
-#define DCA_CORE_HOLDING_H
+#ifndef DCA_CORE_ATTACH_H
+#define DCA_CORE_ATTACH_H
 
 #include "qp.h"
 
