@@ -32,6 +32,8 @@ version_script = meson.current_source_dir() / 'libdca.map'
 
 # Without libibverbs, the script names functions that are not built.
 version_args = ['-Wl,--version-script=' + version_script]
+# The verbs layer calls the core for each message, and needs no PLT for that.
+version_args += '-Wl,-Bsymbolic-functions'
 version_args += cc.get_supported_link_arguments(
   ibverbs.found() ? '-Wl,--no-undefined-version' : '-Wl,--undefined-version',
 )

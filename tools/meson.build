@@ -3,7 +3,7 @@ device_probes = files(
   'dca-info/hns.c',
   'dca-info/loopback.c',
   'dca-info/transport.c',
-  '../src/verbs/srq/self_connect.c',
+  '../src/verbs/recv/self_connect.c',
 )
 # The JSON writer is the core's, which the library does not export.
 executable(

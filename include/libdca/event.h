@@ -26,6 +26,8 @@ enum dca_event_kind {
 	DCA_EVENT_STALLED,
 	/** The device is gone. It is told once, before the waiters' turns. */
 	DCA_EVENT_LOST,
+	/** dca_verbs_qp_drain() timed out, and now has its answer. */
+	DCA_EVENT_DRAINED,
 };
 
 /** @brief One event. It holds no pointer, and this struct never grows. */

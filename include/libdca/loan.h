@@ -46,7 +46,8 @@ DCA_API int dca_borrower_create(struct dca_service *service, bool control,
 /**
  * @brief Free a borrower, and end its wait.
  *
- * Never waits for the device. In a forked child it may have loans.
+ * Thread-safe beside other borrowers. Never waits for the device. In a forked
+ * child it may have loans.
  *
  * @param borrower Borrower to free.
  * @retval 0       Success.
@@ -57,7 +58,7 @@ DCA_API int dca_borrower_destroy(struct dca_borrower *borrower);
 /**
  * @brief Borrow a buffer.
  *
- * May block on a registration, as dca_qp_claim() does.
+ * Thread-safe beside other borrowers. May block on a registration.
  *
  * @param borrower  Who pays for it.
  * @param length    Bytes needed; at least 1.
@@ -71,7 +72,7 @@ DCA_API int dca_borrow(struct dca_borrower *borrower, uint32_t length,
 /**
  * @brief Give a buffer back, once the device no longer touches it.
  *
- * Never waits for the device.
+ * Thread-safe beside other borrowers. Never waits for the device.
  *
  * @param borrower Who borrowed it.
  * @param handle   dca_loan::handle, which is then no longer valid.
@@ -81,13 +82,23 @@ DCA_API void dca_repay(struct dca_borrower *borrower, void *handle);
 /**
  * @brief Queue for what was last refused, as dca_qp_wait() does.
  *
- * Never waits for the device.
+ * Thread-safe beside other borrowers. Never waits for the device.
  *
  * @param borrower Who waits.
  * @retval 0       One DCA_EVENT_TURN will come.
  * @retval -ENODEV The device is gone.
  */
 DCA_API int dca_borrower_wait(struct dca_borrower *borrower);
+
+/**
+ * @brief End a wait or a turn, as dca_qp_cancel_wait() does.
+ *
+ * Thread-safe beside other borrowers. Never waits for the device.
+ *
+ * @param borrower Who waits. It need not.
+ * @retval 0       Success.
+ */
+DCA_API int dca_borrower_cancel_wait(struct dca_borrower *borrower);
 
 /**
  * @brief Ask whether a borrower that has loans should take more.

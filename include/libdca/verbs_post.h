@@ -8,9 +8,10 @@
  * libdca. This header is part of verbs.h.
  *
  * Calls on one dca_verbs_cq and on the QPs that send to it share a lock. They
- * count as calls on the pool. The pool's hooks may run under that lock, so they
- * must not call this layer, or anything that runs upkeep: dca_pool_dispatch(),
- * dca_pool_maintain(), dca_qp_claim_wait() or dca_service_tend().
+ * count as calls on the pool, and none is a cancellation point. The pool's hooks
+ * may run under that lock, so they must not call this layer, or anything that
+ * runs upkeep: dca_pool_dispatch(), dca_pool_maintain(), dca_qp_claim_wait() or
+ * dca_service_tend().
  */
 #ifndef LIBDCA_RDMA_VERBS_POST_H
 #define LIBDCA_RDMA_VERBS_POST_H
@@ -26,20 +27,28 @@
  * dca_verbs_qp_attr::signal_every; a broken promise ends the connection.
  */
 #define DCA_VERBS_QP_PEER_TAKES_WRITES (1U << 16)
+/**
+ * A message that fills under a quarter of its buffer arrives in a lease of its
+ * own length, and the buffer is posted again.
+ */
+#define DCA_VERBS_RECEIVE_FIT (1U << 0)
 /** Most completions that the library keeps for a caller who does not poll. */
 #define DCA_VERBS_MAX_KEPT (1U << 20)
 
 /** A wrapped completion queue. */
 struct dca_verbs_cq;
-/** The send side of a wrapped queue pair. */
+/** A wrapped queue pair. */
 struct dca_verbs_qp;
-/** A shared receive queue of leases, which grows and shrinks. */
+/** A shared receive queue that the library keeps full of leases. */
 struct dca_verbs_srq;
 
 /** @brief Settings of a wrapped CQ. */
 struct dca_verbs_cq_attr {
 	uint64_t struct_size; /**< sizeof(struct dca_verbs_cq_attr). */
-	/** Most requests of its QPs on the device at once; default half the CQ. */
+	/**
+	 * Most requests of its QPs on the device at once. The default is what the
+	 * receives leave of the CQ, which grows where the device can resize it.
+	 */
 	uint32_t max_sends;
 	uint32_t reserved; /**< Zero. */
 };
@@ -47,7 +56,7 @@ struct dca_verbs_cq_attr {
 /** @brief Settings of a wrapped QP. */
 struct dca_verbs_qp_attr {
 	uint64_t struct_size; /**< sizeof(struct dca_verbs_qp_attr). */
-	/** Given back with DCA_EVENT_TURN, and by dca_verbs_cq_find_qp(). */
+	/** Given back with its events, and by dca_verbs_cq_find_qp(). */
 	uint64_t user_data;
 	/**
 	 * How long a post may block before it gives -ENOSPC or -EAGAIN; default
@@ -57,28 +66,65 @@ struct dca_verbs_qp_attr {
 	uint32_t depth; /**< Requests outstanding; default the real queue's. */
 	/**
 	 * Signal one request in so many; default the last of every post. A quiet
-	 * tail is ended by an empty RDMA write, so one is left only on an RC QP
-	 * that has DCA_VERBS_QP_PEER_TAKES_WRITES or has completed a write.
+	 * tail is ended by an empty RDMA write, so one is left only on iWARP, or on
+	 * an RC QP that has DCA_VERBS_QP_PEER_TAKES_WRITES or has completed a write.
 	 */
 	uint32_t signal_every;
 	/** Any of DCA_QP_CONTROL, DCA_QP_UNORDERED, DCA_VERBS_QP_PEER_TAKES_WRITES. */
 	uint32_t flags;
 	uint32_t reserved; /**< Zero. */
 	uint8_t dest_gid[DCA_GID_SIZE]; /**< The peer; all zeros is none. */
+	/**
+	 * Not 0 for private receives: the library keeps leases of this size posted
+	 * on the QP's own receive queue, and refills it as its wrapped receive CQ is
+	 * polled. A QP that is in RESET is moved to INIT for that.
+	 */
+	uint32_t receive_size;
+	/** Receives at rest; default @c max_receives. Lower only if peers retry. */
+	uint32_t min_receives;
+	/** Most that are posted or not yet polled; default the real queue's. */
+	uint32_t max_receives;
+	uint32_t receive_flags; /**< 0 or DCA_VERBS_RECEIVE_FIT. */
+	/**
+	 * As ibv_create_qp() left it; believed over ibv_query_qp(). Without it, some
+	 * providers' limits are found out by trial, which costs more signals.
+	 */
+	const struct ibv_qp_init_attr *created;
+	void *reserved2; /**< NULL. */
 };
 
 /** @brief Settings of an SRQ. */
 struct dca_verbs_srq_attr {
 	uint64_t struct_size; /**< sizeof(struct dca_verbs_srq_attr). */
 	uint32_t buffer_size; /**< The longest message; default 4,096. */
-	/** Receives at rest; default 16, within @c max_posted and half a cap. */
+	/**
+	 * Receives at rest; default @c max_posted. Less makes the SRQ elastic,
+	 * which is for peers that retry for ever.
+	 */
 	uint32_t min_posted;
 	/**
-	 * Most receives; default 256, or @c min_posted if that is more. Their CQs
-	 * must have room for them.
+	 * Most that are posted or not yet polled; default 256, or @c min_posted if
+	 * that is more. Beyond a @c min_posted that is given, the SRQ keeps within
+	 * half of the pool's cap and of RLIMIT_MEMLOCK.
 	 */
 	uint32_t max_posted;
-	uint32_t reserved; /**< Zero. */
+	uint32_t flags; /**< 0 or DCA_VERBS_RECEIVE_FIT. */
+};
+
+/** @brief The state of a wrapped QP. */
+struct dca_verbs_qp_stats {
+	uint64_t struct_size; /**< sizeof(struct dca_verbs_qp_stats). */
+	uint64_t in_flight; /**< Requests on the device. */
+	uint64_t held; /**< Requests that wait for room on it. */
+	uint64_t pool_bytes; /**< Of its copies and reserves. */
+	uint64_t
+		receives_posted; /**< Private ones, not known to be consumed. */
+	/**
+	 * How long it has had requests outstanding and none completed, to a few
+	 * milliseconds; else 0.
+	 */
+	uint64_t stalled_ns;
+	uint64_t failures; /**< Requests that have failed or were flushed. */
 };
 
 /** @brief The figures of a wrapped CQ and of the QPs that send to it. */
@@ -110,11 +156,16 @@ struct dca_verbs_srq_stats {
 	uint64_t growths; /**< Times that the target rose. */
 	uint64_t shrinks; /**< Times that it fell. */
 	uint64_t taken_back; /**< Posted leases that were withdrawn and put. */
-	uint64_t recovered; /**< Leases put because no completion ever came. */
+	uint64_t recovered; /**< Leases put once no QP could still hold them. */
+	uint64_t
+		set_aside; /**< Receives that were begun and not completed, now. */
 };
 
 /**
  * @brief Wrap a CQ.
+ *
+ * The pool gets a standby thread, which posts and polls for a program that does
+ * not: see dca_service_stand_by(). The real CQ may be resized from now on.
  *
  * Thread-safe. Never waits for the device.
  *
@@ -126,7 +177,7 @@ struct dca_verbs_srq_stats {
  * @retval -EINVAL     @c max_sends is over the CQ's size.
  * @retval -EEXIST     The CQ is wrapped already.
  * @retval -EOPNOTSUPP The backend is of another kind.
- * @retval -ENOMEM     Out of host memory.
+ * @retval -ENOMEM     Out of host memory, or the thread was refused.
  * @retval -ENODEV     The device is gone.
  */
 DCA_API int dca_verbs_cq_create(struct dca_pool *pool, struct ibv_cq *cq,
@@ -140,26 +191,30 @@ DCA_API int dca_verbs_cq_create(struct dca_pool *pool, struct ibv_cq *cq,
  *
  * @param cq      Wrapper to free. The real CQ stays.
  * @retval 0      Success.
- * @retval -EBUSY A wrapped QP sends to it; nothing changed.
+ * @retval -EBUSY A wrapped QP sends or receives privately on it; nothing changed.
  */
 DCA_API int dca_verbs_cq_destroy(struct dca_verbs_cq *cq);
 
 /**
- * @brief Wrap a QP that has no send outstanding. It pins nothing.
+ * @brief Wrap a QP that has no send outstanding. It pins only private receives.
  *
- * Thread-safe. Blocks while the device is asked for the QP's sizes.
+ * If it receives leases, an RNR pause of 655 ms, as rdma_cm sets, is lowered once
+ * it is connected. Thread-safe. Blocks on the device, and on registration.
  *
  * @param send_cq  The wrapper of its send CQ.
  * @param qp       On one of the backend's PDs, connected or not.
  * @param attr     Settings, or NULL for the defaults.
  * @param[out] out The wrapper.
  * @retval 0       Success.
- * @retval -EINVAL Another send CQ or PD, no send queue, or an unknown flag.
- * @retval -E2BIG  The depth is over DCA_MAX_DEPTH.
+ * @retval -EINVAL Another send CQ or PD, no send queue, or an unknown flag; or
+ *                 private receives with no receive queue or no wrapped CQ.
+ * @retval -E2BIG  The depth is over DCA_MAX_DEPTH; or its receives can never fit
+ *                 their queue, their CQ or the pool. The log says what is needed.
+ * @retval -EOPNOTSUPP Private receives in memory that the CPU may not touch.
  * @retval -EEXIST The QP is wrapped already.
- * @retval -ENOMEM Out of host memory.
+ * @retval -ENOMEM Out of host memory, or other receives fill the pool.
  * @retval -ENODEV The device is gone.
- * @return Or the errno of ibv_query_qp().
+ * @return Or the errno of ibv_query_qp(), ibv_modify_qp() or ibv_post_recv().
  */
 DCA_API int dca_verbs_qp_create(struct dca_verbs_cq *send_cq, struct ibv_qp *qp,
 				const struct dca_verbs_qp_attr *attr,
@@ -168,40 +223,75 @@ DCA_API int dca_verbs_qp_create(struct dca_verbs_cq *send_cq, struct ibv_qp *qp,
 /**
  * @brief Stop a QP, take back its memory and receives, and free its wrapper.
  *
- * It moves the real QP to ERR; destroy that afterwards. No wrapped CQ reports a
- * completion of it from then on, and no event is given for it. A call that is
- * blocked on it returns -EPIPE; no other may begin.
+ * What was taken goes out first, while the QP completes something every 250 ms,
+ * and for a second at most. It then moves the real QP to ERR; destroy or reset that
+ * afterwards. No wrapped CQ reports a completion of it from then on, and no event
+ * is given for it. A call that is blocked on it returns -EPIPE; no other may begin.
  *
- * Thread-safe. Blocks while the device flushes the QP, for 50 ms at most.
+ * Thread-safe. Blocks for that, and while the device flushes the QP.
  *
  * @param qp Wrapper to free.
  * @retval 0 Success, also when the device is gone.
- * @return Or the errno of ibv_modify_qp(), if the device still runs the QP's
- *         requests; nothing changed.
+ * @return Or the errno of ibv_modify_qp(), if the device may still touch the QP's
+ *         memory. The wrapper lives on, and the call can be repeated.
  */
 DCA_API int dca_verbs_qp_destroy(struct dca_verbs_qp *qp);
 
 /**
+ * @brief Wait until every request that the QP has taken has completed.
+ *
+ * The caller's completions stay for its next poll. Thread-safe. Blocks for
+ * @p timeout_ns at most.
+ *
+ * @param qp          QP to wait for.
+ * @param timeout_ns  0 only asks; UINT64_MAX waits for ever.
+ * @retval 0          All have succeeded.
+ * @retval -EIO       One has failed.
+ * @retval -ETIMEDOUT Not yet. One DCA_EVENT_DRAINED says when to ask again.
+ * @retval -EOPNOTSUPP Its last request went unsignaled, and nothing can show that
+ *                    it is over. That takes a provider that misreports sq_sig_all
+ *                    and no dca_verbs_qp_attr::created, or a refusal in mid-chain.
+ * @retval -EPIPE     The QP was destroyed while the call was blocked.
+ * @retval -ENODEV    The device is gone.
+ */
+DCA_API int dca_verbs_qp_drain(struct dca_verbs_qp *qp, uint64_t timeout_ns);
+
+/**
+ * @brief Read the state of a wrapped QP.
+ *
+ * Thread-safe. It may poll the QP's CQ, whose completions then stay for the caller.
+ *
+ * @param qp         QP to ask.
+ * @param[out] stats With its struct_size set.
+ * @retval 0         Success.
+ * @retval -EINVAL   A bad struct_size.
+ */
+DCA_API int dca_verbs_qp_query(struct dca_verbs_qp *qp,
+			       struct dca_verbs_qp_stats *stats);
+
+/**
  * @brief Do ibv_post_send(), but with a negative errno.
  *
- * IBV_SEND_INLINE works at any size and with any number of entries: the bytes
- * are copied to the pool. Other requests pass through with their own lkeys.
+ * IBV_SEND_INLINE works at any size and with any number of entries: what the real
+ * queue cannot take inline at once is copied to the pool. Other requests pass
+ * through with their own lkeys.
  * What the real queue has no room for waits, and is posted in order later. If
  * the device refuses it then, it completes with an error and the QP fails.
  *
  * After -ENOSPC or -EAGAIN, one DCA_EVENT_TURN says when to try again.
  *
  * Thread-safe. May block on a registration, and for dca_verbs_qp_attr::timeout_ns.
- * It is no cancellation point.
  *
  * @param qp           QP to post on.
  * @param wr           A chain, which is not changed.
  * @param[out] bad_wr  On failure, the first request not taken. May be NULL.
  * @retval 0           All were taken.
  * @retval -ENOSPC     The QP's depth is used up.
- * @retval -EAGAIN     The pool is short.
- * @retval -E2BIG      The bytes to copy can never fit in the pool.
- * @retval -EINVAL     Too many entries, or an inline read or atomic.
+ * @retval -EAGAIN     The pool is short, or the QP has its share of it.
+ * @retval -E2BIG      The bytes to copy can never fit. The log names the limit.
+ * @retval -EINVAL     Too many entries; an inline read or atomic; or an entry that
+ *                     names a spent reserve, reaches past one or would write to one.
+ * @retval -ENOMEM     Out of host memory.
  * @retval -EOPNOTSUPP It would copy to memory that the CPU may not touch.
  * @retval -EPIPE      The QP was destroyed while the call was blocked.
  * @retval -ENODEV     The device is gone.
@@ -213,9 +303,9 @@ DCA_API int dca_verbs_post_send(struct dca_verbs_qp *qp, struct ibv_send_wr *wr,
 /**
  * @brief Get pool memory to fill in place.
  *
- * It belongs to the next request of this QP that is taken and has an entry
- * within it, and to no later one. It is freed when that completes, or else with
- * the QP. So it cannot take an RDMA read's bytes: use a lease for those.
+ * It comes zeroed, if the CPU may touch the pool. The first post on this QP that
+ * names it spends it: any requests of that chain may send parts of it, and it is
+ * freed when they have completed. For an RDMA read's bytes, use a lease.
  *
  * Thread-safe. Blocks, and gives turns, as dca_verbs_post_send() does.
  *
@@ -223,8 +313,8 @@ DCA_API int dca_verbs_post_send(struct dca_verbs_qp *qp, struct ibv_send_wr *wr,
  * @param length   Bytes needed.
  * @param[out] sge The memory, with its lkey on the QP's PD.
  * @retval 0       Success.
- * @retval -EAGAIN The pool is short.
- * @retval -E2BIG  It can never fit in the pool.
+ * @retval -EAGAIN The pool is short, or the QP has its share of it.
+ * @retval -E2BIG  It can never fit. The log names the limit.
  * @retval -ENOMEM Out of host memory.
  * @retval -EPIPE  The QP was destroyed while the call was blocked.
  * @retval -ENODEV The device is gone.
@@ -234,14 +324,27 @@ DCA_API int dca_verbs_reserve(struct dca_verbs_qp *qp, uint32_t length,
 			      struct ibv_sge *sge);
 
 /**
+ * @brief Give back a reserve that was never posted.
+ *
+ * Thread-safe. Never waits for the device.
+ *
+ * @param qp       QP that made it.
+ * @param sge      As dca_verbs_reserve() gave it, or any entry that begins in it.
+ * @retval 0       Success.
+ * @retval -EINVAL The QP has no such reserve, or it is spent.
+ */
+DCA_API int dca_verbs_unreserve(struct dca_verbs_qp *qp,
+				const struct ibv_sge *sge);
+
+/**
  * @brief Do ibv_poll_cq().
  *
  * It gives each completion that was asked for and each failure, once and in
- * order. Receives, and completions of QPs that are not wrapped, pass through.
- * The wr_id of an SRQ's receive is a lease's id: put it when done, unless the
- * receive failed. Fewer than @p max means that the CQ is empty.
+ * order. The caller's own receives, and sends of QPs that are not wrapped, pass
+ * through. The wr_id of a receive that the library posted is a lease's id: put it
+ * when done, unless the receive failed. Fewer than @p max means that the CQ is empty.
  *
- * Thread-safe. May block on a registration, to refill an SRQ. Without
+ * Thread-safe. May block on a registration, to refill receives. Without
  * DCA_POOL_WORKER, a poll that ends a run of 16 or more empty ones may do the
  * upkeep that is due, at most once a millisecond. It then blocks as
  * dca_pool_dispatch() does.
@@ -257,7 +360,7 @@ DCA_API int dca_verbs_poll_cq(struct dca_verbs_cq *cq, int max,
 /**
  * @brief Find the connection that a completion belongs to.
  *
- * Thread-safe. Never waits for the device. Takes time logarithmic in the QPs.
+ * Thread-safe. Never waits for the device. Takes constant time.
  *
  * @param cq             Any wrapped CQ of that device and backend.
  * @param qp_num         ibv_wc::qp_num.
@@ -285,8 +388,8 @@ DCA_API int dca_verbs_cq_query(struct dca_verbs_cq *cq,
  * @brief Create an SRQ on the backend's first PD, and post its first leases.
  *
  * Poll its completions through a dca_verbs_cq of the same pool. If the pool is
- * short, the leases are posted as they come. Beyond @c min_posted it takes no
- * more than half of the pool's cap.
+ * short, the leases are posted as they come. A CQ that is too small for them is
+ * resized as a QP of it is wrapped, or else the SRQ keeps within it.
  *
  * Thread-safe. Blocks on the device, and on registration.
  *
@@ -294,8 +397,9 @@ DCA_API int dca_verbs_cq_query(struct dca_verbs_cq *cq,
  * @param attr         Settings, or NULL for the defaults.
  * @param[out] out     The new SRQ.
  * @retval 0           Success.
- * @retval -EOPNOTSUPP The device has no SRQ, or the backend is of another kind.
- * @retval -EINVAL     @c min_posted is over @c max_posted.
+ * @retval -EOPNOTSUPP The device has no SRQ, the CPU may not touch the pool, or the
+ *                     backend is of another kind.
+ * @retval -EINVAL     @c min_posted is over @c max_posted, or an unknown flag.
  * @retval -E2BIG      A count is over the device's limit or DCA_MAX_DEPTH, or
  *                     @c min_posted buffers can never fit in the pool.
  * @retval -ENOMEM     Out of host memory.
@@ -313,7 +417,7 @@ DCA_API int dca_verbs_srq_create(struct dca_pool *pool,
  *
  * @param srq     SRQ to destroy.
  * @retval 0      Success, also when the device is gone.
- * @retval -EBUSY A real QP still uses it. The SRQ goes on working.
+ * @retval -EBUSY A QP still uses it. The SRQ goes on working.
  * @return Or another errno of ibv_destroy_srq().
  */
 DCA_API int dca_verbs_srq_destroy(struct dca_verbs_srq *srq);

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "loopback.h"
-#include "verbs/srq/self_connect.h"
+#include "verbs/recv/self_connect.h"
 
 #define DEPTH 4
 

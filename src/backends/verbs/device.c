@@ -9,20 +9,26 @@
 #define DEFAULT_UNIT_SIZE (2U << 20)
 /* A limit on pinning is to hold this many, so that little of it is lost. */
 #define LEAST_UNITS 3U
-#define SOFT_ROCE_VENDOR_ID 0xffffff
 #define ALLOWED_ACCESS \
 	(REMOTE_ACCESS | IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_RELAXED_ORDERING)
 #define KNOWN_FLAGS (DCA_VERBS_READ_SINK | DCA_VERBS_NO_CPU_ACCESS)
 
+static bool answers(struct ibv_context *context)
+{
+	int cancel_state = defer_cancel();
+	struct ibv_device_attr attr;
+	int ret = ibv_query_device(context, &attr);
+
+	allow_cancel(cancel_state);
+	return !ret;
+}
+
 int dca__verbs_error(struct ibv_pd *pd, int error)
 {
-	struct ibv_device_attr attr;
-
 	error = abs(error);
-	if (error == ENODEV || error == ENXIO)
-		return -ENODEV;
 	/* A removed device answers all with EIO; a live one may, once. */
-	if (error == EIO && ibv_query_device(pd->context, &attr))
+	if (error == ENODEV || error == ENXIO ||
+	    (error == EIO && !answers(pd->context)))
 		return -ENODEV;
 	return error ? -error : -EIO;
 }
@@ -39,6 +45,12 @@ static void close_device(void *priv)
 		dca__keys_free(&device->keys);
 		pthread_mutex_unlock(&device->lock);
 		pthread_mutex_destroy(&device->lock);
+	}
+	/* A child destroys its wrappers without taking them out of these. */
+	if (!pthread_mutex_trylock(&device->wrappers.lock)) {
+		map_free(&device->wrappers.cqs);
+		map_free(&device->wrappers.qps);
+		pthread_mutex_unlock(&device->wrappers.lock);
 	}
 	free(device);
 }
@@ -122,7 +134,11 @@ static int probe_domain(struct verbs_device *device,
 
 	if (ret)
 		return dca__verbs_error(domain->pd, verbs_errno(ret));
-	domain->soft_roce = limits.vendor_id == SOFT_ROCE_VENDOR_ID;
+	domain->soft_roce = limits.vendor_id == VENDOR_SOFT_ROCE;
+	domain->vendor_id = limits.vendor_id;
+	domain->max_cqe = (uint32_t)limits.max_cqe;
+	domain->max_qp_wr = (uint32_t)limits.max_qp_wr;
+	domain->max_sge = (uint32_t)limits.max_sge;
 	domain->max_windows = count_windows(domain->pd, &limits);
 	domain->access = device->attr.access | IBV_ACCESS_LOCAL_WRITE;
 	/* This grants a peer nothing until a window is bound. */
@@ -211,13 +227,11 @@ int dca_verbs_backend_create(struct ibv_pd *pd,
 	device->attr = settings;
 	list_init(&device->regions);
 	pthread_mutex_init(&device->lock, NULL);
-	device->queues = (struct verbs_queues){
-		.cqs_lock = PTHREAD_MUTEX_INITIALIZER,
-		.srqs_lock = PTHREAD_RWLOCK_INITIALIZER,
-		.qps_lock = PTHREAD_MUTEX_INITIALIZER,
-	};
-	list_init(&device->queues.cqs);
-	list_init(&device->queues.srqs);
+	pthread_mutex_init(&device->wrappers.lock, NULL);
+	pthread_mutex_init(&device->wrappers.hubs_lock, NULL);
+	list_init(&device->wrappers.hubs);
+	map_init(&device->wrappers.cqs);
+	map_init(&device->wrappers.qps);
 	cancel_state = defer_cancel();
 	ret = add_domains(device, pd, &ops.max_mems);
 	allow_cancel(cancel_state);

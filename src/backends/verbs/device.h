@@ -11,18 +11,31 @@
 #include <libdca/verbs.h>
 
 #include "../../common/list.h"
+#include "../../common/map.h"
 #include "keys.h"
 
 #define REMOTE_ACCESS                                                  \
 	((uint32_t)(IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | \
 		    IBV_ACCESS_REMOTE_ATOMIC))
 
-/* One PD, and what its device can do. It never changes. */
+/* The vendors whose devices need care, as ibv_query_device() names them. */
+#define VENDOR_SOFT_ROCE 0xffffff
+#define VENDOR_SIW 0x626d74
+#define VENDOR_RDMAVT 0x1175 /* hfi1 and qib */
+#define VENDOR_BNXT_RE 0x14e4
+#define VENDOR_ERDMA 0x1ded
+#define VENDOR_EFA 0x1d0f
+
+#define LKEY_FILTER_BITS 10
+
+/* One PD, and what its device can do. Only @query_trust changes. */
 struct verbs_domain {
 	struct ibv_pd *pd;
 	uint32_t access; /* of each region */
 	uint32_t max_windows; /* 0 if it has no type 2 windows */
 	bool soft_roce;
+	uint32_t vendor_id, max_cqe, max_qp_wr, max_sge;
+	atomic_uint query_trust; /* see src/verbs/wrap/provider.c */
 };
 
 /* One mem's region on each PD. dca_mem::handle points here. */
@@ -31,19 +44,12 @@ struct verbs_regions {
 	struct ibv_mr *on[]; /* by PD index; NULL once deregistered */
 };
 
-/*
- * Where the queues of src/verbs find one another, given a real one. Locks are
- * taken in this order: cqs_lock, a CQ's, srqs_lock, an SRQ's. qps_lock is last.
- */
-struct verbs_queues {
-	pthread_mutex_t cqs_lock;
-	struct list cqs;
-	/* Read while an SRQ on the list is in use. */
-	pthread_rwlock_t srqs_lock;
-	struct list srqs;
-	atomic_uint hungry_srqs; /* those that wait for leases */
-	pthread_mutex_t qps_lock;
-	void *qps; /* a tsearch() tree */
+/* Where the wrappers of src/verbs find one another, given a real queue. */
+struct verbs_wrappers {
+	pthread_mutex_t hubs_lock;
+	struct list hubs; /* one for each pool that has wrappers */
+	pthread_mutex_t lock;
+	struct map cqs, qps;
 };
 
 /* A verbs backend's private state. Only the fields from the lock on change. */
@@ -57,7 +63,9 @@ struct verbs_device {
 	struct list regions;
 	struct key_map keys; /* empty unless there are several PDs */
 	atomic_size_t registered_bytes; /* summed over the PDs */
-	struct verbs_queues queues;
+	/* Mems by the hash of each lkey. It is read with no lock. */
+	atomic_uint lkey_filter[1 << LKEY_FILTER_BITS];
+	struct verbs_wrappers wrappers;
 };
 
 /* NULL if the pool's backend is of another kind. */
@@ -89,6 +97,14 @@ static inline int verbs_errno(int result)
 static inline bool verbs_is_iwarp(const struct ibv_context *context)
 {
 	return context->device->transport_type == IBV_TRANSPORT_IWARP;
+}
+
+/* If this is 0, no mem has @lkey on any PD. */
+static inline atomic_uint *verbs_mems_like(struct verbs_device *device,
+					   uint32_t lkey)
+{
+	return &device->lkey_filter[lkey * 0x9e3779b1U >>
+				    (32 - LKEY_FILTER_BITS)];
 }
 
 static inline struct verbs_regions *verbs_regions(const struct dca_mem *mem)

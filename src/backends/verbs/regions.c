@@ -84,6 +84,7 @@ static int register_on(struct verbs_device *device, uint32_t index,
 		return dca__verbs_error(domain->pd, error);
 	}
 	regions->on[index] = region;
+	atomic_fetch_add(verbs_mems_like(device, region->lkey), 1);
 	atomic_fetch_add(&device->registered_bytes, mem->length);
 	return 0;
 }
@@ -98,14 +99,17 @@ static int deregister_all(struct verbs_device *device,
 
 	for (uint32_t i = 0; i < device->domain_count; i++) {
 		struct ibv_mr *region = regions->on[i];
+		atomic_uint *alike;
 		int result;
 
 		if (!region)
 			continue;
+		alike = verbs_mems_like(device, region->lkey);
 		result = attr->dereg ? attr->dereg(attr->context, region) :
 				       ibv_dereg_mr(region);
 		if (!result) {
 			regions->on[i] = NULL;
+			atomic_fetch_sub(alike, 1);
 			atomic_fetch_sub(&device->registered_bytes,
 					 mem->length);
 		} else if (ret != -ENODEV) {

@@ -267,7 +267,8 @@ int dca_lease_put(struct dca_pool *pool, uint64_t id)
 	return put_slowly(pool, id);
 }
 
-int dca_lease_find(struct dca_pool *pool, uint64_t id, struct dca_lease *lease)
+static never_inline int find_slowly(struct dca_pool *pool, uint64_t id,
+				    struct dca_lease *lease)
 {
 	struct class_bins *bins;
 	struct dca_lease found;
@@ -298,6 +299,32 @@ int dca_lease_find(struct dca_pool *pool, uint64_t id, struct dca_lease *lease)
 	if (!ret)
 		*lease = found;
 	return ret;
+}
+
+int dca_lease_find(struct dca_pool *pool, uint64_t id, struct dca_lease *lease)
+{
+	struct class_bins *bins;
+	struct block *block;
+	struct shard *shard;
+	uint32_t tag;
+
+	if (unlikely(!pool || !lease ||
+		     !table_covers(lease_table(&pool->set.store),
+				   lease_index(id))))
+		return find_slowly(pool, id, lease);
+	block = block_at(lease_table(&pool->set.store), lease_index(id));
+	tag = READ_ONCE(block->tag);
+	bins = lease_bins(&pool->set.store, holder_in_tag(tag));
+	shard = bins->shard;
+	if (unlikely(!gate_enter(shard) && !shard_is_open_to_all(shard)))
+		return find_slowly(pool, id, lease);
+	if (likely(READS_AS(block->tag, tag) && lease_has_id(block, id))) {
+		lease_describe(block, lease_index(id), lease);
+		gate_leave(shard);
+		return 0;
+	}
+	gate_leave(shard);
+	return find_slowly(pool, id, lease);
 }
 
 int dca_lease_lookup(struct dca_pool *pool, const void *addr,

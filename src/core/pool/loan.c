@@ -85,6 +85,11 @@ int dca_borrower_wait(struct dca_borrower *borrower)
 	return dca_qp_wait(qp_of(borrower));
 }
 
+int dca_borrower_cancel_wait(struct dca_borrower *borrower)
+{
+	return dca_qp_cancel_wait(qp_of(borrower));
+}
+
 /* In the QP's shard. */
 static always_inline bool borrow_cached(struct dca_qp *qp, struct cache *cache,
 					uint32_t length, struct dca_loan *loan)

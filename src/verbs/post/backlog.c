@@ -1,264 +1,172 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include <stdalign.h>
-#include <stdlib.h>
-
 #include "backlog.h"
-#include "flight.h"
+#include "events.h"
 #include "reserve.h"
-#include "slots.h"
-#include "tails.h"
-#include "turns.h"
+#include "room.h"
+#include "submit.h"
 
-/*
- * The record of a held request, with its entries after it. It lies in the
- * request's slot, behind any bytes that were copied; or else on the heap.
- */
-struct held {
-	struct held *next;
-	uint32_t seq;
-	uint16_t flags; /* request_flags */
-	bool on_heap;
-	struct ibv_send_wr wr;
-	struct ibv_sge entries[];
-};
+/* Most that one QP posts before the next has its turn. */
+#define LONGEST_BATCH 32U
 
-/* A copy that takes much of the pool must not need more of it for being held. */
-static bool belongs_on_heap(const struct dca_verbs_qp *qp, uint64_t bytes)
+void dca__retire_rare(struct dca_verbs_qp *qp, uint32_t flags)
 {
-	return qp->holds_on_heap || bytes > qp->longest_copy / 4;
-}
-
-/* Finds a place for a record of @size bytes, and for @length to be copied. */
-static int place_record(struct dca_verbs_qp *qp, uint32_t length, size_t size,
-			struct dca_slot *slot, struct held **out)
-{
-	size_t offset = (size_t)round_up(length, alignof(struct held));
-	bool on_heap = belongs_on_heap(qp, (uint64_t)offset + size);
-	struct held *held;
-	int ret;
-
-	if (on_heap) {
-		held = malloc(size);
-		if (!held)
-			return -ENOMEM;
-		ret = length ? claim_slot(qp, qp->slots, length, slot) : 0;
-		if (ret) {
-			free(held);
-			return ret;
-		}
-	} else {
-		ret = claim_slot(qp, qp->slots, (uint32_t)(offset + size),
-				 slot);
-		if (ret)
-			return ret;
-		held = (void *)((char *)slot->addr + offset);
+	if (flags & HIDDEN) {
+		qp->depth--;
+		qp->window = 0;
+		qp->ends_tail = false;
 	}
-	held->next = NULL;
-	held->seq = slot->seq;
-	held->flags = length || !on_heap ? HAS_SLOT : 0;
-	held->on_heap = on_heap;
-	*out = held;
-	return 0;
+	if (flags & PROBE) {
+		qp->sig_all = SIG_ALL_KNOWN;
+		qp->cq->in_flight++;
+		qp->cq->probes--;
+	}
 }
 
-static int make_record(struct dca_verbs_qp *qp, const struct ibv_send_wr *wr,
-		       uint32_t length, struct held **out)
+void dca__follow_up(struct dca_verbs_qp *qp)
 {
-	int entries = wr->send_flags & IBV_SEND_INLINE ? length != 0 :
-							 wr->num_sge;
-	size_t entry_bytes = (size_t)entries * sizeof(struct ibv_sge);
-	size_t header = wr->opcode == IBV_WR_TSO ? wr->tso.hdr_sz : 0;
-	struct dca_slot slot = { 0 };
-	struct held *held;
-	int ret = place_record(qp, length, sizeof(*held) + entry_bytes + header,
-			       &slot, &held);
-
-	if (ret)
-		return ret;
-	held->wr = *wr;
-	held->wr.send_flags &= ~(unsigned int)IBV_SEND_INLINE;
-	held->wr.sg_list = held->entries;
-	held->wr.num_sge = entries;
-	if (length)
-		held->entries[0] = (struct ibv_sge){ (uintptr_t)slot.addr,
-						     gather(slot.addr, wr),
-						     slot.lkey };
-	else if (entries)
-		memcpy(held->entries, wr->sg_list, entry_bytes);
-	if (header)
-		held->wr.tso.hdr =
-			memcpy(held->entries + entries, wr->tso.hdr, header);
-	if (dca__reservations_name(qp, wr, held))
-		held->flags |= HAS_RESERVATIONS;
-	*out = held;
-	return 0;
+	qp->failed &= outstanding(qp) != 0;
+	if (qp->backlog)
+		backlog_wake(qp);
+	if (likely(!qp->awaited))
+		return;
+	if (outstanding(qp) < qp->depth)
+		dca__event_give(qp, AWAITS_COMPLETION);
+	if (!outstanding(qp))
+		dca__event_give(qp, AWAITS_DRAIN);
 }
 
-static bool wants_room(const struct dca_verbs_qp *qp)
+bool dca__flush_oldest(struct dca_verbs_qp *qp, bool reports)
 {
-	return (qp->held || qp->lacks_record) && !qp->closing;
-}
-
-/* Only a completion of its own can help it, and that will wake it. */
-static bool is_blocked(const struct dca_verbs_qp *qp)
-{
-	return qp->failed ? qp->in_flight != 0 :
-			    qp->in_flight == qp->real_depth;
-}
-
-void dca__backlog_wake(struct dca_verbs_qp *qp)
-{
+	struct request *request = request_of(qp->requests.first);
 	struct dca_verbs_cq *cq = qp->cq;
 
-	if (!wants_room(qp) || is_blocked(qp))
-		return;
-	/* A flush needs no room, so it must not queue behind those that do. */
-	if (qp->failed)
-		list_move(&cq->ready, &qp->ready_node);
-	else if (list_empty(&qp->ready_node))
-		list_add_tail(&cq->ready, &qp->ready_node);
-	cq->polls_fast = false;
-}
+	if (reports && !(request->flags & HIDDEN)) {
+		const struct ibv_wc wc = {
+			.wr_id = request->wr_id,
+			.status = request->flags & REFUSED ?
+					  IBV_WC_LOC_QP_OP_ERR :
+					  IBV_WC_WR_FLUSH_ERR,
+			.qp_num = qp->real->qp_num,
+		};
 
-int dca__backlog_add(struct dca_verbs_qp *qp, const struct ibv_send_wr *wr,
-		     uint32_t length)
-{
-	struct dca_verbs_cq_stats *stats = &qp->cq->stats;
-	bool first = !qp->held;
-	struct held *held;
-	int ret = make_record(qp, wr, length, &held);
-
-	qp->fast_depth = 0;
-	qp->lacks_record = ret == -EAGAIN && !length;
-	if (!ret) {
-		*qp->held_end = held;
-		qp->held_end = &held->next;
-		qp->held++;
-		stats->held++;
-		stats->held_back++;
-		stats->requests++;
-		stats->copies += length != 0;
-		stats->copied_bytes += length;
+		kept_make_room(&cq->kept, 1);
+		if (!kept_room(&cq->kept))
+			return false;
+		kept_push(&cq->kept, &wc, NULL);
+		WRITE_ONCE(cq->polls_fast, false);
+		qp->failures++;
 	}
-	if (first)
-		dca__backlog_wake(qp);
-	return ret;
+	dca__retire_rare(qp, request->flags);
+	if (qp->in_flight) {
+		qp->unsignaled = min_u32(qp->unsignaled, --qp->in_flight);
+		cq->in_flight--;
+	} else {
+		qp->backlog = request->wr.next;
+		qp->backlogged--;
+		cq->stats.held--;
+	}
+	record_free(cq, qp, fifo_remove(&qp->requests, &qp->requests.first));
+	reserves_release(cq, qp);
+	return true;
 }
 
-static void pop_held(struct dca_verbs_qp *qp)
-{
-	struct held *held = qp->first_held;
-
-	qp->first_held = held->next;
-	if (!held->next)
-		qp->held_end = &qp->first_held;
-	qp->held--;
-	qp->cq->stats.held--;
-	if (held->on_heap)
-		free(held);
-}
-
-void dca__backlog_drop(struct dca_verbs_qp *qp)
-{
-	list_remove(&qp->ready_node);
-	while (qp->held)
-		pop_held(qp);
-}
-
-static void fail_first_held(struct dca_verbs_qp *qp)
-{
-	const struct held *held = qp->first_held;
-	const struct ibv_wc wc = {
-		.wr_id = held->wr.wr_id,
-		.status = qp->first_held_is_fault ? IBV_WC_LOC_QP_OP_ERR :
-						    IBV_WC_WR_FLUSH_ERR,
-		.qp_num = qp->name.number,
-	};
-	uint32_t seq = held->seq, flags = held->flags;
-
-	kept_push(&qp->cq->kept, &wc);
-	qp->first_held_is_fault = false;
-	if (flags & HAS_RESERVATIONS)
-		dca__reservations_free(qp, held);
-	pop_held(qp);
-	if (flags & HAS_SLOT)
-		dca_qp_complete(qp->slots, DCA_RING_SEND, seq);
-}
-
-/* Returns false if some are left, for want of host memory to keep them in. */
-static bool flush_held(struct dca_verbs_qp *qp)
-{
-	struct kept *kept = &qp->cq->kept;
-
-	kept_make_room(kept, qp->held);
-	while (qp->held && kept_room(kept))
-		fail_first_held(qp);
-	qp->failed = qp->held;
-	if (room_in_depth(qp))
-		dca__turn_give(qp, TURN_FOR_DEPTH);
-	return !qp->held;
-}
-
-/*
- * The provider will not take the oldest held request, and no completion is to
- * come. What follows it must not be sent in its place, so the QP fails.
- */
-static void give_up(struct dca_verbs_qp *qp)
-{
-	struct ibv_qp_attr attr = { 0 };
-	struct ibv_qp_init_attr init;
-
-	qp->first_held_is_fault =
-		!ibv_query_qp(qp->real, &attr, IBV_QP_STATE, &init) &&
-		attr.qp_state == IBV_QPS_RTS;
-	attr = (struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR };
-	ibv_modify_qp(qp->real, &attr, IBV_QP_STATE);
-	qp->failed = true;
-	if (qp->in_flight)
-		dca__tail_end_in_error(qp);
-}
-
-static void post_held(struct dca_verbs_qp *qp, uint32_t count)
+/* Posts the @count oldest of the backlog, which count as in flight already. */
+static int post_batch(struct dca_verbs_qp *qp, struct ibv_send_wr *last,
+		      uint32_t count)
 {
 	/* Two signals to a queue keep it busy while the first half is polled. */
 	uint32_t every = min_u32(qp->signal_every, (qp->real_depth + 1) / 2);
-	const struct held *held = qp->first_held;
-	struct ibv_send_wr wrs[LONGEST_RUN];
-	uint32_t taken;
+	uint32_t before = qp->in_flight - count;
+	struct ibv_send_wr *rest = last->next;
 	int ret;
 
-	for (uint32_t i = 0; i < count; i++, held = held->next) {
-		bool last = i + 1 == count;
-		struct flight *flight;
-
-		wrs[i] = held->wr;
-		wrs[i].next = last ? NULL : &wrs[i + 1];
-		flight = flight_begin(qp, &wrs[i], held->flags);
-		flight->seq = held->seq;
-		pace_signals(qp, &wrs[i], flight, last ? 1 : every);
+	last->next = NULL;
+	ret = dca__submit(qp, qp->backlog, every);
+	last->next = rest;
+	if (unlikely(ret)) {
+		count = qp->in_flight - before;
+		rest = qp->backlog;
+		for (uint32_t i = 0; i < count; i++)
+			rest = rest->next;
 	}
-	flights_count(qp, count);
-	taken = flights_post(qp, wrs, count, &ret);
-
-	for (uint32_t i = 0; i < taken; i++) {
-		if (qp->first_held->flags & HAS_RESERVATIONS)
-			dca__reservations_pass(qp, qp->first_held,
-					       flight_of(qp->cq, wrs[i].wr_id));
-		pop_held(qp);
-	}
-	/* A refusal is tried again after the next completion, if one will come. */
-	if (ret && awaits_signal(qp))
-		list_remove(&qp->ready_node);
-	else if (ret)
-		give_up(qp);
+	qp->backlog = rest;
+	qp->backlogged -= count;
+	qp->cq->stats.held -= count;
+	return ret;
 }
 
-/* The request that could not be held can now go straight to the device. */
-static void stop_waiting_for_record(struct dca_verbs_qp *qp)
+/*
+ * The provider will not take the oldest of the backlog, and no completion is to
+ * come. What follows it must not be sent in its place, so the QP fails.
+ */
+static never_inline void give_up(struct dca_verbs_qp *qp)
 {
-	qp->lacks_record = false;
-	dca_qp_cancel_wait(qp->slots);
-	dca__turn_give(qp, TURN_FOR_MEMORY);
+	struct ibv_send_wr *refused = qp->backlog;
+	struct ibv_qp_attr attr;
+
+	if (query_qp(qp->real, IBV_QP_STATE, &attr))
+		attr.qp_state = last_state(qp->real);
+	if (attr.qp_state == IBV_QPS_RTS)
+		request_of(refused)->flags |= REFUSED;
+	move_qp(qp->real, IBV_QPS_ERR);
+	fail(qp);
+	if (!qp->in_flight)
+		return;
+
+	/*
+	 * A tail that has succeeded is not flushed. So the refused request goes as
+	 * an empty one, whose flush shows that the tail is over.
+	 */
+	refused->opcode = IBV_WR_SEND;
+	refused->num_sge = 0;
+	refused->send_flags = IBV_SEND_SIGNALED;
+	qp->in_flight++;
+	qp->cq->in_flight++;
+	if (!post_batch(qp, refused, 1))
+		return;
+	/* iWARP refuses that too, but has flushed by now. The review is next. */
+	qp->flushed_below = qp->cq->next_id;
+	qp->checked_ns = 0;
+	qp->cq->review_is_due = true;
+	list_move(&qp->cq->active, &qp->active_node);
+}
+
+/* Returns whether the QP may be able to post more. */
+static bool post_some(struct dca_verbs_cq *cq, struct dca_verbs_qp *qp)
+{
+	struct ibv_send_wr *last = NULL;
+	uint32_t count = 0;
+	int cancel_state, ret;
+
+	for (struct ibv_send_wr *wr = qp->backlog;
+	     wr && count < LONGEST_BATCH &&
+	     has_room(cq, qp, request_of(wr)->flags);
+	     wr = wr->next, count++) {
+		qp->in_flight++;
+		cq->in_flight++;
+		last = wr;
+	}
+	if (!last)
+		return false;
+	ret = post_batch(qp, last, count);
+	if (likely(!ret))
+		return count == LONGEST_BATCH;
+	/* It is tried again after the next completion, or else by a review. */
+	if (awaits_signal(qp) || qp->in_flight >= qp->real_depth)
+		return false;
+	cancel_state = defer_cancel();
+	give_up(qp);
+	allow_cancel(cancel_state);
+	return true;
+}
+
+/* Returns false if some are left, for want of host memory to keep them in. */
+static never_inline bool flush_backlog(struct dca_verbs_qp *qp)
+{
+	while (qp->backlog && dca__flush_oldest(qp, true))
+		;
+	dca__follow_up(qp);
+	return !qp->backlog;
 }
 
 void dca__backlog_run(struct dca_verbs_cq *cq)
@@ -266,20 +174,19 @@ void dca__backlog_run(struct dca_verbs_cq *cq)
 	while (!list_empty(&cq->ready)) {
 		struct dca_verbs_qp *qp =
 			list_first(&cq->ready, struct dca_verbs_qp, ready_node);
-		uint32_t room = min_u32(room_on_device(qp), LONGEST_RUN);
 
-		if (!wants_room(qp) || is_blocked(qp)) {
-			list_remove(&qp->ready_node);
-		} else if (qp->failed) {
-			if (!flush_held(qp))
+		if (unlikely(qp->failed)) {
+			if (!qp->in_flight && !flush_backlog(qp))
 				return;
-		} else if (!room) {
+		} else if (post_some(cq, qp)) {
+			list_remove(&qp->ready_node);
+			backlog_wake(qp);
+			continue;
+		} else if (qp->backlog && !awaits_signal(qp) &&
+			   qp->in_flight < qp->real_depth) {
+			/* The CQ is full, and no completion of its own will wake it. */
 			return;
-		} else if (qp->held) {
-			list_move_tail(&cq->ready, &qp->ready_node);
-			post_held(qp, min_u32(room, qp->held));
-		} else {
-			stop_waiting_for_record(qp);
 		}
+		list_remove(&qp->ready_node);
 	}
 }

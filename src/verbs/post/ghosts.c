@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "ghosts.h"
-#include "../util.h"
+#include "../base/util.h"
 
 #define GHOST_LIFE_NS (100 * NS_PER_MS)
 /* A QP's number has 24 bits. */
@@ -10,7 +10,7 @@ void dca__ghosts_add(struct ghosts *ghosts, uint32_t qp_num)
 {
 	ghosts->numbers[ghosts->next++ % MOST_GHOSTS] = qp_num;
 	ghosts->count += ghosts->count < MOST_GHOSTS;
-	ghosts->until_ns = monotonic_ns() + GHOST_LIFE_NS;
+	ghosts->until_ns = coarse_ns() + GHOST_LIFE_NS;
 }
 
 bool dca__ghosts_have(const struct ghosts *ghosts, uint32_t qp_num)
@@ -32,6 +32,6 @@ void dca__ghosts_forget(struct ghosts *ghosts, uint32_t qp_num)
 
 void dca__ghosts_expire(struct ghosts *ghosts)
 {
-	if (monotonic_ns() >= ghosts->until_ns)
+	if (coarse_ns() >= ghosts->until_ns)
 		ghosts->count = ghosts->next = 0;
 }

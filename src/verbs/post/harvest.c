@@ -1,74 +1,90 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "harvest.h"
-#include "../srq/srq.h"
-#include "backlog.h"
-#include "sift.h"
+#include "complete.h"
 
-#define BATCH 32
+#define BATCH LEAST_KEPT
 /* Beyond a CQ's worth, so that a busy one cannot keep a harvest for ever. */
-#define EXTRA_BATCHES 16
+#define EXTRA_BATCHES 32
 
-/* Returns how many the real CQ gave. */
+/* Returns how many the real CQ gave, or a negative number. */
 static int harvest_batch(struct dca_verbs_cq *cq)
 {
 	struct ibv_wc batch[BATCH];
-	int room, polled, count;
+	struct recv_queue *visited = NULL;
+	int room, polled;
 
 	kept_make_room(&cq->kept, BATCH);
-	room = (int)min_u64(kept_room(&cq->kept), BATCH);
+	room = (int)min_u32(kept_room(&cq->kept), BATCH);
 	polled = room ? ibv_poll_cq(cq->real, room, batch) : -ENOMEM;
-	count = polled > 0 ? dca__sift(cq, batch, polled, false) : 0;
-	for (int i = 0; i < count; i++)
-		kept_push(&cq->kept, &batch[i]);
-	if (!polled)
-		dca__sift_finish(cq);
+	for (int i = 0; i < polled; i++) {
+		enum outcome outcome = complete(cq, &batch[i], &visited);
+
+		if (outcome == RECEIVED)
+			visited->kept++;
+		if (outcome != CONSUMED)
+			kept_push(&cq->kept, &batch[i],
+				  outcome == RECEIVED ? visited : NULL);
+	}
+	visit_end(cq, visited);
+	cq->empties += !polled;
 	dca__backlog_run(cq);
 	return polled;
 }
 
-bool dca__harvest(struct dca_verbs_cq *cq, uint32_t most_kept)
+struct harvest dca__harvest(struct dca_verbs_cq *cq, uint32_t most_kept)
 {
-	int batches = cq->real->cqe / BATCH + EXTRA_BATCHES;
-	bool any = false;
+	int batches = cq->real->cqe / (int)BATCH + EXTRA_BATCHES;
+	struct harvest harvest = { 0 };
 
-	cq->polls_fast = false;
-	while (batches-- && cq->kept.count < most_kept && harvest_batch(cq) > 0)
-		any = true;
-	return any;
+	WRITE_ONCE(cq->polls_fast, false);
+	while (cq->kept.count < most_kept) {
+		int polled = batches-- ? harvest_batch(cq) : 0;
+
+		if (polled <= 0) {
+			harvest.emptied = !polled;
+			break;
+		}
+		harvest.found = true;
+	}
+	return harvest;
 }
 
 int dca__harvest_take(struct dca_verbs_cq *cq, int max, struct ibv_wc *wc)
 {
-	struct srq_visit visit = { .queues = cq->queues };
-	int count = 0;
+	struct recv_queue *visited = NULL;
+	int count;
 
-	while (count < max && cq->kept.count) {
-		kept_pop(&cq->kept, &wc[count]);
-		if (!dca__srq_visit(&visit, wc[count].wr_id) ||
-		    dca__srq_hand_over(visit.srq, &wc[count], true))
-			count++;
+	for (count = 0; count < max && cq->kept.count; count++) {
+		const struct kept_wc *kept = kept_pop(&cq->kept);
+
+		wc[count] = kept->wc;
+		if (!kept->queue)
+			continue;
+		visit(cq, &visited, kept->queue);
+		visited->kept--;
+		recv_hand_over(visited, &wc[count]);
 	}
-	dca__srq_leave(&visit);
+	visit_end(cq, visited);
 	return count;
 }
 
-void dca__harvest_purge(struct dca_verbs_cq *cq,
-			bool (*matches)(const struct ibv_wc *wc,
-					const void *key),
+void dca__harvest_purge(struct dca_verbs_cq *cq, kept_filter_fn *matches,
 			const void *key)
 {
-	struct srq_visit visit = { .queues = cq->queues };
-	struct kept *kept = &cq->kept;
+	struct recv_queue *visited = NULL;
 	uint32_t left = 0;
 
-	for (uint32_t i = 0; i < kept->count; i++) {
-		struct ibv_wc *wc = kept_at(kept, i);
+	for (uint32_t i = 0; i < cq->kept.count; i++) {
+		const struct kept_wc *kept = kept_at(&cq->kept, i);
 
-		if (!matches(wc, key))
-			*kept_at(kept, left++) = *wc;
-		else if (dca__srq_visit(&visit, wc->wr_id))
-			dca__srq_hand_over(visit.srq, wc, false);
+		if (!matches(kept, key)) {
+			*kept_at(&cq->kept, left++) = *kept;
+		} else if (kept->queue) {
+			visit(cq, &visited, kept->queue);
+			visited->kept--;
+			recv_discard(visited, kept->wc.wr_id);
+		}
 	}
-	kept->count = left;
-	dca__srq_leave(&visit);
+	cq->kept.count = left;
+	visit_end(cq, visited);
 }

@@ -6,7 +6,7 @@
 bool dca__kept_resize(struct kept *kept, uint32_t more)
 {
 	uint32_t capacity = LEAST_KEPT;
-	struct ibv_wc *ring;
+	struct kept_wc *ring;
 
 	while (capacity && capacity < (uint64_t)kept->count + more)
 		capacity *= 2;

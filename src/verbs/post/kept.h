@@ -8,10 +8,15 @@
 #include <libdca/verbs.h>
 
 /* Every CQ has this much room, so that a harvest needs no allocation to begin. */
-#define LEAST_KEPT 64U
+#define LEAST_KEPT 16U
+
+struct kept_wc {
+	struct ibv_wc wc;
+	struct recv_queue *queue; /* if its wr_id is a lease's id; else NULL */
+};
 
 struct kept {
-	struct ibv_wc *ring;
+	struct kept_wc *ring;
 	uint32_t first, count;
 	uint32_t capacity; /* a power of two */
 };
@@ -31,22 +36,26 @@ static inline void kept_make_room(struct kept *kept, uint32_t more)
 		dca__kept_resize(kept, more);
 }
 
-static inline struct ibv_wc *kept_at(const struct kept *kept, uint32_t place)
+static inline struct kept_wc *kept_at(const struct kept *kept, uint32_t place)
 {
 	return &kept->ring[(kept->first + place) & (kept->capacity - 1)];
 }
 
 /* There must be room. */
-static inline void kept_push(struct kept *kept, const struct ibv_wc *wc)
+static inline void kept_push(struct kept *kept, const struct ibv_wc *wc,
+			     struct recv_queue *queue)
 {
-	*kept_at(kept, kept->count++) = *wc;
+	*kept_at(kept, kept->count++) = (struct kept_wc){ *wc, queue };
 }
 
-static inline void kept_pop(struct kept *kept, struct ibv_wc *wc)
+/* What it gives is good until the next push. */
+static inline const struct kept_wc *kept_pop(struct kept *kept)
 {
-	*wc = *kept_at(kept, 0);
+	const struct kept_wc *oldest = kept_at(kept, 0);
+
 	kept->first++;
 	kept->count--;
+	return oldest;
 }
 
 #endif

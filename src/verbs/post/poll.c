@@ -1,154 +1,130 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The call that polls, and the fast path for one send's completion. */
-#include <limits.h>
-
-#include "../srq/srq.h"
-#include "backlog.h"
-#include "flight.h"
+/* The call that polls. */
+#include "complete.h"
 #include "harvest.h"
-#include "sift.h"
-#include "upkeep.h"
+#include "review.h"
+#include "watch.h"
 
-#define NOT_POLLED INT_MAX
 /* So many empty polls in a row show a caller that spins, with time to spare. */
 #define SPIN_POLLS 16
 #define TEND_PERIOD_NS NS_PER_MS
 
 /*
- * Ends a poll that found nothing, and drops the lock. A caller that spins may
- * never dispatch, and then nothing else would poll its other CQs or shrink.
+ * Ends a poll that found nothing. A caller that spins may never dispatch, and then
+ * a pool with no thread would neither poll its other CQs nor shrink.
  */
-static never_inline int end_empty_poll(struct dca_verbs_cq *cq)
+static never_inline int end_spin(struct dca_verbs_cq *cq, int cancel_state)
 {
-	bool tends = false;
-	int cancel_state;
+	struct dca_service *service = cq->hub->service;
+	uint64_t now_ns = monotonic_ns();
+	bool tends = now_ns >= cq->tend_ns;
 
-	if (++cq->empty_polls == SPIN_POLLS) {
-		uint64_t now_ns = monotonic_ns();
-
-		tends = now_ns >= cq->tend_at_ns;
-		/* A caller that naps between polls tends at each of them. */
-		cq->empty_polls = tends ? SPIN_POLLS - 1 : 0;
-		if (tends)
-			cq->tend_at_ns = now_ns + TEND_PERIOD_NS;
-	}
-	lock_drop(&cq->lock);
+	/* A caller that naps between polls tends at each of them. */
+	cq->empty_polls = tends ? SPIN_POLLS - 1 : 0;
+	if (tends)
+		cq->tend_ns = now_ns + TEND_PERIOD_NS;
+	dca__cq_leave(cq, cancel_state);
 	if (tends) {
 		cancel_state = defer_cancel();
-		dca_service_tend(cq->service);
+		dca_service_tend(service);
 		allow_cancel(cancel_state);
 	}
 	return 0;
 }
 
-/* Whether there is more to report than the real CQ has. */
-static bool has_more(const struct dca_verbs_cq *cq)
+/* Acts on the completions from @wc to @end. Gives the end of those to report. */
+static always_inline struct ibv_wc *complete_all(struct dca_verbs_cq *cq,
+						 struct ibv_wc *wc,
+						 const struct ibv_wc *end)
 {
-	return cq->kept.count || !list_empty(&cq->dead_tails);
-}
+	struct recv_queue *visited = NULL;
+	struct ibv_wc *out = wc;
 
-static int take_kept(struct dca_verbs_cq *cq, int max, struct ibv_wc *wc)
-{
-	int count = dca__harvest_take(cq, max, wc);
+	do {
+		enum outcome outcome = complete(cq, wc, &visited);
 
-	/* Upkeep gives back the room that a burst took. */
-	if (!cq->kept.count && cq->kept.capacity > WORTH_TRIMMING &&
-	    !cq->watched)
-		dca__cq_watch(cq);
-	return count;
+		if (outcome == CONSUMED)
+			continue;
+		if (outcome == RECEIVED)
+			recv_hand_over(visited, wc);
+		if (unlikely(out != wc))
+			*out = *wc;
+		out++;
+	} while (++wc != end);
+	visit_end(cq, visited);
+	return out;
 }
 
 /*
- * Polls until @wc is full or nothing is left, and drops the lock. @polled is what
- * the fast path has already had from the real CQ, into @wc.
+ * Polls until @wc is full or nothing is left. It has @count already, and @emptied
+ * says whether the real CQ was empty after those.
  */
-static never_inline int poll_slowly(struct dca_verbs_cq *cq, int max,
-				    struct ibv_wc *wc, int polled)
+static never_inline int poll_rest(struct dca_verbs_cq *cq, int max,
+				  struct ibv_wc *wc, int count, bool emptied)
 {
-	int count = 0;
+	for (;;) {
+		int polled;
 
-	cq->caller_polled = true;
-	feed_srqs(cq->queues, cq->pool);
-	for (; count < max; polled = NOT_POLLED) {
-		bool emptied;
-
-		if (polled == NOT_POLLED) {
-			if (cq->kept.count)
-				count += take_kept(cq, max - count, wc + count);
-			if (count == max)
-				break;
-			polled = ibv_poll_cq(cq->real, max - count, wc + count);
-		}
-		if (polled < 0) {
-			count = count ? count : -EIO;
-			break;
-		}
-		emptied = polled < max - count;
-		count += dca__sift(cq, wc + count, polled, true);
-		if (emptied)
-			dca__sift_finish(cq);
 		if (!list_empty(&cq->ready))
 			dca__backlog_run(cq);
-		if (emptied && !has_more(cq))
+		if (unlikely(cq->review_is_due) && (emptied || count == max))
+			dca__review(cq, emptied);
+		if (cq->kept.count)
+			count += dca__harvest_take(cq, max - count, wc + count);
+		if (count == max || emptied)
 			break;
+		polled = ibv_poll_cq(cq->real, max - count, wc + count);
+		if (unlikely(polled < 0))
+			return count ? count : -EIO;
+		emptied = polled < max - count;
+		if (polled)
+			count = (int)(complete_all(cq, wc + count,
+						   wc + count + polled) -
+				      wc);
 	}
-	cq->polls_fast = !has_more(cq) && !cq->ghosts.count &&
-			 !cq->receive_run && list_empty(&cq->ready);
-	if (!count)
-		return end_empty_poll(cq);
-	cq->empty_polls = 0;
-	lock_drop(&cq->lock);
+	cq->empties += emptied;
+	WRITE_ONCE(cq->polled, true);
+	WRITE_ONCE(cq->polls_fast, cq->may_poll_fast && !cq->kept.count &&
+					   list_empty(&cq->ready));
 	return count;
 }
 
-static never_inline int lock_and_poll(struct dca_verbs_cq *cq, int max,
-				      struct ibv_wc *wc)
+static never_inline int enter_and_poll(struct dca_verbs_cq *cq, int max,
+				       struct ibv_wc *wc)
 {
-	if (!cq || max < 0 || (max && !wc))
-		return -EINVAL;
-	lock_take(&cq->lock);
-	return poll_slowly(cq, max, wc, NOT_POLLED);
+	int cancel_state, count;
+
+	if (!cq || max <= 0 || !wc)
+		return cq && !max ? 0 : -EINVAL;
+	cancel_state = dca__cq_enter(cq, false);
+	count = poll_rest(cq, max, wc, 0, false);
+	cq->empty_polls = count ? 0 : cq->empty_polls + 1;
+	if (cq->empty_polls >= SPIN_POLLS)
+		return end_spin(cq, cancel_state);
+	dca__cq_leave(cq, cancel_state);
+	return count;
 }
 
-/* The fast path takes one success, of a copy that is its QP's oldest request. */
 int dca_verbs_poll_cq(struct dca_verbs_cq *cq, int max, struct ibv_wc *wc)
 {
-	struct dca_verbs_qp *qp;
-	struct flight *flight;
-	int polled;
+	int polled, count = 0;
 
-	if (unlikely(!cq || max <= 0 || !wc || !lock_try(&cq->lock)))
-		return lock_and_poll(cq, max, wc);
-	if (unlikely(!cq->polls_fast || has_hungry_srqs(cq->queues)))
-		return poll_slowly(cq, max, wc, NOT_POLLED);
+	if (unlikely(!cq || max <= 0 || !wc ||
+		     !cq_enter_fast(cq, &cq->polls_fast)))
+		return enter_and_poll(cq, max, wc);
 	polled = ibv_poll_cq(cq->real, max, wc);
-	if (unlikely(polled != 1)) {
-		if (polled)
-			return poll_slowly(cq, max, wc, polled);
-		return end_empty_poll(cq);
+	if (polled > 0) {
+		cq->empty_polls = 0;
+		count = (int)(complete_all(cq, wc, wc + polled) - wc);
+	} else if (unlikely(polled || ++cq->empty_polls >= SPIN_POLLS ||
+			    READ_ONCE(cq->hub->hungry))) {
+		lock_drop(&cq->lock);
+		return polled ? -EIO : enter_and_poll(cq, max, wc);
 	}
-	if (unlikely(wc->status || !is_of_a_flight(cq, wc)))
-		return poll_slowly(cq, max, wc, 1);
-	flight = flight_of(cq, wc->wr_id);
-	qp = flight->qp;
-	if (unlikely(!qp || qp->first_flight != flight || !qp->fast_depth ||
-		     qp->name.number != wc->qp_num))
-		return poll_slowly(cq, max, wc, 1);
-	if (unlikely(flight->flags != (HAS_SLOT | ASKED))) {
-		/* To return 0 it must know that the CQ is empty. */
-		if (flight->flags != (HAS_SLOT | OWN_SIGNAL) || max == 1)
-			return poll_slowly(cq, max, wc, 1);
-		polled = 0;
-	}
-
-	wc->wr_id = flight->wr_id;
-	qp->first_flight = flight->next;
-	if (!--qp->in_flight)
-		qp->flights_end = &qp->first_flight;
-	cq->in_flight--;
-	cq->empty_polls = 0;
-	flight_free(cq, flight);
-	dca_qp_complete(qp->slots, DCA_RING_SEND, flight->seq);
+	if (likely(polled < max && list_empty(&cq->ready)))
+		cq->empties++;
+	else
+		count = poll_rest(cq, max, wc, count, polled < max);
 	lock_drop(&cq->lock);
-	return polled;
+	return count;
 }

@@ -1,209 +1,268 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Wrapped CQs and QPs. A request that the caller posts goes this way:
+ * Wrapped CQs and QPs. Every request that the caller posts goes this way:
  *
- *   send.c --> run.c ---------------> the device --> poll.c --> the caller
- *                |                      ^     |         ^
- *                +--> backlog.c (held) -+     +--> harvest.c (kept)
+ *   send.c --> submit.h --> the device --> complete.h --> poll.c --> the caller
+ *     |           ^                            |            ^
+ *     +--> backlog.c                           +--> harvest.c (kept)
  *
- * It is *in flight* while the device has it (flight.h), and *held* while it waits
- * for room there. When the library polls in the caller's stead, that is a
- * *harvest*, and the caller's completions are *kept*. Either way sift.c acts on
- * them. A call that cannot go on enters wait.c, and is then owed a *turn*.
+ * A request is *in flight* while the device has it, and in the *backlog* while it
+ * waits for room there; either way it is *outstanding*. When the library polls in
+ * the caller's stead, that is a *harvest*, and the caller's completions are *kept*.
+ * A *tail* is the requests in flight that no signaled one follows.
  *
- * A CQ's lock guards it and all of the QPs that send to it. Every function in
- * this folder expects that lock, unless it is public or says otherwise.
+ * A CQ's lock guards it and the QPs that send to it. Every function in this
+ * folder expects that lock, unless it is public or says otherwise.
  */
 #ifndef DCA_VERBS_POST_H
 #define DCA_VERBS_POST_H
 
-#include <sys/types.h>
-
-#include <libdca/dca.h>
-
-#include "../../backends/verbs/device.h"
-#include "../lock.h"
-#include "../util.h"
+#include "../recv/srq.h"
 #include "ghosts.h"
 #include "kept.h"
 
-/* An idle CQ frees its spare records if it has more than so many of a kind. */
-#define WORTH_TRIMMING 256
+/* A QP that has had no completion for this long counts as stalled. */
+#define STALL_NS (250 * NS_PER_MS)
 
-/* What a QP is owed since its last refusal. */
-enum turn {
-	TURN_NONE,
-	TURN_FOR_DEPTH, /* these two are on the CQ's owed list */
-	TURN_FOR_MEMORY,
-	TURN_DUE, /* on its due list */
-};
-
-/* Whether a post may end unsignaled. See tails.h. */
-enum tails {
-	TAILS_NEVER,
-	TAILS_ONCE_A_WRITE_SUCCEEDS,
-	TAILS_ALLOWED,
-};
-
-/* Whether the provider's ibv_query_qp() tells the truth about sq_sig_all. */
-enum sig_all_report {
-	SIG_ALL_UNTESTED,
-	SIG_ALL_TRUTHFUL,
-	SIG_ALL_ALWAYS_SET,
-};
-
-/* What the backend's tree of QPs is sorted by. */
-struct qp_name {
-	const struct ibv_context *context;
-	uint32_t number;
+enum request_flags {
+	HAS_LOAN = 1 << 0,
+	ASKED = IBV_SEND_SIGNALED, /* the caller wants its completion */
+	MAY_LAG = 1 << 2, /* a later completion says nothing of it */
+	HIDDEN = 1 << 3, /* the library's own; it uses none of the depth */
+	PROBE = 1 << 4, /* left unsignaled, to find out about sq_sig_all */
+	REFUSED = 1 << 5, /* by the provider, which made its QP fail */
+	DOOMED = 1 << 6, /* posted in ERR, so the device will never read it */
+	COLD = 1 << 7, /* a spare record that the last trim saw too */
+	PROVES_WRITE = 1 << 8, /* a success shows that the peer takes writes */
+	RARE_FLAGS = HIDDEN | PROBE | REFUSED | PROVES_WRITE,
 };
 
 /*
- * Every request in flight is older than every held one. The newest in flight is
- * signaled, unless the QP has a tail.
+ * The record of a request, or of a reserve. @wr is what the device gets: its wr_id
+ * is the next of the CQ's count, and its next links the records of a queue.
+ */
+struct request {
+	struct ibv_send_wr wr;
+	uint64_t wr_id; /* the caller's */
+	uint32_t flags;
+	struct dca_loan loan;
+	struct ibv_sge entries[3];
+	/* For more entries, or a TSO header. It stays for the record's next use. */
+	void *extra;
+	size_t extra_size;
+	struct chunk *chunk;
+};
+
+/* Records, oldest first. @end points to the NULL after the last. */
+struct fifo {
+	struct ibv_send_wr *first, **end;
+};
+
+/* What a QP waits for. Each is a bit of dca_verbs_qp::awaited. */
+enum awaited {
+	AWAITS_COMPLETION = 1 << 0, /* these two end in DCA_EVENT_TURN */
+	AWAITS_MEMORY = 1 << 1,
+	AWAITS_DRAIN = 1 << 2,
+};
+
+/* A QP's sq_sig_all, which not every provider can be asked for. */
+enum sig_all {
+	SIG_ALL_KNOWN,
+	SIG_ALL_UNKNOWN,
+	SIG_ALL_PROBING,
+};
+
+/*
+ * The first @in_flight of @requests are on the device, and @backlog is the next.
+ * Their ids rise. The newest @unsignaled in flight are its tail.
  */
 struct dca_verbs_qp {
+	/* A receive touches one cache line, and a send three. */
+	_Alignas(64) uint64_t
+		name; /* its device above its number; every map's key */
+	struct recv_queue *receives; /* NULL if the caller posts them */
+	uint64_t
+		low_receive; /* see struct receiver; the queue's lock guards it */
+	uint64_t user_data;
 	struct dca_verbs_cq *cq;
 	struct ibv_qp *real;
-	struct dca_qp *slots; /* copies and held requests, retired with them */
+	struct fifo requests;
 
-	/* In flight */
-	struct flight *first_flight, **flights_end;
 	uint32_t in_flight;
 	/*
-	 * The fast paths need fewer than this in flight. Whatever makes the QP
-	 * unusual sets it to 0, and the end of a slow call sets it anew.
+	 * Below this, a request needs only room on the CQ, and a batch only a signal
+	 * on its last. It is 0 unless dca__admit() has found that to be so.
 	 */
-	uint32_t fast_depth;
-	uint32_t common_flags; /* the request_flags that all of them get */
-	/* A bit for each that the provider has taken. */
-	uint32_t accepted_opcodes;
+	uint32_t window;
+	uint32_t opcodes; /* a bit for each that needs no care: see submit.c */
+	uint32_t max_inline;
+	uint16_t max_entries;
+	uint8_t forced_flags; /* request_flags that all of its requests get */
+	uint8_t awaited;
+	uint8_t pd_index;
+	bool failed; /* it posts nothing until all that is outstanding ends */
+	bool may_copy; /* the CPU may touch the pool */
+	struct ibv_send_wr *backlog;
+	uint64_t
+		progress_ns; /* when it last had a completion, or began to wait */
+	struct dca_borrower *borrower;
+	uint64_t pool_bytes; /* of its copies and reserves */
+	struct fifo spent, reserves; /* see reserve.h */
 
-	/* Fixed at creation */
-	struct qp_name name;
-	uint32_t depth, real_depth;
-	uint32_t signal_every; /* UINT32_MAX by default */
-	uint32_t max_entries;
-	uint32_t longest_copy; /* 0 if the CPU may not touch the pool */
-	uint32_t pd_index;
-	bool unordered;
+	uint32_t backlogged;
+	uint32_t depth; /* the caller's, and one for each that is HIDDEN */
+	uint32_t
+		real_depth; /* lowered if the provider turns out to have less */
+	uint32_t proven_depth; /* up to this many, the real queue is not full */
+	uint32_t signal_every, unsignaled;
+	uint8_t sig_all;
+	bool has_failed; /* ever */
+	bool may_write; /* an empty RDMA write does no harm */
+
+	struct list active_node;
+	struct receiver receiver; /* if @receives is an SRQ */
+	struct list ready_node;
+	bool wants_write; /* a success would set @may_write */
+	bool ends_tail; /* an empty write is outstanding */
 	bool reads_lag; /* iWARP may complete a send before an earlier read */
-	bool holds_on_heap;
+	bool depth_is_trusted;
+	bool checks_rnr_timer; /* once it is connected */
+	bool has_elastic_receives;
+	bool closing;
+	uint32_t sleepers; /* calls that have dropped the lock to wait */
+	uint32_t own_receives; /* the depth of a queue that the caller fills */
+	uint64_t failures;
+	uint64_t tail_id; /* its newest request's, at the last review */
+	uint64_t checked_ns; /* when the device was last asked for its state */
+	uint64_t flushed_below; /* ids that it has been told again to flush */
+	struct dca_verbs_cq *recv_cq; /* or NULL; under hub::upkeep_lock */
 	struct dca_verbs_qp_attr attr;
 
-	/* tails.c */
-	enum tails tails;
-	uint32_t unsignaled; /* the newest so many in flight */
-	bool tail_grew; /* since upkeep looked at it */
-	bool ending_tail; /* an empty write is in flight; it uses no depth */
-	struct list tail_node;
-
-	/* backlog.c */
-	struct held *first_held, **held_end;
-	uint32_t held;
-	bool failed; /* nothing is posted until all that is outstanding has ended */
-	bool first_held_is_fault; /* its refusal made the QP fail */
-	bool lacks_record; /* the pool refused to hold a request with no copy */
-	struct list ready_node;
-
-	/* reserve.c */
-	struct dca_qp *reserves; /* unordered; made at the first reserve */
-	struct list unnamed, named; /* reservations, oldest first */
-
-	/* turns.c, wait.c and teardown.c */
-	enum turn turn;
-	struct list turn_node;
-	/* For TURN_FOR_MEMORY: slots or reserves. */
-	struct dca_qp *waiting_ring;
-	uint32_t sleepers; /* calls that have dropped the lock to wait */
-	bool closing;
+	/* Under hub::lock */
+	struct list event_node;
+	bool turn_is_due, drained_is_due;
 };
 
 /*
- * Each request in flight counts against max_sends, signaled or not, as a flush
- * completes them all. Between calls, either the ready list is empty or there is
- * no room for it. Kept completions are older than all on the real CQ.
+ * Each request in flight but a PROBE counts against @room, signaled or not, as a
+ * flush completes them all. Kept completions are older than all on the real CQ.
  */
 struct dca_verbs_cq {
 	struct lock lock;
+	struct hub *hub;
 	struct ibv_cq *real;
-	struct verbs_queues *queues;
-	struct dca_pool *pool;
+	uint64_t next_id;
+	uint64_t post_id; /* that, as the present post began */
+	struct ibv_send_wr *spare; /* records */
+	uint32_t in_flight;
+	uint32_t
+		share_limits[2]; /* see room.h; by whether the caller signals */
 
-	/* flight.h */
-	struct flight *flights; /* max_sends of them */
-	struct flight *spare; /* a list of those that have been used */
-	struct flight *untouched; /* the first that never has */
-	uint64_t first_wr_id, wr_id_span;
-	uint64_t wr_id_bias; /* a flight's wr_id less its address */
-	uint32_t in_flight, max_sends;
+	/* watch.h. Upkeep clears the first three with no lock. */
+	bool posts_fast;
+	bool polls_fast; /* also: nothing is kept, and no QP is ready */
+	bool polled;
+	bool may_poll_fast, review_is_due;
+	uint64_t now_ns; /* coarse_ns(), as of the last tick or slow call */
 
-	/* The fast paths. A post's scratch lies here, so it needs no stack frame. */
-	bool polls_fast; /* a poll has nothing to do but to poll */
-	uint32_t empty_polls; /* in a row */
-	bool watched; /* upkeep will run soon */
-	struct ibv_send_wr fast_wr, *fast_bad;
-	struct ibv_sge fast_entry; /* always the one entry of fast_wr */
-	struct dca_slot fast_slot;
-	uint64_t fast_posts; /* each is a request and a copy */
-	struct dca_verbs_cq_stats stats; /* less those, in_flight and kept */
-
+	struct map qps; /* that send or receive here */
+	uint64_t name_base; /* plus a qp_num is that QP's name */
+	struct list ready; /* QPs whose backlog may be able to move */
 	struct kept kept;
-	uint32_t receive_run; /* SRQ receives since the CQ was last empty */
-	struct list ready; /* QPs that may be able to use room on the device */
-	struct list quiet, dead_tails; /* QPs; see tails.h */
-	struct list owed, due; /* QPs, by enum turn */
-	struct list spare_reservations;
-	uint32_t spare_reservation_count;
-
-	/* upkeep.c */
-	struct dca_service *service;
-	bool caller_polled; /* since the last tick */
-	bool lost; /* the device is */
-	uint64_t idle_ns;
-	uint64_t tick_ns, tick_at_ns; /* the present pace, and the next tick */
-	uint64_t requests_at_tick;
-	uint64_t loss_check_at_ns;
+	uint32_t empties; /* times that a poll found the real CQ empty */
+	uint32_t empty_polls; /* in a row */
+	struct dca_verbs_cq_stats
+		stats; /* but for in_flight, kept and requests */
 	uint64_t
-		tend_at_ns; /* the soonest that a poll may do the pool's upkeep */
-	uint64_t trim_at_ns; /* 0 unless idle with much spare memory */
+		ids_unused; /* all below @next_id that were of no request taken */
 
-	/* The next three are not under the lock. */
-	struct list node; /* in verbs_queues::cqs, under its lock */
-	_Atomic enum sig_all_report sig_all_report;
-	pid_t owner;
+	/* room.c */
+	uint32_t room, max_sends;
+	uint32_t probes; /* in flight, beside @in_flight */
+	uint32_t callers_size; /* the CQ's, as the caller made it */
+	uint32_t lent; /* beyond @room, in place of what stalled QPs hold */
+	uint64_t our_receives, callers_receives; /* that may complete here */
+	struct list feeds;
+	bool has_tried_resize, cannot_resize;
+	bool has_strangers; /* QPs that are not wrapped use it too */
 
+	/* watch.c and review.c */
+	struct list
+		active; /* QPs that a review must look at; some are idle by now */
+	enum watch watch; /* to change it takes hub::lock too */
+	struct list watch_node;
+	bool has_ticks; /* a thread keeps @now_ns fresh */
+	bool posts_by_system_call;
+	bool may_have_tails;
+	uint64_t review_ns, trim_ns, tend_ns; /* when each is next due */
+	uint64_t activity, active_ns; /* see review.c */
+	uint64_t visit_ns, visit_pause_ns; /* upkeep's own */
+	struct chunk *chunks;
+	uint32_t records;
+	bool may_trim; /* some of those */
+
+	uint64_t key; /* @real, in verbs_wrappers::cqs */
+	struct verbs_domain *domain; /* of its device; or NULL */
+	struct list node; /* in hub::cqs */
+	uint32_t private_queues; /* under hub::upkeep_lock */
 	struct ghosts ghosts;
 };
 
-static inline uint32_t room_on_device(const struct dca_verbs_qp *qp)
+static always_inline struct request *request_of(const struct ibv_send_wr *wr)
 {
-	return min_u32(qp->real_depth - qp->in_flight,
-		       qp->cq->max_sends - qp->cq->in_flight);
+	return container_of(wr, struct request, wr);
 }
 
-static inline uint32_t room_in_depth(const struct dca_verbs_qp *qp)
+static inline void fifo_init(struct fifo *fifo)
 {
-	return qp->depth + qp->ending_tail - qp->in_flight - qp->held;
+	*fifo = (struct fifo){ .end = &fifo->first };
 }
 
-/* Whether a completion is sure to come. */
-static inline bool awaits_signal(const struct dca_verbs_qp *qp)
+static always_inline void fifo_push(struct fifo *fifo, struct ibv_send_wr *wr)
+{
+	wr->next = NULL;
+	*fifo->end = wr;
+	fifo->end = &wr->next;
+}
+
+/* Takes out the record that @link points to. */
+static always_inline struct request *fifo_remove(struct fifo *fifo,
+						 struct ibv_send_wr **link)
+{
+	struct ibv_send_wr *wr = *link;
+
+	*link = wr->next;
+	if (!wr->next)
+		fifo->end = link;
+	return request_of(wr);
+}
+
+static always_inline struct dca_verbs_qp *qp_of_name(const uint64_t *name)
+{
+	return name ? container_of(name, struct dca_verbs_qp, name) : NULL;
+}
+
+static always_inline struct ibv_send_wr *
+newest_request(const struct dca_verbs_qp *qp)
+{
+	return container_of(qp->requests.end, struct ibv_send_wr, next);
+}
+
+static always_inline uint32_t outstanding(const struct dca_verbs_qp *qp)
+{
+	return qp->in_flight + qp->backlogged;
+}
+
+/* Whether the device owes it a completion. */
+static always_inline bool awaits_signal(const struct dca_verbs_qp *qp)
 {
 	return qp->in_flight > qp->unsignaled;
 }
 
-static inline uint64_t requests_taken(const struct dca_verbs_cq *cq)
+/* Whether it has more outstanding than a tail. */
+static always_inline bool will_complete(const struct dca_verbs_qp *qp)
 {
-	return cq->stats.requests + cq->fast_posts;
+	return outstanding(qp) > qp->unsignaled;
 }
-
-/*
- * For the SRQ: harvests each CQ of @pool, and then drops the completions that
- * @matches, if it is given. It takes the locks.
- */
-void dca__cqs_harvest(struct verbs_queues *queues, const struct dca_pool *pool,
-		      bool (*matches)(const struct ibv_wc *wc, const void *key),
-		      const void *key);
 
 #endif

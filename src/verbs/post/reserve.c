@@ -1,194 +1,125 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include <stdlib.h>
-
 #include "reserve.h"
-#include "slots.h"
 
-struct reservation {
-	struct list node; /* in a QP's unnamed or named, or the CQ's spares */
-	const void *owner;
-	struct dca_qp *ring; /* the QP's reserves, now or earlier */
-	uint64_t addr;
-	uint32_t length;
-	uint32_t seq;
-};
-
-static struct reservation *reservation_of(struct list *node)
+static always_inline uint64_t offset_in(const struct ibv_send_wr *reserve,
+					const struct ibv_sge *entry)
 {
-	return container_of(node, struct reservation, node);
+	return entry->addr - (uintptr_t)request_of(reserve)->loan.addr;
 }
 
-static int stock_a_record(struct dca_verbs_cq *cq)
+/* The link to the reserve in which @entry begins, or to the NULL at the end. */
+static always_inline struct ibv_send_wr **find(struct fifo *fifo,
+					       const struct ibv_sge *entry)
 {
-	struct reservation *record;
+	struct ibv_send_wr **link = &fifo->first;
 
-	if (cq->spare_reservation_count)
-		return 0;
-	record = malloc(sizeof(*record));
-	if (!record)
-		return -ENOMEM;
-	list_add(&cq->spare_reservations, &record->node);
-	cq->spare_reservation_count++;
-	return 0;
-}
-
-static bool is_drained(struct dca_qp *ring)
-{
-	struct dca_qp_info info = { .struct_size = sizeof(info) };
-
-	return !dca_qp_query(ring, &info) && !info.claimed[DCA_RING_SEND];
-}
-
-static void free_reservation(struct dca_verbs_qp *qp, struct list *node)
-{
-	const struct reservation *record = reservation_of(node);
-
-	dca_qp_complete(record->ring, DCA_RING_SEND, record->seq);
-	if (record->ring != qp->reserves && is_drained(record->ring))
-		dca_qp_destroy(record->ring);
-	list_move(&qp->cq->spare_reservations, node);
-	qp->cq->spare_reservation_count++;
-}
-
-/*
- * A ring is full once its oldest slot is a whole depth behind, and that one may
- * never be named. So a new ring takes over, and the old goes with its last slot.
- */
-static int start_new_ring(struct dca_verbs_qp *qp)
-{
-	struct dca_qp *old = qp->reserves;
-	int ret = dca__slots_create(qp, DCA_MAX_DEPTH, DCA_QP_UNORDERED,
-				    &qp->reserves);
-
-	if (ret < 0)
-		return ret;
-	if (old && qp->waiting_ring == old)
-		qp->waiting_ring = qp->reserves;
-	return 0;
-}
-
-static int claim_reserve(struct dca_verbs_qp *qp, uint32_t length,
-			 struct dca_slot *slot)
-{
-	int ret = qp->reserves ? claim_slot(qp, qp->reserves, length, slot) :
-				 -ENOSPC;
-
-	if (ret != -ENOSPC)
-		return ret;
-	ret = start_new_ring(qp);
-	return ret ? ret : claim_slot(qp, qp->reserves, length, slot);
-}
-
-int dca__reserve(struct dca_verbs_qp *qp, uint32_t length, struct ibv_sge *sge)
-{
-	struct dca_verbs_cq *cq = qp->cq;
-	struct reservation *record;
-	struct dca_slot slot;
-	int ret = stock_a_record(cq);
-
-	if (!ret)
-		ret = claim_reserve(qp, length, &slot);
-	if (ret)
-		return ret;
-
-	record = reservation_of(cq->spare_reservations.next);
-	cq->spare_reservation_count--;
-	list_move_tail(&qp->unnamed, &record->node);
-	record->ring = qp->reserves;
-	record->addr = (uintptr_t)slot.addr;
-	record->length = length ? length : 1;
-	record->seq = slot.seq;
-	*sge = (struct ibv_sge){ record->addr, length, slot.lkey };
-	return 0;
-}
-
-static struct reservation *find_unnamed(struct dca_verbs_qp *qp, uint64_t addr)
-{
-	list_for_each(node, &qp->unnamed) {
-		struct reservation *record = reservation_of(node);
-
-		if (addr - record->addr < record->length)
-			return record;
-	}
-	return NULL;
+	while (*link &&
+	       offset_in(*link, entry) >= request_of(*link)->loan.length)
+		link = &(*link)->next;
+	return link;
 }
 
 /* The empty rest of a buffer points just past it, where another may begin. */
-static bool is_empty_rest(const struct ibv_sge *entries, int index)
+static always_inline bool is_empty_rest(const struct ibv_send_wr *wr,
+					const struct ibv_sge *entry)
 {
-	return index && !entries[index].length &&
-	       entries[index].addr ==
-		       entries[index - 1].addr + entries[index - 1].length;
+	return unlikely(!entry->length) && entry != wr->sg_list &&
+	       entry->addr == entry[-1].addr + entry[-1].length;
 }
 
-bool dca__reservations_name(struct dca_verbs_qp *qp,
-			    const struct ibv_send_wr *wr, const void *owner)
+/* Bytes past its end are another connection's, and so will its own soon be. */
+static always_inline bool may_use(const struct ibv_send_wr *wr,
+				  const struct ibv_sge *entry,
+				  const struct ibv_send_wr *reserve)
 {
-	bool any = false;
+	return offset_in(reserve, entry) + entry->length <=
+		       request_of(reserve)->loan.length &&
+	       !fetches(wr->opcode);
+}
 
+/* For an entry that may be of the pool, and is in no reserve that is open. */
+static never_inline int spend_again(struct dca_verbs_qp *qp,
+				    const struct ibv_send_wr *wr,
+				    const struct ibv_sge *entry)
+{
+	struct ibv_send_wr *reserve = *find(&qp->spent, entry);
+
+	if (!reserve)
+		return dca_is_free_or_on_loan(qp->cq->hub->service,
+					      (void *)(uintptr_t)entry->addr) ?
+			       -EINVAL :
+			       0;
+	if (reserve->wr_id < qp->cq->post_id || !may_use(wr, entry, reserve))
+		return -EINVAL;
+	reserve->wr_id = qp->cq->next_id;
+	return 0;
+}
+
+int dca__reserves_spend(struct dca_verbs_qp *qp, const struct ibv_send_wr *wr)
+{
 	for (int i = 0; i < wr->num_sge; i++) {
-		struct reservation *record =
-			find_unnamed(qp, wr->sg_list[i].addr);
+		const struct ibv_sge *entry = &wr->sg_list[i];
+		struct ibv_send_wr **link = find(&qp->reserves, entry);
+		struct ibv_send_wr *reserve = *link;
 
-		if (!record || is_empty_rest(wr->sg_list, i))
-			continue;
-		record->owner = owner;
-		list_move_tail(&qp->named, &record->node);
-		any = true;
+		if (reserve && !is_empty_rest(wr, entry)) {
+			if (unlikely(!may_use(wr, entry, reserve)))
+				return -EINVAL;
+			fifo_remove(&qp->reserves, link);
+			reserve->wr_id = qp->cq->next_id;
+			fifo_push(&qp->spent, reserve);
+		} else if (entry->length &&
+			   atomic_load_explicit(
+				   verbs_mems_like(qp->cq->hub->device,
+						   entry->lkey),
+				   memory_order_relaxed) &&
+			   spend_again(qp, wr, entry)) {
+			return -EINVAL;
+		}
 	}
-	return any;
+	return 0;
 }
 
-/* An owner's lie together, and only those of requests in flight come before. */
-static struct list *first_of(struct dca_verbs_qp *qp, const void *owner)
+static bool names(const struct ibv_send_wr *chain,
+		  const struct ibv_send_wr *reserve)
 {
-	struct list *node = qp->named.next;
-
-	while (node != &qp->named && reservation_of(node)->owner != owner)
-		node = node->next;
-	return node;
+	for (; chain; chain = chain->next) {
+		for (int i = 0; i < chain->num_sge; i++) {
+			if (offset_in(reserve, &chain->sg_list[i]) <
+				    request_of(reserve)->loan.length &&
+			    !is_empty_rest(chain, &chain->sg_list[i]))
+				return true;
+		}
+	}
+	return false;
 }
 
-static bool is_owned_by(const struct dca_verbs_qp *qp, struct list *node,
-			const void *owner)
+void dca__reserves_reopen(struct dca_verbs_qp *qp,
+			  const struct ibv_send_wr *rest)
 {
-	return node != &qp->named && reservation_of(node)->owner == owner;
-}
-
-void dca__reservations_pass(struct dca_verbs_qp *qp, const void *owner,
-			    const void *heir)
-{
-	for (struct list *node = first_of(qp, owner);
-	     is_owned_by(qp, node, owner); node = node->next)
-		reservation_of(node)->owner = heir;
-}
-
-void dca__reservations_free(struct dca_verbs_qp *qp, const void *owner)
-{
-	struct list *node = first_of(qp, owner);
-
-	while (is_owned_by(qp, node, owner)) {
-		struct list *next = node->next;
-
-		free_reservation(qp, node);
-		node = next;
+	for (struct ibv_send_wr **link = &qp->spent.first; *link;) {
+		if ((*link)->wr_id >= qp->cq->post_id && names(rest, *link))
+			fifo_push(&qp->reserves,
+				  &fifo_remove(&qp->spent, link)->wr);
+		else
+			link = &(*link)->next;
 	}
 }
 
-void dca__reservations_drop(struct dca_verbs_qp *qp)
+int dca__unreserve(struct dca_verbs_qp *qp, const struct ibv_sge *sge)
 {
-	list_for_each_safe(node, &qp->named)
-		free_reservation(qp, node);
-	list_for_each_safe(node, &qp->unnamed)
-		free_reservation(qp, node);
-	if (qp->reserves)
-		dca_qp_destroy(qp->reserves);
-}
+	struct ibv_send_wr **link = find(&qp->reserves, sge);
+	struct request *reserve;
 
-void dca__reservations_trim(struct dca_verbs_cq *cq)
-{
-	list_for_each_safe(node, &cq->spare_reservations)
-		free(reservation_of(node));
-	list_init(&cq->spare_reservations);
-	cq->spare_reservation_count = 0;
+	if (!*link)
+		return -EINVAL;
+	reserve = fifo_remove(&qp->reserves, link);
+	/* One that was reopened may be named by a request that was taken. */
+	if (reserve->wr.wr_id) {
+		fifo_push(&qp->spent, &reserve->wr);
+		reserves_release(qp->cq, qp);
+	} else {
+		record_free(qp->cq, qp, reserve);
+	}
+	return 0;
 }

@@ -1,24 +1,39 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Reservations: memory that the caller fills in place. They may be posted in any
- * order, or never, so they come from an unordered ring of their own. Once a
- * request names one, that request's flight or held record is its owner.
+ * Reserves: loans that the caller fills in place. Each has a record, which is in
+ * dca_verbs_qp::reserves until a post names it, and then in ::spent. There its
+ * wr.wr_id is that of the last request to name it, and it is freed once that and
+ * all before it have completed.
  */
 #ifndef DCA_VERBS_RESERVE_H
 #define DCA_VERBS_RESERVE_H
 
-#include "post.h"
+#include "records.h"
 
-int dca__reserve(struct dca_verbs_qp *qp, uint32_t length, struct ibv_sge *sge);
-/* Gives @owner those that @wr names, and returns whether there are any. */
-bool dca__reservations_name(struct dca_verbs_qp *qp,
-			    const struct ibv_send_wr *wr, const void *owner);
-void dca__reservations_pass(struct dca_verbs_qp *qp, const void *owner,
-			    const void *heir);
-void dca__reservations_free(struct dca_verbs_qp *qp, const void *owner);
-/* Frees all of the QP's, named or not. */
-void dca__reservations_drop(struct dca_verbs_qp *qp);
-/* Frees the CQ's spare records. */
-void dca__reservations_trim(struct dca_verbs_cq *cq);
+/*
+ * Spends those that @wr names, which is the CQ's next request. Gives -EINVAL if it
+ * names memory that is not its to send; dca__reserves_reopen() must then follow.
+ */
+int dca__reserves_spend(struct dca_verbs_qp *qp, const struct ibv_send_wr *wr);
+/* A post stopped at @rest. What that chain names is the caller's again. */
+void dca__reserves_reopen(struct dca_verbs_qp *qp,
+			  const struct ibv_send_wr *rest);
+int dca__unreserve(struct dca_verbs_qp *qp, const struct ibv_sge *sge);
+
+/* Frees the spent ones that no outstanding request can name. */
+static always_inline void reserves_release(struct dca_verbs_cq *cq,
+					   struct dca_verbs_qp *qp)
+{
+	while (qp->spent.first &&
+	       (!qp->requests.first ||
+		qp->requests.first->wr_id > qp->spent.first->wr_id))
+		record_free(cq, qp, fifo_remove(&qp->spent, &qp->spent.first));
+}
+
+static always_inline bool fetches(enum ibv_wr_opcode opcode)
+{
+	return opcode >= IBV_WR_RDMA_READ &&
+	       opcode <= IBV_WR_ATOMIC_FETCH_AND_ADD;
+}
 
 #endif

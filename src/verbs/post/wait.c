@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "wait.h"
-#include "../srq/srq.h"
+#include "events.h"
 #include "harvest.h"
-#include "tails.h"
-#include "turns.h"
-#include "upkeep.h"
+#include "records.h"
+#include "review.h"
+#include "watch.h"
 
 #define FIRST_PAUSE_NS (16 * NS_PER_US)
 #define LONGEST_PAUSE_NS NS_PER_MS
+#define ASK_DEVICE_NS (100 * NS_PER_MS)
 /* Other QPs' completions may never stop, and a call must. */
 #define MOST_HARVESTS 8
 
@@ -24,82 +25,83 @@ void dca__pause(struct dca_verbs_cq *cq, struct patience *patience)
 	lock_drop(&cq->lock);
 	nap(patience->pause_ns);
 	lock_take(&cq->lock);
-}
-
-static bool has_time_left(const struct dca_verbs_qp *qp,
-			  struct patience *patience)
-{
-	uint64_t now_ns;
-
-	if (!qp->attr.timeout_ns)
-		return false;
-	now_ns = monotonic_ns();
-	if (!patience->deadline_ns)
-		patience->deadline_ns = later_by(now_ns, qp->attr.timeout_ns);
-	return now_ns < patience->deadline_ns;
+	dca__cq_refresh(cq, false);
 }
 
 /* Upkeep polls the pool's other CQs, grows it, and passes ignored turns on. */
-static void tend(struct dca_verbs_qp *qp, struct patience *patience, bool pause)
+static int tend(struct dca_verbs_qp *qp, struct patience *patience, bool pause)
 {
 	struct dca_verbs_cq *cq = qp->cq;
-	int cancel_state;
 
-	if (!cq->watched)
-		dca__cq_watch(cq);
-	/* A thread that was cancelled here would count as a sleeper for ever. */
-	cancel_state = defer_cancel();
 	qp->sleepers++;
 	if (pause)
 		dca__pause(cq, patience);
 	lock_drop(&cq->lock);
-	dca_service_tend(cq->service);
-	lock_take(&cq->lock);
+	dca_service_tend(cq->hub->service);
+	/* Cancellation is deferred already, so there is no state to restore. */
+	dca__cq_enter(cq, false);
 	qp->sleepers--;
-	allow_cancel(cancel_state);
 	patience->tended = true;
+	if (qp->closing)
+		return -EPIPE;
+	return READ_ONCE(cq->hub->lost) ? -ENODEV : 0;
 }
 
-static int refuse(struct dca_verbs_qp *qp, struct dca_qp *ring, int error)
+int dca__sleep_on(struct dca_verbs_qp *qp, struct patience *patience)
 {
-	if (error == -ENOSPC) {
-		dca__turn_owe(qp, TURN_FOR_DEPTH);
-		qp->cq->stats.refused_full++;
-	} else {
-		dca__turn_owe(qp, TURN_FOR_MEMORY);
-		qp->waiting_ring = ring;
-		qp->cq->stats.refused_short++;
+	uint64_t now_ns;
+
+	if (!patience->timeout_ns)
+		return -ETIMEDOUT;
+	now_ns = monotonic_ns();
+	if (!patience->deadline_ns) {
+		patience->deadline_ns =
+			time_after(now_ns, patience->timeout_ns);
+		patience->ask_device_ns = now_ns + ASK_DEVICE_NS;
 	}
-	return error;
+	if (now_ns >= patience->deadline_ns)
+		return -ETIMEDOUT;
+	/* A device that is removed completes nothing, and tells only the caller. */
+	if (now_ns >= patience->ask_device_ns) {
+		patience->ask_device_ns = now_ns + ASK_DEVICE_NS;
+		dca__hub_note_error(qp->cq->hub,
+				    dca__verbs_error(qp->real->pd, EIO));
+	}
+	return tend(qp, patience, true);
 }
 
-int dca__wait(struct dca_verbs_qp *qp, struct dca_qp *ring, int error,
-	      struct patience *patience)
+static int refuse(struct dca_verbs_qp *qp, int error)
+{
+	dca__event_owe(qp,
+		       error == -EAGAIN ? AWAITS_MEMORY : AWAITS_COMPLETION);
+	if (error == -ENOSPC) {
+		qp->cq->stats.refused_full++;
+		return -ENOSPC;
+	}
+	qp->cq->stats.refused_short++;
+	return -EAGAIN;
+}
+
+int dca__wait(struct dca_verbs_qp *qp, int error, struct patience *patience)
 {
 	struct dca_verbs_cq *cq = qp->cq;
-	bool pool_is_short = error == -EAGAIN, must_sleep;
 	int ret;
 
-	if (!pool_is_short && error != -ENOSPC)
+	if (error != -EAGAIN && error != -ENOSPC && error != OVER_SHARE)
 		return error;
-	if (pool_is_short)
-		dca__tails_end(cq, true);
+	if (error != -ENOSPC)
+		dca__end_tails(cq);
 	if (patience->harvests++ < MOST_HARVESTS &&
-	    dca__harvest(cq, DCA_VERBS_MAX_KEPT)) {
+	    dca__harvest(cq, DCA_VERBS_MAX_KEPT).found) {
 		patience->pause_ns = 0;
 		return 0;
 	}
-	ret = pool_is_short ? dca_qp_wait(ring) : 0;
+	ret = error == -EAGAIN ? dca_borrower_wait(qp->borrower) : 0;
 	if (ret)
 		return ret;
-
 	/* Even a call that may not block gives upkeep one chance to find memory. */
-	must_sleep = !pool_is_short || patience->tended;
-	if (must_sleep && !has_time_left(qp, patience))
-		return refuse(qp, ring, error);
-	tend(qp, patience, must_sleep);
-	feed_srqs(cq->queues, cq->pool);
-	if (qp->closing)
-		return -EPIPE;
-	return cq->lost ? -ENODEV : 0;
+	ret = error == -EAGAIN && !patience->tended ?
+		      tend(qp, patience, false) :
+		      dca__sleep_on(qp, patience);
+	return ret == -ETIMEDOUT ? refuse(qp, error) : ret;
 }

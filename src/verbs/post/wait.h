@@ -1,25 +1,27 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What a call does when the queue is full or the pool is short. */
+/* What a call does when it cannot go on: poll, sleep, or promise an event. */
 #ifndef DCA_VERBS_WAIT_H
 #define DCA_VERBS_WAIT_H
 
 #include "post.h"
 
-/* How far a call has got with waiting. It starts as zeros. */
+/* One call's state. It starts as zeros, but for the timeout. */
 struct patience {
+	uint64_t timeout_ns;
 	uint64_t deadline_ns;
 	uint64_t pause_ns;
-	uint32_t harvests; /* since the last pause */
-	bool tended; /* it has run the pool's upkeep */
+	uint64_t ask_device_ns;
+	uint32_t harvests; /* since it last slept */
+	bool tended;
 };
 
-/*
- * For a call that got @error, with any claim made on @ring. Returns 0 if the call
- * should try again, or else its result. It may drop the lock meanwhile.
- */
-int dca__wait(struct dca_verbs_qp *qp, struct dca_qp *ring, int error,
-	      struct patience *patience);
-/* Sleeps without the lock, a little longer each time. */
+/* Cancellation must be deferred for these, and they drop the lock meanwhile. */
+
+/* After a post or a reserve met @error. Gives 0 to try again, or its result. */
+int dca__wait(struct dca_verbs_qp *qp, int error, struct patience *patience);
+/* Gives 0 after a pause; or -ETIMEDOUT, -EPIPE or -ENODEV. */
+int dca__sleep_on(struct dca_verbs_qp *qp, struct patience *patience);
+/* Only naps, for a little longer each time. */
 void dca__pause(struct dca_verbs_cq *cq, struct patience *patience);
 
 #endif

@@ -1,0 +1,140 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include <sys/mman.h>
+
+#include "events.h"
+#include "records.h"
+
+/* A CQ's records double from the first count, by no more than the second. */
+#define FIRST_RECORDS 2U
+#define MOST_IN_A_CHUNK 255U
+
+struct chunk {
+	struct chunk *next;
+	uint32_t count;
+	uint32_t cold; /* of those, as a trim counts them */
+	_Alignas(16) struct request records[];
+};
+
+static size_t chunk_size(uint32_t count)
+{
+	return sizeof(struct chunk) + count * sizeof(struct request);
+}
+
+static bool is_mapped(uint32_t count)
+{
+	return count >= HEAP_RECORDS;
+}
+
+struct ibv_send_wr *dca__records_grow(struct dca_verbs_cq *cq)
+{
+	uint32_t count =
+		min_u32(max_u32(cq->records, FIRST_RECORDS), MOST_IN_A_CHUNK);
+	struct chunk *chunk = is_mapped(count) ?
+				      mmap(NULL, chunk_size(count),
+					   PROT_READ | PROT_WRITE,
+					   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) :
+				      calloc(1, chunk_size(count));
+
+	if (!chunk || chunk == MAP_FAILED)
+		return NULL;
+	chunk->next = cq->chunks;
+	chunk->count = count;
+	cq->chunks = chunk;
+	cq->records += count;
+	while (count--) {
+		chunk->records[count].chunk = chunk;
+		chunk->records[count].wr.next = cq->spare;
+		cq->spare = &chunk->records[count].wr;
+	}
+	return cq->spare;
+}
+
+static void free_chunk(struct dca_verbs_cq *cq, struct chunk **link)
+{
+	struct chunk *chunk = *link;
+
+	*link = chunk->next;
+	cq->records -= chunk->count;
+	for (uint32_t i = 0; i < chunk->count; i++)
+		free(chunk->records[i].extra);
+	if (is_mapped(chunk->count))
+		munmap(chunk, chunk_size(chunk->count));
+	else
+		free(chunk);
+}
+
+static bool is_unused(const struct chunk *chunk)
+{
+	return is_mapped(chunk->count) && chunk->cold == chunk->count;
+}
+
+bool dca__records_trim(struct dca_verbs_cq *cq)
+{
+	bool any_were_used = false;
+
+	if (!records_may_shrink(cq))
+		return false;
+	/* A use overwrites the flags. */
+	for (struct ibv_send_wr *wr = cq->spare; wr; wr = wr->next) {
+		struct request *record = request_of(wr);
+
+		record->chunk->cold += record->flags == COLD;
+		any_were_used |= record->flags != COLD;
+		record->flags = COLD;
+	}
+	for (struct ibv_send_wr **link = &cq->spare; *link;) {
+		if (is_unused(request_of(*link)->chunk))
+			*link = (*link)->next;
+		else
+			link = &(*link)->next;
+	}
+	for (struct chunk **link = &cq->chunks; *link;) {
+		if (is_unused(*link)) {
+			free_chunk(cq, link);
+		} else {
+			(*link)->cold = 0;
+			link = &(*link)->next;
+		}
+	}
+	return any_were_used;
+}
+
+void dca__records_free(struct dca_verbs_cq *cq)
+{
+	while (cq->chunks)
+		free_chunk(cq, &cq->chunks);
+}
+
+void *dca__record_extra(struct request *request, size_t size)
+{
+	if (size > request->extra_size) {
+		free(request->extra);
+		request->extra = malloc(size);
+		request->extra_size = request->extra ? size : 0;
+	}
+	return request->extra;
+}
+
+int dca__borrowed(struct dca_verbs_qp *qp, struct request *request,
+		  uint32_t length, int result)
+{
+	struct hub *hub = qp->cq->hub;
+
+	if (!result) {
+		dca_verbs_lkey(hub->pool, request->loan.lkey, qp->pd_index,
+			       &request->loan.lkey);
+		/* That has ended its wait in the pool, which sends no event. */
+		dca__event_give(qp, AWAITS_MEMORY);
+		return 0;
+	}
+	if (result != -EAGAIN && result != -ENOMEM && result != OVER_SHARE)
+		return dca__hub_note_error(hub, result);
+	if (!dca__hub_can_never_lend(hub, length,
+				     qp->attr.flags & DCA_QP_CONTROL,
+				     result == -ENOMEM))
+		return result == OVER_SHARE ? result : -EAGAIN;
+	/* A wait for that much would hold up the line for ever. */
+	dca_borrower_cancel_wait(qp->borrower);
+	dca__event_give(qp, AWAITS_MEMORY);
+	return -E2BIG;
+}

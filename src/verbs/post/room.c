@@ -1,0 +1,218 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include <inttypes.h>
+
+#include "room.h"
+
+#define LEAST_GROWTH 16U
+/* A QP's room is lent to others once it has held it for so long. */
+#define LEND_AFTER_NS (16 * NS_PER_MS)
+
+/* An SRQ whose receives may complete on this CQ. */
+struct feed {
+	struct list node;
+	struct dca_verbs_srq *srq;
+	uint32_t most; /* that it may post */
+	uint32_t aside;
+};
+
+/* A program that could overfill the CQ with its own relies on polling in time. */
+static uint64_t receives(const struct dca_verbs_cq *cq)
+{
+	uint64_t all = cq->our_receives + cq->callers_receives;
+
+	return all < (uint32_t)cq->real->cqe ? all : cq->our_receives;
+}
+
+static uint32_t added_room(const struct dca_verbs_cq *cq)
+{
+	uint64_t callers = min_u64(cq->callers_receives, cq->callers_size);
+
+	return (uint32_t)sub_or_zero((uint32_t)cq->real->cqe,
+				     max_u64(cq->callers_size,
+					     callers + cq->our_receives));
+}
+
+void dca__room_plan(struct dca_verbs_cq *cq)
+{
+	uint32_t size = (uint32_t)cq->real->cqe;
+	uint64_t room = sub_or_zero(size, receives(cq)), kept;
+
+	/* Half is left for receives that cannot be counted. */
+	if (!cq->max_sends &&
+	    (cq->has_strangers ||
+	     receives(cq) < cq->our_receives + cq->callers_receives))
+		room = min_u64(room, size / 2);
+	if (cq->has_tried_resize && !cq->cannot_resize)
+		room = 0;
+	room = max_u64(max_u64(room, added_room(cq)), 1);
+	cq->room =
+		(uint32_t)(cq->max_sends ? min_u64(room, cq->max_sends) : room);
+	kept = min_u64(cq->room - div_round_up(cq->room, 4),
+		       sub_or_zero(cq->stats.qps, 1));
+	cq->share_limits[true] = (uint32_t)(2 * (cq->room - kept));
+	cq->share_limits[false] =
+		cq->has_tried_resize ? cq->share_limits[true] : 0;
+}
+
+/* Grows the CQ until @room more than the caller's part is left for requests. */
+static bool resize(struct dca_verbs_cq *cq, uint64_t room)
+{
+	uint64_t callers = min_u64(cq->callers_receives, cq->callers_size);
+	uint64_t size =
+		max_u64(cq->callers_size, callers + cq->our_receives) + room;
+	int cancel_state = defer_cancel();
+
+	cq->has_tried_resize = true;
+	if (!cq->cannot_resize && size > (uint32_t)cq->real->cqe)
+		cq->cannot_resize = size > cq->domain->max_cqe ||
+				    ibv_resize_cq(cq->real, (int)size);
+	allow_cancel(cancel_state);
+	dca__room_plan(cq);
+	return !cq->cannot_resize;
+}
+
+static bool may_have_one(const struct dca_verbs_qp *qp)
+{
+	const struct dca_verbs_cq *cq = qp->cq;
+
+	return is_within_share(cq, qp, ASKED) ||
+	       (!awaits_signal(qp) && cq->in_flight < cq->room + cq->lent);
+}
+
+bool dca__room_find(struct dca_verbs_qp *qp, bool asked)
+{
+	struct dca_verbs_cq *cq = qp->cq;
+
+	/* The caller has budgeted only for the completions that it asks for. */
+	if (!asked && !cq->has_tried_resize)
+		resize(cq, cq->in_flight + LEAST_GROWTH);
+	if (may_have_one(qp))
+		return true;
+	return !cq->cannot_resize && cq->room != cq->max_sends &&
+	       resize(cq, 2 * (uint64_t)max_u32(cq->in_flight, added_room(cq)) +
+				  LEAST_GROWTH) &&
+	       may_have_one(qp);
+}
+
+/*
+ * The caller's receive queues are counted as full, though it may never post to
+ * them. That must not let a few stalled peers stop the others for good.
+ */
+void dca__room_lend(struct dca_verbs_cq *cq)
+{
+	uint64_t most =
+		min_u64(sub_or_zero((uint32_t)cq->real->cqe / 2, cq->room),
+			sub_or_zero((uint32_t)cq->real->cqe,
+				    cq->our_receives + cq->room));
+	uint64_t stalled = 0;
+
+	if (most && cq->cannot_resize && !cq->max_sends) {
+		list_for_each(node, &cq->active) {
+			const struct dca_verbs_qp *qp = container_of(
+				node, struct dca_verbs_qp, active_node);
+
+			if (cq->now_ns - qp->progress_ns >= LEND_AFTER_NS &&
+			    awaits_signal(qp))
+				stalled += qp->in_flight;
+		}
+	}
+	cq->lent = (uint32_t)min_u64(stalled, most);
+}
+
+uint32_t dca__room_claim(struct dca_verbs_cq *cq, uint32_t least, uint32_t most,
+			 bool has_senders)
+{
+	uint64_t taken = receives(cq) + cq->max_sends;
+	uint64_t sends = has_senders && !cq->max_sends;
+	uint64_t left = sub_or_zero((uint32_t)cq->real->cqe, taken);
+	uint32_t granted = most;
+
+	cq->our_receives += most;
+	if ((most + sends > left || (cq->has_tried_resize &&
+				     added_room(cq) < cq->in_flight + sends)) &&
+	    !resize(cq, max_u32(cq->in_flight, LEAST_GROWTH)) &&
+	    most + sends > left) {
+		/* Sends get a quarter of what is left. */
+		granted = (uint32_t)(left - sends * div_round_up(left, 4));
+		if (granted < least && least + sends <= left)
+			granted = least;
+		if (granted < least)
+			granted = 0;
+		dca_service_log(cq->hub->service, DCA_LOG_WARNING,
+				"a CQ of %d cannot grow, and needs %" PRIu64
+				" entries for %" PRIu32 " more receives",
+				cq->real->cqe, taken + most + sends, most);
+	}
+	cq->our_receives -= most - granted;
+	dca__room_plan(cq);
+	return granted;
+}
+
+static struct feed *feed_of(struct dca_verbs_cq *cq,
+			    const struct dca_verbs_srq *srq)
+{
+	list_for_each(node, &cq->feeds) {
+		struct feed *feed = container_of(node, struct feed, node);
+
+		if (feed->srq == srq)
+			return feed;
+	}
+	return NULL;
+}
+
+int dca__room_feed(struct dca_verbs_cq *cq, struct dca_verbs_srq *srq,
+		   bool has_senders)
+{
+	struct feed *feed;
+
+	if (feed_of(cq, srq))
+		return 0;
+	feed = calloc(1, sizeof(*feed));
+	if (!feed)
+		return -ENOMEM;
+	feed->srq = srq;
+	feed->most = dca__room_claim(cq, 1, srq->max_posted, has_senders);
+	if (!feed->most) {
+		free(feed);
+		return -E2BIG;
+	}
+	list_add(&cq->feeds, &feed->node);
+	if (feed->most < srq->queue.ceiling)
+		srq_limit(srq, feed->most);
+	return 0;
+}
+
+void dca__room_refeed(struct dca_verbs_cq *cq, struct dca_verbs_srq *srq)
+{
+	struct feed *feed = feed_of(cq, srq);
+	uint32_t aside;
+
+	if (!feed)
+		return;
+	/* A QP holds one at most. */
+	aside = (uint32_t)min_u64(srq->queue.stats.set_aside, cq->qps.count);
+	cq->our_receives += (uint64_t)aside - feed->aside;
+	feed->aside = aside;
+	if (cq->our_receives + cq->in_flight >= (uint32_t)cq->real->cqe)
+		resize(cq, max_u32(cq->in_flight, LEAST_GROWTH));
+	dca__room_plan(cq);
+}
+
+uint32_t dca__room_fed(struct dca_verbs_cq *cq, struct dca_verbs_srq *srq)
+{
+	const struct feed *feed = feed_of(cq, srq);
+
+	return feed ? feed->most : srq->max_posted;
+}
+
+void dca__room_unfeed(struct dca_verbs_cq *cq, struct dca_verbs_srq *srq)
+{
+	struct feed *feed = feed_of(cq, srq);
+
+	if (!feed)
+		return;
+	cq->our_receives -= feed->most + feed->aside;
+	list_remove(&feed->node);
+	free(feed);
+	dca__room_plan(cq);
+}

@@ -1,0 +1,138 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "submit.h"
+
+static bool is_share(struct dca_verbs_qp *qp, uint32_t times)
+{
+	return !qp->pool_bytes || dca_is_fair_share(qp->cq->hub->service,
+						    times * qp->pool_bytes, 0);
+}
+
+/* There must be room for the empty write, and nobody may need what it holds. */
+static bool may_leave_tail(struct dca_verbs_qp *qp)
+{
+	struct dca_verbs_cq *cq = qp->cq;
+
+	if (qp->attr.signal_every <= 1 || !qp->may_write ||
+	    qp->in_flight >= qp->proven_depth || qp->backlogged ||
+	    outstanding(qp) >= qp->depth || cq->in_flight > cq->room / 2 ||
+	    request_of(newest_request(qp))->flags & HIDDEN || !is_share(qp, 2))
+		return false;
+	cq->may_have_tails = true;
+	return true;
+}
+
+/*
+ * Signals one request in @every, and the last unless a tail may stay. A refusal
+ * in mid-batch would leave a tail too, so it signals before an opcode that is new.
+ */
+static void add_signals(struct dca_verbs_qp *qp, struct ibv_send_wr *wr,
+			uint32_t every)
+{
+	for (; wr; wr = wr->next) {
+		if (++qp->unsignaled >= every ||
+		    (wr->next ? wr->next->opcode != wr->opcode &&
+					!needs_no_care(qp, wr->next->opcode) :
+				!may_leave_tail(qp)))
+			add_signal(qp->cq, wr);
+		if (wr->send_flags & IBV_SEND_SIGNALED)
+			qp->unsignaled = 0;
+	}
+}
+
+static void count_tail(struct dca_verbs_qp *qp)
+{
+	const struct ibv_send_wr *wr = qp->requests.first;
+
+	qp->unsignaled = 0;
+	for (uint32_t i = 0; i < qp->in_flight; i++, wr = wr->next)
+		qp->unsignaled = wr->send_flags & IBV_SEND_SIGNALED ?
+					 0 :
+					 qp->unsignaled + 1;
+}
+
+int dca__submit_refused(struct dca_verbs_qp *qp, struct ibv_send_wr *first,
+			const struct ibv_send_wr *bad, int error)
+{
+	error = dca__verbs_error(qp->real->pd, verbs_errno(error));
+	/* rxe and siw name no request when it is the doorbell that fails. */
+	for (bad = bad ? bad : first; bad; bad = bad->next) {
+		qp->in_flight--;
+		qp->cq->in_flight--;
+	}
+	count_tail(qp);
+	qp->window = 0;
+	if (error == -ENOMEM && !qp->depth_is_trusted && qp->in_flight) {
+		qp->real_depth = qp->in_flight;
+		qp->proven_depth = min_u32(qp->proven_depth, qp->in_flight);
+	}
+	/* These would promise a turn. */
+	if (error == -ENOSPC || error == -EAGAIN || error == -EDQUOT)
+		return -ENOMEM;
+	return dca__hub_note_error(qp->cq->hub, error);
+}
+
+/*
+ * Only a request that is not signaled can show whether the QP has sq_sig_all. If
+ * it has not, that request may stay a tail, so it must hold up nobody.
+ */
+static struct ibv_send_wr *choose_probe(struct dca_verbs_qp *qp,
+					struct ibv_send_wr *wr)
+{
+	if (qp->sig_all != SIG_ALL_UNKNOWN || qp->real_depth < 2 ||
+	    qp->depth < 2)
+		return NULL;
+	while (wr && request_of(wr)->flags & (ASKED | HIDDEN | MAY_LAG))
+		wr = wr->next;
+	if (!wr || !(wr->next || qp->may_write || is_share(qp, 4)))
+		return NULL;
+	qp->cq->stats.own_signals -= !!(wr->send_flags & IBV_SEND_SIGNALED);
+	wr->send_flags &= ~(unsigned int)IBV_SEND_SIGNALED;
+	count_tail(qp);
+	return wr;
+}
+
+/* The provider has taken @wr. */
+static void note_taken(struct dca_verbs_qp *qp, struct ibv_send_wr *wr,
+		       bool is_probe)
+{
+	struct request *request = request_of(wr);
+
+	if (wr->opcode < IBV_WR_BIND_MW &&
+	    !(wr->opcode == IBV_WR_RDMA_READ && qp->reads_lag))
+		qp->opcodes |= 1U << wr->opcode;
+	if (wr->opcode == IBV_WR_RDMA_WRITE && qp->wants_write)
+		request->flags |= PROVES_WRITE;
+	if (qp->has_failed || last_state(qp->real) == IBV_QPS_ERR) {
+		request->flags |= DOOMED;
+		qp->checked_ns = 0;
+	}
+	if (is_probe) {
+		request->flags |= PROBE;
+		qp->sig_all = SIG_ALL_PROBING;
+		qp->cq->in_flight--;
+		qp->cq->probes++;
+		qp->cq->may_have_tails = true;
+	}
+}
+
+int dca__submit(struct dca_verbs_qp *qp, struct ibv_send_wr *first,
+		uint32_t signal_every)
+{
+	struct ibv_send_wr *probe, *bad = NULL;
+	int ret;
+
+	qp->window = 0;
+	/* Beyond the proven depth, any request may be the last that fits. */
+	add_signals(qp, first,
+		    qp->in_flight > qp->proven_depth ? 1 : signal_every);
+	probe = choose_probe(qp, first);
+	ret = ibv_post_send(qp->real, first, &bad);
+	if (ret)
+		ret = dca__submit_refused(qp, first, bad = bad ? bad : first,
+					  ret);
+	for (struct ibv_send_wr *wr = first; wr != (ret ? bad : NULL);
+	     wr = wr->next)
+		note_taken(qp, wr, wr == probe);
+	qp->proven_depth = max_u32(qp->proven_depth, qp->in_flight);
+	return ret;
+}

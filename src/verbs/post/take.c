@@ -1,0 +1,173 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/* The rarer parts of taking a request. */
+#include "take.h"
+
+static bool may_open_window(const struct dca_verbs_qp *qp)
+{
+	return qp->signal_every == UINT32_MAX && !qp->unsignaled &&
+	       !qp->sig_all && !qp->has_failed && !qp->wants_write &&
+	       qp->in_flight < qp->proven_depth;
+}
+
+int dca__admit(struct dca_verbs_qp *qp, const struct ibv_send_wr *wr,
+	       uint32_t flags, bool in_batch)
+{
+	struct dca_verbs_cq *cq = qp->cq;
+
+	if (unlikely((uint32_t)wr->num_sge > qp->max_entries) &&
+	    (wr->num_sge < 0 || !(wr->send_flags & IBV_SEND_INLINE)))
+		return -EINVAL;
+	if (unlikely(outstanding(qp) >= qp->depth))
+		return -ENOSPC;
+	if (qp->backlog)
+		return TAKE_LATER;
+	if (!will_complete(qp))
+		qp->progress_ns = cq->now_ns;
+	if (list_empty(&qp->active_node))
+		list_add_tail(&cq->active, &qp->active_node);
+	if (qp->failed || !has_room(cq, qp, flags))
+		return TAKE_LATER;
+	/* What has made a batch need care does so until it is posted. */
+	qp->window = (qp->window || !in_batch) && may_open_window(qp) &&
+				     needs_no_care(qp, wr->opcode) ?
+			     min_u32(qp->depth, qp->proven_depth) :
+			     0;
+	return 0;
+}
+
+int dca__take_later(struct dca_verbs_qp *qp, const struct ibv_send_wr *wr,
+		    uint32_t flags)
+{
+	struct dca_verbs_cq *cq = qp->cq;
+	int ret = take_one(cq, qp, wr, flags, false);
+
+	if (unlikely(ret))
+		return ret;
+	qp->backlogged++;
+	cq->stats.held++;
+	cq->stats.held_back++;
+	if (qp->backlog)
+		return 0;
+	qp->backlog = newest_request(qp);
+	qp->window = 0;
+	if (!awaits_signal(qp))
+		backlog_wake(qp);
+	return 0;
+}
+
+int dca__describe_rare(struct dca_verbs_qp *qp, struct request *request,
+		       const struct ibv_send_wr *callers)
+{
+	struct ibv_send_wr *wr = &request->wr;
+	size_t entry_bytes = qp->max_entries * sizeof(struct ibv_sge);
+	char *extra;
+
+	if (fetches(wr->opcode) && wr->send_flags & IBV_SEND_INLINE)
+		return -EINVAL;
+	if (wr->opcode == IBV_WR_RDMA_READ && qp->reads_lag) {
+		request->flags |= MAY_LAG;
+		add_signal(qp->cq, wr);
+	}
+	if (wr->opcode >= IBV_WR_BIND_MW)
+		memcpy(&wr->bind_mw, &callers->bind_mw,
+		       sizeof(*wr) - USUAL_WR_SIZE);
+	if (wr->opcode != IBV_WR_TSO || !wr->tso.hdr_sz)
+		return 0;
+	/* The header goes behind where dca__own_entries() may put those. */
+	extra = dca__record_extra(request, entry_bytes + wr->tso.hdr_sz);
+	if (!extra)
+		return -ENOMEM;
+	wr->tso.hdr = memcpy(extra + entry_bytes, wr->tso.hdr, wr->tso.hdr_sz);
+	return 0;
+}
+
+int dca__own_entries(struct request *request)
+{
+	struct ibv_send_wr *wr = &request->wr;
+	struct ibv_sge *entries = request->entries;
+
+	if ((size_t)wr->num_sge > ARRAY_SIZE(request->entries))
+		entries = dca__record_extra(request, (size_t)wr->num_sge *
+							     sizeof(*entries));
+	if (!entries)
+		return -ENOMEM;
+	for (int i = 0; i < wr->num_sge; i++)
+		entries[i] = wr->sg_list[i];
+	wr->sg_list = entries;
+	return 0;
+}
+
+static void untake(struct dca_verbs_qp *qp, struct request *request)
+{
+	struct dca_verbs_cq_stats *stats = &qp->cq->stats;
+
+	if (request->flags & HAS_LOAN) {
+		stats->copies--;
+		stats->copied_bytes -= request->loan.length;
+	}
+	if (request->wr.send_flags & IBV_SEND_SIGNALED &&
+	    !(request->flags & ASKED))
+		stats->own_signals--;
+	qp->cq->ids_unused++;
+	record_free(qp->cq, qp, request);
+}
+
+int dca__take_back(struct dca_verbs_qp *qp, const struct ibv_send_wr *first,
+		   struct ibv_send_wr **next, int error)
+{
+	struct ibv_send_wr **link = &qp->requests.first;
+	bool was_inline;
+
+	for (uint32_t i = 0; i < qp->in_flight; i++, link = &(*link)->next) {
+		if ((*link)->wr_id >= first->wr_id)
+			*next = (*next)->next;
+	}
+	was_inline = (*link)->send_flags & IBV_SEND_INLINE;
+	while (*link)
+		untake(qp, fifo_remove(&qp->requests, link));
+
+	/* The provider had overstated its queue, or how much it takes inline. */
+	if (qp->in_flight >= qp->real_depth)
+		return TAKE_MORE;
+	if (was_inline && !qp->depth_is_trusted &&
+	    (error == -EINVAL || error == -ENOMEM)) {
+		qp->max_inline = 0;
+		return TAKE_MORE;
+	}
+	return error;
+}
+
+int dca__take(struct dca_verbs_qp *qp, struct ibv_send_wr **next,
+	      uint32_t flags)
+{
+	int ret;
+
+	do
+		ret = take_batch(qp->cq, qp, next, flags);
+	while (ret == TAKE_MORE);
+	if (ret)
+		dca__reserves_reopen(qp, *next);
+	return ret;
+}
+
+void dca__end_tail(struct dca_verbs_qp *qp)
+{
+	struct ibv_send_wr write = { .opcode = IBV_WR_RDMA_WRITE };
+	struct ibv_send_wr *next = &write;
+	struct dca_verbs_cq *cq = qp->cq;
+
+	/* One at a time, or a peer that is not ready would get a queue of them. */
+	if (!qp->unsignaled || !qp->may_write || qp->backlog || qp->failed ||
+	    qp->ends_tail || !has_room(cq, qp, 0))
+		return;
+	qp->depth++;
+	qp->ends_tail = true;
+	cq->post_id = cq->next_id;
+	if (dca__take(qp, &next, HIDDEN)) {
+		dca__retire_rare(qp, HIDDEN);
+		return;
+	}
+	cq->stats.own_signals--;
+	cq->ids_unused++;
+	cq->stats.empty_writes++;
+}

@@ -1,0 +1,120 @@
+// SPDX-License-Identifier: BSD-2-Clause
+#include "watch.h"
+#include "events.h"
+
+#define FIRST_TICK_NS NS_PER_MS
+#define MAIL_BATCH 32
+/* As a call's cancel state: it has not changed that. */
+#define STAYS_CANCELLABLE (-1)
+
+void dca__cq_set_watch(struct dca_verbs_cq *cq, enum watch watch)
+{
+	struct hub *hub = cq->hub;
+	enum watch before = cq->watch;
+
+	if (watch == before)
+		return;
+	pthread_mutex_lock(&hub->lock);
+	if (before != WATCH_NONE)
+		hub->watched_count[before]--;
+	list_remove(&cq->watch_node);
+	if (watch != WATCH_NONE) {
+		list_add_tail(&hub->watched[watch], &cq->watch_node);
+		hub->watched_count[watch]++;
+	}
+	cq->watch = watch;
+	pthread_mutex_unlock(&hub->lock);
+
+	WRITE_ONCE(cq->posts_fast, false);
+	WRITE_ONCE(cq->polls_fast, false);
+	cq->may_poll_fast = false;
+	if (watch >= before)
+		return;
+	cq->now_ns = cq->active_ns = coarse_ns();
+	WRITE_ONCE(cq->polled, false);
+	dca_service_schedule(hub->service, monotonic_ns() + FIRST_TICK_NS);
+}
+
+void dca__cq_refresh(struct dca_verbs_cq *cq, bool posts)
+{
+	bool may_be_fast = !cq->posts_by_system_call &&
+			   !READ_ONCE(cq->hub->lost);
+	bool is_fresh;
+
+	if (posts && cq->watch != WATCH_BUSY)
+		dca__cq_set_watch(cq, WATCH_BUSY);
+	if (cq->watch != WATCH_NONE) {
+		cq->now_ns = coarse_ns();
+		cq->review_is_due |= cq->now_ns >= cq->review_ns;
+	}
+	is_fresh = cq->watch == WATCH_BUSY && cq->has_ticks;
+	if (posts)
+		WRITE_ONCE(cq->posts_fast, may_be_fast && is_fresh);
+	cq->may_poll_fast = may_be_fast &&
+			    (is_fresh || cq->watch == WATCH_NONE);
+}
+
+static void deliver(const struct dca_event *event)
+{
+	void *addressee = (void *)(uintptr_t)event->user_data;
+
+	if (event->kind == DCA_EVENT_LEASE) {
+		struct recv_queue *queue = addressee;
+
+		lock_take(queue->lock);
+		dca__recv_refill(queue);
+		lock_drop(queue->lock);
+	} else {
+		struct dca_verbs_qp *qp = addressee;
+
+		lock_take(&qp->cq->lock);
+		dca__event_give(qp, AWAITS_MEMORY);
+		lock_drop(&qp->cq->lock);
+	}
+}
+
+void dca__take_mail(struct hub *hub)
+{
+	struct dca_event events[MAIL_BATCH];
+	int count;
+
+	do {
+		count = dca_service_poll(hub->service, MAIL_BATCH, events);
+		for (int i = 0; i < count; i++)
+			deliver(&events[i]);
+	} while (count == MAIL_BATCH);
+}
+
+void dca__feed_hungry(struct hub *hub)
+{
+	int cancel_state;
+
+	if (!READ_ONCE(hub->hungry))
+		return;
+	cancel_state = defer_cancel();
+	pthread_mutex_lock(&hub->upkeep_lock);
+	dca__take_mail(hub);
+	pthread_mutex_unlock(&hub->upkeep_lock);
+	allow_cancel(cancel_state);
+}
+
+int dca__cq_enter(struct dca_verbs_cq *cq, bool posts)
+{
+	/* A system call in the provider is a point of cancellation. */
+	int cancel_state = cq->posts_by_system_call ? defer_cancel() :
+						      STAYS_CANCELLABLE;
+
+	/* A lease that has come is posted before a send invites a message. */
+	dca__feed_hungry(cq->hub);
+	lock_take(&cq->lock);
+	if (!(posts ? READ_ONCE(cq->posts_fast) : READ_ONCE(cq->polls_fast)))
+		dca__cq_refresh(cq, posts);
+	return cancel_state;
+}
+
+void dca__cq_leave(struct dca_verbs_cq *cq, int cancel_state)
+{
+	lock_drop(&cq->lock);
+	if (cancel_state != STAYS_CANCELLABLE)
+		allow_cancel(cancel_state);
+}

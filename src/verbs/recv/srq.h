@@ -1,0 +1,92 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * What a shared receive queue has beyond a private one.
+ *
+ * A QP can take a receive and never complete it: its peer died in mid-message,
+ * or it was destroyed and not flushed. A *sweep* empties every CQ, and then sets
+ * *aside* what is still overtaken, so that it is replaced. The lease stays out,
+ * as the message may yet go on, until lost.c finds that no QP can hold it.
+ *
+ * A function that takes an SRQ expects its lock, unless it says otherwise.
+ */
+#ifndef DCA_VERBS_SRQ_H
+#define DCA_VERBS_SRQ_H
+
+#include "loopback.h"
+#include "queue.h"
+
+/* A wrapped QP that receives from an SRQ. It can hold ids from *@low to @high. */
+struct receiver {
+	uint64_t *low; /* just past its last completion's */
+	uint64_t high; /* exclusive; good only while its PSN stays @psn */
+	struct list node; /* under hub::upkeep_lock, as are @high and @psn */
+	struct ibv_qp *real;
+	uint32_t psn;
+};
+
+/* The leases to keep in a shrink: those of one stretch of one mem. */
+struct keepers {
+	uintptr_t first_addr, last_addr;
+	uint64_t below_id; /* each is posted again only once */
+};
+
+struct dca_verbs_srq {
+	struct recv_queue queue;
+	struct lock lock;
+	struct list node; /* in hub::srqs */
+	uint32_t min_posted, max_posted; /* before any CQ lowered them */
+
+	/* withdraw.c */
+	struct loopback loopback;
+	struct keepers keepers;
+	uint64_t shrinks_seen; /* when the keepers were chosen */
+	uint64_t poll_pause_ns;
+
+	/* lost.c */
+	struct list receivers; /* but for those of UD */
+	uint32_t members; /* wrapped QPs */
+	uint64_t overtaken_below; /* first_posted, at the last look */
+	uint64_t look_pause_ns;
+	uint64_t next_recovery; /* when so many are aside */
+	uint32_t deaths; /* of wrapped QPs that may each have taken one */
+	bool has_strangers; /* a QP that is not wrapped receives from it */
+	bool reports_psns; /* the provider's ibv_query_qp() does */
+};
+
+/* withdraw.c. Gives how soon to call it again, or NEVER. */
+uint64_t dca__srq_withdraw(struct dca_verbs_srq *srq);
+/* Destroys the loopback, and takes what it has consumed. */
+void dca__srq_close_loopback(struct dca_verbs_srq *srq);
+
+/* keepers.c */
+void dca__srq_choose_keepers(struct dca_verbs_srq *srq);
+
+/* lost.c. These need hub::upkeep_lock too. */
+void dca__srq_join(struct dca_verbs_srq *srq, struct receiver *receiver,
+		   struct ibv_qp *real, uint64_t *low);
+/* The QP is stopped. Gives the id below which to sweep at once, or 0. */
+uint64_t dca__srq_leave(struct dca_verbs_srq *srq, struct receiver *receiver);
+/* Gives the id below which to sweep, or 0; and in *@pause_ns when to look again. */
+uint64_t dca__srq_look_for_lost(struct dca_verbs_srq *srq, uint64_t *pause_ns);
+/* Every CQ has been emptied since @below was given. It takes the lock itself. */
+void dca__srq_swept(struct dca_verbs_srq *srq, uint64_t below);
+
+static inline struct dca_verbs_srq *srq_of(struct recv_queue *queue)
+{
+	return container_of(queue, struct dca_verbs_srq, queue);
+}
+
+/* Has it post no more than @most. dca__srq_withdraw() takes back any surplus. */
+static inline void srq_limit(struct dca_verbs_srq *srq, uint32_t most)
+{
+	struct recv_queue *queue = &srq->queue;
+
+	queue->ceiling = min_u32(most, srq->max_posted);
+	queue->least = min_u32(most, srq->min_posted);
+	queue->stats.shrinks += queue->target > queue->ceiling;
+	queue->target =
+		min_u32(max_u32(queue->target, queue->least), queue->ceiling);
+	dca__recv_ask_upkeep(queue, 0);
+}
+
+#endif

@@ -1,0 +1,228 @@
+// SPDX-License-Identifier: BSD-2-Clause
+/*
+ * Closing a QP. It posts nothing in ERR, as iWARP refuses that, and needs no
+ * asynchronous event, as those are the caller's to read.
+ */
+#include "../post/events.h"
+#include "../post/harvest.h"
+#include "../post/review.h"
+#include "../post/take.h"
+#include "../post/wait.h"
+#include "../post/watch.h"
+#include "qp.h"
+
+#define LONGEST_LINGER_NS NS_PER_SEC
+#define FLUSH_PATIENCE_NS (50 * NS_PER_MS)
+
+/* Lets what was taken go out, for as long as the QP makes progress. */
+static void linger(struct dca_verbs_qp *qp)
+{
+	uint64_t deadline_ns = monotonic_ns() + LONGEST_LINGER_NS;
+	struct patience patience = { 0 };
+	struct dca_verbs_cq *cq = qp->cq;
+
+	while (outstanding(qp) && !READ_ONCE(cq->hub->lost)) {
+		dca__end_tail(qp);
+		if (dca__harvest(cq, UINT32_MAX).found)
+			patience.pause_ns = 0;
+		if (!outstanding(qp) || qp->failed ||
+		    last_state(qp->real) == IBV_QPS_ERR ||
+		    cq->now_ns - qp->progress_ns >= STALL_NS ||
+		    monotonic_ns() >= deadline_ns)
+			return;
+		dca__pause(cq, &patience);
+	}
+}
+
+static uint32_t posted_privately(struct dca_verbs_qp *qp)
+{
+	struct recv_queue *queue = qp->receives;
+	struct dca_verbs_cq *cq = qp->recv_cq;
+	uint32_t posted;
+
+	if (!qp->attr.receive_size)
+		return 0;
+	lock_take(&cq->lock);
+	dca__recv_stop(queue);
+	dca__cq_refresh(cq, false);
+	dca__harvest(cq, UINT32_MAX);
+	posted = queue->pending - queue->kept;
+	lock_drop(&cq->lock);
+	return posted;
+}
+
+/* RESET stops a QP with no flush. It then goes on to ERR, where callers expect it. */
+static int reset(struct ibv_qp *real)
+{
+	int ret = move_qp(real, IBV_QPS_RESET);
+
+	if (!ret && !move_qp(real, IBV_QPS_INIT))
+		move_qp(real, IBV_QPS_ERR);
+	return ret;
+}
+
+/* Returns 1 if flushes will come, 0 if none will, or an error if it still runs. */
+static int stop(struct dca_verbs_qp *qp)
+{
+	struct ibv_qp *real = qp->real;
+	struct ibv_qp_attr attr;
+	int ret;
+
+	/* The caller's own receives would overflow their CQ with flushes. */
+	if (real->recv_cq && qp->own_receives > (uint32_t)real->recv_cq->cqe &&
+	    !reset(real))
+		return 0;
+	ret = move_qp(real, IBV_QPS_ERR);
+	if (!ret)
+		return 1;
+	if (ret == -ENODEV || READ_ONCE(qp->cq->hub->lost) ||
+	    (!qp->in_flight && !qp->attr.receive_size))
+		return 0;
+	if (query_qp(real, IBV_QP_STATE, &attr))
+		return ret;
+	if (attr.qp_state == IBV_QPS_RESET)
+		return 0;
+	return attr.qp_state == IBV_QPS_ERR ? 1 : ret;
+}
+
+/*
+ * A flush is the proof that the device has let go of a request's memory. If some
+ * do not come, or a tail has none to give, a reset is the proof instead.
+ */
+static int await_flushes(struct dca_verbs_qp *qp)
+{
+	uint64_t deadline_ns = monotonic_ns() + FLUSH_PATIENCE_NS;
+	struct patience patience = { 0 };
+	struct dca_verbs_cq *cq = qp->cq;
+	bool is_owed;
+	int ret;
+
+	for (;;) {
+		lock_drop(&cq->lock);
+		is_owed = posted_privately(qp);
+		lock_take(&cq->lock);
+		dca__harvest(cq, UINT32_MAX);
+		is_owed |= awaits_signal(qp);
+		if (!is_owed || monotonic_ns() >= deadline_ns)
+			break;
+		dca__pause(cq, &patience);
+	}
+	if (!is_owed && !qp->in_flight)
+		return 0;
+	ret = reset(qp->real);
+	return is_owed && ret != -ENODEV ? ret : 0;
+}
+
+static int quiesce(struct dca_verbs_qp *qp)
+{
+	struct patience patience = { 0 };
+	struct dca_verbs_cq *cq = qp->cq;
+	int ret;
+
+	dca__cq_refresh(cq, false);
+	qp->closing = true;
+	while (qp->sleepers)
+		dca__pause(cq, &patience);
+	linger(qp);
+	ret = stop(qp);
+	if (ret > 0) {
+		/* Its backlog must not be posted, to be refused or flushed in turn. */
+		if (outstanding(qp))
+			fail(qp);
+		ret = await_flushes(qp);
+	}
+	qp->closing = !ret;
+	return ret;
+}
+
+static void free_fifo(struct dca_verbs_qp *qp, struct fifo *fifo)
+{
+	while (fifo->first)
+		record_free(qp->cq, qp, fifo_remove(fifo, &fifo->first));
+}
+
+static void release(struct dca_verbs_qp *qp)
+{
+	struct dca_verbs_cq *cq = qp->cq;
+
+	if (CHECKING)
+		dca__qp_check(qp);
+	while (outstanding(qp))
+		dca__flush_oldest(qp, false);
+	free_fifo(qp, &qp->reserves);
+	qp->failed = qp->checks_rnr_timer = false;
+	list_remove(&qp->active_node);
+	list_remove(&qp->ready_node);
+	dca__events_drop(qp);
+	dca_borrower_destroy(qp->borrower);
+	cq->stats.qps--;
+	dca__room_plan(cq);
+}
+
+static bool is_of_qp(const struct kept_wc *kept, const void *qp_num)
+{
+	return kept->wc.qp_num == *(const uint32_t *)qp_num;
+}
+
+/* From now on the CQ reports nothing of the QP. This also passes on its room. */
+static void silence(struct dca_verbs_cq *cq, struct dca_verbs_qp *qp)
+{
+	dca__cq_refresh(cq, false);
+	dca__harvest(cq, UINT32_MAX);
+	dca__harvest_purge(cq, is_of_qp, &qp->real->qp_num);
+	map_remove(&cq->qps, &qp->name);
+	dca__ghosts_add(&cq->ghosts, qp->real->qp_num);
+	if (cq->watch == WATCH_NONE)
+		dca__cq_set_watch(cq, WATCH_SLOW);
+}
+
+static void forget(struct dca_verbs_qp *qp)
+{
+	struct dca_verbs_cq *cq = qp->cq;
+
+	pthread_mutex_lock(&cq->hub->upkeep_lock);
+	lock_take(&cq->lock);
+	release(qp);
+	silence(cq, qp);
+	lock_drop(&cq->lock);
+	if (qp->recv_cq && qp->recv_cq != cq) {
+		lock_take(&qp->recv_cq->lock);
+		silence(qp->recv_cq, qp);
+		lock_drop(&qp->recv_cq->lock);
+	}
+	dca__qp_unwrap(qp);
+	pthread_mutex_unlock(&cq->hub->upkeep_lock);
+}
+
+/* A child has no pool memory, and another thread may have left a list half made. */
+static void forget_in_child(struct dca_verbs_qp *qp)
+{
+	dca_borrower_destroy(qp->borrower);
+	if (qp->attr.receive_size) {
+		dca__recv_free(qp->receives);
+		free(qp->receives);
+	}
+	qp->cq->stats.qps--;
+}
+
+int dca_verbs_qp_destroy(struct dca_verbs_qp *qp)
+{
+	int cancel_state, ret = 0;
+
+	if (!qp)
+		return -EINVAL;
+	cancel_state = defer_cancel();
+	if (hub_is_inherited(qp->cq->hub)) {
+		forget_in_child(qp);
+	} else {
+		lock_take(&qp->cq->lock);
+		ret = quiesce(qp);
+		lock_drop(&qp->cq->lock);
+		if (!ret)
+			forget(qp);
+	}
+	allow_cancel(cancel_state);
+	if (!ret)
+		free(qp);
+	return ret;
+}
