@@ -124,8 +124,7 @@ static never_inline void give_up(struct dca_verbs_qp *qp)
 	qp->cq->in_flight++;
 	if (!post_batch(qp, refused, 1))
 		return;
-	/* iWARP refuses that too, but has flushed by now. The review is next. */
-	qp->flushed_below = qp->cq->next_id;
+	/* iWARP refuses that too. Reviews go on, once its flushes are polled. */
 	qp->checked_ns = 0;
 	qp->cq->review_is_due = true;
 	list_move(&qp->cq->active, &qp->active_node);
