@@ -40,7 +40,6 @@ static void on_request(void *unused, struct ibv_qp *qp,
 	(void)unused;
 	if (!qp->qp_context)
 		return;
-	require(!(wr->send_flags & IBV_SEND_INLINE));
 	for (int i = 0; i < wr->num_sge; i++) {
 		const struct ibv_sge *entry = &wr->sg_list[i];
 

@@ -285,8 +285,9 @@ START_TEST(qps_share_max_sends_in_turn)
 	struct link links[3];
 	uint32_t first;
 
-	/* The default is half. */
-	open_cq((struct dca_pool_attr){ 0 }, _i ? 2 : 4, _i ? 2 : 0);
+	/* The default is all of a CQ that has no receives and cannot grow. */
+	set_nic_flag(DCA_NIC_NO_RESIZE_CQ, !_i);
+	open_cq((struct dca_pool_attr){ 0 }, _i ? 4 : 2, _i ? 2 : 0);
 	for (int i = 0; i < 3; i++) {
 		links[i] = open_deep(100);
 		for (int j = 0; j < 50; j++)
@@ -301,8 +302,10 @@ START_TEST(qps_share_max_sends_in_turn)
 	/* The room of those that go is another's at once. */
 	close_link(links[1]);
 	close_link(links[2]);
+	ck_assert_uint_eq(nic_run_all(links[0].real), 1);
+	expect(0, IBV_WC_SUCCESS);
 	ck_assert_uint_eq(nic_pending(links[0].real), 2);
-	ck_assert_uint_eq(first + drain(links[0]), 50);
+	ck_assert_uint_eq(first + 1 + drain(links[0]), 50);
 	close_link(links[0]);
 }
 END_TEST

@@ -61,7 +61,9 @@ START_TEST(a_held_request_that_the_provider_refuses_fails_its_qp)
 	wrs[5].opcode = IBV_WR_SEND_WITH_IMM;
 	assert_ok(dca_verbs_post_send(link.qp, wrs, NULL));
 	nic_run_all(link.real);
-	expect(4, FLUSHED);
+	/* The one before it is still sent. */
+	expect_none();
+	ck_assert_uint_eq(nic_run_all(link.real), 1);
 	expect(5, IBV_WC_LOC_QP_OP_ERR);
 	expect_flushes(6, 8);
 	assert_nothing_attached();
@@ -94,16 +96,17 @@ START_TEST(held_requests_fail_behind_a_tail_and_take_no_flush_of_another)
 		.signal_every = 100,
 		.flags = DCA_VERBS_QP_PEER_TAKES_WRITES
 	};
-	struct link link, slow, busy;
+	struct link link, slow, busy[3];
 
 	open_cq((struct dca_pool_attr){ 0 }, 64, 6);
 	link = open_link(attr);
 	slow = open_link(attr);
-	busy = open_deep(0);
 	post_unsignaled(link, 1);
 	post_unsignaled(slow, 2);
-	for (int i = 0; i < 3; i++)
-		assert_ok(post_bytes(busy, 0, 8, 0));
+	for (int i = 0; i < 3; i++) {
+		busy[i] = open_deep(0);
+		assert_ok(post_bytes(busy[i], 0, 8, 0));
+	}
 	assert_ok(post_bytes(link, 5, 8, 0));
 	ck_assert_uint_eq(cq_stats().held, 1);
 	nic_run_all(link.real);
@@ -112,15 +115,19 @@ START_TEST(held_requests_fail_behind_a_tail_and_take_no_flush_of_another)
 	break_link(link);
 	set_nic_flag(DCA_NIC_LATE_FLUSHES, true);
 	nic_run(slow.real, 0, IBV_WC_RETRY_EXC_ERR);
-	set_nic_flag(DCA_NIC_LATE_FLUSHES, false);
 	nic.refuse_in = !_i;
 	expect(0, IBV_WC_RETRY_EXC_ERR);
+	while (!nic_run(link.real, 0, FLUSHED) && !cq_stats().kept)
+		await_and_dispatch();
 	expect_flushes(5, 6);
 	nic_run(slow.real, 0, FLUSHED);
 	expect_flushes(1, 2);
-	drain(busy);
+	set_nic_flag(DCA_NIC_LATE_FLUSHES, false);
+	for (int i = 0; i < 3; i++) {
+		drain(busy[i]);
+		close_link(busy[i]);
+	}
 	assert_nothing_attached();
-	close_link(busy);
 	close_link(slow);
 	close_link(link);
 }
@@ -195,20 +202,27 @@ END_TEST
 START_TEST(a_late_completion_is_not_taken_for_another_qps)
 {
 	struct link gone, heir;
+	struct ibv_send_wr late;
 
 	open_plain();
 	gone = open_deep(0);
 	heir = open_deep(0);
 	assert_ok(post_bytes(gone, 1, 8, SIGNALED));
+	assert_ok(dca_nic_peek(gone.real, 0, &late));
 	set_nic_flag(DCA_NIC_LATE_FLUSHES, true);
 	assert_ok(dca_verbs_qp_destroy(gone.qp));
+	/* With no flush, only a reset shows that the device has let go. */
+	ck_assert_uint_eq(nic_pending(gone.real), 0);
 	set_nic_flag(DCA_NIC_LATE_FLUSHES, false);
 	/* Polls are slow until the number is forgotten. */
 	nanosleep(&(struct timespec){ .tv_nsec = 110 * NS_PER_MS }, NULL);
 	warm_up(heir);
 
 	assert_ok(post_bytes(heir, 2, 8, SIGNALED));
-	assert_ok(dca_nic_finish(gone.real, 0, _i ? FLUSHED : IBV_WC_SUCCESS));
+	nic_complete(real_cq,
+		     (struct ibv_wc){ .wr_id = late.wr_id,
+				      .status = _i ? FLUSHED : IBV_WC_SUCCESS,
+				      .qp_num = gone.real->qp_num });
 	expect_none();
 	ck_assert_uint_gt(pool_stats().attached_bytes, 0);
 	nic_run_all(heir.real);
@@ -268,21 +282,14 @@ END_TEST
 			assert_ok(call);                                 \
 	} while (0)
 
-/* A peer may write to the pool, so held requests lie on the heap. */
 START_TEST(any_allocation_may_fail)
 {
-	const struct dca_verbs_attr exposed = {
-		.struct_size = sizeof(exposed),
-		.access = IBV_ACCESS_REMOTE_WRITE
-	};
 	const struct dca_verbs_qp_attr attr = { .struct_size = sizeof(attr),
 						.depth = 80 };
 	struct ibv_sge entry;
 	struct link link;
 	bool failed = true;
 
-	assert_ok(dca_verbs_backend_create(pds[0], _i ? &exposed : NULL,
-					   &backend));
 	open_plain();
 	for (unsigned int nth = 1; failed; nth++) {
 		assert_ok(dca_verbs_cq_destroy(cq));
@@ -407,7 +414,7 @@ Suite *test_suite(void)
 	tcase_add_test(tests,
 		       a_new_qp_with_an_old_number_has_only_its_own_flushes);
 	tcase_add_test(tests, a_qp_that_cannot_be_stopped_keeps_its_memory);
-	tcase_add_loop_test(tests, any_allocation_may_fail, 0, 2);
+	tcase_add_test(tests, any_allocation_may_fail);
 	tcase_add_test(tests, a_refused_registration_is_a_shortage_with_a_turn);
 	tcase_add_test(tests, a_lost_device_ends_every_wait);
 	tcase_add_test(tests,

@@ -262,7 +262,7 @@ static void disturb(struct model *model)
 			models[i].doomed = true;
 		break;
 	default:
-		close_link(model->link);
+		abandon_link(model->link);
 		open_model(model);
 	}
 }

@@ -221,7 +221,8 @@ static void *live_many_lives(void *context)
 			if (ret || i % 16 == 0)
 				sched_yield();
 		}
-		if (life % 4 == 0)
+		/* The others' closes wait for a device that stands still. */
+		if (life % 9)
 			break_link(link);
 		close_link(link);
 		atomic_store(&owner->live_from, id_of(owner, life + 1, 0));
@@ -270,7 +271,7 @@ START_TEST(qps_come_and_go_beside_a_poller_and_upkeep)
 
 	open_cq((struct dca_pool_attr){ .max_size = SHORT_CAP,
 					.flags = _i ? DCA_POOL_WORKER : 0 },
-		20, 0);
+		20, 10);
 	nic.on_wire = check_bytes;
 	memset(owners, 0, sizeof(owners));
 	atomic_store(&all_done, false);

@@ -37,8 +37,8 @@ START_TEST(a_reservation_that_is_never_named_stays_until_the_qp_goes)
 	assert_ok(dca_verbs_reserve(link.qp, 4 * KIB, &idle));
 	/* Many times the cap, two to a request, and some of those are held. */
 	for (int i = 0; i < 120; i++) {
-		assert_ok(dca_verbs_reserve(link.qp, 4 * KIB, &entries[1]));
-		assert_ok(dca_verbs_reserve(link.qp, 4 * KIB, &entries[0]));
+		assert_ok(dca_verbs_reserve(link.qp, 2 * KIB, &entries[1]));
+		assert_ok(dca_verbs_reserve(link.qp, 2 * KIB, &entries[0]));
 		entries[0].addr += 100;
 		entries[0].length -= 100;
 		assert_ok(dca_verbs_post_send(link.qp, &wr, NULL));
@@ -71,8 +71,7 @@ START_TEST(a_reservation_may_wait_behind_any_number_of_others)
 	assert_ok(post_entry(link, 0, IBV_WR_SEND, old));
 	ck_assert_uint_eq(drain(link), 1);
 	assert_nothing_attached();
-	/* One ring for copies, and one for reservations. */
-	ck_assert_uint_eq(pool_stats().qps, 2);
+	ck_assert_uint_eq(pool_stats().qps, 1);
 	close_link(link);
 }
 END_TEST
@@ -127,25 +126,22 @@ END_TEST
 /* Its own real queue is full, or else another QP has all of max_sends. */
 START_TEST(what_is_reserved_can_be_posted_though_it_fills_the_pool)
 {
+	uint32_t completions = 0;
 	struct link link, busy;
 	struct ibv_sge entry;
 
 	open_cq((struct dca_pool_attr){ .max_size = SHORT_CAP }, 64,
-		REAL_DEPTH);
+		_i ? 1 : 0);
 	link = open_deep(16);
 	busy = _i ? open_deep(0) : link;
 	assert_ok(dca_verbs_reserve(link.qp, SHORT_CAP, &entry));
 	fill_real_queue(busy);
-	ck_assert_int_eq(post_entry(link, 1, IBV_WR_SEND, entry), -EAGAIN);
-	dispatch();
-	ck_assert_uint_eq(turns[0], 0);
-
-	drain(busy);
-	dispatch();
-	ck_assert_uint_eq(turns[0], 1);
-	ck_assert_uint_eq(pool_stats().waiting_qps, 0);
 	assert_ok(post_entry(link, 1, IBV_WR_SEND, entry));
-	ck_assert_uint_eq(drain(link), 1);
+	ck_assert_uint_eq(cq_stats().held, _i ? REAL_DEPTH : 1);
+	ck_assert_uint_eq(pool_stats().waiting_qps, 0);
+	while (cq_stats().in_flight)
+		completions += drain(busy) + drain(link);
+	ck_assert_uint_eq(completions, REAL_DEPTH + 1);
 	assert_nothing_attached();
 	close_link(link);
 	if (_i)
@@ -177,7 +173,7 @@ START_TEST(a_full_queue_gives_one_turn)
 	link = open_deep(10);
 	for (int i = 0; i < 10; i++)
 		assert_ok(post_own(link, 0, IBV_WR_SEND));
-	ck_assert_uint_gt(pool_stats().attached_bytes, 0);
+	assert_nothing_attached();
 	ck_assert_uint_eq(cq_stats().held, 10 - REAL_DEPTH);
 	for (int i = 0; i < 2; i++)
 		ck_assert_int_eq(post_bytes(link, 0, 8, 0), -ENOSPC);

@@ -17,8 +17,7 @@ static void open_srq(uint64_t cap, uint32_t most)
 						 .min_posted = LEAST,
 						 .max_posted = most };
 
-	/* The library expects a receive that is lost to give its place back. */
-	set_nic_flag(DCA_NIC_FREES_EARLY | DCA_NIC_LOSES_ARRIVING, true);
+	set_nic_flag(DCA_NIC_LOSES_ARRIVING, true);
 	open_cq((struct dca_pool_attr){ .max_size = cap }, 2 * MOST, 16);
 	assert_ok(dca_verbs_srq_create(pool, &attr, &srq));
 	link_init.srq = dca_verbs_srq_handle(srq);
@@ -125,13 +124,20 @@ END_TEST
 
 START_TEST(it_keeps_its_least_whatever_senders_take)
 {
+	struct link senders[32];
+
+	/* One alone would be held to its share. */
 	open_srq(128 * KIB, MOST);
+	for (int i = 0; i < 32; i++)
+		senders[i] = open_link((struct dca_verbs_qp_attr){ 0 });
 	for (int round = 0; round < 50; round++) {
-		while (!post_bytes(link, 0, 3900, 0))
-			;
+		for (int i = 0; i < 32; i++)
+			post_bytes(senders[i], 0, 3900, 0);
 		require(posted() == LEAST);
 		exchange(LEAST);
 	}
+	for (int i = 0; i < 32; i++)
+		abandon_link(senders[i]);
 	ck_assert_uint_gt(cq_stats().refused_short, 0);
 	ck_assert_uint_gt(srq_stats().refused, 0);
 	close_srq();
@@ -174,17 +180,18 @@ START_TEST(a_destroyed_qp_loses_no_lease)
 	assert_ok(dca_verbs_poll_cq(receives, 1, &wc));
 	dispatch();
 
-	/* A message that begins later is under no suspicion, however slow. */
+	/* A slow message looks the same, and is replaced too, but still arrives. */
 	ck_assert(nic_begin_receive(link.real, sent));
 	nic_receive_too_much(later.real);
 	ck_assert_int_eq(dca_verbs_poll_cq(cq, 1, &wc), 1);
-	while (srq_stats().recovered < dropped)
+	while (srq_stats().set_aside < dropped + 1)
 		await_and_dispatch();
 	nic_end_receive(link.real);
 	sent++;
 	exchange(0);
 	ck_assert_uint_eq(posted(), LEAST);
-	ck_assert_uint_eq(pool_stats().leases, LEAST);
+	ck_assert_uint_eq(srq_stats().set_aside, dropped);
+	ck_assert_uint_eq(pool_stats().leases, LEAST + dropped);
 	close_link(later);
 	assert_ok(dca_verbs_cq_destroy(receives));
 	assert_ok(ibv_destroy_cq(link_init.recv_cq));
@@ -238,11 +245,18 @@ START_TEST(what_cannot_be_is_refused)
 	ck_assert_int_eq(dca_verbs_srq_create(pool, &attr, &srq), -EINVAL);
 	attr.max_posted = 8193;
 	ck_assert_int_eq(dca_verbs_srq_create(pool, &attr, &srq), -E2BIG);
-	for (unsigned int i = 1; i <= 4; i++) {
-		failing_allocation = i;
-		ck_assert_int_eq(dca_verbs_srq_create(pool, NULL, &srq),
-				 -ENOMEM);
+	for (unsigned int nth = 1; !failing_allocation; nth++) {
+		int ret;
+
+		failing_allocation = nth;
+		ret = dca_verbs_srq_create(pool, NULL, &srq);
+		/* The pool's own failure is a shortage, which the SRQ waits out. */
+		require(ret == -ENOMEM || (!ret && nth > 2));
+		if (!ret)
+			assert_ok(dca_verbs_srq_destroy(srq));
+		require(!pool_stats().leases && !nic_stats().srqs);
 	}
+	failing_allocation = 0;
 	set_nic_flag(DCA_NIC_NO_SRQ, true);
 	ck_assert_int_eq(dca_verbs_srq_create(pool, NULL, &srq), -EOPNOTSUPP);
 }

@@ -50,8 +50,7 @@ static void open_all(struct dca_pool_attr pool_attr)
 						 .min_posted = LEAST,
 						 .max_posted = MOST };
 
-	/* The library expects a receive that is lost to give its place back. */
-	set_nic_flag(DCA_NIC_FREES_EARLY | DCA_NIC_LOSES_ARRIVING, true);
+	set_nic_flag(DCA_NIC_LOSES_ARRIVING, true);
 	open_cq(pool_attr, 4 * MOST, 16);
 	assert_ok(dca_verbs_srq_create(pool, &attr, &srq));
 	link_init.srq = dca_verbs_srq_handle(srq);
@@ -125,36 +124,10 @@ static int poll_some(int max)
 	return count;
 }
 
-/* No message stalls while upkeep may run, since that may count as losing it. */
-static void finish_all_arriving(void)
-{
-	for (int i = 0; i < PEERS; i++)
-		finish_arriving(&peers[i]);
-}
-
-static void pass_time(useconds_t span)
-{
-	finish_all_arriving();
-	usleep(span);
-	dispatch();
-}
-
-/* A run of empty polls does upkeep too. */
-static void poll_among_arrivals(int max)
-{
-	static unsigned int empty_polls;
-
-	if (empty_polls >= 8)
-		finish_all_arriving();
-	empty_polls = poll_some(max) ? 0 : empty_polls + 1;
-}
-
 static void compete_for_memory(struct peer *peer)
 {
-	int ret;
+	int ret = post_bytes(peer->link, 0, below(32 * KIB), 0);
 
-	finish_all_arriving();
-	ret = post_bytes(peer->link, 0, below(32 * KIB), 0);
 	require(!ret || ret == -EAGAIN || ret == -ENOSPC);
 }
 
@@ -165,7 +138,7 @@ static void step(struct peer *peer)
 	if (kind < 25) {
 		arrive(peer, below(8) ? 1 : below(MOST));
 	} else if (kind < 55) {
-		poll_among_arrivals(1 + (int)below(below(2) ? 2 : MOST));
+		poll_some(1 + (int)below(below(2) ? 2 : MOST));
 	} else if (kind < 75) {
 		while (held_count && below(8))
 			put_one();
@@ -175,12 +148,21 @@ static void step(struct peer *peer)
 		nic_run_all(peer->link.real);
 	} else if (kind < 94) {
 		/* Whatever is arriving never completes. */
-		close_link(peer->link);
+		abandon_link(peer->link);
 		connect_peer(peer);
 	} else {
-		pass_time(below(8) ? 0 : 300);
+		usleep(below(8) ? 0 : 300);
+		dispatch();
 	}
 	require(nic_posted(link_init.srq) <= MOST + 1);
+}
+
+static uint64_t set_aside(void)
+{
+	struct dca_verbs_srq_stats stats = { .struct_size = sizeof(stats) };
+
+	assert_ok(dca_verbs_srq_query(srq, &stats));
+	return stats.set_aside;
 }
 
 static uint32_t run_sends(void)
@@ -200,7 +182,8 @@ START_TEST(random_traffic_ends_with_the_least_posted)
 	for (int i = 0; i < STEPS; i++)
 		step(&peers[below(PEERS)]);
 
-	pass_time(0);
+	for (int i = 0; i < PEERS; i++)
+		finish_arriving(&peers[i]);
 	while (poll_some(MOST) + run_sends())
 		;
 	while (held_count)
@@ -208,7 +191,7 @@ START_TEST(random_traffic_ends_with_the_least_posted)
 	for (int i = 0; i < PEERS; i++)
 		ck_assert_uint_eq(peers[i].received, peers[i].sent);
 	while (nic_posted(link_init.srq) != LEAST ||
-	       pool_stats().leases != LEAST)
+	       pool_stats().leases != LEAST + set_aside())
 		await_and_dispatch();
 	close_all_peers();
 }
@@ -243,9 +226,8 @@ START_TEST(two_pollers_and_the_worker_see_each_message_once)
 	arrivals = 0;
 	for (int i = 0; i < MESSAGES; i++)
 		seen[i] = false;
-	open_all((struct dca_pool_attr){
-		.flags = DCA_POOL_WORKER,
-		.idle_ns = loses_qps ? 100000 * NS_PER_MS : NS_PER_MS });
+	open_all((struct dca_pool_attr){ .flags = DCA_POOL_WORKER,
+					 .idle_ns = NS_PER_MS });
 	for (int i = 0; i < 2; i++)
 		assert_ok(
 			pthread_create(&pollers[i], NULL, poll_and_put, NULL));

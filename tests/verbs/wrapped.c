@@ -9,12 +9,15 @@
 struct ibv_cq *real_cq;
 struct dca_verbs_cq *cq;
 struct ibv_qp_init_attr link_init;
-unsigned int turns[8];
+bool has_standby;
+unsigned int turns[8], drains[8];
 
 static void setup(void)
 {
 	open_stepped_device();
+	has_standby = false;
 	memset(turns, 0, sizeof(turns));
+	memset(drains, 0, sizeof(drains));
 }
 
 static void teardown(void)
@@ -48,6 +51,9 @@ void open_cq(struct dca_pool_attr attr, int size, uint32_t max_sends)
 		assert_ok(dca_verbs_backend_create(pds[0], NULL, &backend));
 	attr.unit_size = attr.unit_size ? attr.unit_size : 64 * KIB;
 	attr.idle_ns = attr.idle_ns ? attr.idle_ns : REST_NS;
+	/* The test steps the device, and says when upkeep runs. */
+	if (!(attr.flags & DCA_POOL_WORKER) && !has_standby)
+		attr.flags |= DCA_POOL_NO_THREAD;
 	pool = new_pool(attr);
 	real_cq = ibv_create_cq(device, size, NULL, NULL, 0);
 	assert_ok(dca_verbs_cq_create(pool, real_cq, &settings, &cq));
@@ -71,6 +77,12 @@ void close_link(struct link link)
 {
 	assert_ok(dca_verbs_qp_destroy(link.qp));
 	destroy_stalled_qp(link.real);
+}
+
+void abandon_link(struct link link)
+{
+	move_to_err(link.real);
+	close_link(link);
 }
 
 struct dca_verbs_cq_stats cq_stats(void)
@@ -124,7 +136,10 @@ void dispatch(void)
 	require(count >= 0);
 	for (int i = 0; i < count; i++) {
 		require(events[i].kind == DCA_EVENT_TURN ||
+			events[i].kind == DCA_EVENT_DRAINED ||
 			events[i].kind == DCA_EVENT_LOST);
+		drains[events[i].user_data] += events[i].kind ==
+					       DCA_EVENT_DRAINED;
 		turns[events[i].user_data] += events[i].kind == DCA_EVENT_TURN;
 	}
 }

@@ -17,8 +17,10 @@ extern struct ibv_cq *real_cq;
 extern struct dca_verbs_cq *cq;
 /* How open_link() makes a real QP. A test may change it. */
 extern struct ibv_qp_init_attr link_init;
-/* The DCA_EVENT_TURNs that dispatch() has seen, by user_data. */
-extern unsigned int turns[8];
+/* Whether open_cq() leaves the pool its standby thread. */
+extern bool has_standby;
+/* The events that dispatch() has seen, by user_data. */
+extern unsigned int turns[8], drains[8];
 
 /* A suite of one case. Each test opens its CQ, and must leave nothing out. */
 Suite *wrapped_suite(const char *name, TCase **tests);
@@ -26,6 +28,8 @@ Suite *wrapped_suite(const char *name, TCase **tests);
 void open_cq(struct dca_pool_attr attr, int size, uint32_t max_sends);
 struct link open_link(struct dca_verbs_qp_attr attr);
 void close_link(struct link link);
+/* The same, but its requests fail first, so that the close need not wait for them. */
+void abandon_link(struct link link);
 struct dca_verbs_cq_stats cq_stats(void);
 /* Posts @length bytes inline. */
 int post_bytes(struct link link, uint64_t wr_id, uint32_t length,
