@@ -22,6 +22,9 @@ from xml.etree.ElementTree import parse
 
 TIME_LIMIT_S = 900
 NO_SUCH_PROGRAM = 3
+SKIP = ":skip"
+# Most of the programs spend their time asleep.
+PROGRAMS_PER_CPU = 3
 
 
 @dataclass
@@ -52,11 +55,12 @@ def read_programs(build: Path) -> list[Program]:
 
 
 def read_corrected(path: Path) -> list[str]:
+    """Give the tests as they are listed, with any SKIP."""
     entries = []
     for line in path.read_text().splitlines():
         if not line or line.startswith("#"):
             continue
-        if not re.fullmatch(r"[\w/]+:\w+(:\d+)? +\S.*", line):
+        if not re.fullmatch(r"[\w/]+:\w+(:\d+|:skip)? +\S.*", line):
             sys.exit(f"{path}: not a test and a reason: {line}")
         entries.append(line.split()[0])
     return entries
@@ -90,7 +94,9 @@ def read_check_log(program: Program, log: Path) -> list[Result]:
     return results
 
 
-def run(program: Program, library: Path) -> list[Result]:
+def run(program: Program, library: Path, corrected: list[str]) -> list[Result]:
+    skipped = [entry for entry in corrected
+               if entry.startswith(f"{program.name}:") and entry.endswith(SKIP)]
     with TemporaryDirectory() as folder:
         log = Path(folder, "check.xml")
         # Check's other settings could leave tests out.
@@ -103,6 +109,7 @@ def run(program: Program, library: Path) -> list[Result]:
                 "LD_LIBRARY_PATH": str(library.parent),
                 "CK_TIMEOUT_MULTIPLIER": "10",
                 "CK_XML_LOG_FILE_NAME": str(log),
+                "DCA_TEST_SKIP": " ".join(skipped),
             })
         ending = f"exit status {process.returncode}\n{process.stdout}"
         if not program.uses_check:
@@ -142,11 +149,11 @@ def main(arguments: list[str]) -> int:
         corrected = [name for name in corrected if name.split(":")[0] in chosen]
 
     results = [check_loading(path, library) for path in executables(build)]
-    with ThreadPoolExecutor(os.cpu_count()) as threads:
-        for some in threads.map(lambda program: run(program, library), programs):
+    with ThreadPoolExecutor(PROGRAMS_PER_CPU * (os.cpu_count() or 1)) as threads:
+        for some in threads.map(lambda one: run(one, library, corrected), programs):
             results += some
 
-    faults = judge(results, corrected)
+    faults = judge(results, [entry.removesuffix(SKIP) for entry in corrected])
     passed = sum(not result.failure for result in results)
     for fault in faults:
         print(fault)

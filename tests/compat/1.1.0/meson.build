@@ -63,18 +63,23 @@ foreach name : [
   plain_names += '-D__wrap_@0@=@0@'.format(name)
 endforeach
 
+# stepped.c has these two, and says why.
+no_thread = '-Ddca_pool_create=create_pool_with_no_thread'
+no_linger = '-Dclose_link=abandon_link'
+
 verbs_parts = {}
 foreach name, sources : {
   'helpers': ['verbs/helpers.c'],
+  'threadless': ['verbs/helpers.c'],
   'fake': ['verbs/fake.c', 'verbs/fixture.c'],
-  'nic': ['verbs/nic.c', 'verbs/wrapped.c', 'query_port.c'],
+  'nic': ['verbs/nic.c', 'verbs/wrapped.c', 'query_port.c', 'stepped.c'],
 }
   verbs_parts += {
     name: declare_dependency(
       link_whole: static_library(
         'verbs-' + name,
         sources,
-        c_args: plain_names,
+        c_args: [plain_names, name == 'threadless' ? no_thread : []],
         include_directories: public_inc,
         dependencies: [check, ibverbs],
       ),
@@ -104,7 +109,12 @@ foreach name : [
   'srq',
   'srq_churn',
 ]
-  programs += {'verbs/test_' + name: {'dependencies': [fake_deps, verbs_parts['nic']]}}
+  programs += {
+    'verbs/test_' + name: {
+      'dependencies': [verbs_parts['threadless'], verbs_parts['fake'], verbs_parts['nic']],
+      'c_args': name in ['post_model', 'srq_churn'] ? no_linger : [],
+    },
+  }
 endforeach
 
 model_dep = declare_dependency(
@@ -137,6 +147,7 @@ foreach name, options : programs
   program = executable(
     name.underscorify(),
     name + '.c',
+    c_args: options.get('c_args', []),
     dependencies: [libdca_dep, runner_dep, options['dependencies']],
     export_dynamic: true,
   )
