@@ -20,6 +20,9 @@ verbs_rig = static_library(
 )
 foreach name : has_mock_nic ? [
   'backend',
+  'closing',
+  'lock',
+  'map',
   'own_memory',
   'post_completions',
   'post_faults',
@@ -28,6 +31,8 @@ foreach name : has_mock_nic ? [
   'post_steady',
   'post_threads',
   'post_waiting',
+  'private',
+  'reserves',
   'several_pds',
   'srq',
   'srq_churn',
@@ -49,6 +54,17 @@ foreach name : has_mock_nic ? [
     timeout: 300,
   )
 endforeach
+
+test(
+  'verbs-partitions',
+  executable(
+    'test_partitions',
+    'test_partitions.c',
+    link_args: ['-Wl,--wrap=ibv_modify_qp', '-Wl,--wrap=ibv_query_pkey', '-Wl,--wrap=ibv_query_port'],
+    dependencies: verbs_test_deps,
+  ),
+  suite: 'verbs',
+)
 
 if counts_instructions
   test('post_cost', find_program('post_cost.sh'), args: message_cost, suite: 'scale', timeout: 300)

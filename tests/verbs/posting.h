@@ -24,6 +24,14 @@ static inline struct link open_deep(uint32_t depth)
 	return open_link((struct dca_verbs_qp_attr){ .depth = depth });
 }
 
+static inline struct link open_quiet(uint32_t depth)
+{
+	return open_link((struct dca_verbs_qp_attr){
+		.depth = depth,
+		.signal_every = 100,
+		.flags = DCA_VERBS_QP_PEER_TAKES_WRITES });
+}
+
 static inline int post_entry(struct link link, uint64_t wr_id,
 			     enum ibv_wr_opcode opcode, struct ibv_sge entry)
 {
@@ -94,6 +102,13 @@ static inline void fill_real_queue(struct link link)
 static inline void break_link(struct link link)
 {
 	move_to_err(link.real);
+}
+
+static inline void expect_flushes(uint64_t first, uint64_t end)
+{
+	for (; first < end; first++)
+		expect(first, FLUSHED);
+	expect_none();
 }
 
 /* Dispatches until the pool has nothing more to do. */

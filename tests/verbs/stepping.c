@@ -104,7 +104,8 @@ struct ibv_qp *create_stalled_qp(struct ibv_pd *pd,
 {
 	struct ibv_qp *qp;
 
-	init.qp_context = init.srq ? create_peer() : &no_peer;
+	init.qp_context = init.srq || init.cap.max_recv_wr ? create_peer() :
+							     &no_peer;
 	qp = ibv_create_qp(pd, &init);
 	assert_ok(dca_nic_stall(qp));
 	assert_ok(dca_nic_connect(qp, peer_of(qp)));

@@ -32,7 +32,7 @@ extern struct ibv_ah *sink_ah;
 
 void open_stepped_device(void);
 void close_stepped_device(void);
-/* It sends to the sink; or if it has an SRQ, to a peer that can send to it. */
+/* It sends to the sink; or if it can receive, to a peer that can send to it. */
 struct ibv_qp *create_stalled_qp(struct ibv_pd *pd,
 				 struct ibv_qp_init_attr init);
 void destroy_stalled_qp(struct ibv_qp *qp);

@@ -2,14 +2,6 @@
 /* Signals and tails, and which completions the caller sees on which CQ. */
 #include "posting.h"
 
-static struct link open_quiet(uint32_t depth)
-{
-	return open_link((struct dca_verbs_qp_attr){
-		.depth = depth,
-		.signal_every = 100,
-		.flags = DCA_VERBS_QP_PEER_TAKES_WRITES });
-}
-
 START_TEST(a_tail_is_left_only_where_a_write_is_safe)
 {
 	const bool promised = _i == 1, proven = _i == 2, datagrams = _i == 3;

@@ -10,13 +10,6 @@ static void post_unsignaled(struct link link, uint32_t count)
 	assert_ok(dca_verbs_post_send(link.qp, wrs, NULL));
 }
 
-static void expect_flushes(uint64_t first, uint64_t end)
-{
-	for (; first < end; first++)
-		expect(first, FLUSHED);
-	expect_none();
-}
-
 START_TEST(a_failure_flushes_what_never_reached_the_device)
 {
 	struct ibv_sge entry;

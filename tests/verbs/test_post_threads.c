@@ -269,8 +269,10 @@ START_TEST(qps_come_and_go_beside_a_poller_and_upkeep)
 {
 	pthread_t poller, dispatcher;
 
+	has_standby = _i == 2;
 	open_cq((struct dca_pool_attr){ .max_size = SHORT_CAP,
-					.flags = _i ? DCA_POOL_WORKER : 0 },
+					.flags = _i == 1 ? DCA_POOL_WORKER :
+							   0 },
 		20, 10);
 	nic.on_wire = check_bytes;
 	memset(owners, 0, sizeof(owners));
@@ -301,6 +303,6 @@ Suite *test_suite(void)
 	tcase_add_test(tests, a_cancelled_poster_does_not_keep_its_qp);
 	tcase_add_test(tests, a_cancelled_thread_finishes_destroying_its_qp);
 	tcase_add_loop_test(tests, qps_come_and_go_beside_a_poller_and_upkeep,
-			    0, 2);
+			    0, 3);
 	return suite;
 }

@@ -1,153 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Reservations, and what follows a refusal: turns, and polls in the caller's stead. */
+/* What follows a refusal: turns, and polls in the caller's stead. */
+#include "../../src/verbs/post/records.h"
 #include "posting.h"
-
-START_TEST(a_reservation_ends_with_the_request_that_names_it)
-{
-	struct ibv_sge entries[2];
-	struct ibv_send_wr wr = { .num_sge = 1, .opcode = IBV_WR_SEND };
-	struct link link;
-
-	open_short();
-	link = open_deep(0);
-	for (int i = 0; i < 2; i++)
-		assert_ok(dca_verbs_reserve(link.qp, 32 * KIB, &entries[i]));
-	for (int i = 1; i >= 0; i--) {
-		wr.sg_list = &entries[i];
-		assert_ok(dca_verbs_post_send(link.qp, &wr, NULL));
-		nic_run_all(link.real);
-		expect_none();
-		ck_assert_uint_eq(pool_stats().attached_bytes,
-				  i ? 32 * KIB : 0);
-	}
-	close_link(link);
-}
-END_TEST
-
-START_TEST(a_reservation_that_is_never_named_stays_until_the_qp_goes)
-{
-	struct ibv_sge idle, entries[2];
-	struct ibv_send_wr wr = { .sg_list = entries,
-				  .num_sge = 2,
-				  .opcode = IBV_WR_SEND };
-	struct link link;
-
-	open_short();
-	link = open_deep(16);
-	assert_ok(dca_verbs_reserve(link.qp, 4 * KIB, &idle));
-	/* Many times the cap, two to a request, and some of those are held. */
-	for (int i = 0; i < 120; i++) {
-		assert_ok(dca_verbs_reserve(link.qp, 2 * KIB, &entries[1]));
-		assert_ok(dca_verbs_reserve(link.qp, 2 * KIB, &entries[0]));
-		entries[0].addr += 100;
-		entries[0].length -= 100;
-		assert_ok(dca_verbs_post_send(link.qp, &wr, NULL));
-		if (i % 6 == 5)
-			drain(link);
-	}
-	ck_assert_uint_eq(pool_stats().attached_bytes, 4 * KIB);
-	close_link(link);
-	assert_nothing_attached();
-}
-END_TEST
-
-START_TEST(a_reservation_may_wait_behind_any_number_of_others)
-{
-	struct ibv_sge old, entries[NIC_ENTRIES];
-	struct ibv_send_wr wr = { .sg_list = entries,
-				  .num_sge = NIC_ENTRIES,
-				  .opcode = IBV_WR_SEND };
-	struct link link;
-
-	open_plain();
-	link = open_deep(0);
-	assert_ok(dca_verbs_reserve(link.qp, 1, &old));
-	for (uint32_t made = 0; made <= DCA_MAX_DEPTH; made += NIC_ENTRIES) {
-		for (int i = 0; i < NIC_ENTRIES; i++)
-			assert_ok(dca_verbs_reserve(link.qp, 1, &entries[i]));
-		assert_ok(dca_verbs_post_send(link.qp, &wr, NULL));
-		nic_run_all(link.real);
-	}
-	assert_ok(post_entry(link, 0, IBV_WR_SEND, old));
-	ck_assert_uint_eq(drain(link), 1);
-	assert_nothing_attached();
-	ck_assert_uint_eq(pool_stats().qps, 1);
-	close_link(link);
-}
-END_TEST
-
-START_TEST(an_inline_request_names_a_reservation_too)
-{
-	struct ibv_send_wr wr;
-	struct ibv_sge entry;
-	struct link link;
-
-	open_plain();
-	link = open_deep(0);
-	warm_up(link);
-	make_chain(&wr, 1);
-	assert_ok(dca_verbs_reserve(link.qp, 8, &entry));
-	wr.sg_list = &entry;
-	assert_ok(dca_verbs_post_send(link.qp, &wr, NULL));
-	drain(link);
-	assert_nothing_attached();
-	close_link(link);
-}
-END_TEST
-
-START_TEST(an_empty_entry_past_one_reservation_does_not_name_the_next)
-{
-	struct ibv_sge low, high, entries[2];
-	struct ibv_send_wr wr = { .sg_list = entries,
-				  .num_sge = 2,
-				  .opcode = IBV_WR_SEND };
-	struct link link;
-
-	open_short();
-	link = open_deep(0);
-	assert_ok(dca_verbs_reserve(link.qp, SHORT_CAP / 2, &low));
-	assert_ok(dca_verbs_reserve(link.qp, SHORT_CAP / 2, &high));
-	ck_assert_uint_eq(low.addr + low.length, high.addr);
-	high.length = 0;
-	entries[0] = low;
-	entries[1] = high;
-	assert_ok(dca_verbs_post_send(link.qp, &wr, NULL));
-	drain(link);
-	ck_assert_uint_eq(pool_stats().attached_bytes, SHORT_CAP / 2);
-
-	/* By itself it does, as when there turned out to be nothing to send. */
-	assert_ok(post_entry(link, 0, IBV_WR_SEND, high));
-	drain(link);
-	assert_nothing_attached();
-	close_link(link);
-}
-END_TEST
-
-/* Its own real queue is full, or else another QP has all of max_sends. */
-START_TEST(what_is_reserved_can_be_posted_though_it_fills_the_pool)
-{
-	uint32_t completions = 0;
-	struct link link, busy;
-	struct ibv_sge entry;
-
-	open_cq((struct dca_pool_attr){ .max_size = SHORT_CAP }, 64,
-		_i ? 1 : 0);
-	link = open_deep(16);
-	busy = _i ? open_deep(0) : link;
-	assert_ok(dca_verbs_reserve(link.qp, SHORT_CAP, &entry));
-	fill_real_queue(busy);
-	assert_ok(post_entry(link, 1, IBV_WR_SEND, entry));
-	ck_assert_uint_eq(cq_stats().held, _i ? REAL_DEPTH : 1);
-	ck_assert_uint_eq(pool_stats().waiting_qps, 0);
-	while (cq_stats().in_flight)
-		completions += drain(busy) + drain(link);
-	ck_assert_uint_eq(completions, REAL_DEPTH + 1);
-	assert_nothing_attached();
-	close_link(link);
-	if (_i)
-		close_link(busy);
-}
-END_TEST
 
 START_TEST(a_large_copy_needs_no_more_of_the_pool_for_being_held)
 {
@@ -392,22 +246,38 @@ START_TEST(what_a_burst_kept_is_given_back)
 }
 END_TEST
 
+/* One request stays, in a record of the last chunk. */
+START_TEST(the_records_of_a_burst_are_given_back)
+{
+	struct link link, slow;
+	uint32_t peak;
+
+	open_plain();
+	link = open_deep(2000);
+	slow = open_deep(0);
+	for (uint64_t i = 0; i < 2000; i++)
+		assert_ok(post_own(link, i, IBV_WR_SEND));
+	assert_ok(post_own(slow, 7, IBV_WR_SEND));
+	peak = cq->records;
+	ck_assert_uint_gt(peak, 2000);
+	ck_assert_uint_eq(drain(link), 2000);
+	while (cq->records > peak / 4)
+		await_and_dispatch();
+	nic_run_all(slow.real);
+	expect(7, IBV_WC_SUCCESS);
+	while (records_may_shrink(cq))
+		await_and_dispatch();
+	warm_up(link);
+	close_link(slow);
+	close_link(link);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
 	TCase *tests;
 	Suite *suite = wrapped_suite("post waiting", &tests);
 
-	tcase_add_test(tests,
-		       a_reservation_ends_with_the_request_that_names_it);
-	tcase_add_test(
-		tests,
-		a_reservation_that_is_never_named_stays_until_the_qp_goes);
-	tcase_add_test(
-		tests,
-		an_empty_entry_past_one_reservation_does_not_name_the_next);
-	tcase_add_loop_test(
-		tests, what_is_reserved_can_be_posted_though_it_fills_the_pool,
-		0, 2);
 	tcase_add_test(tests,
 		       a_large_copy_needs_no_more_of_the_pool_for_being_held);
 	tcase_add_test(tests, a_full_queue_gives_one_turn);
@@ -420,11 +290,9 @@ Suite *test_suite(void)
 		       a_destination_has_its_cap_and_control_its_reserve);
 	tcase_add_test(tests, a_post_that_is_short_polls);
 	tcase_add_test(tests, what_a_burst_kept_is_given_back);
-	tcase_add_test(tests,
-		       a_reservation_may_wait_behind_any_number_of_others);
-	tcase_add_test(tests, an_inline_request_names_a_reservation_too);
 	tcase_add_test(
 		tests,
 		a_chain_that_fills_the_depth_goes_on_with_the_room_that_it_finds);
+	tcase_add_test(tests, the_records_of_a_burst_are_given_back);
 	return suite;
 }

@@ -93,6 +93,14 @@ struct dca_verbs_cq_stats cq_stats(void)
 	return stats;
 }
 
+struct dca_verbs_qp_stats qp_stats(struct link link)
+{
+	struct dca_verbs_qp_stats stats = { .struct_size = sizeof(stats) };
+
+	assert_ok(dca_verbs_qp_query(link.qp, &stats));
+	return stats;
+}
+
 int post_bytes(struct link link, uint64_t wr_id, uint32_t length,
 	       unsigned int flags)
 {

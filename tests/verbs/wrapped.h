@@ -31,6 +31,7 @@ void close_link(struct link link);
 /* The same, but its requests fail first, so that the close need not wait for them. */
 void abandon_link(struct link link);
 struct dca_verbs_cq_stats cq_stats(void);
+struct dca_verbs_qp_stats qp_stats(struct link link);
 /* Posts @length bytes inline. */
 int post_bytes(struct link link, uint64_t wr_id, uint32_t length,
 	       unsigned int flags);
