@@ -28,6 +28,13 @@
  */
 #define DCA_VERBS_QP_PEER_TAKES_WRITES (1U << 16)
 /**
+ * The QP uses no pool memory, so it may be on any PD of its CQ's device. An inline
+ * request must fit the real queue's limits, and stays inline if it has to wait. It
+ * has no reserves or private receives. Destroying it waits only if
+ * requests are held, and leaves the real QP's state alone.
+ */
+#define DCA_VERBS_QP_NO_POOL (1U << 17)
+/**
  * A message that fills under a quarter of its buffer arrives in a lease of its
  * own length, and the buffer is posted again.
  */
@@ -51,6 +58,12 @@ struct dca_verbs_cq_attr {
 	 */
 	uint32_t max_sends;
 	uint32_t reserved; /**< Zero. */
+	/**
+	 * The provider's post_send and poll_cq, for a caller that has replaced
+	 * them in the context. It must outlive the wrapper. Default: the context's.
+	 */
+	const struct ibv_context_ops *ops;
+	void *reserved2; /**< NULL. */
 };
 
 /** @brief Settings of a wrapped QP. */
@@ -70,7 +83,7 @@ struct dca_verbs_qp_attr {
 	 * an RC QP that has DCA_VERBS_QP_PEER_TAKES_WRITES or has completed a write.
 	 */
 	uint32_t signal_every;
-	/** Any of DCA_QP_CONTROL, DCA_QP_UNORDERED, DCA_VERBS_QP_PEER_TAKES_WRITES. */
+	/** Any of DCA_QP_CONTROL, DCA_QP_UNORDERED and DCA_VERBS_QP_*. */
 	uint32_t flags;
 	uint32_t reserved; /**< Zero. */
 	uint8_t dest_gid[DCA_GID_SIZE]; /**< The peer; all zeros is none. */
@@ -142,6 +155,8 @@ struct dca_verbs_cq_stats {
 	uint64_t empty_writes; /**< Sent to end a quiet tail. */
 	uint64_t refused_full; /**< Calls that gave -ENOSPC. */
 	uint64_t refused_short; /**< Calls that gave -EAGAIN. */
+	uint64_t polled; /**< Completions that polls have given the caller. */
+	uint64_t hidden; /**< Completions that were not for the caller. */
 };
 
 /** @brief The figures of an SRQ. */
@@ -194,6 +209,33 @@ DCA_API int dca_verbs_cq_create(struct dca_pool *pool, struct ibv_cq *cq,
  * @retval -EBUSY A wrapped QP sends or receives privately on it; nothing changed.
  */
 DCA_API int dca_verbs_cq_destroy(struct dca_verbs_cq *cq);
+
+/**
+ * @brief Poll the real CQ empty, and keep the caller's completions for its poll.
+ *
+ * Held requests go on as they do in a poll. A caller that a channel has woken can
+ * then tell from dca_verbs_cq_query() whether anything came for it.
+ *
+ * Thread-safe. Blocks as dca_verbs_poll_cq() does.
+ *
+ * @param cq       CQ to empty.
+ * @retval 0       Success.
+ * @retval -EINVAL @p cq is NULL.
+ */
+DCA_API int dca_verbs_cq_collect(struct dca_verbs_cq *cq);
+
+/**
+ * @brief Do ibv_resize_cq(), keeping any room that the library has added.
+ *
+ * Thread-safe. Blocks on the device.
+ *
+ * @param cq       CQ to resize.
+ * @param size     Entries for the caller.
+ * @retval 0       Success.
+ * @retval -EINVAL @p size is 0, or less than the completions that wait.
+ * @return Or the errno of ibv_resize_cq().
+ */
+DCA_API int dca_verbs_cq_resize(struct dca_verbs_cq *cq, uint32_t size);
 
 /**
  * @brief Wrap a QP that has no send outstanding. It pins only private receives.

@@ -27,6 +27,7 @@ foreach name : has_mock_nic ? [
   'post_completions',
   'post_faults',
   'post_model',
+  'post_no_pool',
   'post_requests',
   'post_steady',
   'post_threads',

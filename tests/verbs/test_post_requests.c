@@ -400,7 +400,8 @@ END_TEST
 
 START_TEST(a_missing_or_foreign_argument_is_refused)
 {
-	struct dca_verbs_cq_attr too_many = { sizeof(too_many), 65, 0 };
+	struct dca_verbs_cq_attr too_many = { .struct_size = sizeof(too_many),
+					      .max_sends = 65 };
 	struct ibv_send_wr wr = { 0 }, *bad;
 	struct dca_verbs_cq *no_cq;
 	struct dca_verbs_qp *no_qp;

@@ -44,8 +44,9 @@ Suite *wrapped_suite(const char *name, TCase **tests)
 
 void open_cq(struct dca_pool_attr attr, int size, uint32_t max_sends)
 {
-	const struct dca_verbs_cq_attr settings = { sizeof(settings), max_sends,
-						    0 };
+	const struct dca_verbs_cq_attr settings = {
+		.struct_size = sizeof(settings), .max_sends = max_sends
+	};
 
 	if (!backend)
 		assert_ok(dca_verbs_backend_create(pds[0], NULL, &backend));

@@ -15,13 +15,15 @@ static int harvest_batch(struct dca_verbs_cq *cq)
 
 	kept_make_room(&cq->kept, BATCH);
 	room = (int)min_u32(kept_room(&cq->kept), BATCH);
-	polled = room ? ibv_poll_cq(cq->real, room, batch) : -ENOMEM;
+	polled = room ? cq->ops->poll_cq(cq->real, room, batch) : -ENOMEM;
 	for (int i = 0; i < polled; i++) {
 		enum outcome outcome = complete(cq, &batch[i], &visited);
 
 		if (outcome == RECEIVED)
 			visited->kept++;
-		if (outcome != CONSUMED)
+		if (outcome == CONSUMED)
+			cq->stats.hidden++;
+		else
 			kept_push(&cq->kept, &batch[i],
 				  outcome == RECEIVED ? visited : NULL);
 	}

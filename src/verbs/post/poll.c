@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The call that polls. */
+/* The calls that poll. */
 #include "complete.h"
 #include "harvest.h"
 #include "review.h"
@@ -43,8 +43,10 @@ static always_inline struct ibv_wc *complete_all(struct dca_verbs_cq *cq,
 	do {
 		enum outcome outcome = complete(cq, wc, &visited);
 
-		if (outcome == CONSUMED)
+		if (outcome == CONSUMED) {
+			cq->stats.hidden++;
 			continue;
+		}
 		if (outcome == RECEIVED)
 			recv_hand_over(visited, wc);
 		if (unlikely(out != wc))
@@ -73,7 +75,7 @@ static never_inline int poll_rest(struct dca_verbs_cq *cq, int max,
 			count += dca__harvest_take(cq, max - count, wc + count);
 		if (count == max || emptied)
 			break;
-		polled = ibv_poll_cq(cq->real, max - count, wc + count);
+		polled = cq->ops->poll_cq(cq->real, max - count, wc + count);
 		if (unlikely(polled < 0))
 			return count ? count : -EIO;
 		emptied = polled < max - count;
@@ -98,6 +100,7 @@ static never_inline int enter_and_poll(struct dca_verbs_cq *cq, int max,
 		return cq && !max ? 0 : -EINVAL;
 	cancel_state = dca__cq_enter(cq, false);
 	count = poll_rest(cq, max, wc, 0, false);
+	cq->stats.polled += count > 0 ? (uint32_t)count : 0;
 	cq->empty_polls = count ? 0 : cq->empty_polls + 1;
 	if (cq->empty_polls >= SPIN_POLLS)
 		return end_spin(cq, cancel_state);
@@ -112,7 +115,7 @@ int dca_verbs_poll_cq(struct dca_verbs_cq *cq, int max, struct ibv_wc *wc)
 	if (unlikely(!cq || max <= 0 || !wc ||
 		     !cq_enter_fast(cq, &cq->polls_fast)))
 		return enter_and_poll(cq, max, wc);
-	polled = ibv_poll_cq(cq->real, max, wc);
+	polled = cq->ops->poll_cq(cq->real, max, wc);
 	if (polled > 0) {
 		cq->empty_polls = 0;
 		count = (int)(complete_all(cq, wc, wc + polled) - wc);
@@ -125,6 +128,20 @@ int dca_verbs_poll_cq(struct dca_verbs_cq *cq, int max, struct ibv_wc *wc)
 		cq->empties++;
 	else
 		count = poll_rest(cq, max, wc, count, polled < max);
+	if (likely(count > 0))
+		cq->stats.polled += (uint32_t)count;
 	lock_drop(&cq->lock);
 	return count;
+}
+
+int dca_verbs_cq_collect(struct dca_verbs_cq *cq)
+{
+	int cancel_state;
+
+	if (!cq)
+		return -EINVAL;
+	cancel_state = dca__cq_enter(cq, false);
+	dca__harvest(cq, DCA_VERBS_MAX_KEPT);
+	dca__cq_leave(cq, cancel_state);
+	return 0;
 }

@@ -47,7 +47,7 @@ struct request {
 	uint32_t flags;
 	struct dca_loan loan;
 	struct ibv_sge entries[3];
-	/* For more entries, or a TSO header. It stays for the record's next use. */
+	/* For more entries, or what a held request points to. It stays for reuse. */
 	void *extra;
 	size_t extra_size;
 	struct chunk *chunk;
@@ -151,6 +151,7 @@ struct dca_verbs_cq {
 	struct lock lock;
 	struct hub *hub;
 	struct ibv_cq *real;
+	const struct ibv_context_ops *ops; /* the provider's */
 	uint64_t next_id;
 	uint64_t post_id; /* that, as the present post began */
 	struct ibv_send_wr *spare; /* records */
@@ -246,6 +247,11 @@ static always_inline struct ibv_send_wr *
 newest_request(const struct dca_verbs_qp *qp)
 {
 	return container_of(qp->requests.end, struct ibv_send_wr, next);
+}
+
+static always_inline bool uses_pool(const struct dca_verbs_qp *qp)
+{
+	return !(qp->attr.flags & DCA_VERBS_QP_NO_POOL);
 }
 
 static always_inline uint32_t outstanding(const struct dca_verbs_qp *qp)

@@ -71,6 +71,20 @@ static bool resize(struct dca_verbs_cq *cq, uint64_t room)
 	return !cq->cannot_resize;
 }
 
+int dca__room_resize(struct dca_verbs_cq *cq, uint32_t size)
+{
+	uint64_t callers = min_u64(cq->callers_receives, size);
+	uint64_t all =
+		max_u64(size, callers + cq->our_receives) + added_room(cq);
+	int ret = all > INT32_MAX ? EINVAL : ibv_resize_cq(cq->real, (int)all);
+
+	if (ret)
+		return -verbs_errno(ret);
+	cq->callers_size = size;
+	dca__room_plan(cq);
+	return 0;
+}
+
 static bool may_have_one(const struct dca_verbs_qp *qp)
 {
 	const struct dca_verbs_cq *cq = qp->cq;

@@ -24,6 +24,9 @@ void dca__room_lend(struct dca_verbs_cq *cq);
 uint32_t dca__room_claim(struct dca_verbs_cq *cq, uint32_t least, uint32_t most,
 			 bool has_senders);
 
+/* Changes the caller's part of the CQ. Fails as ibv_resize_cq() does. */
+int dca__room_resize(struct dca_verbs_cq *cq, uint32_t size);
+
 /* These also expect the SRQ's lock. The first may lower its ceiling. */
 int dca__room_feed(struct dca_verbs_cq *cq, struct dca_verbs_srq *srq,
 		   bool has_senders);

@@ -130,7 +130,7 @@ int dca_verbs_reserve(struct dca_verbs_qp *qp, uint32_t length,
 	int ret = -EAGAIN;
 	bool may_touch;
 
-	if (unlikely(!qp || !sge))
+	if (unlikely(!qp || !sge || !uses_pool(qp)))
 		return -EINVAL;
 	may_touch = qp->may_copy;
 	if (likely(enter_fast(qp->cq))) {

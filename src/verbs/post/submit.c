@@ -126,7 +126,7 @@ int dca__submit(struct dca_verbs_qp *qp, struct ibv_send_wr *first,
 	add_signals(qp, first,
 		    qp->in_flight > qp->proven_depth ? 1 : signal_every);
 	probe = choose_probe(qp, first);
-	ret = ibv_post_send(qp->real, first, &bad);
+	ret = qp->cq->ops->post_send(qp->real, first, &bad);
 	if (ret)
 		ret = dca__submit_refused(qp, first, bad = bad ? bad : first,
 					  ret);

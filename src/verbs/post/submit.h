@@ -39,7 +39,7 @@ static always_inline int submit(struct dca_verbs_cq *cq,
 	if (unlikely(!qp->window || last_state(qp->real) == IBV_QPS_ERR))
 		return dca__submit(qp, first, qp->signal_every);
 	add_signal(cq, newest_request(qp));
-	ret = ibv_post_send(qp->real, first, &bad);
+	ret = qp->cq->ops->post_send(qp->real, first, &bad);
 	return unlikely(ret) ? dca__submit_refused(qp, first, bad, ret) : 0;
 }
 

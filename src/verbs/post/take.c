@@ -55,12 +55,23 @@ int dca__take_later(struct dca_verbs_qp *qp, const struct ibv_send_wr *wr,
 	return 0;
 }
 
+/* IBV_WR_ATOMIC_WRITE, which older headers lack. */
+#define LAST_OPCODE 15
+
+/* Copies what a request points to, behind where dca__own_entries() may put those. */
+static void *keep(const struct dca_verbs_qp *qp, struct request *request,
+		  const void *bytes, size_t size)
+{
+	size_t entry_bytes = qp->max_entries * sizeof(struct ibv_sge);
+	char *extra = dca__record_extra(request, entry_bytes + size);
+
+	return extra ? memcpy(extra + entry_bytes, bytes, size) : NULL;
+}
+
 int dca__describe_rare(struct dca_verbs_qp *qp, struct request *request,
-		       const struct ibv_send_wr *callers)
+		       const struct ibv_send_wr *callers, bool now)
 {
 	struct ibv_send_wr *wr = &request->wr;
-	size_t entry_bytes = qp->max_entries * sizeof(struct ibv_sge);
-	char *extra;
 
 	if (fetches(wr->opcode) && wr->send_flags & IBV_SEND_INLINE)
 		return -EINVAL;
@@ -71,13 +82,47 @@ int dca__describe_rare(struct dca_verbs_qp *qp, struct request *request,
 	if (wr->opcode >= IBV_WR_BIND_MW)
 		memcpy(&wr->bind_mw, &callers->bind_mw,
 		       sizeof(*wr) - USUAL_WR_SIZE);
-	if (wr->opcode != IBV_WR_TSO || !wr->tso.hdr_sz)
+	if (now)
 		return 0;
-	/* The header goes behind where dca__own_entries() may put those. */
-	extra = dca__record_extra(request, entry_bytes + wr->tso.hdr_sz);
-	if (!extra)
+	/* The provider would refuse it only once that fails the QP. */
+	if (!uses_pool(qp) && qp->real->qp_type == IBV_QPT_RC &&
+	    (wr->opcode == IBV_WR_TSO || wr->opcode > LAST_OPCODE))
+		return -EINVAL;
+	if (wr->opcode == IBV_WR_TSO && wr->tso.hdr_sz &&
+	    !(wr->tso.hdr = keep(qp, request, wr->tso.hdr, wr->tso.hdr_sz)))
 		return -ENOMEM;
-	wr->tso.hdr = memcpy(extra + entry_bytes, wr->tso.hdr, wr->tso.hdr_sz);
+	/* A provider reads the window's old key, which the caller now replaces. */
+	if (wr->opcode == IBV_WR_BIND_MW && wr->bind_mw.mw &&
+	    !(wr->bind_mw.mw =
+		      keep(qp, request, wr->bind_mw.mw, sizeof(struct ibv_mw))))
+		return -ENOMEM;
+	return 0;
+}
+
+int dca__keep_inline(struct dca_verbs_qp *qp, struct request *request,
+		     uint64_t length)
+{
+	struct ibv_send_wr *wr = &request->wr;
+	char *to;
+
+	if (length > qp->max_inline ||
+	    (uint32_t)wr->num_sge > qp->max_entries ||
+	    wr->opcode == IBV_WR_BIND_MW || wr->opcode == IBV_WR_TSO)
+		return -EINVAL;
+	to = dca__record_extra(request, (size_t)length);
+	if (!to)
+		return -ENOMEM;
+	request->entries[0] =
+		(struct ibv_sge){ (uintptr_t)to, (uint32_t)length, 0 };
+	for (int i = 0; i < wr->num_sge; i++) {
+		const struct ibv_sge *from = &wr->sg_list[i];
+
+		if (from->length)
+			to = mempcpy(to, (void *)(uintptr_t)from->addr,
+				     from->length);
+	}
+	wr->sg_list = request->entries;
+	wr->num_sge = 1;
 	return 0;
 }
 

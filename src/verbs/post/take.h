@@ -24,7 +24,9 @@
 int dca__admit(struct dca_verbs_qp *qp, const struct ibv_send_wr *wr,
 	       uint32_t flags, bool in_batch);
 int dca__describe_rare(struct dca_verbs_qp *qp, struct request *request,
-		       const struct ibv_send_wr *callers);
+		       const struct ibv_send_wr *callers, bool now);
+int dca__keep_inline(struct dca_verbs_qp *qp, struct request *request,
+		     uint64_t length);
 int dca__own_entries(struct request *request);
 int dca__take_later(struct dca_verbs_qp *qp, const struct ibv_send_wr *wr,
 		    uint32_t flags);
@@ -80,7 +82,7 @@ static always_inline int describe(struct dca_verbs_cq *cq,
 	uint64_t length = 0;
 
 	if (unlikely(wr->opcode >= IBV_WR_RDMA_READ)) {
-		int ret = dca__describe_rare(qp, request, wr);
+		int ret = dca__describe_rare(qp, request, wr, now);
 
 		if (ret)
 			return ret;
@@ -92,6 +94,8 @@ static always_inline int describe(struct dca_verbs_cq *cq,
 	if (length - 1 < qp->max_inline && now &&
 	    (uint32_t)wr->num_sge <= qp->max_entries)
 		return 0;
+	if (unlikely(!uses_pool(qp)) && length)
+		return dca__keep_inline(qp, request, length);
 	return copy(cq, qp, request, wr, length);
 }
 

@@ -27,6 +27,7 @@ static void linger(struct dca_verbs_qp *qp)
 			patience.pause_ns = 0;
 		if (!outstanding(qp) || qp->failed ||
 		    last_state(qp->real) == IBV_QPS_ERR ||
+		    last_state(qp->real) == IBV_QPS_RESET ||
 		    cq->now_ns - qp->progress_ns >= STALL_NS ||
 		    monotonic_ns() >= deadline_ns)
 			return;
@@ -123,8 +124,10 @@ static int quiesce(struct dca_verbs_qp *qp)
 	qp->closing = true;
 	while (qp->sleepers)
 		dca__pause(cq, &patience);
-	linger(qp);
-	ret = stop(qp);
+	if (qp->backlog || uses_pool(qp) || qp->receives)
+		linger(qp);
+	/* If the device can touch no pool memory, nothing needs to be stopped. */
+	ret = uses_pool(qp) || qp->receives ? stop(qp) : 0;
 	if (ret > 0) {
 		/* Its backlog must not be posted, to be refused or flushed in turn. */
 		if (outstanding(qp))

@@ -16,7 +16,7 @@ static void free_cq(struct dca_verbs_cq *cq)
 }
 
 static struct dca_verbs_cq *new_cq(struct hub *hub, struct ibv_cq *real,
-				   uint32_t max_sends)
+				   const struct dca_verbs_cq_attr *attr)
 {
 	struct dca_verbs_cq *cq = calloc(1, sizeof(*cq));
 
@@ -27,7 +27,8 @@ static struct dca_verbs_cq *new_cq(struct hub *hub, struct ibv_cq *real,
 	cq->real = real;
 	cq->key = (uintptr_t)real;
 	cq->ids_unused = cq->next_id = first_wr_id(cq);
-	cq->max_sends = max_sends;
+	cq->ops = attr->ops ? attr->ops : &real->context->ops;
+	cq->max_sends = attr->max_sends;
 	cq->callers_size = (uint32_t)real->cqe;
 	cq->watch = WATCH_NONE;
 	map_init(&cq->qps);
@@ -65,7 +66,8 @@ static int enlist(struct dca_verbs_cq *cq)
 }
 
 static int create(struct dca_pool *pool, struct ibv_cq *real,
-		  uint32_t max_sends, struct dca_verbs_cq **out)
+		  const struct dca_verbs_cq_attr *attr,
+		  struct dca_verbs_cq **out)
 {
 	struct dca_verbs_cq *cq;
 	struct hub *hub;
@@ -73,7 +75,7 @@ static int create(struct dca_pool *pool, struct ibv_cq *real,
 
 	if (ret)
 		return ret;
-	cq = new_cq(hub, real, max_sends);
+	cq = new_cq(hub, real, attr);
 	ret = cq ? enlist(cq) : -ENOMEM;
 	if (!ret) {
 		*out = cq;
@@ -93,9 +95,26 @@ int dca_verbs_cq_create(struct dca_pool *pool, struct ibv_cq *cq,
 
 	if (!pool || !cq || !out ||
 	    dca_struct_read(attr, sizeof(settings), &settings) ||
-	    settings.reserved || (int64_t)settings.max_sends > cq->cqe)
+	    settings.reserved || settings.reserved2 ||
+	    (int64_t)settings.max_sends > cq->cqe)
 		return -EINVAL;
-	return create(pool, cq, settings.max_sends, out);
+	return create(pool, cq, &settings, out);
+}
+
+int dca_verbs_cq_resize(struct dca_verbs_cq *cq, uint32_t size)
+{
+	int cancel_state, ret = -EINVAL;
+
+	if (!cq || !size)
+		return ret;
+	cancel_state = defer_cancel();
+	dca__cq_enter(cq, false);
+	dca__harvest(cq, UINT32_MAX);
+	if (cq->kept.count <= size)
+		ret = dca__room_resize(cq, size);
+	lock_drop(&cq->lock);
+	allow_cancel(cancel_state);
+	return ret;
 }
 
 static bool any_completion(const struct kept_wc *kept, const void *key)

@@ -7,8 +7,9 @@
 #include "provider.h"
 #include "receives.h"
 
-#define KNOWN_FLAGS \
-	(DCA_QP_CONTROL | DCA_QP_UNORDERED | DCA_VERBS_QP_PEER_TAKES_WRITES)
+#define KNOWN_FLAGS                                                           \
+	(DCA_QP_CONTROL | DCA_QP_UNORDERED | DCA_VERBS_QP_PEER_TAKES_WRITES | \
+	 DCA_VERBS_QP_NO_POOL)
 
 static int read_attr(const struct dca_verbs_qp_attr *given,
 		     struct dca_verbs_qp_attr *attr)
@@ -16,6 +17,8 @@ static int read_attr(const struct dca_verbs_qp_attr *given,
 	if (dca_struct_read(given, sizeof(*attr), attr) || attr->reserved ||
 	    attr->reserved2 || attr->flags & ~KNOWN_FLAGS ||
 	    attr->receive_flags & ~DCA_VERBS_RECEIVE_FIT)
+		return -EINVAL;
+	if (attr->receive_size && attr->flags & DCA_VERBS_QP_NO_POOL)
 		return -EINVAL;
 	if (attr->receive_size ?
 		    attr->max_receives &&
@@ -183,7 +186,9 @@ int dca_verbs_qp_create(struct dca_verbs_cq *send_cq, struct ibv_qp *qp,
 	if (!send_cq || !qp || !out || qp->send_cq != send_cq->real)
 		return -EINVAL;
 	ret = read_attr(attr, &settings);
-	if (!ret)
+	if (!ret && settings.flags & DCA_VERBS_QP_NO_POOL)
+		ret = send_cq->domain ? 0 : -EINVAL;
+	else if (!ret)
 		ret = dca__verbs_pd_index(send_cq->hub->device, qp->pd);
 	if (ret < 0)
 		return ret;
