@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Creating the backend, and learning what each of its devices can do. */
+#include <libgen.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 #include "../../common/util.h"
 #include "device.h"
@@ -13,6 +16,19 @@
 	(REMOTE_ACCESS | IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_RELAXED_ORDERING)
 #define KNOWN_FLAGS (DCA_VERBS_READ_SINK | DCA_VERBS_NO_CPU_ACCESS)
 
+/*
+ * A removed soft device goes on answering until it is closed, but its node in
+ * sysfs is gone. The class's folder tells that from a process with no sysfs.
+ */
+static bool has_lost_its_node(const struct ibv_device *device)
+{
+	char path[sizeof(device->dev_path)];
+
+	memcpy(path, device->dev_path, sizeof(path));
+	return path[0] == '/' && access(path, F_OK) && errno == ENOENT &&
+	       !access(dirname(path), F_OK);
+}
+
 static bool answers(struct ibv_context *context)
 {
 	int cancel_state = defer_cancel();
@@ -20,7 +36,7 @@ static bool answers(struct ibv_context *context)
 	int ret = ibv_query_device(context, &attr);
 
 	allow_cancel(cancel_state);
-	return !ret;
+	return !ret && !(context->device && has_lost_its_node(context->device));
 }
 
 int dca__verbs_error(struct ibv_pd *pd, int error)

@@ -36,6 +36,7 @@ struct hub {
 	struct verbs_device *device;
 	struct dca_service_info info;
 	pid_t owner;
+	void (*on_hunger)(struct hub *hub); /* as @hungry leaves 0 */
 
 	/* Under verbs_wrappers::hubs_lock */
 	struct list node;

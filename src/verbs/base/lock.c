@@ -80,7 +80,7 @@ static never_inline void open_seat(struct lock *lock)
 	for (struct seat *seat = lock->seats; seat < lock->seats + LOCK_SEATS;
 	     seat++) {
 		if (!seat->thread)
-			seat->thread = this_thread();
+			WRITE_ONCE(seat->thread, this_thread());
 		if (seat->thread == this_thread()) {
 			__atomic_store_n(&lock->open, seat, __ATOMIC_RELEASE);
 			return;

@@ -45,7 +45,7 @@ static always_inline bool lock_take_seat(struct lock *lock)
 {
 	struct seat *seat = __atomic_load_n(&lock->open, __ATOMIC_ACQUIRE);
 
-	if (unlikely(seat->thread != this_thread()))
+	if (unlikely(!READS_AS(seat->thread, this_thread())))
 		return false;
 	WRITE_ONCE(seat->taken, true);
 	/* A thread that closes the seat supplies the processor's barrier. */
@@ -65,10 +65,16 @@ static always_inline void lock_take(struct lock *lock)
 		dca__lock_take_mutex(lock);
 }
 
+/* For a lock that was taken by lock_take_seat(), and has not been dropped since. */
+static always_inline void lock_drop_seat(struct lock *lock)
+{
+	__atomic_store_n(&lock->held->taken, false, __ATOMIC_RELEASE);
+}
+
 static always_inline void lock_drop(struct lock *lock)
 {
 	if (likely(lock->held))
-		__atomic_store_n(&lock->held->taken, false, __ATOMIC_RELEASE);
+		lock_drop_seat(lock);
 	else
 		dca__lock_drop_mutex(lock);
 }

@@ -17,6 +17,7 @@ void dca__retire_rare(struct dca_verbs_qp *qp, uint32_t flags)
 	}
 	if (flags & PROBE) {
 		qp->sig_all = SIG_ALL_KNOWN;
+		qp->depth -= qp->attr.depth == 1;
 		qp->cq->in_flight++;
 		qp->cq->probes--;
 	}
@@ -24,7 +25,9 @@ void dca__retire_rare(struct dca_verbs_qp *qp, uint32_t flags)
 
 void dca__follow_up(struct dca_verbs_qp *qp)
 {
-	qp->failed &= outstanding(qp) != 0;
+	reserves_release(qp->cq, qp);
+	if (unlikely(qp->failed) && !outstanding(qp))
+		qp->failed = false;
 	if (qp->backlog)
 		backlog_wake(qp);
 	if (likely(!qp->awaited))
@@ -139,7 +142,7 @@ static bool post_some(struct dca_verbs_cq *cq, struct dca_verbs_qp *qp)
 
 	for (struct ibv_send_wr *wr = qp->backlog;
 	     wr && count < LONGEST_BATCH &&
-	     has_room(cq, qp, request_of(wr)->flags);
+	     has_room(cq, qp);
 	     wr = wr->next, count++) {
 		qp->in_flight++;
 		cq->in_flight++;

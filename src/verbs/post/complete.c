@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Failures, and the completions of QPs that are not wrapped or have gone. */
+/* Finding what a completion is for by its QP, which may be unwrapped or gone. */
 #include "complete.h"
 #include "room.h"
 
@@ -48,7 +48,7 @@ static const struct request *retire_through(struct dca_verbs_qp *qp, uint64_t id
 	return NULL;
 }
 
-enum outcome dca__complete_send(struct dca_verbs_qp *qp, struct ibv_wc *wc)
+static enum outcome complete_send(struct dca_verbs_qp *qp, struct ibv_wc *wc)
 {
 	const struct request *request = retire_through(qp, wc->wr_id);
 	uint32_t flags = request ? request->flags : HIDDEN;
@@ -71,12 +71,24 @@ enum outcome dca__complete_send(struct dca_verbs_qp *qp, struct ibv_wc *wc)
 		wc->status = IBV_WC_LOC_QP_OP_ERR;
 	/* A failure may be of a request within the tail. */
 	qp->unsignaled = min_u32(qp->unsignaled, qp->in_flight);
-	reserves_release(qp->cq, qp);
 	dca__follow_up(qp);
 	if (flags & HIDDEN)
 		return CONSUMED;
 	qp->failures += wc->status != IBV_WC_SUCCESS;
 	return wc->status || flags & ASKED ? REPORTED : CONSUMED;
+}
+
+void dca__visit_end(struct dca_verbs_cq *cq, struct recv_queue *queue)
+{
+	if (queue)
+		visit_end(cq, queue);
+}
+
+/* While receives are aside, recovery needs to know which QP each message is of. */
+static void guess_again(struct dca_verbs_cq *cq, struct recv_queue *queue)
+{
+	if (queue->srq && !queue->stats.set_aside)
+		cq->likely_srq = srq_of(queue);
 }
 
 static bool is_recent(uint64_t id, uint64_t next_id)
@@ -103,7 +115,7 @@ static bool complete_shared(struct dca_verbs_cq *cq, struct ibv_wc *wc,
 	if (*visited && (*visited)->srq)
 		lease_id = recv_arrive(*visited, wc->wr_id);
 	if (!lease_id && READ_ONCE(hub->has_srqs)) {
-		visit_end(cq, *visited);
+		dca__visit_end(cq, *visited);
 		*visited = NULL;
 		pthread_mutex_lock(&hub->srqs_lock);
 		list_for_each(node, &hub->srqs) {
@@ -144,22 +156,45 @@ static enum outcome complete_unwrapped(struct dca_verbs_cq *cq,
 	}
 	srq_of(*visited)->has_strangers |= !wc->status;
 	dca__room_feed(cq, srq_of(*visited), cq->stats.qps);
+	guess_again(cq, *visited);
 	return RECEIVED;
 }
 
-enum outcome dca__complete_rare(struct dca_verbs_cq *cq,
-				struct dca_verbs_qp *qp, struct ibv_wc *wc,
-				struct recv_queue **visited)
+static bool is_in_flight(const struct dca_verbs_qp *qp, uint64_t id)
 {
-	if (!qp)
+	return qp->requests.first && id >= qp->requests.first->wr_id &&
+	       id < (qp->backlog ? qp->backlog->wr_id : qp->cq->next_id);
+}
+
+enum outcome dca__complete_by_qp(struct dca_verbs_cq *cq, struct ibv_wc *wc,
+				 struct recv_queue **visited)
+{
+	struct dca_verbs_qp *qp =
+		qp_of_name(map_find(&cq->qps, cq->name_base + wc->qp_num));
+	bool may_be_send = wc->status || !(wc->opcode & IBV_WC_RECV);
+	uint64_t id = wc->wr_id, lease_id;
+
+	if (unlikely(!qp))
 		return complete_unwrapped(cq, wc, visited);
-	if (qp->cq == cq && is_in_flight(cq, qp, wc->wr_id))
-		return dca__complete_send(qp, wc);
-	if (qp->receives && qp->real->recv_cq == cq->real) {
-		if (complete_receive(cq, qp, wc, visited))
-			return RECEIVED;
-		if (is_recent(wc->wr_id, qp->receives->next_id))
+	if (may_be_send) {
+		if (qp->cq == cq && is_in_flight(qp, id))
+			return complete_send(qp, wc);
+		if (is_recent(id, cq->next_id))
 			return CONSUMED;
+		if (!wc->status || qp->real->recv_cq != cq->real)
+			return REPORTED;
 	}
-	return is_recent(wc->wr_id, cq->next_id) ? CONSUMED : REPORTED;
+	if (!qp->receives)
+		return REPORTED;
+	visit(cq, visited, qp->receives, qp->receives->srq);
+	lease_id = recv_arrive(qp->receives, id);
+	if (unlikely(!lease_id))
+		return is_recent(id, qp->receives->next_id) ? CONSUMED :
+							      REPORTED;
+	if (qp->receives->srq) {
+		qp->receiver.low = id + 1;
+		guess_again(cq, qp->receives);
+	}
+	wc->wr_id = lease_id;
+	return RECEIVED;
 }

@@ -8,6 +8,7 @@
 #ifndef DCA_VERBS_COMPLETE_H
 #define DCA_VERBS_COMPLETE_H
 
+#include "../recv/refill.h"
 #include "backlog.h"
 #include "reserve.h"
 
@@ -17,59 +18,32 @@ enum outcome {
 	RECEIVED, /* likewise, once the visited queue has handed it over */
 };
 
-enum outcome dca__complete_rare(struct dca_verbs_cq *cq,
-				struct dca_verbs_qp *qp, struct ibv_wc *wc,
-				struct recv_queue **visited);
-/* Retires the request of @wc, which is in flight, and those before it. */
-enum outcome dca__complete_send(struct dca_verbs_qp *qp, struct ibv_wc *wc);
+/* For a completion that the CQ's guesses do not explain. */
+enum outcome dca__complete_by_qp(struct dca_verbs_cq *cq, struct ibv_wc *wc,
+				 struct recv_queue **visited);
+void dca__visit_end(struct dca_verbs_cq *cq, struct recv_queue *queue);
 
 static always_inline void visit_end(struct dca_verbs_cq *cq,
 				    struct recv_queue *queue)
 {
-	if (!queue)
-		return;
 	if (unlikely(queue->least < queue->ceiling))
 		dca__recv_note_load(queue, cq->empties);
-	dca__recv_refill(queue);
-	if (queue->srq)
+	refill(queue);
+	if (likely(queue->srq))
 		lock_drop(&srq_of(queue)->lock);
 }
 
 static always_inline void visit(struct dca_verbs_cq *cq,
 				struct recv_queue **visited,
-				struct recv_queue *queue)
+				struct recv_queue *queue, bool is_shared)
 {
 	if (*visited == queue)
 		return;
-	visit_end(cq, *visited);
-	if (queue->srq)
+	if (unlikely(*visited))
+		dca__visit_end(cq, *visited);
+	if (is_shared)
 		lock_take(&srq_of(queue)->lock);
 	*visited = queue;
-}
-
-/* Returns whether @wc was of one of the library's receives. */
-static always_inline bool complete_receive(struct dca_verbs_cq *cq,
-					   struct dca_verbs_qp *qp,
-					   struct ibv_wc *wc,
-					   struct recv_queue **visited)
-{
-	uint64_t id = wc->wr_id, lease_id;
-
-	visit(cq, visited, qp->receives);
-	lease_id = recv_arrive(*visited, id);
-	if (unlikely(!lease_id))
-		return false;
-	qp->low_receive = id + 1;
-	wc->wr_id = lease_id;
-	return true;
-}
-
-static always_inline bool is_in_flight(const struct dca_verbs_cq *cq,
-				       const struct dca_verbs_qp *qp,
-				       uint64_t id)
-{
-	return qp->requests.first && id >= qp->requests.first->wr_id &&
-	       id < (qp->backlog ? qp->backlog->wr_id : cq->next_id);
 }
 
 static always_inline void retire(struct dca_verbs_cq *cq,
@@ -86,9 +60,8 @@ static always_inline bool is_oldest(const struct dca_verbs_qp *qp, uint64_t id)
 {
 	const struct ibv_send_wr *oldest = qp->requests.first;
 
-	return oldest && oldest->wr_id == id &&
-	       oldest->send_flags & IBV_SEND_SIGNALED &&
-	       !(request_of(oldest)->flags & RARE_FLAGS) && qp->in_flight;
+	return oldest != qp->backlog && oldest->wr_id == id &&
+	       !(request_of(oldest)->flags & RARE_FLAGS);
 }
 
 static always_inline enum outcome complete_oldest(struct dca_verbs_cq *cq,
@@ -101,8 +74,8 @@ static always_inline enum outcome complete_oldest(struct dca_verbs_cq *cq,
 	wc->wr_id = request->wr_id;
 	qp->progress_ns = cq->now_ns;
 	retire(cq, qp, &qp->requests.first);
-	reserves_release(cq, qp);
-	if (unlikely(qp->backlog || qp->awaited || qp->failed))
+	if (unlikely(qp->awaited || qp->failed || qp->may_have_spent ||
+		     qp->backlog))
 		dca__follow_up(qp);
 	return outcome;
 }
@@ -111,27 +84,33 @@ static always_inline enum outcome complete(struct dca_verbs_cq *cq,
 					   struct ibv_wc *wc,
 					   struct recv_queue **visited)
 {
-	struct dca_verbs_qp *qp =
-		qp_of_name(map_find(&cq->qps, cq->name_base + wc->qp_num));
+	uint64_t id = wc->wr_id, lease_id;
 	struct recv_queue *queue;
 	enum outcome outcome;
 
 	/* Only a success has a valid opcode. */
-	if (likely(qp && !wc->status)) {
-		if (wc->opcode & IBV_WC_RECV) {
-			if (!qp->receives)
-				return REPORTED;
-			if (likely(complete_receive(cq, qp, wc, visited)))
+	if (unlikely(wc->status)) {
+		/* No guess will do. */
+	} else if (wc->opcode & IBV_WC_RECV) {
+		struct dca_verbs_srq *srq = cq->likely_srq;
+
+		if (likely(srq && !((id - srq->queue.first_id) >> 48))) {
+			visit(cq, visited, &srq->queue, true);
+			lease_id = recv_arrive(&srq->queue, id);
+			if (likely(lease_id)) {
+				wc->wr_id = lease_id;
 				return RECEIVED;
-		} else if (likely(is_oldest(qp, wc->wr_id))) {
-			return complete_oldest(cq, qp, wc);
-		} else if (likely(is_in_flight(cq, qp, wc->wr_id))) {
-			return dca__complete_send(qp, wc);
+			}
 		}
+	} else {
+		struct dca_verbs_qp *qp = cq->likely_senders[id % LIKELY_SENDERS];
+
+		if (likely(qp && is_oldest(qp, id)))
+			return complete_oldest(cq, qp, wc);
 	}
 	/* A copy, so that the caller's can stay in a register. */
 	queue = *visited;
-	outcome = dca__complete_rare(cq, qp, wc, &queue);
+	outcome = dca__complete_by_qp(cq, wc, &queue);
 	*visited = queue;
 	return outcome;
 }

@@ -27,7 +27,7 @@ static int harvest_batch(struct dca_verbs_cq *cq)
 			kept_push(&cq->kept, &batch[i],
 				  outcome == RECEIVED ? visited : NULL);
 	}
-	visit_end(cq, visited);
+	dca__visit_end(cq, visited);
 	cq->empties += !polled;
 	dca__backlog_run(cq);
 	return polled;
@@ -62,11 +62,11 @@ int dca__harvest_take(struct dca_verbs_cq *cq, int max, struct ibv_wc *wc)
 		wc[count] = kept->wc;
 		if (!kept->queue)
 			continue;
-		visit(cq, &visited, kept->queue);
+		visit(cq, &visited, kept->queue, kept->queue->srq);
 		visited->kept--;
 		recv_hand_over(visited, &wc[count]);
 	}
-	visit_end(cq, visited);
+	dca__visit_end(cq, visited);
 	return count;
 }
 
@@ -82,11 +82,11 @@ void dca__harvest_purge(struct dca_verbs_cq *cq, kept_filter_fn *matches,
 		if (!matches(kept, key)) {
 			*kept_at(&cq->kept, left++) = *kept;
 		} else if (kept->queue) {
-			visit(cq, &visited, kept->queue);
+			visit(cq, &visited, kept->queue, kept->queue->srq);
 			visited->kept--;
 			recv_discard(visited, kept->wc.wr_id);
 		}
 	}
 	cq->kept.count = left;
-	visit_end(cq, visited);
+	dca__visit_end(cq, visited);
 }

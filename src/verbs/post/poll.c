@@ -53,7 +53,8 @@ static always_inline struct ibv_wc *complete_all(struct dca_verbs_cq *cq,
 			*out = *wc;
 		out++;
 	} while (++wc != end);
-	visit_end(cq, visited);
+	if (visited)
+		visit_end(cq, visited);
 	return out;
 }
 
@@ -112,11 +113,11 @@ int dca_verbs_poll_cq(struct dca_verbs_cq *cq, int max, struct ibv_wc *wc)
 {
 	int polled, count = 0;
 
-	if (unlikely(!cq || max <= 0 || !wc ||
+	if (unlikely(!cq) || unlikely(max <= 0) || unlikely(!wc) || unlikely(
 		     !cq_enter_fast(cq, &cq->polls_fast)))
 		return enter_and_poll(cq, max, wc);
 	polled = cq->ops->poll_cq(cq->real, max, wc);
-	if (polled > 0) {
+	if (likely(polled > 0)) {
 		cq->empty_polls = 0;
 		count = (int)(complete_all(cq, wc, wc + polled) - wc);
 	} else if (unlikely(polled || ++cq->empty_polls >= SPIN_POLLS ||
@@ -130,7 +131,7 @@ int dca_verbs_poll_cq(struct dca_verbs_cq *cq, int max, struct ibv_wc *wc)
 		count = poll_rest(cq, max, wc, count, polled < max);
 	if (likely(count > 0))
 		cq->stats.polled += (uint32_t)count;
-	lock_drop(&cq->lock);
+	lock_drop_seat(&cq->lock);
 	return count;
 }
 

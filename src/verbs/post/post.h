@@ -24,6 +24,8 @@
 /* A QP that has had no completion for this long counts as stalled. */
 #define STALL_NS (250 * NS_PER_MS)
 
+#define LIKELY_SENDERS 32
+
 enum request_flags {
 	HAS_LOAN = 1 << 0,
 	ASKED = IBV_SEND_SIGNALED, /* the caller wants its completion */
@@ -77,34 +79,31 @@ enum sig_all {
  * Their ids rise. The newest @unsignaled in flight are its tail.
  */
 struct dca_verbs_qp {
-	/* A receive touches one cache line, and a send three. */
-	_Alignas(64) uint64_t
-		name; /* its device above its number; every map's key */
-	struct recv_queue *receives; /* NULL if the caller posts them */
-	uint64_t
-		low_receive; /* see struct receiver; the queue's lock guards it */
-	uint64_t user_data;
-	struct dca_verbs_cq *cq;
+	/* A send needs this cache line, and a copy or a private receive the next. */
+	_Alignas(64) struct dca_verbs_cq *cq;
 	struct ibv_qp *real;
 	struct fifo requests;
-
+	struct ibv_send_wr *backlog;
+	uint64_t progress_ns; /* of its last completion, or first post since */
 	uint32_t in_flight;
 	/*
 	 * Below this, a request needs only room on the CQ, and a batch only a signal
 	 * on its last. It is 0 unless dca__admit() has found that to be so.
 	 */
-	uint32_t window;
-	uint32_t opcodes; /* a bit for each that needs no care: see submit.c */
-	uint32_t max_inline;
-	uint16_t max_entries;
+	uint16_t window;
+	uint16_t max_inline;
+	uint8_t opcodes; /* a bit for each that needs no care */
+	uint8_t max_entries;
 	uint8_t forced_flags; /* request_flags that all of its requests get */
-	uint8_t awaited;
 	uint8_t pd_index;
+	uint8_t awaited;
 	bool failed; /* it posts nothing until all that is outstanding ends */
+	bool may_have_spent; /* reserves */
 	bool may_copy; /* the CPU may touch the pool */
-	struct ibv_send_wr *backlog;
-	uint64_t
-		progress_ns; /* when it last had a completion, or began to wait */
+
+	uint64_t name; /* its device above its number; every map's key */
+	struct recv_queue *receives; /* NULL if the caller posts them */
+	uint64_t user_data;
 	struct dca_borrower *borrower;
 	uint64_t pool_bytes; /* of its copies and reserves */
 	struct fifo spent, reserves; /* see reserve.h */
@@ -156,8 +155,9 @@ struct dca_verbs_cq {
 	uint64_t post_id; /* that, as the present post began */
 	struct ibv_send_wr *spare; /* records */
 	uint32_t in_flight;
-	uint32_t
-		share_limits[2]; /* see room.h; by whether the caller signals */
+	uint32_t share_limit; /* see room.h */
+	bool has_tried_resize;
+	bool has_reserves; /* the hub's, as of the last tick */
 
 	/* watch.h. Upkeep clears the first three with no lock. */
 	bool posts_fast;
@@ -165,6 +165,10 @@ struct dca_verbs_cq {
 	bool polled;
 	bool may_poll_fast, review_is_due;
 	uint64_t now_ns; /* coarse_ns(), as of the last tick or slow call */
+
+	/* Guesses that spare most completions the map. */
+	struct dca_verbs_srq *likely_srq; /* or NULL */
+	struct dca_verbs_qp *likely_senders[LIKELY_SENDERS]; /* by id */
 
 	struct map qps; /* that send or receive here */
 	uint64_t name_base; /* plus a qp_num is that QP's name */
@@ -184,8 +188,9 @@ struct dca_verbs_cq {
 	uint32_t lent; /* beyond @room, in place of what stalled QPs hold */
 	uint64_t our_receives, callers_receives; /* that may complete here */
 	struct list feeds;
-	bool has_tried_resize, cannot_resize;
+	bool cannot_resize;
 	bool has_strangers; /* QPs that are not wrapped use it too */
+	bool has_unsized_queues; /* of receives, which the caller fills */
 
 	/* watch.c and review.c */
 	struct list
@@ -257,6 +262,12 @@ static always_inline bool uses_pool(const struct dca_verbs_qp *qp)
 static always_inline uint32_t outstanding(const struct dca_verbs_qp *qp)
 {
 	return qp->in_flight + qp->backlogged;
+}
+
+/* As far as can be told without asking the device. */
+static inline bool is_in_error(const struct dca_verbs_qp *qp)
+{
+	return qp->has_failed || last_state(qp->real) == IBV_QPS_ERR;
 }
 
 /* Whether the device owes it a completion. */

@@ -68,6 +68,7 @@ int dca__reserves_spend(struct dca_verbs_qp *qp, const struct ibv_send_wr *wr)
 			fifo_remove(&qp->reserves, link);
 			reserve->wr_id = qp->cq->next_id;
 			fifo_push(&qp->spent, reserve);
+			qp->may_have_spent = true;
 		} else if (entry->length &&
 			   atomic_load_explicit(
 				   verbs_mems_like(qp->cq->hub->device,

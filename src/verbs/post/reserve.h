@@ -28,6 +28,7 @@ static always_inline void reserves_release(struct dca_verbs_cq *cq,
 	       (!qp->requests.first ||
 		qp->requests.first->wr_id > qp->spent.first->wr_id))
 		record_free(cq, qp, fifo_remove(&qp->spent, &qp->spent.first));
+	qp->may_have_spent = qp->spent.first;
 }
 
 static always_inline bool fetches(enum ibv_wr_opcode opcode)

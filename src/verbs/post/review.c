@@ -5,7 +5,7 @@
 #include "watch.h"
 
 /* QPs in one review, so that it costs no more as stalled ones grow in number. */
-#define REVIEW_BATCH 64U
+#define REVIEW_BATCH 128U
 /* A CQ on which nothing has moved for so long is watched slowly, or not at all. */
 #define LINGER_NS (32 * NS_PER_MS)
 /* The device is asked about a QP that makes no progress after so long. */
@@ -94,9 +94,7 @@ static void check_state(struct dca_verbs_qp *qp)
 /* The pauses between checks double, so a QP that stays stalled costs ever less. */
 static bool check_is_due(const struct dca_verbs_qp *qp, uint64_t stalled_ns)
 {
-	bool is_suspect = qp->has_failed || last_state(qp->real) == IBV_QPS_ERR;
-
-	return (is_suspect || stalled_ns >= FIRST_CHECK_NS) &&
+	return (is_in_error(qp) || stalled_ns >= FIRST_CHECK_NS) &&
 	       stalled_ns >= 2 * sub_or_zero(qp->checked_ns, qp->progress_ns);
 }
 
@@ -181,11 +179,9 @@ void dca__review(struct dca_verbs_cq *cq, bool emptied)
 	cq->now_ns = coarse_ns();
 	cq->review_ns = cq->now_ns + TICK_NS;
 	list_init(&again);
-	for (uint32_t i = 0; i < REVIEW_BATCH && !list_empty(&cq->active);) {
+	for (uint32_t i = 0; i < REVIEW_BATCH && !list_empty(&cq->active); i++) {
 		struct dca_verbs_qp *qp = qp_of_node(cq->active.next);
 
-		/* One that is idle again costs next to nothing. */
-		i += outstanding(qp) || qp->checks_rnr_timer;
 		if (review_qp(qp, emptied)) {
 			list_move_tail(&again, &qp->active_node);
 		} else {
@@ -210,7 +206,7 @@ void dca__end_tails(struct dca_verbs_cq *cq)
 	if (!cq->may_have_tails)
 		return;
 	cq->may_have_tails = false;
-	list_for_each(node, &cq->active)
+	list_for_each_safe(node, &cq->active)
 		dca__end_tail(qp_of_node(node));
 }
 
@@ -246,7 +242,7 @@ void dca__qp_check(const struct dca_verbs_qp *qp)
 	CHECK(!qp->failed || count);
 	CHECK(!qp->window || (!qp->backlog && !qp->unsignaled && !qp->failed &&
 			      !list_empty(&qp->active_node)));
-	CHECK(!qp->spent.first || count);
+	CHECK(!qp->spent.first || (count && qp->may_have_spent));
 	CHECK(qp->pool_bytes == bytes_of(&qp->requests) +
 					bytes_of(&qp->reserves) +
 					bytes_of(&qp->spent));

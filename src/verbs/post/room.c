@@ -42,6 +42,9 @@ void dca__room_plan(struct dca_verbs_cq *cq)
 	    (cq->has_strangers ||
 	     receives(cq) < cq->our_receives + cq->callers_receives))
 		room = min_u64(room, size / 2);
+	/* Any program leaves an entry for each QP's sends. */
+	if (!cq->max_sends && cq->has_unsized_queues)
+		room = min_u64(room, min_u64(cq->stats.qps, size / 2));
 	if (cq->has_tried_resize && !cq->cannot_resize)
 		room = 0;
 	room = max_u64(max_u64(room, added_room(cq)), 1);
@@ -49,9 +52,7 @@ void dca__room_plan(struct dca_verbs_cq *cq)
 		(uint32_t)(cq->max_sends ? min_u64(room, cq->max_sends) : room);
 	kept = min_u64(cq->room - div_round_up(cq->room, 4),
 		       sub_or_zero(cq->stats.qps, 1));
-	cq->share_limits[true] = (uint32_t)(2 * (cq->room - kept));
-	cq->share_limits[false] =
-		cq->has_tried_resize ? cq->share_limits[true] : 0;
+	cq->share_limit = (uint32_t)(2 * (cq->room - kept));
 }
 
 /* Grows the CQ until @room more than the caller's part is left for requests. */
@@ -89,17 +90,19 @@ static bool may_have_one(const struct dca_verbs_qp *qp)
 {
 	const struct dca_verbs_cq *cq = qp->cq;
 
-	return is_within_share(cq, qp, ASKED) ||
+	return is_within_share(cq, qp) ||
 	       (!awaits_signal(qp) && cq->in_flight < cq->room + cq->lent);
 }
 
-bool dca__room_find(struct dca_verbs_qp *qp, bool asked)
+void dca__room_for_own_signals(struct dca_verbs_cq *cq)
+{
+	resize(cq, cq->in_flight + LEAST_GROWTH);
+}
+
+bool dca__room_find(struct dca_verbs_qp *qp)
 {
 	struct dca_verbs_cq *cq = qp->cq;
 
-	/* The caller has budgeted only for the completions that it asks for. */
-	if (!asked && !cq->has_tried_resize)
-		resize(cq, cq->in_flight + LEAST_GROWTH);
 	if (may_have_one(qp))
 		return true;
 	return !cq->cannot_resize && cq->room != cq->max_sends &&
@@ -223,6 +226,8 @@ void dca__room_unfeed(struct dca_verbs_cq *cq, struct dca_verbs_srq *srq)
 {
 	struct feed *feed = feed_of(cq, srq);
 
+	if (cq->likely_srq == srq)
+		cq->likely_srq = NULL;
 	if (!feed)
 		return;
 	cq->our_receives -= feed->most + feed->aside;

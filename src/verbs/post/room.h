@@ -14,7 +14,9 @@
 
 /* Works the room out again, after a change to the CQ's QPs or receives. */
 void dca__room_plan(struct dca_verbs_cq *cq);
-bool dca__room_find(struct dca_verbs_qp *qp, bool asked);
+bool dca__room_find(struct dca_verbs_qp *qp);
+/* The caller has budgeted only for its own signals, so the library's first needs this. */
+void dca__room_for_own_signals(struct dca_verbs_cq *cq);
 /* Lends QPs that have nothing in flight the room that stalled ones hold. */
 void dca__room_lend(struct dca_verbs_cq *cq);
 /*
@@ -38,20 +40,17 @@ uint32_t dca__room_fed(struct dca_verbs_cq *cq, struct dca_verbs_srq *srq);
 void dca__room_unfeed(struct dca_verbs_cq *cq, struct dca_verbs_srq *srq);
 
 static always_inline bool is_within_share(const struct dca_verbs_cq *cq,
-					  const struct dca_verbs_qp *qp,
-					  uint32_t flags)
+					  const struct dca_verbs_qp *qp)
 {
-	return qp->in_flight + 2 * cq->in_flight <
-	       cq->share_limits[(flags & ASKED) / ASKED];
+	return qp->in_flight + 2 * cq->in_flight < cq->share_limit;
 }
 
-/* Whether one more request, which has @flags, may go to the device. */
+/* Whether one more of the QP's requests may go to the device. */
 static always_inline bool has_room(struct dca_verbs_cq *cq,
-				   struct dca_verbs_qp *qp, uint32_t flags)
+				   struct dca_verbs_qp *qp)
 {
 	return qp->in_flight < qp->real_depth &&
-	       (likely(is_within_share(cq, qp, flags)) ||
-		dca__room_find(qp, flags & ASKED));
+	       (likely(is_within_share(cq, qp)) || dca__room_find(qp));
 }
 
 #endif

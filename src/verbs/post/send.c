@@ -4,12 +4,6 @@
 #include "wait.h"
 #include "watch.h"
 
-static always_inline bool enter_fast(struct dca_verbs_cq *cq)
-{
-	return likely(!READ_ONCE(cq->hub->hungry)) &&
-	       cq_enter_fast(cq, &cq->posts_fast);
-}
-
 /* Goes on with a post that has met @ret at @wr, for as long as it may wait. */
 static int post_patiently(struct dca_verbs_qp *qp, struct ibv_send_wr *wr,
 			  struct ibv_send_wr **bad_wr, int ret)
@@ -72,13 +66,14 @@ int dca_verbs_post_send(struct dca_verbs_qp *qp, struct ibv_send_wr *wr,
 	struct dca_verbs_cq *cq;
 	int ret;
 
-	if (unlikely(!qp || !wr || !enter_fast(cq = qp->cq)))
+	if (unlikely(!qp || !wr || !cq_enter_fast(qp->cq, &qp->cq->posts_fast)))
 		return enter_and_post(qp, wr, bad_wr);
+	cq = qp->cq;
 	cq->post_id = cq->next_id;
 	ret = take_batch(cq, qp, &wr, 0);
 	if (unlikely(ret))
 		return post_rest(qp, wr, bad_wr, ret);
-	lock_drop(&cq->lock);
+	lock_drop_seat(&cq->lock);
 	return 0;
 }
 
@@ -97,8 +92,10 @@ static always_inline int reserve(struct dca_verbs_cq *cq,
 	record->flags = HAS_LOAN;
 	record->wr.wr_id = 0;
 	fifo_push(&qp->reserves, &record->wr);
-	if (unlikely(!READ_ONCE(cq->hub->has_reserves)))
+	if (unlikely(!cq->has_reserves)) {
+		cq->has_reserves = true;
 		WRITE_ONCE(cq->hub->has_reserves, true);
+	}
 	*sge = (struct ibv_sge){ (uintptr_t)record->loan.addr, length,
 				 record->loan.lkey };
 	return 0;
@@ -133,9 +130,9 @@ int dca_verbs_reserve(struct dca_verbs_qp *qp, uint32_t length,
 	if (unlikely(!qp || !sge || !uses_pool(qp)))
 		return -EINVAL;
 	may_touch = qp->may_copy;
-	if (likely(enter_fast(qp->cq))) {
+	if (likely(cq_enter_fast(qp->cq, &qp->cq->posts_fast))) {
 		ret = reserve(qp->cq, qp, length, sge);
-		lock_drop(&qp->cq->lock);
+		lock_drop_seat(&qp->cq->lock);
 	}
 	if (unlikely(ret) && (ret = enter_and_reserve(qp, length, sge)))
 		return ret;

@@ -73,17 +73,17 @@ int dca__submit_refused(struct dca_verbs_qp *qp, struct ibv_send_wr *first,
 
 /*
  * Only a request that is not signaled can show whether the QP has sq_sig_all. If
- * it has not, that request may stay a tail, so it must hold up nobody.
+ * it has not, that request may stay a tail. So a herd whose probes stay silent
+ * stops probing before they hold the whole pool.
  */
 static struct ibv_send_wr *choose_probe(struct dca_verbs_qp *qp,
 					struct ibv_send_wr *wr)
 {
-	if (qp->sig_all != SIG_ALL_UNKNOWN || qp->real_depth < 2 ||
-	    qp->depth < 2)
+	if (qp->sig_all != SIG_ALL_UNKNOWN || qp->real_depth < 2)
 		return NULL;
 	while (wr && request_of(wr)->flags & (ASKED | HIDDEN | MAY_LAG))
 		wr = wr->next;
-	if (!wr || !(wr->next || qp->may_write || is_share(qp, 4)))
+	if (!wr || !(wr->next || qp->may_write || is_share(qp, qp->cq->probes / 2)))
 		return NULL;
 	qp->cq->stats.own_signals -= !!(wr->send_flags & IBV_SEND_SIGNALED);
 	wr->send_flags &= ~(unsigned int)IBV_SEND_SIGNALED;
@@ -99,16 +99,18 @@ static void note_taken(struct dca_verbs_qp *qp, struct ibv_send_wr *wr,
 
 	if (wr->opcode < IBV_WR_BIND_MW &&
 	    !(wr->opcode == IBV_WR_RDMA_READ && qp->reads_lag))
-		qp->opcodes |= 1U << wr->opcode;
+		qp->opcodes |= (uint8_t)(1U << wr->opcode);
 	if (wr->opcode == IBV_WR_RDMA_WRITE && qp->wants_write)
 		request->flags |= PROVES_WRITE;
-	if (qp->has_failed || last_state(qp->real) == IBV_QPS_ERR) {
+	if (is_in_error(qp)) {
 		request->flags |= DOOMED;
 		qp->checked_ns = 0;
 	}
 	if (is_probe) {
 		request->flags |= PROBE;
 		qp->sig_all = SIG_ALL_PROBING;
+		/* Or no later request could end it. */
+		qp->depth += qp->attr.depth == 1;
 		qp->cq->in_flight--;
 		qp->cq->probes++;
 		qp->cq->may_have_tails = true;
@@ -134,5 +136,8 @@ int dca__submit(struct dca_verbs_qp *qp, struct ibv_send_wr *first,
 	     wr = wr->next)
 		note_taken(qp, wr, wr == probe);
 	qp->proven_depth = max_u32(qp->proven_depth, qp->in_flight);
+	/* The next review must not take long to reach it. */
+	if (qp->unsignaled || is_in_error(qp))
+		list_move(&qp->cq->active, &qp->active_node);
 	return ret;
 }

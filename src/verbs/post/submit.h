@@ -3,7 +3,7 @@
 #ifndef DCA_VERBS_SUBMIT_H
 #define DCA_VERBS_SUBMIT_H
 
-#include "post.h"
+#include "room.h"
 
 /*
  * A batch is the newest requests in flight, from @first to one that has no next.
@@ -18,14 +18,18 @@ int dca__submit_refused(struct dca_verbs_qp *qp, struct ibv_send_wr *first,
 static always_inline bool needs_no_care(const struct dca_verbs_qp *qp,
 					enum ibv_wr_opcode opcode)
 {
-	return opcode < 32 && qp->opcodes >> opcode & 1;
+	return (uint32_t)qp->opcodes >> opcode % 32 & 1;
 }
 
 static always_inline void add_signal(struct dca_verbs_cq *cq,
 				     struct ibv_send_wr *wr)
 {
-	cq->stats.own_signals += !(wr->send_flags & IBV_SEND_SIGNALED);
+	if (wr->send_flags & IBV_SEND_SIGNALED)
+		return;
 	wr->send_flags |= IBV_SEND_SIGNALED;
+	cq->stats.own_signals++;
+	if (unlikely(!cq->has_tried_resize))
+		dca__room_for_own_signals(cq);
 }
 
 /* The same as dca__submit(), which has little to do while the window is open. */

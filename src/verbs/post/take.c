@@ -10,7 +10,7 @@ static bool may_open_window(const struct dca_verbs_qp *qp)
 }
 
 int dca__admit(struct dca_verbs_qp *qp, const struct ibv_send_wr *wr,
-	       uint32_t flags, bool in_batch)
+	       bool in_batch)
 {
 	struct dca_verbs_cq *cq = qp->cq;
 
@@ -25,12 +25,12 @@ int dca__admit(struct dca_verbs_qp *qp, const struct ibv_send_wr *wr,
 		qp->progress_ns = cq->now_ns;
 	if (list_empty(&qp->active_node))
 		list_add_tail(&cq->active, &qp->active_node);
-	if (qp->failed || !has_room(cq, qp, flags))
+	if (qp->failed || !has_room(cq, qp))
 		return TAKE_LATER;
 	/* What has made a batch need care does so until it is posted. */
 	qp->window = (qp->window || !in_batch) && may_open_window(qp) &&
 				     needs_no_care(qp, wr->opcode) ?
-			     min_u32(qp->depth, qp->proven_depth) :
+			     (uint16_t)min_u32(min_u32(qp->depth, qp->proven_depth), UINT16_MAX) :
 			     0;
 	return 0;
 }
@@ -203,7 +203,7 @@ void dca__end_tail(struct dca_verbs_qp *qp)
 
 	/* One at a time, or a peer that is not ready would get a queue of them. */
 	if (!qp->unsignaled || !qp->may_write || qp->backlog || qp->failed ||
-	    qp->ends_tail || !has_room(cq, qp, 0))
+	    qp->ends_tail || !has_room(cq, qp))
 		return;
 	qp->depth++;
 	qp->ends_tail = true;

@@ -22,7 +22,7 @@
  * device now, TAKE_LATER, or an error. It opens the window for the next, if it can.
  */
 int dca__admit(struct dca_verbs_qp *qp, const struct ibv_send_wr *wr,
-	       uint32_t flags, bool in_batch);
+	       bool in_batch);
 int dca__describe_rare(struct dca_verbs_qp *qp, struct request *request,
 		       const struct ibv_send_wr *callers, bool now);
 int dca__keep_inline(struct dca_verbs_qp *qp, struct request *request,
@@ -89,7 +89,9 @@ static always_inline int describe(struct dca_verbs_cq *cq,
 	}
 	if (!(wr->send_flags & IBV_SEND_INLINE))
 		return likely(now) ? 0 : dca__own_entries(request);
-	for (int i = 0; i < wr->num_sge; i++)
+	if (likely(wr->num_sge))
+		length = wr->sg_list->length;
+	for (int i = 1; unlikely(i < wr->num_sge); i++)
 		length += wr->sg_list[i].length;
 	if (length - 1 < qp->max_inline && now &&
 	    (uint32_t)wr->num_sge <= qp->max_entries)
@@ -110,19 +112,23 @@ static always_inline int take_one(struct dca_verbs_cq *cq,
 
 	if (unlikely(!request))
 		return -ENOMEM;
-	if (READ_ONCE(cq->hub->has_reserves) &&
+	if (cq->has_reserves &&
 	    unlikely(dca__reserves_spend(qp, wr)))
 		return -EINVAL;
 	/* All but wr_id and next, which still links the spare records. */
 	memcpy(&request->wr.sg_list, &wr->sg_list,
 	       USUAL_WR_SIZE - offsetof(struct ibv_send_wr, sg_list));
 	request->wr_id = wr->wr_id;
-	request->flags = flags;
-	request->wr.send_flags = wr->send_flags | (flags & ASKED);
+	request->flags = flags | (wr->send_flags & ASKED);
+	if (unlikely(qp->forced_flags)) {
+		request->flags |= qp->forced_flags;
+		request->wr.send_flags |= qp->forced_flags & ASKED;
+	}
 	ret = describe(cq, qp, request, wr, now);
 	if (unlikely(ret))
 		return ret;
 	cq->spare = request->wr.next;
+	cq->likely_senders[cq->next_id % LIKELY_SENDERS] = qp;
 	request->wr.wr_id = cq->next_id++;
 	fifo_push(&qp->requests, &request->wr);
 	return 0;
@@ -139,32 +145,29 @@ static always_inline int take_batch(struct dca_verbs_cq *cq,
 	struct ibv_send_wr *wr = *next, **start = qp->requests.end;
 	int ret, error;
 
-	if (!qp->requests.first)
+	if (likely(!qp->requests.first))
 		qp->progress_ns = cq->now_ns;
 	do {
-		uint32_t its_flags = flags | qp->forced_flags |
-				     (wr->send_flags & ASKED);
-
 		if (unlikely(qp->in_flight >= qp->window ||
-			     !is_within_share(cq, qp, its_flags) ||
+			     !is_within_share(cq, qp) ||
 			     !needs_no_care(qp, wr->opcode) ||
 			     (uint32_t)wr->num_sge > qp->max_entries) &&
-		    (ret = dca__admit(qp, wr, its_flags, *start))) {
+		    (ret = dca__admit(qp, wr, *start))) {
 			if (ret != TAKE_LATER)
 				break;
 			ret = *start ? TAKE_MORE :
-				       dca__take_later(qp, wr, its_flags);
+				       dca__take_later(qp, wr, flags);
 			if (ret)
 				break;
 			start = qp->requests.end;
 			continue;
 		}
-		ret = take_one(cq, qp, wr, its_flags, true);
+		ret = take_one(cq, qp, wr, flags, true);
 		if (unlikely(ret))
 			break;
 		qp->in_flight++;
 		cq->in_flight++;
-	} while ((wr = wr->next));
+	} while (unlikely(wr = wr->next));
 
 	if (likely(*start) && unlikely(error = submit(cq, qp, *start))) {
 		struct ibv_send_wr *bad = *next;

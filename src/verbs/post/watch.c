@@ -49,7 +49,9 @@ void dca__cq_refresh(struct dca_verbs_cq *cq, bool posts)
 	}
 	is_fresh = cq->watch == WATCH_BUSY && cq->has_ticks;
 	if (posts)
-		WRITE_ONCE(cq->posts_fast, may_be_fast && is_fresh);
+		WRITE_ONCE(cq->posts_fast, may_be_fast && is_fresh &&
+						   !READ_ONCE(cq->hub->hungry));
+	cq->has_reserves = READ_ONCE(cq->hub->has_reserves);
 	cq->may_poll_fast = may_be_fast &&
 			    (is_fresh || cq->watch == WATCH_NONE);
 }
@@ -85,7 +87,17 @@ void dca__take_mail(struct hub *hub)
 	} while (count == MAIL_BATCH);
 }
 
-void dca__feed_hungry(struct hub *hub)
+void dca__slow_posts(struct hub *hub)
+{
+	pthread_mutex_lock(&hub->lock);
+	list_for_each(node, &hub->watched[WATCH_BUSY])
+		WRITE_ONCE(container_of(node, struct dca_verbs_cq, watch_node)
+				   ->posts_fast,
+			   false);
+	pthread_mutex_unlock(&hub->lock);
+}
+
+static void feed_hungry(struct hub *hub)
 {
 	int cancel_state;
 
@@ -105,7 +117,7 @@ int dca__cq_enter(struct dca_verbs_cq *cq, bool posts)
 						      STAYS_CANCELLABLE;
 
 	/* A lease that has come is posted before a send invites a message. */
-	dca__feed_hungry(cq->hub);
+	feed_hungry(cq->hub);
 	lock_take(&cq->lock);
 	if (!(posts ? READ_ONCE(cq->posts_fast) : READ_ONCE(cq->polls_fast)))
 		dca__cq_refresh(cq, posts);

@@ -19,8 +19,8 @@ void dca__cq_set_watch(struct dca_verbs_cq *cq, enum watch watch);
 void dca__cq_refresh(struct dca_verbs_cq *cq, bool posts);
 /* Posts the leases that have come, and passes on turns. Needs upkeep_lock alone. */
 void dca__take_mail(struct hub *hub);
-/* The same, if a receive queue waits for leases. No lock may be held. */
-void dca__feed_hungry(struct hub *hub);
+/* Has every CQ's next post look for leases that have come. Needs no CQ's lock. */
+void dca__slow_posts(struct hub *hub);
 /* Takes the lock, for any call. Gives what to pass to dca__cq_leave(). */
 int dca__cq_enter(struct dca_verbs_cq *cq, bool posts);
 void dca__cq_leave(struct dca_verbs_cq *cq, int cancel_state);
@@ -31,9 +31,9 @@ static always_inline bool cq_enter_fast(struct dca_verbs_cq *cq,
 {
 	if (unlikely(!lock_take_seat(&cq->lock)))
 		return false;
-	if (likely(READ_ONCE(*fast)))
+	if (likely(!READS_AS(*fast, false)))
 		return true;
-	lock_drop(&cq->lock);
+	lock_drop_seat(&cq->lock);
 	return false;
 }
 

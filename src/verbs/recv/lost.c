@@ -70,14 +70,16 @@ uint64_t dca__srq_look_for_lost(struct dca_verbs_srq *srq, uint64_t *pause_ns)
 }
 
 void dca__srq_join(struct dca_verbs_srq *srq, struct receiver *receiver,
-		   struct ibv_qp *real, uint64_t *low)
+		   struct ibv_qp *real)
 {
 	const struct recv_queue *queue = &srq->queue;
 
 	/* One that is connected may have begun a message before it was wrapped. */
-	*low = last_state(real) > IBV_QPS_INIT ? queue->first_id :
-						 queue->first_posted;
-	*receiver = (struct receiver){ .low = low, .real = real, .psn = UNKNOWN_PSN };
+	*receiver = (struct receiver){ .low = last_state(real) > IBV_QPS_INIT ?
+						      queue->first_id :
+						      queue->first_posted,
+				       .real = real,
+				       .psn = UNKNOWN_PSN };
 	list_init(&receiver->node);
 	srq->members++;
 	/* A datagram is one packet, so it never holds a receive. */
@@ -131,7 +133,7 @@ static bool may_be_held(const struct dca_verbs_srq *srq, uint64_t id)
 		const struct receiver *receiver =
 			container_of(node, struct receiver, node);
 
-		if (id >= *receiver->low && id < receiver->high)
+		if (id >= receiver->low && id < receiver->high)
 			return true;
 	}
 	return false;

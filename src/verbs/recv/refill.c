@@ -1,20 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Getting leases from the pool, or waiting for them, and posting them. */
-#include <string.h>
+/* Refills that have to wait for the pool, or that the provider refuses. */
+#include "refill.h"
 
-#include "queue.h"
-
-/* Receives in one post. */
-#define BATCH 32U
 /* Before a refill that failed is tried again. */
 #define RETRY_NS (16 * NS_PER_MS)
 /* For overtaken receives to complete, before upkeep looks for them. */
 #define SWEEP_DELAY_NS (2 * NS_PER_MS)
-
-struct receive {
-	struct ibv_recv_wr wr;
-	struct ibv_sge entry;
-};
 
 /* Frees the slot of @id, which may still be that of an overtaken receive. */
 static always_inline int clear_slot(struct recv_queue *queue, uint64_t id)
@@ -50,8 +41,9 @@ static int join_line(struct recv_queue *queue)
 		if (ret && ret != -EINPROGRESS)
 			return ret;
 		*recv_slot(queue, id) = lease.id;
-		if (!queue->waiting++)
-			__atomic_add_fetch(&hub->hungry, 1, __ATOMIC_RELAXED);
+		if (!queue->waiting++ &&
+		    !__atomic_fetch_add(&hub->hungry, 1, __ATOMIC_RELAXED))
+			hub->on_hunger(hub);
 	}
 	return 0;
 }
@@ -78,8 +70,7 @@ static never_inline int await_lease(struct recv_queue *queue,
 	return ret;
 }
 
-/* Gives a lease for the next id, and frees that id's slot. */
-static never_inline int lease_slowly(struct recv_queue *queue,
+int dca__recv_lease_slowly(struct recv_queue *queue,
 				     struct dca_lease *lease)
 {
 	if (!queue->waiting) {
@@ -94,29 +85,7 @@ static never_inline int lease_slowly(struct recv_queue *queue,
 	return await_lease(queue, lease);
 }
 
-static always_inline void describe(struct recv_queue *queue,
-				   const struct dca_lease *lease,
-				   struct receive *receive)
-{
-	uint64_t id = queue->next_id++;
-
-	*recv_slot(queue, id) = lease->id;
-	queue->pending++;
-	*(uint64_t *)lease->addr = CANARY ^ id;
-	receive->entry.addr = (uintptr_t)lease->addr;
-	receive->entry.length = queue->buffer_size;
-	receive->entry.lkey = lease->lkey;
-	receive->wr.wr_id = id;
-	receive->wr.next = &receive[1].wr;
-	receive->wr.sg_list = &receive->entry;
-	receive->wr.num_sge = 1;
-	if (unlikely(queue->pd_index))
-		dca_verbs_lkey(queue->pool, lease->lkey, queue->pd_index,
-			       &receive->entry.lkey);
-}
-
-/* Takes back the receives from @bad on, which the provider refused with @error. */
-static never_inline int take_back(struct recv_queue *queue,
+int dca__recv_take_back(struct recv_queue *queue,
 				  const struct ibv_recv_wr *bad, int error)
 {
 	error = dca__verbs_error(queue->srq ? queue->srq->pd : queue->qp->pd,
@@ -137,60 +106,10 @@ static never_inline int take_back(struct recv_queue *queue,
 	return 0;
 }
 
-static always_inline int post(struct recv_queue *queue, struct receive *first,
-			      struct receive *end)
-{
-	struct ibv_recv_wr *bad = NULL;
-	int ret;
-
-	end[-1].wr.next = NULL;
-	ret = queue->srq ? ibv_post_srq_recv(queue->srq, &first->wr, &bad) :
-			   ibv_post_recv(queue->qp, &first->wr, &bad);
-	return unlikely(ret) ? take_back(queue, bad ? bad : &first->wr, ret) :
-			       0;
-}
-
-/* Negative if there is a surplus. */
-static always_inline int32_t lacking(const struct recv_queue *queue)
-{
-	return (int32_t)(queue->target + queue->withdrawing -
-			 recv_posted(queue));
-}
-
-static always_inline int32_t wanted(const struct recv_queue *queue)
-{
-	int32_t room = (int32_t)(queue->ceiling - queue->pending);
-
-	return lacking(queue) < room ? lacking(queue) : room;
-}
-
-/* Posts up to @count, which is from 1 to BATCH. */
-static always_inline int post_some(struct recv_queue *queue, uint32_t count)
-{
-	struct receive batch[BATCH], *end = batch;
-	struct dca_lease lease;
-	int ret = 0, error;
-
-	do {
-		/* The slot is also taken if a lease waits there. */
-		if (unlikely(*recv_slot(queue, queue->next_id) ||
-			     dca_lease_get(queue->pool, queue->lease_size,
-					   &lease)) &&
-		    (ret = lease_slowly(queue, &lease)))
-			break;
-		describe(queue, &lease, end++);
-	} while (--count);
-	if (unlikely(end == batch))
-		return ret;
-	error = post(queue, batch, end);
-	return unlikely(error) ? error : ret;
-}
-
-/* For a refill that takes several batches, or cannot reach the target. */
-static never_inline int refill_rest(struct recv_queue *queue, int ret)
+int dca__recv_refill_rest(struct recv_queue *queue, int ret)
 {
 	while (!ret && wanted(queue) > 0)
-		ret = post_some(queue, min_u32((uint32_t)wanted(queue), BATCH));
+		ret = post_leases(queue, min_u32((uint32_t)wanted(queue), REFILL_BATCH));
 	queue->peak = max_u32(queue->peak,
 			      min_u32(recv_posted(queue), queue->target));
 	if (ret == -EINPROGRESS)
@@ -209,17 +128,7 @@ static never_inline int refill_rest(struct recv_queue *queue, int ret)
 
 int dca__recv_refill(struct recv_queue *queue)
 {
-	uint32_t count = (uint32_t)lacking(queue);
-	int ret = 0;
-
-	if (likely(count - 1 < BATCH &&
-		   queue->pending + count <= queue->ceiling &&
-		   queue->target <= queue->peak)) {
-		ret = post_some(queue, count);
-		if (likely(!ret && !queue->waiting))
-			return 0;
-	}
-	return refill_rest(queue, ret);
+	return refill(queue);
 }
 
 void dca__recv_repost(struct recv_queue *queue, uint64_t lease_id)
@@ -234,6 +143,6 @@ void dca__recv_repost(struct recv_queue *queue, uint64_t lease_id)
 	dca_lease_find(queue->hub->pool, lease_id, &lease);
 	queue->pending--;
 	queue->undelivered++;
-	describe(queue, &lease, batch);
-	post(queue, batch, batch + 1);
+	describe_receive(queue, &lease, batch);
+	post_receives(queue, batch, batch + 1);
 }

@@ -15,9 +15,9 @@
 #include "loopback.h"
 #include "queue.h"
 
-/* A wrapped QP that receives from an SRQ. It can hold ids from *@low to @high. */
+/* A wrapped QP that receives from an SRQ. It can hold ids from @low to @high. */
 struct receiver {
-	uint64_t *low; /* just past its last completion's */
+	uint64_t low; /* just past that of a completion that it had */
 	uint64_t high; /* exclusive; good only while its PSN stays @psn */
 	struct list node; /* under hub::upkeep_lock, as are @high and @psn */
 	struct ibv_qp *real;
@@ -63,7 +63,7 @@ void dca__srq_choose_keepers(struct dca_verbs_srq *srq);
 
 /* lost.c. These need hub::upkeep_lock too. */
 void dca__srq_join(struct dca_verbs_srq *srq, struct receiver *receiver,
-		   struct ibv_qp *real, uint64_t *low);
+		   struct ibv_qp *real);
 /* The QP is stopped. Gives the id below which to sweep at once, or 0. */
 uint64_t dca__srq_leave(struct dca_verbs_srq *srq, struct receiver *receiver);
 /* Gives the id below which to sweep, or 0; and in *@pause_ns when to look again. */

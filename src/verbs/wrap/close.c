@@ -156,6 +156,10 @@ static void release(struct dca_verbs_qp *qp)
 	qp->failed = qp->checks_rnr_timer = false;
 	list_remove(&qp->active_node);
 	list_remove(&qp->ready_node);
+	for (int i = 0; i < LIKELY_SENDERS; i++) {
+		if (cq->likely_senders[i] == qp)
+			cq->likely_senders[i] = NULL;
+	}
 	dca__events_drop(qp);
 	dca_borrower_destroy(qp->borrower);
 	cq->stats.qps--;

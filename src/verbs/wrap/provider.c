@@ -99,7 +99,8 @@ static int ask_device(struct dca_verbs_qp *qp, struct ibv_qp_init_attr *init)
 		init->cap.max_send_wr =
 			max_u32(init->cap.max_send_wr / ERDMA_BLOCKS, 1);
 	/* A queue of one must be known: a request that is not signaled would jam it. */
-	else if (init->cap.max_send_wr == trust / QUERY_EXCESS + 1)
+	else if (init->cap.max_send_wr == trust / QUERY_EXCESS + 1 &&
+		 domain->vendor_id != VENDOR_SIW)
 		init->cap.max_send_wr = 1;
 	/* The real depth shows when the provider first refuses a request. */
 	if (!(trust & QUERY_TELLS_SIZES) && !init->cap.max_send_wr)
@@ -147,8 +148,8 @@ int dca__provider_describe_qp(struct dca_verbs_qp *qp,
 	qp->depth_is_trusted = trust & QUERY_TELLS_SIZES;
 	qp->proven_depth = qp->depth_is_trusted ? qp->real_depth : 1;
 	qp->depth = qp->attr.depth ? qp->attr.depth : qp->real_depth;
-	qp->max_entries = (uint16_t)min_u32(init.cap.max_send_sge, UINT16_MAX);
-	qp->max_inline = init.cap.max_inline_data;
+	qp->max_entries = (uint8_t)min_u32(init.cap.max_send_sge, UINT8_MAX);
+	qp->max_inline = (uint16_t)min_u32(init.cap.max_inline_data, UINT16_MAX);
 	*receives = qp->real->srq ? 0 : init.cap.max_recv_wr;
 	choose_signals(qp, init.sq_sig_all, trust & QUERY_TELLS_SIG_ALL);
 	return 0;

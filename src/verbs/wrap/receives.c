@@ -53,7 +53,7 @@ static int open_shared(struct dca_verbs_qp *qp, struct dca_verbs_srq *srq)
 		ret = -E2BIG;
 	}
 	if (!ret) {
-		dca__srq_join(srq, &qp->receiver, qp->real, &qp->low_receive);
+		dca__srq_join(srq, &qp->receiver, qp->real);
 		qp->receives = &srq->queue;
 		qp->has_elastic_receives = srq->min_posted < srq->max_posted;
 	}
@@ -165,9 +165,10 @@ static void count_own_receives(struct dca_verbs_qp *qp, int64_t change)
 
 	lock_take(&cq->lock);
 	cq->callers_receives += (uint64_t)change;
-	/* Those of another's SRQ cannot be counted, nor a queue of unknown size. */
-	cq->has_strangers |= qp->real->srq ||
-			     (!change && !qp->depth_is_trusted);
+	/* Those of another's SRQ cannot be counted. */
+	cq->has_strangers |= qp->real->srq != NULL;
+	cq->has_unsized_queues |= !change && !qp->real->srq &&
+				  !qp->depth_is_trusted;
 	dca__room_plan(cq);
 	lock_drop(&cq->lock);
 }

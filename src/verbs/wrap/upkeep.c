@@ -106,6 +106,7 @@ void dca__sweep(struct dca_verbs_srq *srq, uint64_t below)
 			below = 0;
 		lock_take(&srq->lock);
 		dca__room_refeed(cq, srq);
+		cq->likely_srq = NULL;
 		lock_drop(&srq->lock);
 		lock_drop(&cq->lock);
 	}
@@ -230,6 +231,7 @@ static int new_hub(struct dca_pool *pool, struct verbs_device *device,
 			     .device = device,
 			     .info.struct_size = sizeof(hub->info),
 			     .owner = getpid(),
+			     .on_hunger = dca__slow_posts,
 			     .upkeep_lock = PTHREAD_MUTEX_INITIALIZER,
 			     .srqs_lock = PTHREAD_MUTEX_INITIALIZER,
 			     .lock = PTHREAD_MUTEX_INITIALIZER };
