@@ -91,6 +91,8 @@ int dca__wait(struct dca_verbs_qp *qp, int error, struct patience *patience)
 		return error;
 	if (error != -ENOSPC)
 		dca__end_tails(cq);
+	else if (outstanding(qp) < qp->depth)
+		return 0;
 	if (patience->harvests++ < MOST_HARVESTS &&
 	    dca__harvest(cq, DCA_VERBS_MAX_KEPT).found) {
 		patience->pause_ns = 0;
