@@ -52,8 +52,8 @@ struct hub {
 	uint64_t slow_visit_ns; /* when CQs of WATCH_SLOW are next visited */
 	bool loss_told;
 
-	pthread_mutex_t
-		srqs_lock; /* to change the list takes upkeep_lock too */
+	/* To change the list takes upkeep_lock too. */
+	pthread_mutex_t srqs_lock;
 	struct list srqs;
 
 	pthread_mutex_t lock; /* for the rest */

@@ -141,8 +141,7 @@ static bool post_some(struct dca_verbs_cq *cq, struct dca_verbs_qp *qp)
 	int cancel_state, ret;
 
 	for (struct ibv_send_wr *wr = qp->backlog;
-	     wr && count < LONGEST_BATCH &&
-	     has_room(cq, qp);
+	     wr && count < LONGEST_BATCH && has_room(cq, qp);
 	     wr = wr->next, count++) {
 		qp->in_flight++;
 		cq->in_flight++;

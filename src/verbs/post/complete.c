@@ -26,7 +26,8 @@ static void believe_sig_all(struct dca_verbs_qp *qp)
 }
 
 /* Gives the record of @id, which is spare by now; or NULL if there is none. */
-static const struct request *retire_through(struct dca_verbs_qp *qp, uint64_t id)
+static const struct request *retire_through(struct dca_verbs_qp *qp,
+					    uint64_t id)
 {
 	struct ibv_send_wr **link = &qp->requests.first;
 
@@ -139,7 +140,8 @@ static bool complete_shared(struct dca_verbs_cq *cq, struct ibv_wc *wc,
 }
 
 static enum outcome complete_unwrapped(struct dca_verbs_cq *cq,
-				       struct ibv_wc *wc, struct recv_queue **visited)
+				       struct ibv_wc *wc,
+				       struct recv_queue **visited)
 {
 	bool wanted = !is_of_ghost(&cq->ghosts, wc);
 

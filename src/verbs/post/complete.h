@@ -103,7 +103,8 @@ static always_inline enum outcome complete(struct dca_verbs_cq *cq,
 			}
 		}
 	} else {
-		struct dca_verbs_qp *qp = cq->likely_senders[id % LIKELY_SENDERS];
+		struct dca_verbs_qp *qp =
+			cq->likely_senders[id % LIKELY_SENDERS];
 
 		if (likely(qp && is_oldest(qp, id)))
 			return complete_oldest(cq, qp, wc);

@@ -113,8 +113,8 @@ int dca_verbs_poll_cq(struct dca_verbs_cq *cq, int max, struct ibv_wc *wc)
 {
 	int polled, count = 0;
 
-	if (unlikely(!cq) || unlikely(max <= 0) || unlikely(!wc) || unlikely(
-		     !cq_enter_fast(cq, &cq->polls_fast)))
+	if (unlikely(!cq) || unlikely(max <= 0) || unlikely(!wc) ||
+	    unlikely(!cq_enter_fast(cq, &cq->polls_fast)))
 		return enter_and_poll(cq, max, wc);
 	polled = cq->ops->poll_cq(cq->real, max, wc);
 	if (likely(polled > 0)) {

@@ -110,8 +110,8 @@ struct dca_verbs_qp {
 
 	uint32_t backlogged;
 	uint32_t depth; /* the caller's, and one for each that is HIDDEN */
-	uint32_t
-		real_depth; /* lowered if the provider turns out to have less */
+	/* Lowered if the provider turns out to have less. */
+	uint32_t real_depth;
 	uint32_t proven_depth; /* up to this many, the real queue is not full */
 	uint32_t signal_every, unsignaled;
 	uint8_t sig_all;
@@ -176,10 +176,10 @@ struct dca_verbs_cq {
 	struct kept kept;
 	uint32_t empties; /* times that a poll found the real CQ empty */
 	uint32_t empty_polls; /* in a row */
-	struct dca_verbs_cq_stats
-		stats; /* but for in_flight, kept and requests */
-	uint64_t
-		ids_unused; /* all below @next_id that were of no request taken */
+	/* But for in_flight, kept and requests. */
+	struct dca_verbs_cq_stats stats;
+	/* All below @next_id that were of no request taken. */
+	uint64_t ids_unused;
 
 	/* room.c */
 	uint32_t room, max_sends;
@@ -193,8 +193,8 @@ struct dca_verbs_cq {
 	bool has_unsized_queues; /* of receives, which the caller fills */
 
 	/* watch.c and review.c */
-	struct list
-		active; /* QPs that a review must look at; some are idle by now */
+	/* QPs that a review must look at; some are idle by now. */
+	struct list active;
 	enum watch watch; /* to change it takes hub::lock too */
 	struct list watch_node;
 	bool has_ticks; /* a thread keeps @now_ns fresh */

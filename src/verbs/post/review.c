@@ -179,7 +179,8 @@ void dca__review(struct dca_verbs_cq *cq, bool emptied)
 	cq->now_ns = coarse_ns();
 	cq->review_ns = cq->now_ns + TICK_NS;
 	list_init(&again);
-	for (uint32_t i = 0; i < REVIEW_BATCH && !list_empty(&cq->active); i++) {
+	for (uint32_t i = 0; i < REVIEW_BATCH && !list_empty(&cq->active);
+	     i++) {
 		struct dca_verbs_qp *qp = qp_of_node(cq->active.next);
 
 		if (review_qp(qp, emptied)) {

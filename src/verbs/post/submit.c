@@ -83,7 +83,8 @@ static struct ibv_send_wr *choose_probe(struct dca_verbs_qp *qp,
 		return NULL;
 	while (wr && request_of(wr)->flags & (ASKED | HIDDEN | MAY_LAG))
 		wr = wr->next;
-	if (!wr || !(wr->next || qp->may_write || is_share(qp, qp->cq->probes / 2)))
+	if (!wr ||
+	    !(wr->next || qp->may_write || is_share(qp, qp->cq->probes / 2)))
 		return NULL;
 	qp->cq->stats.own_signals -= !!(wr->send_flags & IBV_SEND_SIGNALED);
 	wr->send_flags &= ~(unsigned int)IBV_SEND_SIGNALED;

@@ -28,10 +28,12 @@ int dca__admit(struct dca_verbs_qp *qp, const struct ibv_send_wr *wr,
 	if (qp->failed || !has_room(cq, qp))
 		return TAKE_LATER;
 	/* What has made a batch need care does so until it is posted. */
-	qp->window = (qp->window || !in_batch) && may_open_window(qp) &&
-				     needs_no_care(qp, wr->opcode) ?
-			     (uint16_t)min_u32(min_u32(qp->depth, qp->proven_depth), UINT16_MAX) :
-			     0;
+	qp->window =
+		(qp->window || !in_batch) && may_open_window(qp) &&
+				needs_no_care(qp, wr->opcode) ?
+			(uint16_t)min_u32(min_u32(qp->depth, qp->proven_depth),
+					  UINT16_MAX) :
+			0;
 	return 0;
 }
 

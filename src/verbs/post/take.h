@@ -112,8 +112,7 @@ static always_inline int take_one(struct dca_verbs_cq *cq,
 
 	if (unlikely(!request))
 		return -ENOMEM;
-	if (cq->has_reserves &&
-	    unlikely(dca__reserves_spend(qp, wr)))
+	if (cq->has_reserves && unlikely(dca__reserves_spend(qp, wr)))
 		return -EINVAL;
 	/* All but wr_id and next, which still links the spare records. */
 	memcpy(&request->wr.sg_list, &wr->sg_list,

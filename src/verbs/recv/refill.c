@@ -70,8 +70,7 @@ static never_inline int await_lease(struct recv_queue *queue,
 	return ret;
 }
 
-int dca__recv_lease_slowly(struct recv_queue *queue,
-				     struct dca_lease *lease)
+int dca__recv_lease_slowly(struct recv_queue *queue, struct dca_lease *lease)
 {
 	if (!queue->waiting) {
 		int ret = clear_slot(queue, queue->next_id);
@@ -85,8 +84,8 @@ int dca__recv_lease_slowly(struct recv_queue *queue,
 	return await_lease(queue, lease);
 }
 
-int dca__recv_take_back(struct recv_queue *queue,
-				  const struct ibv_recv_wr *bad, int error)
+int dca__recv_take_back(struct recv_queue *queue, const struct ibv_recv_wr *bad,
+			int error)
 {
 	error = dca__verbs_error(queue->srq ? queue->srq->pd : queue->qp->pd,
 				 verbs_errno(error));
@@ -109,7 +108,8 @@ int dca__recv_take_back(struct recv_queue *queue,
 int dca__recv_refill_rest(struct recv_queue *queue, int ret)
 {
 	while (!ret && wanted(queue) > 0)
-		ret = post_leases(queue, min_u32((uint32_t)wanted(queue), REFILL_BATCH));
+		ret = post_leases(queue, min_u32((uint32_t)wanted(queue),
+						 REFILL_BATCH));
 	queue->peak = max_u32(queue->peak,
 			      min_u32(recv_posted(queue), queue->target));
 	if (ret == -EINPROGRESS)

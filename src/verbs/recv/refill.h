@@ -22,8 +22,8 @@ int dca__recv_take_back(struct recv_queue *queue, const struct ibv_recv_wr *bad,
 int dca__recv_refill_rest(struct recv_queue *queue, int ret);
 
 static always_inline void describe_receive(struct recv_queue *queue,
-				   const struct dca_lease *lease,
-				   struct receive *receive)
+					   const struct dca_lease *lease,
+					   struct receive *receive)
 {
 	uint64_t id = queue->next_id++;
 
@@ -42,17 +42,20 @@ static always_inline void describe_receive(struct recv_queue *queue,
 			       &receive->entry.lkey);
 }
 
-static always_inline int post_receives(struct recv_queue *queue, struct receive *first,
-			      struct receive *end)
+static always_inline int post_receives(struct recv_queue *queue,
+				       struct receive *first,
+				       struct receive *end)
 {
 	struct ibv_recv_wr *bad = NULL;
 	int ret;
 
 	end[-1].wr.next = NULL;
-	ret = likely(queue->srq) ? ibv_post_srq_recv(queue->srq, &first->wr, &bad) :
-			   ibv_post_recv(queue->qp, &first->wr, &bad);
-	return unlikely(ret) ? dca__recv_take_back(queue, bad ? bad : &first->wr, ret) :
-			       0;
+	ret = likely(queue->srq) ?
+		      ibv_post_srq_recv(queue->srq, &first->wr, &bad) :
+		      ibv_post_recv(queue->qp, &first->wr, &bad);
+	return unlikely(ret) ?
+		       dca__recv_take_back(queue, bad ? bad : &first->wr, ret) :
+		       0;
 }
 
 /* Negative if there is a surplus. */

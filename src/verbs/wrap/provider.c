@@ -65,7 +65,8 @@ static unsigned int test_query(const struct ibv_qp *like, bool claimed)
 		    told.cap.max_send_wr <= made.cap.max_send_wr)
 			trust |= QUERY_TELLS_SIZES;
 		else if (told.cap.max_send_wr)
-			trust |= QUERY_EXCESS * (told.cap.max_send_wr - made.cap.max_send_wr);
+			trust |= QUERY_EXCESS *
+				 (told.cap.max_send_wr - made.cap.max_send_wr);
 		if (!told.sq_sig_all == claimed)
 			trust |= QUERY_TELLS_SIG_ALL;
 	}
@@ -149,7 +150,8 @@ int dca__provider_describe_qp(struct dca_verbs_qp *qp,
 	qp->proven_depth = qp->depth_is_trusted ? qp->real_depth : 1;
 	qp->depth = qp->attr.depth ? qp->attr.depth : qp->real_depth;
 	qp->max_entries = (uint8_t)min_u32(init.cap.max_send_sge, UINT8_MAX);
-	qp->max_inline = (uint16_t)min_u32(init.cap.max_inline_data, UINT16_MAX);
+	qp->max_inline =
+		(uint16_t)min_u32(init.cap.max_inline_data, UINT16_MAX);
 	*receives = qp->real->srq ? 0 : init.cap.max_recv_wr;
 	choose_signals(qp, init.sq_sig_all, trust & QUERY_TELLS_SIG_ALL);
 	return 0;
