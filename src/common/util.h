@@ -25,7 +25,7 @@
 #define CHECK(condition) assert(condition)
 #else
 #define CHECKING false
-#define CHECK(condition) ((void)sizeof(condition))
+#define CHECK(condition) ((void)(false && (condition)))
 #endif
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))

@@ -15,6 +15,7 @@ void dca__event_give(struct dca_verbs_qp *qp, unsigned int reasons);
 /* Leaves the QP with none, owed or due. */
 void dca__events_drop(struct dca_verbs_qp *qp);
 /* The hub's take_events op. It needs no lock. */
-uint32_t dca__events_take(void *hub, uint32_t max, struct dca_event *events);
+uint32_t dca__events_take(void *context, uint32_t max,
+			  struct dca_event *events);
 
 #endif

@@ -25,17 +25,24 @@ static bool is_mapped(uint32_t count)
 	return count >= HEAP_RECORDS;
 }
 
+static struct chunk *new_chunk(uint32_t count)
+{
+	void *pages;
+
+	if (!is_mapped(count))
+		return calloc(1, chunk_size(count));
+	pages = mmap(NULL, chunk_size(count), PROT_READ | PROT_WRITE,
+		     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	return pages == MAP_FAILED ? NULL : pages;
+}
+
 struct ibv_send_wr *dca__records_grow(struct dca_verbs_cq *cq)
 {
 	uint32_t count =
 		min_u32(max_u32(cq->records, FIRST_RECORDS), MOST_IN_A_CHUNK);
-	struct chunk *chunk = is_mapped(count) ?
-				      mmap(NULL, chunk_size(count),
-					   PROT_READ | PROT_WRITE,
-					   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) :
-				      calloc(1, chunk_size(count));
+	struct chunk *chunk = new_chunk(count);
 
-	if (!chunk || chunk == MAP_FAILED)
+	if (!chunk)
 		return NULL;
 	chunk->next = cq->chunks;
 	chunk->count = count;

@@ -166,7 +166,7 @@ int dca__take_back(struct dca_verbs_qp *qp, const struct ibv_send_wr *first,
 	bool was_inline;
 
 	for (uint32_t i = 0; i < qp->in_flight; i++, link = &(*link)->next) {
-		if ((*link)->wr_id >= first->wr_id)
+		if ((*link)->wr_id >= first->wr_id && *next)
 			*next = (*next)->next;
 	}
 	was_inline = (*link)->send_flags & IBV_SEND_INLINE;

@@ -15,7 +15,7 @@ int dca__recv_init(struct recv_queue *queue, uint32_t room, uint32_t flags)
 	queue->load.first_posted = queue->first_id;
 	queue->target = queue->least;
 	queue->pool = queue->hub->pool;
-	queue->lease_size = max_u32(queue->buffer_size, sizeof(CANARY));
+	queue->lease_size = max_u32(queue->buffer_size, sizeof(uint64_t));
 	if (flags & DCA_VERBS_RECEIVE_FIT)
 		queue->fits_below = queue->buffer_size / FIT_RATIO;
 	queue->due_ns = NEVER;

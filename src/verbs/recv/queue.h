@@ -139,6 +139,7 @@ static always_inline uint64_t recv_arrive(struct recv_queue *queue, uint64_t id)
 static always_inline void recv_hand_over(struct recv_queue *queue,
 					 struct ibv_wc *wc)
 {
+	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it was visited. */
 	queue->pending--;
 	if (unlikely(wc->status || wc->byte_len < queue->fits_below))
 		wc->wr_id = dca__recv_finish(queue, wc, wc->wr_id);

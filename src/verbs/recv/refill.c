@@ -36,8 +36,9 @@ static int join_line(struct recv_queue *queue)
 		struct dca_lease lease;
 		int ret = clear_slot(queue, id);
 
-		if (!ret)
-			ret = dca_lease_request(hub->pool, &attr, &lease);
+		if (ret)
+			return ret;
+		ret = dca_lease_request(hub->pool, &attr, &lease);
 		if (ret && ret != -EINPROGRESS)
 			return ret;
 		*recv_slot(queue, id) = lease.id;

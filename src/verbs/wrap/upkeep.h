@@ -6,7 +6,7 @@
 #include "../post/post.h"
 
 /* Takes a reference to the pool's hub. Gives 0, -EOPNOTSUPP, -ENOMEM or -ENODEV. */
-int dca__hub_get(struct dca_pool *pool, struct hub **hub);
+int dca__hub_get(struct dca_pool *pool, struct hub **out);
 /* No lock may be held. */
 void dca__hub_put(struct hub *hub);
 /* Empties every CQ, and then sets aside what is overtaken below @below. */
