@@ -86,7 +86,7 @@ static inline int map_add(struct map *map, uint64_t *key)
 {
 	if (map_find(map, *key))
 		return -EEXIST;
-	if ((!map->count || 2 * (size_t)map->count >= map_size(map)) &&
+	if (2 * ((size_t)map->count + 1) >= map_size(map) &&
 	    map_resize(map, map->shift - 1))
 		return -ENOMEM;
 	*map_slot(map, *key) = key;
