@@ -35,6 +35,7 @@ foreach name : has_mock_nic ? [
   'private',
   'reserves',
   'several_pds',
+  'sharing',
   'srq',
   'srq_churn',
   'window_churn',
