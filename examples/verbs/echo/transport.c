@@ -2,12 +2,12 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include "endpoint.h"
 #include "transport.h"
 
 struct transport transport = { .count = 16, .messages = 20 };
 static struct rdma_event_channel *cm;
 static struct ibv_cq *real_cq;
-static struct dca_backend *backend;
 static struct dca_pool *pool;
 static struct dca_verbs_cq *cq;
 static struct dca_verbs_srq *srq;
@@ -77,9 +77,8 @@ void transport_open(int argc, char **argv, bool server)
 		device, 2 * (int)receives.max_posted, NULL,
 		must_get(ibv_create_comp_channel(device), "channel"), 0);
 	must(ibv_req_notify_cq(must_get(real_cq, "CQ"), 0), "notify");
-	must(dca_verbs_backend_create(transport.anchor->pd, NULL, &backend),
-	     "backend");
-	must(dca_pool_create(backend, &limits, &pool), "pool");
+	must(dca_verbs_pool_create(transport.anchor->pd, &limits, &pool),
+	     "pool");
 	must(dca_verbs_cq_create(pool, real_cq, NULL, &cq), "CQ");
 	must(dca_verbs_srq_create(pool, &receives, &srq), "SRQ");
 }
@@ -88,8 +87,6 @@ void transport_open(int argc, char **argv, bool server)
 static void open_connection(struct rdma_cm_id *id, bool accept)
 {
 	struct connection *connection = &connections[opened];
-	struct rdma_conn_param param = { .retry_count = 7,
-					 .rnr_retry_count = 7 };
 	struct dca_verbs_qp_attr attr = { sizeof(attr), .user_data = opened,
 					  .depth = 2 * CREDITS };
 	struct ibv_qp_init_attr init = {
@@ -102,10 +99,10 @@ static void open_connection(struct rdma_cm_id *id, bool accept)
 
 	*connection = (struct connection){ .id = id, .number = opened++ };
 	id->context = connection;
-	must_sys(rdma_create_qp(id, NULL, &init), "rdma_create_qp");
-	must(dca_verbs_qp_create(cq, id->qp, &attr, &connection->qp), "QP");
-	if (accept ? rdma_accept(id, &param) : rdma_connect(id, &param))
-		connection_close(connection);
+	if (!open_endpoint(id, accept, init, cq, attr, &connection->qp))
+		return;
+	must_get(connection->qp, "QP");
+	connection_close(connection);
 }
 
 void transport_connect(void)
@@ -117,10 +114,8 @@ void connection_close(struct connection *connection)
 {
 	if (!connection || !connection->qp)
 		return;
-	must(dca_verbs_qp_destroy(connection->qp), "dca_verbs_qp_destroy");
+	must(abort_endpoint(connection->id, connection->qp), "close");
 	connection->qp = NULL;
-	rdma_disconnect(connection->id);
-	rdma_destroy_ep(connection->id);
 	closed++;
 	on_close(connection);
 }
@@ -149,7 +144,7 @@ static void take_cm_event(void)
 	event = *taken;
 	rdma_ack_cm_event(taken);
 	if (event.event == RDMA_CM_EVENT_DEVICE_REMOVAL) {
-		device_gone = !dca_backend_set_lost(backend);
+		device_gone = !dca_backend_set_lost(dca_pool_backend(pool));
 	} else if (event.event == RDMA_CM_EVENT_ESTABLISHED) {
 		on_writable(event.id->context);
 	} else if (event.event != RDMA_CM_EVENT_CONNECT_REQUEST) {
@@ -194,7 +189,6 @@ static void transport_close(void)
 	must(dca_verbs_cq_destroy(cq), "dca_verbs_cq_destroy");
 	must(dca_pool_query(pool, &stats), "dca_pool_query");
 	must(dca_pool_destroy(pool), "dca_pool_destroy");
-	must(dca_backend_destroy(backend), "dca_backend_destroy");
 	ibv_destroy_cq(real_cq);
 	ibv_destroy_comp_channel(channel);
 	rdma_destroy_ep(transport.anchor);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Each QP sends numbered messages to its peer. See docs/post-and-poll.md. */
+/* Each QP sends numbered messages to its peer. See docs/porting.md. */
 #include <stdio.h>
 
 #include <libdca/dca.h>
@@ -26,7 +26,6 @@ static struct connection {
 } connections[QPS];
 static struct ibv_pd *pd;
 static struct ibv_cq *real_cq;
-static struct dca_backend *backend;
 static struct dca_pool *pool;
 static struct dca_verbs_srq *srq;
 static struct dca_verbs_cq *cq;
@@ -36,8 +35,7 @@ static void open_connections(void)
 {
 	pd = open_device();
 	real_cq = create_cq(pd, 2 * QPS * DEPTH);
-	must(dca_verbs_backend_create(pd, NULL, &backend), "backend");
-	must(dca_pool_create(backend, NULL, &pool), "pool");
+	must(dca_verbs_pool_create(pd, NULL, &pool), "pool");
 	must(dca_verbs_cq_create(pool, real_cq, NULL, &cq), "CQ");
 	must(dca_verbs_srq_create(pool, NULL, &srq), "SRQ");
 	for (uint32_t i = 0; i < QPS; i++) {
@@ -62,7 +60,6 @@ static void close_connections(void)
 	must(dca_verbs_srq_destroy(srq), "SRQ");
 	must(dca_verbs_cq_destroy(cq), "CQ");
 	must(dca_pool_destroy(pool), "pool");
-	must(dca_backend_destroy(backend), "backend");
 	must(ibv_destroy_cq(real_cq), "real CQ");
 	must(ibv_dealloc_pd(pd), "PD");
 }
@@ -123,7 +120,6 @@ int main(void)
 				send_next(i);
 		}
 		take_completions();
-		must(dca_pool_dispatch(pool, 0, NULL), "dispatch");
 	}
 	close_connections();
 	printf("%u messages arrived in order\n", arrivals);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Each QP sends numbered messages to its peer. See docs/post-and-poll.md. */
+/* Each QP sends numbered messages to its peer. See docs/porting.md. */
 #include <stdio.h>
 
 #include "pairs.h"
