@@ -32,7 +32,7 @@ endif
 if get_option('docs').disable_auto_if(as_subproject).allowed()
   # As in the source tree, so that the manual's links hold.
   doc_dir = get_option('datadir') / 'doc' / 'lib' + lib_name
-  install_data('README.md', install_dir: doc_dir)
+  install_data('README.md', 'CHANGELOG.md', install_dir: doc_dir)
   install_subdir('docs', install_dir: doc_dir, exclude_directories: 'api')
   install_subdir('examples', install_dir: doc_dir)
 endif
