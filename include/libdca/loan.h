@@ -107,7 +107,7 @@ DCA_API int dca_borrower_cancel_wait(struct dca_borrower *borrower);
  * is kept for those that have nothing. One may hold twice what it leaves of the
  * rest. So a peer that stalls cannot take the pool from the others.
  *
- * Thread-safe. It takes the pool's lock only if the answer may be no.
+ * Thread-safe. It waits for the pool's lock only if the answer may be no.
  *
  * @param service Service that asks.
  * @param held    Bytes that the borrower has.

@@ -301,7 +301,8 @@ DCA_API int dca_verbs_qp_drain(struct dca_verbs_qp *qp, uint64_t timeout_ns);
 /**
  * @brief Read the state of a wrapped QP.
  *
- * Thread-safe. It may poll the QP's CQ, whose completions then stay for the caller.
+ * Thread-safe. It may poll the QP's CQ, and block as dca_verbs_poll_cq() does. The
+ * completions then stay for the caller.
  *
  * @param qp         QP to ask.
  * @param[out] stats With its struct_size set.
