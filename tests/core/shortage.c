@@ -80,6 +80,17 @@ TEST(a_mem_grown_for_a_claim_is_not_released_in_place_of_an_idle_one)
 	claim(qp, 1);
 }
 
+TEST(a_mem_grown_for_a_waiter_is_not_replaced_before_its_turn)
+{
+	open_pool(.unit_size = PAGE, .max_mems = 1,
+		  .flags = DCA_POOL_DEFERRED_GROWTH);
+	refuse_and_wait(run_qp(4));
+	refuse_and_wait(run_qp(3));
+	maintain(0);
+	expect(next_ready() == nth_qp(0));
+	expect_eq(stats().shrinks, 0);
+}
+
 TEST(a_deferred_mem_that_is_refused_does_not_keep_out_a_smaller_one)
 {
 	open_mock(.max_pinned_bytes = 8 * PAGE);

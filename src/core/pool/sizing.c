@@ -151,7 +151,8 @@ static uint64_t mem_that_adds(const struct dca_pool *pool, uint64_t pages)
 	return pages > empty ? pages : 0;
 }
 
-static void grow_ahead(struct round *round)
+/* A mem that was just grown for a request is still empty, and must not be replaced. */
+static void grow_ahead(struct round *round, bool may_replace)
 {
 	struct dca_pool *pool = round->pool;
 	const struct pool_config *config = &pool->device.config;
@@ -167,19 +168,21 @@ static void grow_ahead(struct round *round)
 					    heap_spare_pages(&pool->heap)));
 		pages = mem_that_adds(pool,
 				      round_up(pages, config->unit_pages));
-	} while (pages && grow(round, pages));
+	} while (pages && (may_replace || dca__heap_room(&pool->heap)) &&
+		 grow(round, pages));
 }
 
 void dca__adjust_size(struct round *round)
 {
 	uint32_t stale_before = round->pool->heap.mems.stale_count;
+	bool grew = grow_for_deferred(round);
 
 	/* A mem grown for a request adds only what the idle ones lack, so they stay. */
-	if (!grow_for_deferred(round)) {
+	if (!grew) {
 		release_expired(round);
 		replace_idle_with_smaller(round);
 	}
-	grow_ahead(round);
+	grow_ahead(round, !grew);
 	retry_stale(round, stale_before);
 	round->pool->set.deferred.refused = round->now_ns <
 					    round->pool->schedule.retry_ns;
