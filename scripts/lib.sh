@@ -17,6 +17,12 @@ skip() {
 	exit 77
 }
 
+# announce TEXT: tell the user now, even if this script's output goes to a log.
+announce() {
+	echo "${0##*/}: $*" >&2
+	[ -t 2 ] || { echo "${0##*/}: $*" >/dev/tty; } 2>/dev/null || true
+}
+
 as_root() {
 	if [ "$(id -u)" -eq 0 ]; then "$@"; else sudo "$@"; fi
 }
@@ -28,6 +34,7 @@ apt_get() {
 }
 
 # need_packages NAME...: install the Debian packages that are missing.
+# With DCA_NO_INSTALL set, name them and fail instead.
 need_packages() {
 	local name missing=()
 
@@ -41,7 +48,8 @@ need_packages() {
 	done
 	[ ${#missing[@]} -gt 0 ] || return 0
 
-	echo "${0##*/}: installing ${missing[*]}" >&2
+	[ -z "${DCA_NO_INSTALL:-}" ] || die "needs the Debian packages ${missing[*]}"
+	announce "will install as root, with what they depend on: ${missing[*]}"
 	apt_get update >&2
 	apt_get install -y -o DPkg::Lock::Timeout=300 --no-install-recommends \
 		"${missing[@]}" >/dev/null

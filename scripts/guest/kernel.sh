@@ -22,7 +22,7 @@ cached() {
 
 # unpack PACKAGE: download it into the current folder, without installing it.
 unpack() {
-	echo "${0##*/}: downloading $1 into $kernel_cache" >&2
+	announce "will unpack $1 into $kernel_cache"
 	apt-get download -qq -o APT::Sandbox::User=root "$1" ||
 		die "cannot download $1; try apt-get update"
 	dpkg -x ./*.deb .
