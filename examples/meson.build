@@ -8,3 +8,4 @@ endforeach
 
 subdir('demo')
 subdir('verbs')
+subdir('tutorial')

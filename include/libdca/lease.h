@@ -5,7 +5,9 @@
  *
  * They are got and put in any order, from any thread, under the pool's cap.
  * A length is rounded up to a multiple of 64 bytes and by at most an eighth
- * more. One that is a multiple of 512 or 4,096 gets that alignment.
+ * more. One that is a multiple of 512 or 4,096 gets that alignment. As with
+ * malloc(), a lease holds what its last owner left, unless the pool has
+ * DCA_POOL_SCRUB.
  */
 #ifndef LIBDCA_RDMA_LEASE_H
 #define LIBDCA_RDMA_LEASE_H

@@ -88,7 +88,7 @@ struct dca_pool_attr {
 	 * Asks the event loop to call dca_pool_maintain(), then
 	 * dca_pool_next_ready() until that finds nothing. It runs whenever a time
 	 * that maintain gave stops being true. A loop that polls dca_pool_fd()
-	 * needs no such hook.
+	 * needs no such hook, and a pool that has one gets no standby thread.
 	 */
 	void (*wake)(void *context);
 	void *context; /**< Passed to both hooks. */
@@ -168,6 +168,8 @@ DCA_API int dca_pool_shrink(struct dca_pool *pool, uint64_t reserved_size,
 
 /**
  * @brief Let time pass: release idle mems, repack, retry and grow ahead.
+ *
+ * It is for a loop with a clock of its own. Others use dca_pool_dispatch().
  *
  * A mem's idleness starts at the first call that sees it empty. Each call
  * empties the caches that make cold sends fast, so call it when @p next_ns or

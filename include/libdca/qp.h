@@ -6,6 +6,8 @@
  * The caller serialises claims and cancels on one ring, and completions on one
  * ring, and makes no call naming a QP during that QP's reset or destroy. All
  * else may run at once, a claim beside a completion of the same ring included.
+ *
+ * A slot holds what its last owner left, unless the pool has DCA_POOL_SCRUB.
  */
 #ifndef LIBDCA_RDMA_QP_H
 #define LIBDCA_RDMA_QP_H
