@@ -3,7 +3,7 @@
 Name:           libdca-rdma
 Version:        1.2.0
 Release:        1%{?dist}
-Summary:        One pool of pinned ring memory for many RDMA queue pairs
+Summary:        One pool of pinned memory for many RDMA queue pairs
 License:        BSD-2-Clause
 Source0:        libdca-%{version}.tar.xz
 
@@ -15,10 +15,10 @@ BuildRequires:  pkgconfig(libibverbs) >= 1.14
 BuildRequires:  python3
 
 %description
-libdca lends ring memory to RDMA queue pairs only while they are sending, so
-that very many idle connections pin none. It is unrelated to the audio codec
-of the same name. This package holds the shared library, dca-info, and dca-run
-with its library.
+libdca lends registered memory to RDMA queue pairs only while they use it, so
+that very many idle connections pin little. It is unrelated to the audio codec
+of the same name. This package holds the shared library, the mock NIC, dca-info,
+and dca-run with its library.
 
 %package devel
 Summary:        Development files for %{name}

@@ -228,7 +228,7 @@ class Manual:
     def overview_page(self) -> Lines:
         yield from self.top(
             "libdca", 7,
-            "one pool of pinned ring memory for many RDMA queue pairs")
+            "one pool of pinned memory for many RDMA queue pairs")
         yield from section("DESCRIPTION", description(self.overview))
         for part in self.overview.iter("sect1"):
             yield from section(plain(part, "title").upper(),
