@@ -58,6 +58,8 @@
 #define DCA_NIC_FREES_EARLY (1ULL << 17)
 /** Destroying or resetting a QP takes its completions off the CQs. */
 #define DCA_NIC_CLEANS_CQS (1ULL << 18)
+/** ibv_query_qp() gives the rq_psn that was set, whatever has arrived since. */
+#define DCA_NIC_HIDES_PSN (1ULL << 19)
 
 /** ibv_resize_cq() gives EOPNOTSUPP. */
 #define DCA_NIC_NO_RESIZE_CQ (1ULL << 24)

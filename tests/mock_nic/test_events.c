@@ -122,6 +122,29 @@ START_TEST(a_sleeper_can_be_cancelled)
 }
 END_TEST
 
+static void *await_failure(void *unused)
+{
+	struct ibv_cq *cq;
+	void *cq_context;
+
+	(void)unused;
+	return ibv_get_cq_event(channel, &cq, &cq_context) ? channel : NULL;
+}
+
+START_TEST(a_sleeper_is_woken_by_a_removal)
+{
+	pthread_t sleeper;
+	void *result;
+
+	use_channel();
+	assert_zero(pthread_create(&sleeper, NULL, await_failure, NULL));
+	usleep(10000);
+	assert_zero(dca_nic_remove());
+	assert_zero(pthread_join(sleeper, &result));
+	ck_assert_ptr_eq(result, channel);
+}
+END_TEST
+
 /* It has no thread until it posts. */
 START_TEST(a_forked_child_has_a_device_of_its_own)
 {
@@ -196,6 +219,7 @@ Suite *test_suite(void)
 	tcase_add_loop_test(tests, a_sleeper_is_woken_with_no_call_from_anybody,
 			    0, 2);
 	tcase_add_test(tests, a_sleeper_can_be_cancelled);
+	tcase_add_test(tests, a_sleeper_is_woken_by_a_removal);
 	tcase_add_test(tests, a_forked_child_has_a_device_of_its_own);
 	tcase_add_test(tests, threads_share_the_device);
 	return suite;

@@ -36,6 +36,7 @@ int dca_nic_remove(void)
 		return nic_unlock(-ENODEV);
 	dca__nic.is_removed = true;
 	dca__nic_raise_everywhere(IBV_EVENT_DEVICE_FATAL);
+	dca__nic_wake_readers();
 	return nic_unlock(0);
 }
 

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "object.h"
+#include "queues.h"
 #include "records.h"
 
 struct nic_event {
@@ -21,9 +22,10 @@ static void update_descriptor(struct event_queue *queue)
 	int state = defer_cancel();
 	eventfd_t count;
 
-	if (!list_empty(&queue->events))
+	if (!list_empty(&queue->events) ||
+	    (dca__nic.is_removed && !list_empty(&queue->readers)))
 		eventfd_write(queue->fd, 1);
-	else if (!queue->readers && poll(&readable, 1, 0) == 1)
+	else if (list_empty(&queue->readers) && poll(&readable, 1, 0) == 1)
 		eventfd_read(queue->fd, &count);
 	allow_cancel(state);
 }
@@ -90,18 +92,9 @@ int dca__nic_destroy(enum dca_nic_call call, const void *argument,
 int dca__nic_events_open(struct event_queue *queue)
 {
 	list_init(&queue->events);
+	list_init(&queue->readers);
 	queue->fd = eventfd(0, EFD_CLOEXEC);
 	return queue->fd < 0 ? -errno : 0;
-}
-
-void dca__nic_events_close(struct event_queue *queue)
-{
-	int state = defer_cancel();
-
-	list_for_each_safe(node, &queue->events)
-		discard(container_of(node, struct nic_event, in_queue));
-	close(queue->fd);
-	allow_cancel(state);
 }
 
 void dca__nic_raise(struct event_queue *queue, struct nic_object *about,
@@ -133,29 +126,66 @@ void dca__nic_raise_everywhere(enum ibv_event_type type)
 			NULL, event);
 }
 
+/* A thread that is blocked on a descriptor. Its queue may be closed meanwhile. */
+struct reader {
+	struct list node;
+	struct event_queue *queue; /* or NULL by now */
+};
+
 static void abandon_read(void *argument)
 {
-	struct event_queue *queue = argument;
+	struct reader *reader = argument;
 
 	nic_lock();
-	queue->readers--;
-	update_descriptor(queue);
+	list_remove(&reader->node);
+	if (reader->queue)
+		update_descriptor(reader->queue);
 	nic_unlock(0);
 }
 
+/* Gives -EBADF if the queue is gone. */
 static int await_descriptor(struct event_queue *queue)
 {
+	struct reader reader = { .queue = queue };
+	int fd = queue->fd, ret;
 	eventfd_t count;
-	int ret;
 
-	queue->readers++;
+	list_add(&queue->readers, &reader.node);
 	nic_unlock(0);
-	pthread_cleanup_push(abandon_read, queue);
-	ret = eventfd_read(queue->fd, &count) ? -errno : 0;
+	pthread_cleanup_push(abandon_read, &reader);
+	ret = eventfd_read(fd, &count) ? -errno : 0;
 	pthread_cleanup_pop(0);
 	nic_lock();
-	queue->readers--;
-	return ret;
+	list_remove(&reader.node);
+	return reader.queue ? ret : -EBADF;
+}
+
+void dca__nic_events_close(struct event_queue *queue)
+{
+	int state = defer_cancel();
+
+	list_for_each_safe(node, &queue->events)
+		discard(container_of(node, struct nic_event, in_queue));
+	list_for_each_safe(node, &queue->readers) {
+		container_of(node, struct reader, node)->queue = NULL;
+		list_remove(node);
+	}
+	close(queue->fd);
+	allow_cancel(state);
+}
+
+void dca__nic_wake_readers(void)
+{
+	list_for_each(node, &dca__nic.contexts) {
+		struct nic_context *context =
+			container_of(node, struct nic_context, node);
+
+		list_for_each(channel, &context->objects[NIC_CHANNEL])
+			update_descriptor(&container_of(channel,
+							struct nic_channel,
+							object.node)
+						   ->queue);
+	}
 }
 
 int dca__nic_read_event(struct event_queue *queue,
@@ -166,6 +196,8 @@ int dca__nic_read_event(struct event_queue *queue,
 	while (list_empty(&queue->events)) {
 		int ret = dca__nic.is_removed ? -EIO : await_descriptor(queue);
 
+		if (ret == -EBADF)
+			return ret;
 		if (ret && list_empty(&queue->events)) {
 			update_descriptor(queue);
 			return ret;

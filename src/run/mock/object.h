@@ -20,8 +20,8 @@ struct nic_object {
  */
 struct event_queue {
 	struct list events;
+	struct list readers; /* threads that are blocked on @fd */
 	int fd;
-	uint32_t readers;
 };
 
 struct nic_context {
@@ -61,6 +61,8 @@ int dca__nic_destroy(enum dca_nic_call call, const void *argument,
 
 int dca__nic_events_open(struct event_queue *queue);
 void dca__nic_events_close(struct event_queue *queue);
+/* The device is gone, so no completion will wake them. */
+void dca__nic_wake_readers(void);
 /* @about is NULL for an event of the port or the device. */
 void dca__nic_raise(struct event_queue *queue, struct nic_object *about,
 		    struct ibv_async_event event);

@@ -12,13 +12,13 @@
 
 #define IRDMA                                                                \
 	(POWER_OF_TWO_LESS_ONE | DCA_NIC_CLAIMS_SIG_ALL | PLAIN_CALLS_ONLY | \
-	 DCA_NIC_HIDES_TYPE_2 | DCA_NIC_CLEANS_CQS)
+	 DCA_NIC_HIDES_TYPE_2 | DCA_NIC_CLEANS_CQS | DCA_NIC_HIDES_PSN)
 #define QEDR                                                                  \
 	(DCA_NIC_CLAIMS_SIG_ALL | DCA_NIC_NEGATIVE_POSTS | PLAIN_CALLS_ONLY | \
 	 DCA_NIC_NO_WINDOWS)
 #define IWARP                                                        \
 	(DCA_NIC_IWARP | DCA_NIC_NEGATIVE_POSTS | PLAIN_CALLS_ONLY | \
-	 DCA_NIC_NO_WINDOWS)
+	 DCA_NIC_NO_WINDOWS | DCA_NIC_HIDES_PSN)
 #define RXE                                                                   \
 	(POWER_OF_TWO_LESS_ONE | DCA_NIC_CAP_AS_ASKED | DCA_NIC_FREES_EARLY | \
 	 DCA_NIC_INVALIDATES_ONCE | DCA_NIC_NO_SQE | DCA_NIC_VAGUE_ERRORS)

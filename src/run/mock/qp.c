@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Creating, querying and destroying QPs. Here providers differ most. */
+#include "transport.h"
 #include "verbs.h"
 
 #define KNOWN_ATTRIBUTES                                       \
@@ -180,6 +181,10 @@ VERB int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr,
 		return dca__nic_leave(ret ? ret : -EOPNOTSUPP);
 	*attr = ours->attr;
 	attr->cur_qp_state = attr->qp_state;
+	/* A message that has not ended has had its first packet. */
+	attr->rq_psn = (attr->rq_psn + !!ours->arriving) & PSN_MASK;
+	if (nic_has(DCA_NIC_HIDES_PSN))
+		attr->rq_psn = ours->first_rq_psn;
 	attr->cap.max_send_wr = queried_depth(attr->cap.max_send_wr);
 	*init_attr = (struct ibv_qp_init_attr){
 		.qp_context = qp->qp_context,

@@ -115,6 +115,8 @@ static int modify(struct nic_qp *qp, const struct ibv_qp_attr *attr, int mask)
 	     attr->cur_qp_state != qp->attr.qp_state))
 		return -EINVAL;
 
+	if (mask & IBV_QP_RQ_PSN)
+		qp->first_rq_psn = next.rq_psn;
 	if (next.qp_state == IBV_QPS_ERR) {
 		dca__nic_move_to_err(qp);
 	} else if (next.qp_state == IBV_QPS_RESET) {

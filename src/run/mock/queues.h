@@ -89,6 +89,7 @@ struct nic_qp {
 	struct receive_queue own_receives;
 	struct receive *arriving; /* Taken by a message that has not ended. */
 	bool arriving_has_place;
+	uint32_t first_rq_psn;
 	uint32_t unpolled_receives; /* The places that its completions hold. */
 
 	struct list turn; /* On a list of the schedule, or on none. */

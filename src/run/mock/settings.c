@@ -11,7 +11,7 @@
 #define BITS(first, last) (2 * (last) - (first))
 #define KNOWN_FLAGS                                     \
 	(BITS(DCA_NIC_MANUAL, DCA_NIC_REUSES_QP_NUMS) | \
-	 BITS(DCA_NIC_ROUNDS_UP, DCA_NIC_CLEANS_CQS) |  \
+	 BITS(DCA_NIC_ROUNDS_UP, DCA_NIC_HIDES_PSN) |   \
 	 BITS(DCA_NIC_NO_RESIZE_CQ, DCA_NIC_SRD) |      \
 	 BITS(DCA_NIC_REFUSES_IN_ERR, DCA_NIC_LOSES_ARRIVING))
 #define LARGEST_STRUCT 4096U
