@@ -208,12 +208,24 @@ void dca_repay(struct dca_borrower *borrower, void *handle)
 	repay_slowly(qp, handle);
 }
 
-static never_inline bool is_share_exactly(struct dca_pool *pool, uint64_t bytes)
+/* What the ends of mems have free is of no use to loans of @length. */
+static uint64_t remainders(const struct dca_pool *pool, uint32_t length)
+{
+	uint64_t pages = pages_for(max_u32(length, 1));
+	uint64_t mem_pages = round_up(pages, pool->device.config.unit_pages);
+
+	return bytes_in(mem_pages % pages *
+			div_round_up(pool->heap.mems.live_pages, mem_pages));
+}
+
+static never_inline bool is_share_exactly(struct dca_pool *pool, uint64_t bytes,
+					  uint32_t length)
 {
 	uint64_t share;
 
 	pool_enter(pool);
 	share = share_of(pool, dca__store_census(&pool->set.store).bytes);
+	bytes += 2 * remainders(pool, length);
 	dca__pool_leave(pool);
 	return bytes <= share;
 }
@@ -224,8 +236,8 @@ bool dca_is_fair_share(struct dca_service *service, uint64_t held,
 	/* What it takes counts once as held, and twice as no longer free. */
 	uint64_t bytes = held + 3 * (uint64_t)length;
 
-	return bytes <= READ_ONCE(service->pool->least_share) ||
-	       is_share_exactly(service->pool, bytes);
+	return bytes <= READ_ONCE(service->pool->least_share) / 2 ||
+	       is_share_exactly(service->pool, bytes, length);
 }
 
 bool dca_is_free_or_on_loan(struct dca_service *service, const void *addr)
