@@ -12,6 +12,8 @@
  * may run under that lock, so they must not call this layer, or anything that
  * runs upkeep: dca_pool_dispatch(), dca_pool_maintain(), dca_qp_claim_wait() or
  * dca_service_tend().
+ *
+ * Destroy each wrapper before what it wraps, and before resetting a QP.
  */
 #ifndef LIBDCA_RDMA_VERBS_POST_H
 #define LIBDCA_RDMA_VERBS_POST_H
@@ -53,8 +55,8 @@ struct dca_verbs_srq;
 struct dca_verbs_cq_attr {
 	uint64_t struct_size; /**< sizeof(struct dca_verbs_cq_attr). */
 	/**
-	 * Most requests of its QPs on the device at once. The default is what the
-	 * receives leave of the CQ, which grows where the device can resize it.
+	 * Most requests of its QPs on the device at once. The default is half of the
+	 * CQ, or what receives leave; or any number, if the device can resize it.
 	 */
 	uint32_t max_sends;
 	uint32_t reserved; /**< Zero. */

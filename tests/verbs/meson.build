@@ -38,6 +38,8 @@ foreach name : has_mock_nic ? [
   'sharing',
   'srq',
   'srq_churn',
+  'srq_lost',
+  'unknowns',
   'window_churn',
   'window_faults',
   'windows',

@@ -231,3 +231,29 @@ void nic_receive_too_much(struct ibv_qp *qp)
 	expected_violations++;
 	require(begin_message(peer_of(qp), all));
 }
+
+static void run_at_peer(struct ibv_qp *qp, struct ibv_send_wr wr)
+{
+	struct ibv_send_wr *bad;
+
+	poll_peer(peer_of(qp));
+	assert_ok(ibv_post_send(peer_of(qp), &wr, &bad));
+	nic_end_receive(qp);
+}
+
+void nic_receive_nothing(struct ibv_qp *qp)
+{
+	run_at_peer(qp, (struct ibv_send_wr){ .opcode = IBV_WR_SEND });
+}
+
+void nic_take_write(struct ibv_qp *qp, uint32_t length)
+{
+	struct ibv_sge from = { (uintptr_t)own + length, length, own_lkey };
+
+	run_at_peer(qp,
+		    (struct ibv_send_wr){
+			    .sg_list = &from,
+			    .num_sge = 1,
+			    .opcode = IBV_WR_RDMA_WRITE,
+			    .wr.rdma = { (uintptr_t)own, own_region->rkey } });
+}

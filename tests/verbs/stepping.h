@@ -52,6 +52,10 @@ bool nic_begin_receive(struct ibv_qp *qp, uint32_t text);
 void nic_end_receive(struct ibv_qp *qp);
 /* It begins and ends. */
 bool nic_receive(struct ibv_qp *qp, uint32_t text);
+/* A message of no bytes. */
+void nic_receive_nothing(struct ibv_qp *qp);
+/* The peer writes to @own, which takes no receive. */
+void nic_take_write(struct ibv_qp *qp, uint32_t length);
 /* That receive gets IBV_WC_LOC_LEN_ERR, and the QP fails. */
 void nic_receive_too_much(struct ibv_qp *qp);
 

@@ -277,9 +277,9 @@ START_TEST(qps_share_max_sends_in_turn)
 	struct link links[3];
 	uint32_t first;
 
-	/* The default is all of a CQ that has no receives and cannot grow. */
+	/* The default is half of a CQ that cannot grow. */
 	set_nic_flag(DCA_NIC_NO_RESIZE_CQ, !_i);
-	open_cq((struct dca_pool_attr){ 0 }, _i ? 4 : 2, _i ? 2 : 0);
+	open_cq((struct dca_pool_attr){ 0 }, 4, _i ? 2 : 0);
 	for (int i = 0; i < 3; i++) {
 		links[i] = open_deep(100);
 		for (int j = 0; j < 50; j++)

@@ -280,6 +280,39 @@ START_TEST(a_child_destroys_its_receives_and_the_parents_go_on)
 }
 END_TEST
 
+/* A poll takes the lease before upkeep has seen its event. A sanitizer judges. */
+START_TEST(a_lease_that_was_awaited_outlives_its_queue)
+{
+	struct dca_lease_attr attr = { .struct_size = sizeof(attr),
+				       .length = SIZE,
+				       .flags = DCA_LEASE_CONTROL };
+	uint64_t held[SHORT_CAP / SIZE + RECEIVES];
+	struct dca_lease lease;
+	uint32_t count = 0;
+	struct link link;
+	struct ibv_wc wc;
+
+	open_receiving(SHORT_CAP, 64);
+	link = open_link(usual);
+	while (!dca_lease_get(pool, SIZE, &lease) ||
+	       !dca_lease_request(pool, &attr, &lease))
+		held[count++] = lease.id;
+	for (int i = 0; i < 2000; i++)
+		require(!dca_verbs_poll_cq(cq, 1, &wc));
+	for (int i = 0; i < RECEIVES + 2; i++) {
+		require(nic_receive(link.real, 0));
+		while (i == 1 && count > 1)
+			assert_ok(dca_lease_put(pool, held[--count]));
+		require(dca_verbs_poll_cq(cq, 1, &wc) == 1);
+		held[count++] = wc.wr_id;
+	}
+	close_link(link);
+	dispatch();
+	while (count)
+		assert_ok(dca_lease_put(pool, held[--count]));
+}
+END_TEST
+
 Suite *test_suite(void)
 {
 	TCase *tests;
@@ -302,5 +335,6 @@ Suite *test_suite(void)
 		       each_is_flushed_once_and_a_reset_qp_gets_new_ones);
 	tcase_add_test(tests,
 		       a_child_destroys_its_receives_and_the_parents_go_on);
+	tcase_add_test(tests, a_lease_that_was_awaited_outlives_its_queue);
 	return suite;
 }

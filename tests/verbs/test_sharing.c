@@ -26,7 +26,7 @@ static void assert_from_to(uint64_t count, uint64_t least, uint64_t most)
 	ck_assert_uint_le(count, most);
 }
 
-/* The SRQ leaves 768 of the CQ's entries. The second device can resize it. */
+/* The room is half of the CQ. The second device can resize it. */
 START_TEST(on_a_cq)
 {
 	uint32_t slowed = LINKS, stopped = LINKS;
@@ -46,7 +46,7 @@ START_TEST(on_a_cq)
 			stopped = i;
 	}
 	assert_from_to(slowed, _i ? LINKS : 5, _i ? LINKS : 8);
-	assert_from_to(stopped, _i ? LINKS : 576, _i ? LINKS : 600);
+	assert_from_to(stopped, _i ? LINKS : 384, _i ? LINKS : 400);
 	abandon_links();
 	assert_ok(dca_verbs_srq_destroy(srq));
 }

@@ -13,7 +13,7 @@ void dca__retire_rare(struct dca_verbs_qp *qp, uint32_t flags)
 	if (flags & HIDDEN) {
 		qp->depth--;
 		qp->window = 0;
-		qp->ends_tail = false;
+		qp->has_empty_write = false;
 	}
 	if (flags & PROBE) {
 		qp->sig_all = SIG_ALL_KNOWN;

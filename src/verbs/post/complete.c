@@ -16,6 +16,7 @@ static bool is_fatal(const struct dca_verbs_qp *qp, enum ibv_wc_status status)
 
 static void believe_sig_all(struct dca_verbs_qp *qp)
 {
+	qp->cq->has_had_sig_all = true;
 	qp->forced_flags |= ASKED;
 	qp->unsignaled = 0;
 	for (struct ibv_send_wr *wr = qp->requests.first; wr; wr = wr->next) {
@@ -62,6 +63,8 @@ static enum outcome complete_send(struct dca_verbs_qp *qp, struct ibv_wc *wc)
 		believe_sig_all(qp);
 		flags |= ASKED;
 	}
+	if (flags & UNPROBED && qp->sig_all && qp->cq->has_had_sig_all)
+		flags |= ASKED;
 	if (!wc->status && flags & PROVES_WRITE) {
 		qp->may_write = true;
 		qp->wants_write = false;
@@ -149,7 +152,6 @@ static enum outcome complete_unwrapped(struct dca_verbs_cq *cq,
 		if (!wanted || is_recent(wc->wr_id, cq->next_id))
 			return CONSUMED;
 		cq->has_strangers |= !wc->status;
-		dca__room_plan(cq);
 		return REPORTED;
 	}
 	if (!wanted) {
@@ -158,7 +160,6 @@ static enum outcome complete_unwrapped(struct dca_verbs_cq *cq,
 	}
 	srq_of(*visited)->has_strangers |= !wc->status;
 	dca__room_feed(cq, srq_of(*visited), cq->stats.qps);
-	guess_again(cq, *visited);
 	return RECEIVED;
 }
 
@@ -186,8 +187,10 @@ enum outcome dca__complete_by_qp(struct dca_verbs_cq *cq, struct ibv_wc *wc,
 		if (!wc->status || qp->real->recv_cq != cq->real)
 			return REPORTED;
 	}
-	if (!qp->receives)
+	if (!qp->receives) {
+		cq->has_had_callers_receives = true;
 		return REPORTED;
+	}
 	visit(cq, visited, qp->receives, qp->receives->srq);
 	lease_id = recv_arrive(qp->receives, id);
 	if (unlikely(!lease_id))
@@ -195,6 +198,7 @@ enum outcome dca__complete_by_qp(struct dca_verbs_cq *cq, struct ibv_wc *wc,
 							      REPORTED;
 	if (qp->receives->srq) {
 		qp->receiver.low = id + 1;
+		*known_slot(srq_of(qp->receives), wc->qp_num) = wc->qp_num;
 		guess_again(cq, qp->receives);
 	}
 	wc->wr_id = lease_id;

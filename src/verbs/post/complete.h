@@ -74,8 +74,9 @@ static always_inline enum outcome complete_oldest(struct dca_verbs_cq *cq,
 	wc->wr_id = request->wr_id;
 	qp->progress_ns = cq->now_ns;
 	retire(cq, qp, &qp->requests.first);
-	if (unlikely(qp->awaited || qp->failed || qp->may_have_spent ||
-		     qp->backlog))
+	if (qp->may_have_spent)
+		reserves_release(cq, qp);
+	if (unlikely(qp->awaited || qp->failed || qp->backlog))
 		dca__follow_up(qp);
 	return outcome;
 }
@@ -96,8 +97,8 @@ static always_inline enum outcome complete(struct dca_verbs_cq *cq,
 
 		if (likely(srq && !((id - srq->queue.first_id) >> 48))) {
 			visit(cq, visited, &srq->queue, true);
-			lease_id = recv_arrive(&srq->queue, id);
-			if (likely(lease_id)) {
+			if (likely(*known_slot(srq, wc->qp_num) == wc->qp_num &&
+				   (lease_id = recv_arrive(&srq->queue, id)))) {
 				wc->wr_id = lease_id;
 				return RECEIVED;
 			}

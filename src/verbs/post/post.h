@@ -36,7 +36,8 @@ enum request_flags {
 	DOOMED = 1 << 6, /* posted in ERR, so the device will never read it */
 	COLD = 1 << 7, /* a spare record that the last trim saw too */
 	PROVES_WRITE = 1 << 8, /* a success shows that the peer takes writes */
-	RARE_FLAGS = HIDDEN | PROBE | REFUSED | PROVES_WRITE,
+	UNPROBED = 1 << 9, /* signaled, though it would have been the PROBE */
+	RARE_FLAGS = UNPROBED | HIDDEN | PROBE | REFUSED | PROVES_WRITE,
 };
 
 /*
@@ -99,7 +100,7 @@ struct dca_verbs_qp {
 	uint8_t awaited;
 	bool failed; /* it posts nothing until all that is outstanding ends */
 	bool may_have_spent; /* reserves */
-	bool may_copy; /* the CPU may touch the pool */
+	bool may_copy; /* it uses the pool, and the CPU may touch that */
 
 	uint64_t name; /* its device above its number; every map's key */
 	struct recv_queue *receives; /* NULL if the caller posts them */
@@ -111,7 +112,7 @@ struct dca_verbs_qp {
 	uint32_t backlogged;
 	uint32_t depth; /* the caller's, and one for each that is HIDDEN */
 	/* Lowered if the provider turns out to have less. */
-	uint32_t real_depth;
+	uint32_t real_depth, stated_depth;
 	uint32_t proven_depth; /* up to this many, the real queue is not full */
 	uint32_t signal_every, unsignaled;
 	uint8_t sig_all;
@@ -122,7 +123,7 @@ struct dca_verbs_qp {
 	struct receiver receiver; /* if @receives is an SRQ */
 	struct list ready_node;
 	bool wants_write; /* a success would set @may_write */
-	bool ends_tail; /* an empty write is outstanding */
+	bool has_empty_write; /* outstanding */
 	bool reads_lag; /* iWARP may complete a send before an earlier read */
 	bool depth_is_trusted;
 	bool checks_rnr_timer; /* once it is connected */
@@ -156,7 +157,7 @@ struct dca_verbs_cq {
 	struct ibv_send_wr *spare; /* records */
 	uint32_t in_flight;
 	uint32_t share_limit; /* see room.h */
-	bool has_tried_resize;
+	bool has_own_signals; /* ever */
 	bool has_reserves; /* the hub's, as of the last tick */
 
 	/* watch.h. Upkeep clears the first three with no lock. */
@@ -188,7 +189,8 @@ struct dca_verbs_cq {
 	uint32_t lent; /* beyond @room, in place of what stalled QPs hold */
 	uint64_t our_receives, callers_receives; /* that may complete here */
 	struct list feeds;
-	bool cannot_resize;
+	bool has_tried_resize, cannot_resize;
+	bool has_had_callers_receives; /* one has completed */
 	bool has_strangers; /* QPs that are not wrapped use it too */
 	bool has_unsized_queues; /* of receives, which the caller fills */
 
@@ -200,6 +202,7 @@ struct dca_verbs_cq {
 	bool has_ticks; /* a thread keeps @now_ns fresh */
 	bool posts_by_system_call;
 	bool may_have_tails;
+	bool has_had_sig_all; /* a probe has completed */
 	uint64_t review_ns, trim_ns, tend_ns; /* when each is next due */
 	uint64_t activity, active_ns; /* see review.c */
 	uint64_t visit_ns, visit_pause_ns; /* upkeep's own */

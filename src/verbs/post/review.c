@@ -14,7 +14,7 @@
 #define MOST_KEPT_AT_REST 256U
 /* InfiniBand's codes for an RNR pause. rdma_cm always sets the first. */
 #define RNR_TIMER_655_MS 0
-#define RNR_TIMER_10_MS 20
+#define RNR_TIMER_41_MS 24 /* at 10 ms, a herd's retries starve a soft device */
 #define RNR_RETRY_FOR_EVER 7
 
 static struct dca_verbs_qp *qp_of_node(struct list *node)
@@ -40,14 +40,15 @@ static void check_rnr_timer(struct dca_verbs_qp *qp)
 	    (attr.rnr_retry % RNR_RETRY_FOR_EVER && !qp->has_elastic_receives))
 		return;
 	attr = (struct ibv_qp_attr){ .qp_state = IBV_QPS_RTS,
-				     .min_rnr_timer = RNR_TIMER_10_MS };
+				     .min_rnr_timer = RNR_TIMER_41_MS };
 	/* Firmware may refuse it. */
 	ibv_modify_qp(qp->real, &attr, mask);
 }
 
 /*
- * The QP is in ERR and was told to flush, and the CQ is empty. Unless it owes us a
- * completion for what it may have read, the rest has succeeded or was never begun.
+ * The device has taken the command to flush the QP, so it reads no more, and the CQ
+ * is empty. It still owes a completion for a signaled request, and for any behind a
+ * failure. The rest has succeeded, or was never begun.
  */
 static void flush_for_device(struct dca_verbs_qp *qp)
 {
@@ -176,7 +177,7 @@ void dca__review(struct dca_verbs_cq *cq, bool emptied)
 	struct list again;
 
 	cq->review_is_due = false;
-	cq->now_ns = coarse_ns();
+	dca__cq_read_clock(cq);
 	cq->review_ns = cq->now_ns + TICK_NS;
 	list_init(&again);
 	for (uint32_t i = 0; i < REVIEW_BATCH && !list_empty(&cq->active);
@@ -188,6 +189,9 @@ void dca__review(struct dca_verbs_cq *cq, bool emptied)
 		} else {
 			list_remove(&qp->active_node);
 			qp->window = 0;
+			/* The provider may have refused a request for another reason. */
+			qp->real_depth =
+				max_u32(qp->real_depth, qp->stated_depth);
 		}
 	}
 	while (!list_empty(&again))

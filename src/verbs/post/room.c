@@ -13,9 +13,13 @@ struct feed {
 	struct dca_verbs_srq *srq;
 	uint32_t most; /* that it may post */
 	uint32_t aside;
+	uint32_t cut; /* from @most, to leave room for those aside */
 };
 
-/* A program that could overfill the CQ with its own relies on polling in time. */
+/*
+ * The entries that receives may take. If the caller's queues could fill the CQ by
+ * themselves, it must be posting fewer than they hold, so those are left out.
+ */
 static uint64_t receives(const struct dca_verbs_cq *cq)
 {
 	uint64_t all = cq->our_receives + cq->callers_receives;
@@ -35,24 +39,24 @@ static uint32_t added_room(const struct dca_verbs_cq *cq)
 void dca__room_plan(struct dca_verbs_cq *cq)
 {
 	uint32_t size = (uint32_t)cq->real->cqe;
-	uint64_t room = sub_or_zero(size, receives(cq)), kept;
+	uint64_t room = sub_or_zero(size, receives(cq)), for_idle;
 
-	/* Half is left for receives that cannot be counted. */
-	if (!cq->max_sends &&
-	    (cq->has_strangers ||
-	     receives(cq) < cq->our_receives + cq->callers_receives))
+	/* Half is left for QPs and receives that cannot be counted. */
+	if (!cq->max_sends)
 		room = min_u64(room, size / 2);
-	/* Any program leaves an entry for each QP's sends. */
-	if (!cq->max_sends && cq->has_unsized_queues)
-		room = min_u64(room, min_u64(cq->stats.qps, size / 2));
+	/* However many receives a program posts, it leaves an entry for each QP. */
+	if (!cq->max_sends && cq->has_own_signals &&
+	    (cq->has_unsized_queues ||
+	     receives(cq) < cq->our_receives + cq->callers_receives))
+		room = min_u64(room, cq->stats.qps);
 	if (cq->has_tried_resize && !cq->cannot_resize)
 		room = 0;
 	room = max_u64(max_u64(room, added_room(cq)), 1);
 	cq->room =
 		(uint32_t)(cq->max_sends ? min_u64(room, cq->max_sends) : room);
-	kept = min_u64(cq->room - div_round_up(cq->room, 4),
-		       sub_or_zero(cq->stats.qps, 1));
-	cq->share_limit = (uint32_t)(2 * (cq->room - kept));
+	for_idle = min_u64(cq->room - div_round_up(cq->room, 4),
+			   sub_or_zero(cq->stats.qps, 1));
+	cq->share_limit = (uint32_t)(2 * (cq->room - for_idle));
 }
 
 /* Grows the CQ until @room more than the caller's part is left for requests. */
@@ -96,7 +100,11 @@ static bool may_have_one(const struct dca_verbs_qp *qp)
 
 void dca__room_for_own_signals(struct dca_verbs_cq *cq)
 {
-	resize(cq, cq->in_flight + LEAST_GROWTH);
+	cq->has_own_signals = true;
+	if (cq->has_tried_resize)
+		dca__room_plan(cq);
+	else
+		resize(cq, cq->in_flight + LEAST_GROWTH);
 }
 
 bool dca__room_find(struct dca_verbs_qp *qp)
@@ -111,16 +119,24 @@ bool dca__room_find(struct dca_verbs_qp *qp)
 	       may_have_one(qp);
 }
 
-/*
- * The caller's receive queues are counted as full, though it may never post to
- * them. That must not let a few stalled peers stop the others for good.
- */
+/* The most entries that requests could have, were the room less cautious. */
+static uint64_t lendable(const struct dca_verbs_cq *cq)
+{
+	uint32_t size = (uint32_t)cq->real->cqe;
+	uint64_t left = sub_or_zero(size, cq->our_receives), most = 0;
+
+	if (!cq->has_strangers && !cq->has_unsized_queues)
+		most = sub_or_zero(left, cq->callers_receives);
+	/* What it signals is its own to budget. A QP that only sends has a queue of one. */
+	if (!cq->has_own_signals || (!cq->has_had_callers_receives &&
+				     cq->callers_receives <= cq->qps.count))
+		most = max_u64(most, min_u64(left, size / 2));
+	return most;
+}
+
 void dca__room_lend(struct dca_verbs_cq *cq)
 {
-	uint64_t most =
-		min_u64(sub_or_zero((uint32_t)cq->real->cqe / 2, cq->room),
-			sub_or_zero((uint32_t)cq->real->cqe,
-				    cq->our_receives + cq->room));
+	uint64_t most = sub_or_zero(lendable(cq), cq->room);
 	uint64_t stalled = 0;
 
 	if (most && cq->cannot_resize && !cq->max_sends) {
@@ -199,27 +215,35 @@ int dca__room_feed(struct dca_verbs_cq *cq, struct dca_verbs_srq *srq,
 	return 0;
 }
 
-void dca__room_refeed(struct dca_verbs_cq *cq, struct dca_verbs_srq *srq)
+bool dca__room_refeed(struct dca_verbs_cq *cq, struct dca_verbs_srq *srq)
 {
 	struct feed *feed = feed_of(cq, srq);
 	uint32_t aside;
 
 	if (!feed)
-		return;
+		return false;
+	aside = srq->queue.stragglers.count;
 	/* A QP holds one at most. */
-	aside = (uint32_t)min_u64(srq->queue.stats.set_aside, cq->qps.count);
-	cq->our_receives += (uint64_t)aside - feed->aside;
+	if (!srq->has_strangers)
+		aside = min_u32(aside, cq->qps.count);
+	cq->our_receives += (uint64_t)aside - feed->aside + feed->cut;
 	feed->aside = aside;
 	if (cq->our_receives + cq->in_flight >= (uint32_t)cq->real->cqe)
 		resize(cq, max_u32(cq->in_flight, LEAST_GROWTH));
+	feed->cut = (uint32_t)min_u64(
+		sub_or_zero(cq->our_receives + max_u32(cq->in_flight, 1),
+			    (uint32_t)cq->real->cqe),
+		min_u32(aside, feed->most - 1));
+	cq->our_receives -= feed->cut;
 	dca__room_plan(cq);
+	return feed->cut;
 }
 
 uint32_t dca__room_fed(struct dca_verbs_cq *cq, struct dca_verbs_srq *srq)
 {
 	const struct feed *feed = feed_of(cq, srq);
 
-	return feed ? feed->most : srq->max_posted;
+	return feed ? feed->most - feed->cut : srq->max_posted;
 }
 
 void dca__room_unfeed(struct dca_verbs_cq *cq, struct dca_verbs_srq *srq)
@@ -230,7 +254,7 @@ void dca__room_unfeed(struct dca_verbs_cq *cq, struct dca_verbs_srq *srq)
 		cq->likely_srq = NULL;
 	if (!feed)
 		return;
-	cq->our_receives -= feed->most + feed->aside;
+	cq->our_receives -= feed->most + feed->aside - feed->cut;
 	list_remove(&feed->node);
 	free(feed);
 	dca__room_plan(cq);

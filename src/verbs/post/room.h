@@ -2,10 +2,11 @@
 /*
  * Room on a CQ, so that it never overflows and stalled peers cannot take it all.
  *
- * The *room* is the entries that receives leave for requests in flight. One is
- * kept for each QP that awaits nothing, up to three quarters of them. A QP may hold
- * twice what it leaves of the rest. Where the CQ can be resized it grows instead, and
- * all of the size that the caller gave it stays the caller's.
+ * The *room* is the entries that receives leave for requests in flight, and at most
+ * half. One is kept for each QP that awaits nothing, up to three quarters of them.
+ * The rest is shared: a QP may post while what it has in flight is less than twice
+ * what is free of that. Where the CQ can be resized it grows instead, and all of the
+ * size that the caller gave it stays the caller's.
  */
 #ifndef DCA_VERBS_ROOM_H
 #define DCA_VERBS_ROOM_H
@@ -32,8 +33,11 @@ int dca__room_resize(struct dca_verbs_cq *cq, uint32_t size);
 /* These also expect the SRQ's lock. The first may lower its ceiling. */
 int dca__room_feed(struct dca_verbs_cq *cq, struct dca_verbs_srq *srq,
 		   bool has_senders);
-/* Follows the receives that the SRQ has set aside, which may yet complete. */
-void dca__room_refeed(struct dca_verbs_cq *cq, struct dca_verbs_srq *srq);
+/*
+ * Follows the receives that the SRQ sets aside, which may yet complete. Returns
+ * whether it must post fewer for their sake.
+ */
+bool dca__room_refeed(struct dca_verbs_cq *cq, struct dca_verbs_srq *srq);
 /* The most that the SRQ may post for this CQ's sake. */
 uint32_t dca__room_fed(struct dca_verbs_cq *cq, struct dca_verbs_srq *srq);
 /* Needs no SRQ's lock. */

@@ -14,7 +14,7 @@ static int post_patiently(struct dca_verbs_qp *qp, struct ibv_send_wr *wr,
 	while (ret && !(ret = dca__wait(qp, ret, &patience))) {
 		dca__cq_refresh(qp->cq, true);
 		qp->cq->post_id = qp->cq->next_id;
-		ret = dca__take(qp, &wr, 0);
+		ret = dca__take(qp, &wr);
 	}
 	allow_cancel(cancel_state);
 	if (ret && bad_wr)
@@ -29,8 +29,8 @@ static never_inline int post_rest(struct dca_verbs_qp *qp,
 {
 	struct dca_verbs_cq *cq = qp->cq;
 
-	if (ret == TAKE_MORE)
-		ret = dca__take(qp, &wr, 0);
+	if (ret > 0)
+		ret = dca__take(qp, &wr);
 	else
 		dca__reserves_reopen(qp, wr);
 	if (ret)
@@ -53,7 +53,7 @@ static never_inline int enter_and_post(struct dca_verbs_qp *qp,
 	cq = qp->cq;
 	cancel_state = dca__cq_enter(cq, true);
 	cq->post_id = cq->next_id;
-	ret = READ_ONCE(cq->hub->lost) ? -ENODEV : dca__take(qp, &wr, 0);
+	ret = READ_ONCE(cq->hub->lost) ? -ENODEV : dca__take(qp, &wr);
 	if (ret)
 		ret = post_patiently(qp, wr, bad_wr, ret);
 	dca__cq_leave(cq, cancel_state);
@@ -127,9 +127,11 @@ int dca_verbs_reserve(struct dca_verbs_qp *qp, uint32_t length,
 	int ret = -EAGAIN;
 	bool may_touch;
 
-	if (unlikely(!qp || !sge || !uses_pool(qp)))
+	if (unlikely(!qp || !sge))
 		return -EINVAL;
 	may_touch = qp->may_copy;
+	if (unlikely(!may_touch) && !uses_pool(qp))
+		return -EINVAL;
 	if (likely(cq_enter_fast(qp->cq, &qp->cq->posts_fast))) {
 		ret = reserve(qp->cq, qp, length, sge);
 		lock_drop_seat(&qp->cq->lock);

@@ -74,18 +74,22 @@ int dca__submit_refused(struct dca_verbs_qp *qp, struct ibv_send_wr *first,
 /*
  * Only a request that is not signaled can show whether the QP has sq_sig_all. If
  * it has not, that request may stay a tail. So a herd whose probes stay silent
- * stops probing before they hold the whole pool.
+ * stops probing before they hold the whole pool, and goes by what those show.
  */
 static struct ibv_send_wr *choose_probe(struct dca_verbs_qp *qp,
 					struct ibv_send_wr *wr)
 {
 	if (qp->sig_all != SIG_ALL_UNKNOWN || qp->real_depth < 2)
 		return NULL;
-	while (wr && request_of(wr)->flags & (ASKED | HIDDEN | MAY_LAG))
+	while (wr && request_of(wr)->flags & (ASKED | MAY_LAG))
 		wr = wr->next;
-	if (!wr ||
-	    !(wr->next || qp->may_write || is_share(qp, qp->cq->probes / 2)))
+	if (!wr)
 		return NULL;
+	if (!wr->next && !qp->may_write && !qp->cq->has_had_sig_all &&
+	    !is_share(qp, qp->cq->probes / 2)) {
+		request_of(wr)->flags |= UNPROBED;
+		return NULL;
+	}
 	qp->cq->stats.own_signals -= !!(wr->send_flags & IBV_SEND_SIGNALED);
 	wr->send_flags &= ~(unsigned int)IBV_SEND_SIGNALED;
 	count_tail(qp);

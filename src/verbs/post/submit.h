@@ -28,7 +28,7 @@ static always_inline void add_signal(struct dca_verbs_cq *cq,
 		return;
 	wr->send_flags |= IBV_SEND_SIGNALED;
 	cq->stats.own_signals++;
-	if (unlikely(!cq->has_tried_resize))
+	if (unlikely(!cq->has_own_signals))
 		dca__room_for_own_signals(cq);
 }
 

@@ -9,6 +9,16 @@ static bool may_open_window(const struct dca_verbs_qp *qp)
 	       qp->in_flight < qp->proven_depth;
 }
 
+/* A read that may lag must be signaled, so it cannot be the probe itself. */
+static bool needs_probe(const struct dca_verbs_qp *qp,
+			const struct ibv_send_wr *wr)
+{
+	return qp->sig_all == SIG_ALL_UNKNOWN && qp->reads_lag &&
+	       wr->opcode == IBV_WR_RDMA_READ &&
+	       !(wr->send_flags & IBV_SEND_SIGNALED) && !qp->has_empty_write &&
+	       qp->real_depth > 1;
+}
+
 int dca__admit(struct dca_verbs_qp *qp, const struct ibv_send_wr *wr,
 	       bool in_batch)
 {
@@ -19,6 +29,8 @@ int dca__admit(struct dca_verbs_qp *qp, const struct ibv_send_wr *wr,
 		return -EINVAL;
 	if (unlikely(outstanding(qp) >= qp->depth))
 		return -ENOSPC;
+	if (unlikely(qp->sig_all) && needs_probe(qp, wr))
+		return TAKE_PROBE;
 	if (qp->backlog)
 		return TAKE_LATER;
 	if (!will_complete(qp))
@@ -179,19 +191,51 @@ int dca__take_back(struct dca_verbs_qp *qp, const struct ibv_send_wr *first,
 	if (was_inline && !qp->depth_is_trusted &&
 	    (error == -EINVAL || error == -ENOMEM)) {
 		qp->max_inline = 0;
+		qp->real_depth = qp->stated_depth;
 		return TAKE_MORE;
 	}
 	return error;
 }
 
-int dca__take(struct dca_verbs_qp *qp, struct ibv_send_wr **next,
-	      uint32_t flags)
+static int take_all(struct dca_verbs_qp *qp, struct ibv_send_wr **next,
+		    uint32_t flags)
 {
 	int ret;
 
 	do
 		ret = take_batch(qp->cq, qp, next, flags);
 	while (ret == TAKE_MORE);
+	return ret;
+}
+
+static int take_empty_write(struct dca_verbs_qp *qp)
+{
+	struct ibv_send_wr write = { .opcode = IBV_WR_RDMA_WRITE };
+	struct ibv_send_wr *next = &write;
+	struct dca_verbs_cq *cq = qp->cq;
+	uint64_t own_signals = cq->stats.own_signals;
+	int ret;
+
+	qp->depth++;
+	qp->has_empty_write = true;
+	ret = take_all(qp, &next, HIDDEN);
+	if (ret) {
+		dca__retire_rare(qp, HIDDEN);
+		return ret;
+	}
+	cq->stats.own_signals = own_signals;
+	cq->ids_unused++;
+	cq->stats.empty_writes++;
+	return 0;
+}
+
+int dca__take(struct dca_verbs_qp *qp, struct ibv_send_wr **next)
+{
+	int ret;
+
+	while ((ret = take_all(qp, next, 0)) == TAKE_PROBE &&
+	       (!needs_probe(qp, *next) || !(ret = take_empty_write(qp))))
+		;
 	if (ret)
 		dca__reserves_reopen(qp, *next);
 	return ret;
@@ -199,22 +243,8 @@ int dca__take(struct dca_verbs_qp *qp, struct ibv_send_wr **next,
 
 void dca__end_tail(struct dca_verbs_qp *qp)
 {
-	struct ibv_send_wr write = { .opcode = IBV_WR_RDMA_WRITE };
-	struct ibv_send_wr *next = &write;
-	struct dca_verbs_cq *cq = qp->cq;
-
 	/* One at a time, or a peer that is not ready would get a queue of them. */
-	if (!qp->unsignaled || !qp->may_write || qp->backlog || qp->failed ||
-	    qp->ends_tail || !has_room(cq, qp))
-		return;
-	qp->depth++;
-	qp->ends_tail = true;
-	cq->post_id = cq->next_id;
-	if (dca__take(qp, &next, HIDDEN)) {
-		dca__retire_rare(qp, HIDDEN);
-		return;
-	}
-	cq->stats.own_signals--;
-	cq->ids_unused++;
-	cq->stats.empty_writes++;
+	if (qp->unsignaled && qp->may_write && !qp->backlog && !qp->failed &&
+	    !qp->has_empty_write && has_room(qp->cq, qp))
+		take_empty_write(qp);
 }

@@ -13,6 +13,7 @@
 /* Results beside 0 and -errno. */
 #define TAKE_MORE 1 /* take_batch() must be called again */
 #define TAKE_LATER 2 /* the request must go to the backlog */
+#define TAKE_PROBE 3 /* dca__take() must put a probe before it */
 
 /* Only binds and TSO use the fields of a request beyond these. */
 #define USUAL_WR_SIZE offsetof(struct ibv_send_wr, bind_mw)
@@ -36,9 +37,8 @@ int dca__take_later(struct dca_verbs_qp *qp, const struct ibv_send_wr *wr,
  */
 int dca__take_back(struct dca_verbs_qp *qp, const struct ibv_send_wr *first,
 		   struct ibv_send_wr **next, int error);
-/* Takes all of a chain, or stops at *@next. @flags are added to each request. */
-int dca__take(struct dca_verbs_qp *qp, struct ibv_send_wr **next,
-	      uint32_t flags);
+/* Takes all of a chain, or stops at *@next. */
+int dca__take(struct dca_verbs_qp *qp, struct ibv_send_wr **next);
 /* Ends the QP's tail with an empty write, if that is safe and there is room. */
 void dca__end_tail(struct dca_verbs_qp *qp);
 
@@ -54,8 +54,8 @@ static always_inline int copy(struct dca_verbs_cq *cq, struct dca_verbs_qp *qp,
 	request->wr.send_flags &= ~(unsigned int)IBV_SEND_INLINE;
 	request->wr.sg_list = request->entries;
 	request->wr.num_sge = length != 0;
-	if (unlikely(length - 1 >= DCA_MAX_MEM_SIZE || !qp->may_copy))
-		return !length ? 0 : qp->may_copy ? -E2BIG : -EOPNOTSUPP;
+	if (unlikely(length - 1 >= DCA_MAX_MEM_SIZE))
+		return length ? -E2BIG : 0;
 	ret = record_borrow(qp, request, (uint32_t)length);
 	if (unlikely(ret))
 		return ret;
@@ -96,8 +96,9 @@ static always_inline int describe(struct dca_verbs_cq *cq,
 	if (length - 1 < qp->max_inline && now &&
 	    (uint32_t)wr->num_sge <= qp->max_entries)
 		return 0;
-	if (unlikely(!uses_pool(qp)) && length)
-		return dca__keep_inline(qp, request, length);
+	if (unlikely(!qp->may_copy) && length)
+		return uses_pool(qp) ? -EOPNOTSUPP :
+				       dca__keep_inline(qp, request, length);
 	return copy(cq, qp, request, wr, length);
 }
 

@@ -3,6 +3,7 @@
 #include "events.h"
 
 #define FIRST_TICK_NS NS_PER_MS
+#define LATE_TICK_NS (64 * NS_PER_MS)
 #define MAIL_BATCH 32
 /* As a call's cancel state: it has not changed that. */
 #define STAYS_CANCELLABLE (-1)
@@ -35,6 +36,24 @@ void dca__cq_set_watch(struct dca_verbs_cq *cq, enum watch watch)
 	dca_service_schedule(hub->service, monotonic_ns() + FIRST_TICK_NS);
 }
 
+void dca__cq_read_clock(struct dca_verbs_cq *cq)
+{
+	uint64_t before_ns = cq->now_ns;
+
+	cq->now_ns = coarse_ns();
+	if (cq->watch != WATCH_BUSY || !cq->has_ticks ||
+	    cq->now_ns - before_ns < LATE_TICK_NS)
+		return;
+	/* Upkeep was held up, so what bears the old time may be of a moment ago. */
+	list_for_each(node, &cq->active) {
+		struct dca_verbs_qp *qp =
+			container_of(node, struct dca_verbs_qp, active_node);
+
+		if (qp->progress_ns == before_ns)
+			qp->progress_ns = cq->now_ns;
+	}
+}
+
 void dca__cq_refresh(struct dca_verbs_cq *cq, bool posts)
 {
 	bool may_be_fast = !cq->posts_by_system_call &&
@@ -44,7 +63,7 @@ void dca__cq_refresh(struct dca_verbs_cq *cq, bool posts)
 	if (posts && cq->watch != WATCH_BUSY)
 		dca__cq_set_watch(cq, WATCH_BUSY);
 	if (cq->watch != WATCH_NONE) {
-		cq->now_ns = coarse_ns();
+		dca__cq_read_clock(cq);
 		cq->review_is_due |= cq->now_ns >= cq->review_ns;
 	}
 	is_fresh = cq->watch == WATCH_BUSY && cq->has_ticks;

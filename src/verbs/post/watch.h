@@ -15,7 +15,8 @@
 #define TICK_NS (4 * NS_PER_MS)
 
 void dca__cq_set_watch(struct dca_verbs_cq *cq, enum watch watch);
-/* Reads the clock for a call, which may be one that @posts. */
+void dca__cq_read_clock(struct dca_verbs_cq *cq);
+/* Readies the CQ for a call, which may be one that @posts. */
 void dca__cq_refresh(struct dca_verbs_cq *cq, bool posts);
 /* Posts the leases that have come, and passes on turns. Needs upkeep_lock alone. */
 void dca__take_mail(struct hub *hub);

@@ -8,8 +8,10 @@
 #define LONGEST_LOOK_PAUSE_NS (500 * NS_PER_MS)
 /* A recovery asks the device about each QP, so it waits for at least so many. */
 #define LEAST_RECOVERY 64U
-/* No PSN, which has 24 bits. */
+#define PSN_MASK 0xffffffU
 #define UNKNOWN_PSN UINT32_MAX
+#define FAILED_PSN (UINT32_MAX - 1) /* the QP is in ERR, and takes no more */
+#define LEAST_MTU 256
 
 static racy_read bool begins_with(const volatile uint64_t *buffer,
 				  uint64_t canary)
@@ -79,7 +81,8 @@ void dca__srq_join(struct dca_verbs_srq *srq, struct receiver *receiver,
 						      queue->first_id :
 						      queue->first_posted,
 				       .real = real,
-				       .psn = UNKNOWN_PSN };
+				       .psn = UNKNOWN_PSN,
+				       .mark_psn = UNKNOWN_PSN };
 	list_init(&receiver->node);
 	srq->members++;
 	/* A datagram is one packet, so it never holds a receive. */
@@ -93,6 +96,7 @@ uint64_t dca__srq_leave(struct dca_verbs_srq *srq, struct receiver *receiver)
 
 	list_remove(&receiver->node);
 	srq->members--;
+	*known_slot(srq, receiver->real->qp_num) = 0;
 	find_consumed(queue);
 	srq->deaths = (uint32_t)min_u64(srq->deaths + 1,
 					recv_overtaken(queue) +
@@ -107,33 +111,68 @@ uint64_t dca__srq_leave(struct dca_verbs_srq *srq, struct receiver *receiver)
 		       0;
 }
 
+/* Gives the PSN that a QP expects, or one of the two values that are none. */
+static uint32_t ask_psn(struct ibv_qp *real)
+{
+	struct ibv_qp_attr attr;
+
+	if (query_qp(real, IBV_QP_STATE | IBV_QP_RQ_PSN, &attr) ||
+	    attr.qp_state < IBV_QPS_RTR)
+		return UNKNOWN_PSN;
+	return attr.qp_state == IBV_QPS_ERR ? FAILED_PSN :
+					      attr.rq_psn & PSN_MASK;
+}
+
+/*
+ * RDMA requests move a PSN too. Once it has gone further than one message can take
+ * it, an RC QP has ended any that it had begun. A sweep must then see its completion.
+ */
+static void follow_psn(const struct recv_queue *queue,
+		       struct receiver *receiver, uint32_t psn,
+		       uint64_t consumed)
+{
+	receiver->low = max_u64(receiver->low, receiver->next_low);
+	if (psn > PSN_MASK || receiver->real->qp_type != IBV_QPT_RC)
+		return;
+	if (receiver->mark_psn != UNKNOWN_PSN) {
+		if (((psn - receiver->mark_psn) & PSN_MASK) <=
+		    queue->buffer_size / LEAST_MTU + 1)
+			return;
+		receiver->next_low = receiver->mark;
+	}
+	receiver->mark_psn = psn;
+	receiver->mark = consumed;
+}
+
 /*
  * A QP takes a receive as a packet moves its PSN. So while that stands still, it
  * can hold none that was posted after we first saw it there. Needs no lock.
  */
-static void bound_receiver(struct dca_verbs_srq *srq, struct receiver *receiver)
+static void bound_receiver(struct dca_verbs_srq *srq, struct receiver *receiver,
+			   uint64_t consumed)
 {
-	struct ibv_qp_attr attr;
-	uint32_t psn = query_qp(receiver->real, IBV_QP_RQ_PSN, &attr) ?
-			       UNKNOWN_PSN :
-			       attr.rq_psn;
+	uint32_t psn = ask_psn(receiver->real);
 
 	lock_take(&srq->lock);
-	srq->reports_psns |= psn && psn != UNKNOWN_PSN;
-	if (psn != receiver->psn || psn == UNKNOWN_PSN ||
-	    (!psn && !srq->reports_psns))
+	srq->psns_move |= psn != receiver->psn &&
+			  (psn | receiver->psn) <= PSN_MASK;
+	if (psn != receiver->psn || psn == UNKNOWN_PSN)
 		receiver->high = srq->queue.next_id;
 	receiver->psn = psn;
+	follow_psn(&srq->queue, receiver, psn, consumed);
 	lock_drop(&srq->lock);
 }
 
+/* irdma, for one, gives back the PSN that it was told, which proves nothing. */
 static bool may_be_held(const struct dca_verbs_srq *srq, uint64_t id)
 {
 	list_for_each(node, &srq->receivers) {
 		const struct receiver *receiver =
 			container_of(node, struct receiver, node);
 
-		if (id >= receiver->low && id < receiver->high)
+		if (id >= receiver->low &&
+		    (id < receiver->high ||
+		     !(srq->psns_move || receiver->psn == FAILED_PSN)))
 			return true;
 	}
 	return false;
@@ -148,20 +187,21 @@ static bool is_orphan(const struct dca_verbs_srq *srq, struct list *node)
 /*
  * Puts what no wrapped QP can hold. A QP that is not wrapped cannot be asked, so
  * it puts nothing once there is a sign of one: a completion, or more such
- * receives than wrapped QPs have gone. It also leaves the first max_posted alone.
+ * receives than wrapped QPs have gone. The newest max_posted get time to give one.
  */
 static void recover(struct dca_verbs_srq *srq)
 {
 	struct recv_queue *queue = &srq->queue;
-	uint32_t orphans = 0, spared = 0;
+	uint32_t orphans = 0;
 
 	list_for_each(node, &queue->straggler_list)
 		orphans += is_orphan(srq, node);
 	if (srq->has_strangers || orphans > srq->deaths)
 		return;
 	list_for_each_safe(node, &queue->straggler_list) {
-		if (spared++ < srq->max_posted || !is_orphan(srq, node))
+		if (orphans <= srq->max_posted || !is_orphan(srq, node))
 			continue;
+		orphans--;
 		recv_discard(queue, dca__recv_take_overtaken(
 					    queue, straggler_of(node)->id));
 		queue->stats.recovered++;
@@ -195,7 +235,8 @@ void dca__srq_swept(struct dca_verbs_srq *srq, uint64_t below)
 		return;
 
 	list_for_each(node, &srq->receivers)
-		bound_receiver(srq, container_of(node, struct receiver, node));
+		bound_receiver(srq, container_of(node, struct receiver, node),
+			       below);
 	lock_take(&srq->lock);
 	recover(srq);
 	srq->next_recovery = queue->stats.set_aside + step;

@@ -66,6 +66,7 @@ struct recv_queue {
 	uint64_t undelivered; /* ids that ended with no message */
 	uint32_t kept; /* completions that a CQ keeps for the program */
 	bool lacks_sweep; /* upkeep has been told of overtaken ones */
+	bool was_full; /* and that has been logged */
 	struct map stragglers;
 	struct list straggler_list; /* oldest first */
 	struct load load;

@@ -1,7 +1,11 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Refills that have to wait for the pool, or that the provider refuses. */
+#include <inttypes.h>
+
 #include "refill.h"
 
+/* Receives in one post. */
+#define REFILL_BATCH 32U
 /* Before a refill that failed is tried again. */
 #define RETRY_NS (16 * NS_PER_MS)
 /* For overtaken receives to complete, before upkeep looks for them. */
@@ -98,6 +102,14 @@ int dca__recv_take_back(struct recv_queue *queue, const struct ibv_recv_wr *bad,
 		queue->undelivered--; /* its id is used again */
 		*slot = 0;
 	}
+	if (queue->srq && error == -ENOMEM && !queue->was_full) {
+		queue->was_full = true;
+		dca_service_log(
+			queue->hub->service, DCA_LOG_WARNING,
+			"the device refuses a shared receive with %" PRIu32
+			" posted: it keeps the places of lost ones",
+			recv_posted(queue));
+	}
 	if (!queue->qp || error != -ENOMEM || !recv_posted(queue))
 		return error;
 	/* The provider had overstated the QP's receive queue. */
@@ -108,9 +120,12 @@ int dca__recv_take_back(struct recv_queue *queue, const struct ibv_recv_wr *bad,
 
 int dca__recv_refill_rest(struct recv_queue *queue, int ret)
 {
+	struct receive batch[REFILL_BATCH];
+
 	while (!ret && wanted(queue) > 0)
-		ret = post_leases(queue, min_u32((uint32_t)wanted(queue),
-						 REFILL_BATCH));
+		ret = post_leases(queue, batch,
+				  min_u32((uint32_t)wanted(queue),
+					  REFILL_BATCH));
 	queue->peak = max_u32(queue->peak,
 			      min_u32(recv_posted(queue), queue->target));
 	if (ret == -EINPROGRESS)

@@ -5,9 +5,6 @@
 
 #include "queue.h"
 
-/* Receives in one post. */
-#define REFILL_BATCH 32U
-
 struct receive {
 	struct ibv_recv_wr wr;
 	struct ibv_sge entry;
@@ -72,10 +69,11 @@ static always_inline int32_t wanted(const struct recv_queue *queue)
 	return lacking(queue) < room ? lacking(queue) : room;
 }
 
-/* Posts up to @count, which is from 1 to REFILL_BATCH. */
-static always_inline int post_leases(struct recv_queue *queue, uint32_t count)
+/* Posts up to @count, which is at least 1. @batch has room for them. */
+static always_inline int post_leases(struct recv_queue *queue,
+				     struct receive *batch, uint32_t count)
 {
-	struct receive batch[REFILL_BATCH], *end = batch;
+	struct receive *end = batch;
 	struct dca_lease lease;
 	int ret = 0, error;
 
@@ -94,17 +92,17 @@ static always_inline int post_leases(struct recv_queue *queue, uint32_t count)
 	return unlikely(error) ? error : ret;
 }
 
-/* As dca__recv_refill(). */
+/* As dca__recv_refill(). The call is worth its cost only for several. */
 static always_inline int refill(struct recv_queue *queue)
 {
-	uint32_t count = (uint32_t)lacking(queue);
 	int ret = 0;
 
-	if (likely(count - 1 < REFILL_BATCH &&
-		   queue->pending + count <= queue->ceiling &&
-		   queue->target <= queue->peak)) {
-		ret = post_leases(queue, count);
-		if (likely(!ret && !queue->waiting))
+	if (likely(lacking(queue) == 1 && queue->pending < queue->ceiling &&
+		   queue->target <= queue->peak && !queue->waiting)) {
+		struct receive receive;
+
+		ret = post_leases(queue, &receive, 1);
+		if (likely(!ret))
 			return 0;
 	}
 	return dca__recv_refill_rest(queue, ret);

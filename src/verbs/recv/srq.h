@@ -15,6 +15,8 @@
 #include "loopback.h"
 #include "queue.h"
 
+#define KNOWN_RECEIVERS 2048
+
 /* A wrapped QP that receives from an SRQ. It can hold ids from @low to @high. */
 struct receiver {
 	uint64_t low; /* just past that of a completion that it had */
@@ -22,6 +24,9 @@ struct receiver {
 	struct list node; /* under hub::upkeep_lock, as are @high and @psn */
 	struct ibv_qp *real;
 	uint32_t psn;
+	/* What was consumed as it was at @mark_psn, and the @low that that proves. */
+	uint32_t mark_psn;
+	uint64_t mark, next_low;
 };
 
 /* The leases to keep in a shrink: those of one stretch of one mem. */
@@ -49,8 +54,11 @@ struct dca_verbs_srq {
 	uint64_t look_pause_ns;
 	uint64_t next_recovery; /* when so many are aside */
 	uint32_t deaths; /* of wrapped QPs that may each have taken one */
+	bool is_cut; /* a CQ holds it down for those aside; under upkeep_lock */
 	bool has_strangers; /* a QP that is not wrapped receives from it */
-	bool reports_psns; /* the provider's ibv_query_qp() does */
+	bool psns_move; /* the provider's ibv_query_qp() gives the live one */
+	/* Numbers of some wrapped QPs, by their low bits. Others need looking up. */
+	uint32_t known[KNOWN_RECEIVERS];
 };
 
 /* withdraw.c. Gives how soon to call it again, or NEVER. */
@@ -74,6 +82,12 @@ void dca__srq_swept(struct dca_verbs_srq *srq, uint64_t below);
 static inline struct dca_verbs_srq *srq_of(struct recv_queue *queue)
 {
 	return container_of(queue, struct dca_verbs_srq, queue);
+}
+
+static always_inline uint32_t *known_slot(struct dca_verbs_srq *srq,
+					  uint32_t qp_num)
+{
+	return &srq->known[qp_num % KNOWN_RECEIVERS];
 }
 
 /* Has it post no more than @most. dca__srq_withdraw() takes back any surplus. */

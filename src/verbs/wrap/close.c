@@ -77,7 +77,7 @@ static int stop(struct dca_verbs_qp *qp)
 	if (!ret)
 		return 1;
 	if (ret == -ENODEV || READ_ONCE(qp->cq->hub->lost) ||
-	    (!qp->in_flight && !qp->attr.receive_size))
+	    (!qp->in_flight && !qp->receives))
 		return 0;
 	if (query_qp(real, IBV_QP_STATE, &attr))
 		return ret;

@@ -146,6 +146,7 @@ int dca__provider_describe_qp(struct dca_verbs_qp *qp,
 	if (created)
 		init = *created;
 	qp->real_depth = min_u32(init.cap.max_send_wr, DCA_MAX_DEPTH);
+	qp->stated_depth = qp->real_depth;
 	qp->depth_is_trusted = trust & QUERY_TELLS_SIZES;
 	qp->proven_depth = qp->depth_is_trusted ? qp->real_depth : 1;
 	qp->depth = qp->attr.depth ? qp->attr.depth : qp->real_depth;

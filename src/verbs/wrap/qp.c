@@ -43,7 +43,8 @@ static struct dca_verbs_qp *new_qp(struct dca_verbs_cq *cq, struct ibv_qp *real,
 		.cq = cq,
 		.real = real,
 		.may_copy = !(cq->hub->device->attr.flags &
-			      DCA_VERBS_NO_CPU_ACCESS),
+			      DCA_VERBS_NO_CPU_ACCESS) &&
+			    !(attr->flags & DCA_VERBS_QP_NO_POOL),
 		.attr = *attr,
 	};
 	fifo_init(&qp->requests);

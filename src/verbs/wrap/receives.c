@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "../post/room.h"
+#include "../post/watch.h"
 #include "receives.h"
 #include "upkeep.h"
 
@@ -228,6 +229,8 @@ void dca__receives_close(struct dca_verbs_qp *qp)
 	} else if (qp->receives->srq) {
 		close_shared(qp);
 	} else {
+		/* A lease that a refill took early still has its event. */
+		dca__take_mail(qp->cq->hub);
 		dca__recv_free(qp->receives);
 		free(qp->receives);
 		release_private(qp, qp->attr.max_receives);

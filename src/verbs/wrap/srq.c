@@ -109,6 +109,7 @@ static int create(struct hub *hub, const struct dca_verbs_srq_attr *attr,
 	list_init(&srq->receivers);
 	srq->queue.lock = &srq->lock;
 	srq->queue.hub = hub;
+	srq->psns_move = hub->device->domains[0].vendor_id == VENDOR_SOFT_ROCE;
 
 	pthread_mutex_lock(&hub->upkeep_lock);
 	ret = fit_to_pool(srq, attr);
@@ -215,6 +216,8 @@ int dca_verbs_srq_destroy(struct dca_verbs_srq *srq)
 		ret = destroy_real(srq);
 		if (!ret) {
 			unlist(srq);
+			/* A lease that a refill took early still has its event. */
+			dca__take_mail(hub);
 			dca__recv_free(&srq->queue);
 		}
 		pthread_mutex_unlock(&hub->upkeep_lock);

@@ -23,7 +23,7 @@ static void visit_cq(struct dca_verbs_cq *cq, uint64_t now_ns)
 	WRITE_ONCE(cq->polls_fast, false);
 	if (!was_polled) {
 		lock_take(&cq->lock);
-		cq->now_ns = coarse_ns();
+		dca__cq_read_clock(cq);
 		if (!list_empty(&cq->active) || cq->ghosts.count)
 			harvest = dca__harvest(cq, DCA_VERBS_MAX_KEPT);
 		dca__review(cq, harvest.emptied);
@@ -95,6 +95,8 @@ static uint64_t visit_cqs(struct hub *hub, uint64_t now_ns)
 
 void dca__sweep(struct dca_verbs_srq *srq, uint64_t below)
 {
+	uint32_t most = srq->max_posted;
+	bool is_cut = false;
 	struct hub *hub = srq->queue.hub;
 
 	list_for_each(node, &hub->cqs) {
@@ -105,31 +107,64 @@ void dca__sweep(struct dca_verbs_srq *srq, uint64_t below)
 		if (!dca__harvest(cq, UINT32_MAX).emptied)
 			below = 0;
 		lock_take(&srq->lock);
-		dca__room_refeed(cq, srq);
+		is_cut |= dca__room_refeed(cq, srq);
+		most = min_u32(most, dca__room_fed(cq, srq));
 		cq->likely_srq = NULL;
 		lock_drop(&srq->lock);
 		lock_drop(&cq->lock);
 	}
+	lock_take(&srq->lock);
+	if (most < srq->queue.ceiling ||
+	    (srq->is_cut && most > srq->queue.ceiling))
+		srq_limit(srq, most);
+	srq->is_cut = is_cut;
+	lock_drop(&srq->lock);
 	dca__srq_swept(srq, below);
+}
+
+/*
+ * A message that writes nothing to its buffer leaves the canary. If such ones have
+ * emptied an elastic SRQ, only their CQs can tell, and those may never be polled.
+ */
+static void look_into_cqs(struct hub *hub)
+{
+	struct list *first = hub->cqs.next;
+
+	for (uint32_t i = 0; i < SLOW_BATCH && !list_empty(&hub->cqs); i++) {
+		struct dca_verbs_cq *cq = cq_of_node(hub->cqs.next);
+
+		if (i && &cq->node == first)
+			break;
+		list_move_tail(&hub->cqs, &cq->node);
+		lock_take(&cq->lock);
+		dca__cq_refresh(cq, false);
+		dca__harvest(cq, DCA_VERBS_MAX_KEPT);
+		lock_drop(&cq->lock);
+	}
 }
 
 static void tend_srq(struct dca_verbs_srq *srq)
 {
 	struct recv_queue *queue = &srq->queue;
 	uint64_t pause_ns, below;
+	bool may_be_dry;
 
 	lock_take(&srq->lock);
 	if (CHECKING)
 		dca__recv_check(queue);
 	dca__recv_review_target(queue);
 	dca__recv_ask_upkeep(queue, dca__srq_withdraw(srq));
+	may_be_dry = queue->target < queue->ceiling &&
+		     queue->first_posted == srq->overtaken_below;
 	below = dca__srq_look_for_lost(srq, &pause_ns);
 	dca__recv_refill(queue);
 	dca__recv_ask_upkeep(queue,
 			     min_u64(pause_ns, queue->hub->info.idle_ns / 2));
 	lock_drop(&srq->lock);
-	if (below)
+	if (below || srq->is_cut)
 		dca__sweep(srq, below);
+	else if (may_be_dry)
+		look_into_cqs(queue->hub);
 }
 
 /* Returns whether it was due, and then takes it off the hub's list. */
