@@ -112,7 +112,7 @@ foreach name : [
   programs += {
     'verbs/test_' + name: {
       'dependencies': [verbs_parts['threadless'], verbs_parts['fake'], verbs_parts['nic']],
-      'c_args': name in ['post_model', 'srq_churn'] ? no_linger : [],
+      'c_args': name in ['post_model', 'post_threads', 'srq_churn'] ? no_linger : [],
     },
   }
 endforeach
