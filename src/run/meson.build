@@ -10,6 +10,15 @@ libdca_ibverbs = shared_library(
   'calls/open.c',
   'calls/queries.c',
   'calls/refusals.c',
+  'calls/summaries.c',
+  'depth/context.c',
+  'depth/cq.c',
+  'depth/cq_ex.c',
+  'depth/events.c',
+  'depth/post.c',
+  'depth/qp.c',
+  'depth/qp_ex.c',
+  'depth/table.c',
   'base/report.c',
   shim_settings_source,
   rc_kernel_source,
@@ -19,6 +28,8 @@ libdca_ibverbs = shared_library(
   link_args: [
     '-Wl,--version-script=' + shim_version_script,
     '-Wl,--exclude-libs,ALL',
+    # The verbs layer's own calls go past ours, which would call it back.
+    '-Wl,--wrap=ibv_modify_qp,--wrap=ibv_resize_cq',
     # A context that is never closed keeps its thread, so dlclose() must not unmap this.
     '-Wl,-z,nodelete',
   ],

@@ -7,7 +7,7 @@ export LC_ALL=C
 
 # These take no object of a context, or one that our driver never makes, or they
 # touch only public fields.
-safe='ibv_ack_(async_event|cq_events)|ibv_destroy_(ah|comp_channel)|ibv_unimport_dm'
+safe='ibv_ack_(async_event|cq_events)|ibv_destroy_ah|ibv_unimport_dm'
 safe+='|ibv_(get|free)_device_list|ibv_get_device_(guid|index|name)|ibv_import_device'
 safe+='|ibv_(dofork_range|dontfork_range|fork_init|is_fork_initialized)'
 safe+='|ibv_get_sysfs_path|ibv_read_sysfs_file|ibv_copy_.*_kern|ibv_.*_str'

@@ -9,6 +9,47 @@ shared_library(
   build_by_default: false,
 )
 
+deep = static_library(
+  'deep',
+  '../hns/driver/program/loop.c',
+  'depth/events.c',
+  'depth/main.c',
+  'depth/objects.c',
+  'depth/queues.c',
+  include_directories: '../hns/driver/program',
+  dependencies: [require_dep, ibverbs_header],
+)
+# scripts/suites/vm-run runs this one.
+executable('deep_program', link_whole: deep, dependencies: [ibverbs, threads], build_by_default: false)
+# Linked rather than preloaded, so that it can run under the sanitizers.
+deep_on_mock = executable(
+  'deep_on_mock',
+  link_whole: deep,
+  link_with: [libdca_ibverbs, libdca_mock_verbs],
+  dependencies: [ibverbs, threads],
+)
+everywhere = ['order', 'bad_requests', 'flush', 'reuse', 'posters', 'wakes', 'channels', 'domains']
+foreach provider, more : {
+  'mlx5': ['builders', 'binds', 'unserved', 'close'],
+  'rxe': ['builders', 'binds'],
+  'bnxt_re': [],
+  'irdma': [],
+  'ionic': ['builders', 'binds'],
+}
+  foreach depth : ['1', '7', '64']
+    test(
+      'depth-@0@-@1@'.format(depth, provider),
+      deep_on_mock,
+      args: everywhere + more,
+      env: {'DCA_DEPTH': depth, 'DCA_MOCK_PROVIDER': provider},
+      suite: 'run',
+      timeout: 60,
+    )
+  endforeach
+endforeach
+# The scenarios ask for nothing that plain verbs do not give.
+test('depth-none', deep_on_mock, args: everywhere + ['builders', 'binds'], suite: 'run', timeout: 60)
+
 # A sanitizer's runtime would have to be preloaded first.
 if get_option('b_sanitize') != 'none' or meson.is_cross_build()
   subdir_done()
@@ -30,3 +71,25 @@ lookups = executable(
 namesake = shared_module('namesake', 'namesake.c')
 test('lookups', dca_run, args: [lookups, namesake], suite: 'run')
 test('lookups-mock', dca_run, args: ['--mock', lookups, namesake], env: ['ON_MOCK=1'], suite: 'run')
+
+bench_device = shared_library(
+  'bench-device',
+  '../../bench/messages/device.c',
+  '../../bench/messages/queues.c',
+  '../../bench/load.c',
+  dependencies: [ibverbs_header, threads, cc.find_library('m')],
+  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'device.map',
+  override_options: 'c_std=gnu11',
+  build_by_default: false,
+)
+cost = executable(
+  'cost',
+  'cost.c',
+  '../../examples/verbs/port/pairs.c',
+  link_with: [libdca_ibverbs, bench_device],
+  dependencies: [libdca_dep, ibverbs],
+  build_by_default: counts_instructions,
+)
+if counts_instructions
+  test('depth-cost', find_program('cost.sh'), args: cost, suite: 'scale', timeout: 60)
+endif

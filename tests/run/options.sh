@@ -36,6 +36,10 @@ done
 for time in 5 1h 86401s; do
 	ends 125 "is '$time', not a time" --wait "$time" true
 done
+for depth in '' 0 -1 1K 1048577; do
+	ends 125 "is '$depth', not a number from 1" --depth "$depth" true
+done
+ends 0 16 --depth 16 printenv DCA_DEPTH
 ends 125 'must not be 0' --idle 0 true
 ends 125 'over 2G' --unit 3G true
 ends 125 'at least one unit' --unit 2M --cap 1M true

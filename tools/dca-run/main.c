@@ -24,9 +24,10 @@
 
 static const char usage[] =
 	"usage: dca-run [OPTION...] PROGRAM [ARGUMENT...]\n"
-	"Runs an unmodified verbs program. On an hns device with DCA, its RC QPs\n"
-	"share one pool of pinned ring memory. Other devices are not affected.\n"
+	"Runs an unmodified verbs program, whose RC QPs' send queues then share one\n"
+	"pool: on an hns device with DCA, and with --depth on any other.\n"
 	"\n"
+	"  --depth N     give each a real send queue of N; the rest waits in memory\n"
 	"  --unit SIZE   the step by which the pool grows; default 16 pages\n"
 	"  --cap SIZE    the most that it may pin; default no limit\n"
 	"  --floor SIZE  what it pins from the start, and keeps; default 0\n"
@@ -39,6 +40,7 @@ static const char usage[] =
 	"A SIZE is in bytes, or ends in K, M or G. A TIME ends in us, ms or s.\n";
 
 static const struct option options[] = {
+	{ "depth", required_argument, NULL, SETTING_DEPTH },
 	{ "unit", required_argument, NULL, SETTING_UNIT },
 	{ "cap", required_argument, NULL, SETTING_CAP },
 	{ "floor", required_argument, NULL, SETTING_FLOOR },

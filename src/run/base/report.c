@@ -57,6 +57,13 @@ void dca__report_once(const struct ibv_device *device, const char *text)
 	}
 }
 
+void dca__report_log(void *device, enum dca_log_level level,
+		     const char *message)
+{
+	if (level != DCA_LOG_DEBUG)
+		dca__report_once(device, message);
+}
+
 void dca__report_summary(const struct ibv_device *device,
 			 const struct figure *figures, size_t count)
 {

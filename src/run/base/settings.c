@@ -22,12 +22,13 @@ struct suffix {
 /* A kind of value. Its suffixes end at one without text. */
 struct kind {
 	const char *expected;
-	uint64_t most;
+	uint64_t least, most;
 	struct suffix suffixes[8];
 };
 
 static const struct kind size = {
 	"a size such as 4096, 512K, 64M or 1G, up to 1024G",
+	0,
 	KIB << 30,
 	{ { "", 1 },
 	  { "K", KIB },
@@ -39,12 +40,16 @@ static const struct kind size = {
 };
 static const struct kind duration = {
 	"a time such as 500us, 100ms or 2s, up to a day",
+	0,
 	86400 * NS_PER_SEC,
 	{ { "us", NS_PER_MS / 1000 },
 	  { "ms", NS_PER_MS },
 	  { "s", NS_PER_SEC } },
 };
-static const struct kind flag = { "0 or 1", 1, { { "", 1 } } };
+static const struct kind depth = {
+	"a number from 1 to 1048576", 1, DCA_MAX_DEPTH, { { "", 1 } }
+};
+static const struct kind flag = { "0 or 1", 0, 1, { { "", 1 } } };
 
 static const struct {
 	const char *variable;
@@ -52,6 +57,7 @@ static const struct {
 	const struct kind *kind;
 	uint64_t fallback;
 } known[SETTING_COUNT] = {
+	[SETTING_DEPTH] = { "DCA_DEPTH", "depth", &depth, 0 },
 	[SETTING_UNIT] = { "DCA_UNIT", "unit", &size, 0 },
 	[SETTING_CAP] = { "DCA_CAP", "cap", &size, 0 },
 	[SETTING_FLOOR] = { "DCA_FLOOR", "floor", &size, 0 },
@@ -77,7 +83,7 @@ static bool parse(const char *text, const struct kind *kind, uint64_t *value)
 	number = strtoull(text, &end, 10);
 	*value = 0;
 	if (!number && !*end)
-		return true;
+		return !kind->least;
 	for (const struct suffix *suffix = kind->suffixes; suffix->text;
 	     suffix++) {
 		if (strcasecmp(end, suffix->text) != 0)

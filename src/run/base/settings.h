@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 enum setting {
+	SETTING_DEPTH, /* 0 if there is none. */
 	SETTING_UNIT,
 	SETTING_CAP,
 	SETTING_FLOOR,

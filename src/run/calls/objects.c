@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* The calls that the DCA driver carries out. */
+/* The calls that the hns driver carries out, some of which --depth needs too. */
 #include "shim.h"
 
 /* libibverbs exports these, and declares them in a header that it keeps. */
@@ -18,7 +18,7 @@ struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
 int ibv_dealloc_pd(struct ibv_pd *pd)
 {
 	if (!is_ours(pd->context))
-		return STOCK(ibv_dealloc_pd, "1.1")(pd);
+		return dca__depth_dealloc_pd(pd);
 	return as_error(dca__rc_dealloc_pd(pd));
 }
 
@@ -81,9 +81,15 @@ struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
 	struct ibv_comp_channel *channel;
 
 	if (!is_ours(context))
-		return STOCK(ibv_create_comp_channel, "1.0")(context);
+		return dca__depth_create_comp_channel(context);
 	return as_object(dca__rc_create_comp_channel(context, &channel),
 			 channel);
+}
+
+/* libibverbs' own serves the hns driver's channels too. */
+int ibv_destroy_comp_channel(struct ibv_comp_channel *channel)
+{
+	return dca__depth_destroy_comp_channel(channel);
 }
 
 struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe,
@@ -93,8 +99,8 @@ struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe,
 	struct ibv_cq *cq;
 
 	if (!is_ours(context))
-		return STOCK(ibv_create_cq, "1.1")(context, cqe, cq_context,
-						   channel, comp_vector);
+		return dca__depth_create_cq(context, cqe, cq_context, channel,
+					    comp_vector);
 	return as_object(dca__rc_create_cq(context, cqe, cq_context, channel,
 					   comp_vector, &cq),
 			 cq);
@@ -103,7 +109,7 @@ struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe,
 int ibv_destroy_cq(struct ibv_cq *cq)
 {
 	if (!is_ours(cq->context))
-		return STOCK(ibv_destroy_cq, "1.1")(cq);
+		return dca__depth_destroy_cq(cq);
 	return as_error(dca__rc_destroy_cq(cq));
 }
 
@@ -113,7 +119,7 @@ int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq,
 	int ret;
 
 	if (!is_ours(channel->context))
-		return STOCK(ibv_get_cq_event, "1.1")(channel, cq, cq_context);
+		return dca__depth_get_cq_event(channel, cq, cq_context);
 	ret = dca__rc_get_cq_event(channel, cq);
 	if (!ret)
 		*cq_context = (*cq)->cq_context;
@@ -167,14 +173,14 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd,
 	struct ibv_qp *qp;
 
 	if (!is_ours(pd->context))
-		return STOCK(ibv_create_qp, "1.1")(pd, qp_init_attr);
+		return dca__depth_create_qp(pd, qp_init_attr);
 	return as_object(dca__rc_create_qp(pd, qp_init_attr, &qp), qp);
 }
 
 int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 {
 	if (!is_ours(qp->context))
-		return STOCK(ibv_modify_qp, "1.1")(qp, attr, attr_mask);
+		return dca__depth_modify_qp(qp, attr, attr_mask);
 	return as_error(dca__rc_modify_qp(qp, attr, attr_mask));
 }
 
@@ -182,8 +188,7 @@ int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask,
 		 struct ibv_qp_init_attr *init_attr)
 {
 	if (!is_ours(qp->context))
-		return STOCK(ibv_query_qp, "1.1")(qp, attr, attr_mask,
-						  init_attr);
+		return dca__depth_query_qp(qp, attr, attr_mask, init_attr);
 	return as_error(dca__rc_query_qp(qp, attr, attr_mask, init_attr));
 }
 
@@ -199,6 +204,6 @@ int ibv_query_qp_data_in_order(struct ibv_qp *qp, enum ibv_wr_opcode op,
 int ibv_destroy_qp(struct ibv_qp *qp)
 {
 	if (!is_ours(qp->context))
-		return STOCK(ibv_destroy_qp, "1.1")(qp);
+		return dca__depth_destroy_qp(qp);
 	return as_error(dca__rc_destroy_qp(qp));
 }

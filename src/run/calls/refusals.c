@@ -80,7 +80,7 @@ struct ibv_qp_ex *ibv_qp_to_qp_ex(struct ibv_qp *qp)
 int ibv_resize_cq(struct ibv_cq *cq, int cqe)
 {
 	if (!is_ours(cq->context))
-		return STOCK(ibv_resize_cq, "1.1")(cq, cqe);
+		return dca__depth_resize_cq(cq, cqe);
 	return dca__refuse(cq->context, "resizing of CQs");
 }
 

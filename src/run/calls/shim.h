@@ -1,37 +1,30 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * libdca-ibverbs.so stands in front of libibverbs. A call on a context of the
- * DCA driver goes to that driver; any other goes on to libibverbs untouched.
+ * hns driver goes to that driver. Any other goes on to libibverbs, by way of
+ * src/run/depth if that needs to see it.
  */
 #ifndef DCA_IBVERBS_SHIM_H
 #define DCA_IBVERBS_SHIM_H
 
 #include <errno.h>
 
-#include "../../common/list.h"
 #include "../base/report.h"
 #include "../base/stock.h"
+#include "../depth/depth.h"
 #include "../hns/driver.h"
-
-/* A device that the program has opened, and that has DCA. */
-struct opened {
-	struct ibv_device *device;
-	struct ibv_context *ours;
-	struct ibv_context *stock; /* Answers queries, and owns no object. */
-	struct list node; /* Listed while a summary is owed. */
-};
 
 static inline bool is_ours(struct ibv_context *context)
 {
 	return dca__rc_owner(context) != NULL;
 }
 
-/* The context to give libibverbs for a query. */
+/* For a query. Each context of the hns driver is owned by one of libibverbs'. */
 static inline struct ibv_context *stock_context(struct ibv_context *context)
 {
-	const struct opened *opened = dca__rc_owner(context);
+	struct ibv_context *stock = dca__rc_owner(context);
 
-	return opened ? opened->stock : context;
+	return stock ? stock : context;
 }
 
 /* From the driver's negative errno to the three ways in which verbs fail. */
@@ -53,6 +46,11 @@ static inline int as_minus_one(int ret)
 int dca__refuse(struct ibv_context *context, const char *what);
 /* Whether libibverbs may have calls that this library does not know. */
 bool dca__stock_is_newer(void);
+
+/* For a context of the hns driver or of --depth. */
+int dca__owe_summary(struct ibv_context *context);
+/* Reports it, if that is owed. NULL stands for every context. */
+void dca__settle_summary(const struct ibv_context *context);
 
 /* These fill in a new context's calls that libibverbs makes inline. */
 void dca__add_queries(struct verbs_context *verbs);

@@ -24,8 +24,8 @@ static void notify(struct nic_cq *cq, bool solicited)
 		return;
 	cq->arming = NOT_ARMED;
 	dca__nic.stats.cq_events++;
-	if (cq->ibv.channel)
-		raise_on_cq(cq, &to_channel(cq->ibv.channel)->queue);
+	if (cq->channel)
+		raise_on_cq(cq, &cq->channel->queue);
 }
 
 bool dca__nic_cq_push(struct nic_cq *cq, const struct cqe *cqe, bool solicited)

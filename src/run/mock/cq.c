@@ -96,6 +96,7 @@ struct ibv_cq_ex *dca__nic_create_cq_ex(struct ibv_context *context,
 	}
 	cq->ibv.context = context;
 	cq->ibv.channel = attr->channel;
+	cq->channel = attr->channel ? to_channel(attr->channel) : NULL;
 	cq->ibv.cq_context = attr->cq_context;
 	cq->ibv.handle = cq->object.handle;
 	pthread_mutex_init(&cq->ibv.mutex, NULL);

@@ -26,6 +26,8 @@ enum arming {
 
 struct nic_cq {
 	struct nic_object object;
+	struct nic_channel
+		*channel; /* As created, which is what a kernel knows. */
 	struct cqe *ring;
 	uint32_t size, first, count;
 	enum arming arming;

@@ -28,13 +28,14 @@ scenario() {
 	echo "ok: $name${as:+, $as}"
 }
 
-# passes_through REASON SCENARIO: dca-run says nothing, or why if it is asked.
+# passes_through REASON SCENARIO: dca-run says why in one line, and changes nothing.
 passes_through() {
 	control dca_wqes 0
 	dca-run "$program" stock "$2" >/tmp/with 2>&1 || fail "$(cat /tmp/with)"
-	"$program" stock "$2" 2>&1 | cmp - /tmp/with || fail "dca-run changed $2"
-	dca-run --summary ibv_devinfo 2>&1 | grep -q "passed through: $1" ||
+	head -n 1 /tmp/with | grep -q "passed through: $1; dca-run --depth" ||
 		fail "dca-run did not say: $1"
+	sed -i 1d /tmp/with
+	"$program" stock "$2" 2>&1 | cmp - /tmp/with || fail "dca-run changed $2"
 	[ "$(cat $controls/dca_wqes)" -eq 0 ] || fail "$2 ran with DCA"
 	echo "ok: passes through: $1"
 }
@@ -112,6 +113,9 @@ echo "ok: passes through: a newer libibverbs"
 
 control generation 6.1
 passes_through 'the kernel grants no DCA' errors
+dca-run --depth 16 --summary "$1/tests/run/deep_program" order flush reuse wakes 2>/tmp/with ||
+	fail "$(cat /tmp/with)"
+grep -q 'had to wait  *[1-9]' /tmp/with || fail "--depth did not serve stock libhns"
 hns_check_refuses 'passed through: the kernel grants no DCA' hns_0 1
 control generation 6.6
 control firmware_dca 0

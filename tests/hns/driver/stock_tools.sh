@@ -75,7 +75,7 @@ check_device() {
 	ibv_devinfo -v >/tmp/server
 	grep -q PORT_ACTIVE /tmp/server || fail "the port is not active"
 	grep -q "GID\[ *1\]:.*:ffff:$address" /tmp/server || fail "GID 1 is wrong"
-	dca-run ibv_devinfo -v >/tmp/client 2>&1
+	dca-run ibv_devinfo -v 2>&1 | grep -v 'passed through: the kernel grants no DCA' >/tmp/client
 	cmp /tmp/server /tmp/client || fail "dca-run changes ibv_devinfo"
 }
 

@@ -298,6 +298,11 @@ uint64_t pinned_kib(void)
 	return read_number("/proc/self/status", "VmPin:");
 }
 
+uint64_t resident_kib(void)
+{
+	return read_number("/proc/self/smaps_rollup", "Rss:");
+}
+
 void await_pinned(uint64_t kib)
 {
 	const uint64_t since = now_ns();

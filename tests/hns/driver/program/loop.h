@@ -72,6 +72,7 @@ void exchange(struct loop *loop, struct pair pair, uint32_t serial);
 uint64_t now_ns(void);
 void sleep_ms(unsigned int ms);
 uint64_t pinned_kib(void);
+uint64_t resident_kib(void);
 /* Fails unless the process comes to pin no more than this. */
 void await_pinned(uint64_t kib);
 /* Writes a control of the stand-in device. */
