@@ -195,6 +195,9 @@ static void let_go(void)
 			put_lease(&ref.leases[i]);
 	}
 	for_each_qp(qp) {
+		/* A turn that came while it had its buffer sets nothing aside. */
+		if (qp->asker.waiting && qp->whole)
+			check_step();
 		drain(qp);
 		step_detach(qp);
 		if (rig_places_pages() &&
