@@ -34,7 +34,10 @@ static inline uint64_t first_wr_id(const void *owner)
 	return UINT64_C(1) << 63 | bits >> 2;
 }
 
-/* As the last ibv_modify_qp() or ibv_query_qp() left it. It asks no device. */
+/*
+ * As the last ibv_modify_qp() or ibv_query_qp() left it. It asks no device. On
+ * iWARP the kernel connects a QP, so one that is in use may still show RESET.
+ */
 static inline racy_read enum ibv_qp_state last_state(const struct ibv_qp *qp)
 {
 	return qp->state;

@@ -77,12 +77,15 @@ void dca__srq_join(struct dca_verbs_srq *srq, struct receiver *receiver,
 	const struct recv_queue *queue = &srq->queue;
 
 	/* One that is connected may have begun a message before it was wrapped. */
-	*receiver = (struct receiver){ .low = last_state(real) > IBV_QPS_INIT ?
-						      queue->first_id :
-						      queue->first_posted,
-				       .real = real,
-				       .psn = UNKNOWN_PSN,
-				       .mark_psn = UNKNOWN_PSN };
+	*receiver = (struct receiver){
+		.low = last_state(real) > IBV_QPS_INIT ||
+				       verbs_is_iwarp(real->context) ?
+			       queue->first_id :
+			       queue->first_posted,
+		.real = real,
+		.psn = UNKNOWN_PSN,
+		.mark_psn = UNKNOWN_PSN
+	};
 	list_init(&receiver->node);
 	srq->members++;
 	/* A datagram is one packet, so it never holds a receive. */

@@ -27,7 +27,8 @@ static void linger(struct dca_verbs_qp *qp)
 			patience.pause_ns = 0;
 		if (!outstanding(qp) || qp->failed ||
 		    last_state(qp->real) == IBV_QPS_ERR ||
-		    last_state(qp->real) == IBV_QPS_RESET ||
+		    (last_state(qp->real) == IBV_QPS_RESET &&
+		     !verbs_is_iwarp(qp->real->context)) ||
 		    cq->now_ns - qp->progress_ns >= STALL_NS ||
 		    monotonic_ns() >= deadline_ns)
 			return;

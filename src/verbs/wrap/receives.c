@@ -198,7 +198,7 @@ int dca__receives_start(struct dca_verbs_qp *qp)
 	/* No receive can be posted in RESET, and no call comes when it leaves that. */
 	if (last_state(qp->real) == IBV_QPS_RESET)
 		ret = move_qp(qp->real, IBV_QPS_INIT);
-	if (ret)
+	if (ret && !verbs_is_iwarp(qp->real->context))
 		return ret;
 	lock_take(qp->receives->lock);
 	ret = dca__recv_refill(qp->receives);
