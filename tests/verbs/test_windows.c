@@ -431,6 +431,7 @@ START_TEST(only_a_receive_that_invalidated_counts)
 	reopen(NULL);
 	open_windows((struct dca_windows_attr){ 0 });
 	wc.invalidated_rkey = expose(qps[0], 100).bind_mw.rkey;
+	peer_invalidate(wc.invalidated_rkey);
 
 	/* Immediate data, which the peer chooses, shares the key's field. */
 	wc.wc_flags = IBV_WC_WITH_IMM;

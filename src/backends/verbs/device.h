@@ -25,6 +25,7 @@
 #define VENDOR_BNXT_RE 0x14e4
 #define VENDOR_ERDMA 0x1ded
 #define VENDOR_EFA 0x1d0f
+#define VENDOR_MANA 0x1414
 
 #define LKEY_FILTER_BITS 10
 
@@ -79,6 +80,9 @@ int dca__verbs_pd_index(const struct verbs_device *device,
  * UINT64_MAX. It makes system calls, and tells the core how much room is left.
  */
 uint64_t dca__verbs_pin_limit(struct verbs_device *device);
+/* For the log: the whole process's VmPin, and its limit in words. */
+uint64_t dca__verbs_pinned_bytes(void);
+void dca__verbs_describe_memlock(char *text, size_t size);
 
 /* Turns a failed verb's errno, of either sign, into ours. A dead device's is -ENODEV. */
 int dca__verbs_error(struct ibv_pd *pd, int error);
@@ -117,5 +121,19 @@ int dca__verbs_map_mem(void *priv, struct dca_mem *mem);
 void dca__verbs_unmap_mem(void *priv, const struct dca_mem *mem);
 int dca__verbs_reg_mem(void *priv, struct dca_mem *mem);
 int dca__verbs_dereg_mem(void *priv, const struct dca_mem *mem);
+
+/* A region over exactly some bytes, beside those of the mems. */
+struct exact_region {
+	struct ibv_mr *mr; /* NULL if there is none */
+	bool by_hook;
+};
+
+/* exact.c. Neither is a cancellation point, and a failure changes nothing. */
+int dca__verbs_reg_exact(const struct verbs_device *device, struct ibv_pd *pd,
+			 void *addr, size_t length, uint32_t access,
+			 struct exact_region *region);
+/* It succeeds if there is none, or if the device is gone. */
+int dca__verbs_dereg_exact(const struct verbs_device *device,
+			   struct exact_region *region);
 
 #endif

@@ -22,7 +22,7 @@ static bool may_pin_without_limit(void)
 }
 
 /* The program's own regions and the providers' queues count too. */
-static uint64_t pinned_bytes(void)
+uint64_t dca__verbs_pinned_bytes(void)
 {
 	static const char key[] = "VmPin:";
 	int cancel_state = defer_cancel();
@@ -40,6 +40,18 @@ static uint64_t pinned_bytes(void)
 	return kib * 1024;
 }
 
+void dca__verbs_describe_memlock(char *text, size_t size)
+{
+	struct rlimit memlock;
+
+	if (getrlimit(RLIMIT_MEMLOCK, &memlock) ||
+	    memlock.rlim_cur == RLIM_INFINITY)
+		snprintf(text, size, "RLIMIT_MEMLOCK is unlimited");
+	else
+		snprintf(text, size, "RLIMIT_MEMLOCK is %ju bytes",
+			 (uintmax_t)memlock.rlim_cur);
+}
+
 uint64_t dca__verbs_pin_limit(struct verbs_device *device)
 {
 	uint64_t ours = atomic_load(&device->registered_bytes), limit;
@@ -52,7 +64,7 @@ uint64_t dca__verbs_pin_limit(struct verbs_device *device)
 		return UINT64_MAX;
 	}
 	limit = sub_or_zero(memlock.rlim_cur,
-			    sub_or_zero(pinned_bytes(), ours));
+			    sub_or_zero(dca__verbs_pinned_bytes(), ours));
 	/* A mem is charged once for each PD. */
 	dca_backend_set_room(device->backend,
 			     sub_or_zero(limit, ours) / device->domain_count);

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 
 #include "device.h"
 
@@ -25,16 +24,11 @@ void dca__verbs_unmap_mem(void *priv, const struct dca_mem *mem)
 
 static void describe_limit(struct verbs_device *device, char *text, size_t size)
 {
-	char limit[32] = "unlimited";
-	struct rlimit memlock;
+	char memlock[48];
 
-	if (!getrlimit(RLIMIT_MEMLOCK, &memlock) &&
-	    memlock.rlim_cur != RLIM_INFINITY)
-		snprintf(limit, sizeof(limit), "%ju bytes",
-			 (uintmax_t)memlock.rlim_cur);
-	snprintf(text, size,
-		 "RLIMIT_MEMLOCK is %s, and this backend holds %zu bytes",
-		 limit, atomic_load(&device->registered_bytes));
+	dca__verbs_describe_memlock(memlock, sizeof(memlock));
+	snprintf(text, size, "%s, and this backend holds %zu bytes", memlock,
+		 atomic_load(&device->registered_bytes));
 }
 
 static void log_refusal(struct verbs_device *device, uint32_t index,

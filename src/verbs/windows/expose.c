@@ -10,11 +10,43 @@ static bool can_bind(const struct dca_windows *windows, const struct ibv_qp *qp)
 	       (qp->qp_type == IBV_QPT_RC || qp->qp_type == IBV_QPT_UC);
 }
 
+struct ibv_send_wr dca__window_bind(const struct window *window,
+				    struct ibv_mr *region, void *addr,
+				    uint32_t access)
+{
+	return (struct ibv_send_wr){
+		.wr_id = dca__window_id(window),
+		.opcode = IBV_WR_BIND_MW,
+		.send_flags = IBV_SEND_SIGNALED,
+		.bind_mw.mw = window->mw,
+		.bind_mw.rkey = window->rkey,
+		.bind_mw.bind_info.mr = region,
+		.bind_mw.bind_info.addr = (uintptr_t)addr,
+		.bind_mw.bind_info.length = window->length,
+		.bind_mw.bind_info.mw_access_flags = access,
+	};
+}
+
+/* Gives the lease a region of its own, if only that keeps a peer within it. */
+static int register_bounds(const struct dca_windows *windows,
+			   const struct dca_lease *lease,
+			   const struct dca_mem *mem,
+			   struct exact_region *bounds)
+{
+	if (!windows->ignores_bounds || lease->length == mem->length)
+		return 0;
+	if (getpid() != windows->owner)
+		return -ENODEV;
+	return dca__verbs_reg_exact(windows->device, windows->pd, lease->addr,
+				    lease->length, IBV_ACCESS_MW_BIND, bounds);
+}
+
 int dca_windows_expose(struct dca_windows *windows, struct ibv_qp *qp,
 		       uint64_t lease_id, uint32_t access,
 		       struct ibv_send_wr *bind)
 {
 	struct dca_mem mem = { .struct_size = sizeof(mem) };
+	struct exact_region bounds = { 0 };
 	struct dca_lease lease;
 	struct window *window;
 	int ret;
@@ -25,30 +57,27 @@ int dca_windows_expose(struct dca_windows *windows, struct ibv_qp *qp,
 	ret = dca_lease_share(windows->pool, lease_id, &lease, &mem);
 	if (ret)
 		return ret;
+	ret = register_bounds(windows, &lease, &mem, &bounds);
 
 	pthread_mutex_lock(&windows->lock);
-	ret = dca__window_take(windows, qp, &lease, &window);
+	if (!ret)
+		ret = dca__window_take(windows, qp, &lease, &window);
 	if (ret) {
 		windows->lease_to_put = lease.id;
 		/* The device's own limit is as short a supply as ours. */
 		windows->pool_short = true;
 	} else {
-		struct ibv_mr *region =
+		struct ibv_mr *whole =
 			verbs_regions(&mem)->on[windows->attr.pd_index];
 
-		*bind = (struct ibv_send_wr){
-			.wr_id = dca__window_id(window),
-			.opcode = IBV_WR_BIND_MW,
-			.send_flags = IBV_SEND_SIGNALED,
-			.bind_mw.mw = window->mw,
-			.bind_mw.rkey = window->rkey,
-			.bind_mw.bind_info.mr = region,
-			.bind_mw.bind_info.addr = (uintptr_t)lease.addr,
-			.bind_mw.bind_info.length = lease.length,
-			.bind_mw.bind_info.mw_access_flags = access,
-		};
+		window->bounds = bounds;
+		*bind = dca__window_bind(window, bounds.mr ? bounds.mr : whole,
+					 lease.addr, access);
 	}
 	dca__windows_unlock(windows);
+	/* Should this fail too, what stays grants a peer nothing. */
+	if (ret)
+		dca__verbs_dereg_exact(windows->device, &bounds);
 	return ret;
 }
 

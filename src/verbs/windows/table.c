@@ -230,10 +230,23 @@ static int add_vacancy(struct dca_windows *windows)
 	return 0;
 }
 
+/* A verb may write to the kernel, and a thread must not be cancelled with the lock. */
+static int alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type,
+		    struct ibv_mw **mw)
+{
+	int cancel_state = defer_cancel(), ret;
+
+	*mw = ibv_alloc_mw(pd, type);
+	ret = *mw ? 0 : dca__verbs_error(pd, errno);
+	allow_cancel(cancel_state);
+	return ret;
+}
+
 static int allocate(struct dca_windows *windows)
 {
 	struct window *window;
 	struct ibv_mw *mw;
+	int ret;
 
 	if (windows_total(windows) == windows->attr.max_windows) {
 		windows->counters.depletions++;
@@ -243,9 +256,9 @@ static int allocate(struct dca_windows *windows)
 		return -ENODEV;
 	if (!windows_in(windows, WINDOW_VACANT) && add_vacancy(windows))
 		return -ENOMEM;
-	mw = ibv_alloc_mw(windows->pd, IBV_MW_TYPE_2);
-	if (!mw)
-		return dca__verbs_error(windows->pd, errno);
+	ret = alloc_mw(windows->pd, IBV_MW_TYPE_2, &mw);
+	if (ret)
+		return ret;
 
 	window = windows_oldest(windows, WINDOW_VACANT);
 	window->mw = mw;
@@ -291,10 +304,22 @@ int dca__window_take(struct dca_windows *windows, struct ibv_qp *qp,
 	return 0;
 }
 
+/* For a window that is no longer bound. A forked child shares its parent's. */
+static int drop_bounds(struct dca_windows *windows, struct window *window)
+{
+	if (!window->bounds.mr || getpid() != windows->owner)
+		return 0;
+	return dca__verbs_dereg_exact(windows->device, &window->bounds);
+}
+
 void dca__window_recycle(struct dca_windows *windows, struct window *window)
 {
 	/* A bind names the window by its last key, which verbs leaves to us. */
 	window->mw->rkey = window->rkey;
+	if (drop_bounds(windows, window)) {
+		dca__window_destroy(windows, window);
+		return;
+	}
 	unbind(windows, window, WINDOW_CLEAN);
 	if (!window->keys_left) {
 		windows->counters.worn_out++;
@@ -305,11 +330,13 @@ void dca__window_recycle(struct dca_windows *windows, struct window *window)
 /* A lost device's refusal is no failure: its windows grant nothing. */
 static int deallocate(struct dca_windows *windows, struct ibv_mw *mw)
 {
+	int cancel_state = defer_cancel();
 	/* A forked child shares its parent's windows. */
-	int ret = getpid() == windows->owner ? ibv_dealloc_mw(mw) : 0;
+	int ret = mw && getpid() == windows->owner ? ibv_dealloc_mw(mw) : 0;
 
 	if (ret)
 		ret = dca__verbs_error(windows->pd, verbs_errno(ret));
+	allow_cancel(cancel_state);
 	if (ret == -ENODEV)
 		windows->device_lost = true;
 	return windows->device_lost ? 0 : ret;
@@ -318,13 +345,13 @@ static int deallocate(struct dca_windows *windows, struct ibv_mw *mw)
 bool dca__windows_get_marker(struct dca_windows *windows)
 {
 	if (!windows->marker && getpid() == windows->owner)
-		windows->marker = ibv_alloc_mw(windows->pd, IBV_MW_TYPE_1);
+		alloc_mw(windows->pd, IBV_MW_TYPE_1, &windows->marker);
 	return windows->marker;
 }
 
 int dca__windows_drop_marker(struct dca_windows *windows)
 {
-	int ret = windows->marker ? deallocate(windows, windows->marker) : 0;
+	int ret = deallocate(windows, windows->marker);
 
 	if (!ret)
 		windows->marker = NULL;
@@ -335,7 +362,11 @@ int dca__window_destroy(struct dca_windows *windows, struct window *window)
 {
 	int ret = deallocate(windows, window->mw);
 
-	if (ret) {
+	if (!ret) {
+		window->mw = NULL;
+		ret = drop_bounds(windows, window);
+	}
+	if (ret && !windows->device_lost) {
 		dca__window_move(windows, window, WINDOW_STALE);
 		return ret;
 	}

@@ -71,7 +71,9 @@ int dca_windows_create(struct dca_pool *pool,
 		return -ENOMEM;
 	domain = &device->domains[settings.pd_index];
 	new->pool = pool;
+	new->device = device;
 	new->pd = domain->pd;
+	new->ignores_bounds = domain->soft_roce;
 	new->invalidate_flags = IBV_WC_WITH_INV;
 	if (domain->soft_roce) {
 		/* It gives the kernel's IB_WC_WITH_INVALIDATE, which has this value. */

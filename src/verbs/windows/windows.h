@@ -12,6 +12,9 @@
  * InfiniBand allows that, but Soft-RoCE's kernel crashes. There a flush posts an
  * empty bind of a spare window, the marker. Its completion shows that the exposed
  * window's own bind is done, and that window is then destroyed.
+ *
+ * Soft-RoCE also checks an access against the window's region, and not against the
+ * window. So there each exposure is bound over a region that ends where it does.
  */
 #ifndef DCA_VERBS_WINDOWS_H
 #define DCA_VERBS_WINDOWS_H
@@ -47,7 +50,8 @@ struct window {
 	struct list by_state;
 	struct list by_qp; /* while it has a qp */
 	struct list by_key; /* likewise */
-	struct ibv_mw *mw;
+	struct ibv_mw *mw; /* NULL once destroyed */
+	struct exact_region bounds; /* on Soft-RoCE, while it has a qp */
 	struct ibv_qp *qp; /* from exposure until access has ended */
 	uint64_t lease_id; /* our own lease, which keeps the pages out of use */
 	size_t length;
@@ -74,10 +78,12 @@ struct window_queue {
 
 struct dca_windows {
 	struct dca_pool *pool;
+	const struct verbs_device *device;
 	struct ibv_pd *pd;
 	struct dca_windows_attr attr;
 	uint64_t idle_ns;
 	uint32_t invalidate_flags; /* how a send-with-invalidate is marked */
+	bool ignores_bounds; /* of a window, as Soft-RoCE does */
 	bool flush_destroys; /* Soft-RoCE's way of flushing, as above */
 	/*
 	 * What the marker's binds name. The provider reads a region's lkey even for
@@ -149,6 +155,11 @@ int dca__windows_drop_marker(struct dca_windows *windows);
 void dca__window_recycle(struct dca_windows *windows, struct window *window);
 int dca__window_destroy(struct dca_windows *windows, struct window *window);
 int dca__window_abort(struct dca_windows *windows, struct window *window);
+
+/* expose.c. The request that binds a window which has been taken. */
+struct ibv_send_wr dca__window_bind(const struct window *window,
+				    struct ibv_mr *region, void *addr,
+				    uint32_t access);
 
 /* flush.c. Notes a shortage or a lost device; call it without the lock. */
 void dca__windows_watch_pool(struct dca_windows *windows);
