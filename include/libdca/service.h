@@ -16,6 +16,9 @@
 
 #include <libdca/event.h>
 
+/** A dump that is being written. */
+struct dca_dump;
+
 /** @brief A service's ops. They run with no lock held, and may call the pool. */
 struct dca_service_ops {
 	uint64_t struct_size; /**< sizeof(struct dca_service_ops). */
@@ -32,6 +35,13 @@ struct dca_service_ops {
 	 */
 	uint32_t (*take_events)(void *context, uint32_t max,
 				struct dca_event *events);
+	/**
+	 * Optional. Name connections with dca_dump_connection(). It runs in
+	 * dca_pool_dump(), perhaps beside the others and from a hook, so it must
+	 * take no lock under which a hook may run.
+	 */
+	void (*dump)(void *context, struct dca_dump *dump);
+	void *reserved; /**< NULL. */
 };
 
 /** @brief What a service needs to know of its pool. */
@@ -177,5 +187,35 @@ dca_service_log(struct dca_service *service, enum dca_log_level level,
  */
 DCA_API uint64_t dca_service_room(const struct dca_service *service,
 				  bool control, bool has_dest);
+
+/**
+ * @brief Count memory that the service registers by itself toward the pool's cap.
+ *
+ * It shows as registered and leased. The pool keeps at least one unit for itself.
+ * Thread-safe. Waits for a registration that is under way.
+ *
+ * @param service  Service that pays. Its charge ends with it.
+ * @param bytes    Its whole charge from now on, which is rounded up to units.
+ * @retval 0       Success, as always if that is no more than before.
+ * @retval -EAGAIN The cap has no room, others wait for it, or the pool has a
+ *                 control reserve; nothing changed.
+ * @retval -ENODEV The device is gone.
+ */
+DCA_API int dca_service_charge(struct dca_service *service, uint64_t bytes);
+
+/**
+ * @brief Add one record to a dump's list of connections.
+ *
+ * It is for use inside dca_service_ops::dump. No other call may name the dump
+ * meanwhile. Never blocks.
+ *
+ * @param dump   As the op was given it.
+ * @param count  How many figures the record has.
+ * @param names  Of each; letters, digits and underscores.
+ * @param values Of each.
+ */
+DCA_API void dca_dump_connection(struct dca_dump *dump, uint32_t count,
+				 const char *const *names,
+				 const uint64_t *values);
 
 #endif

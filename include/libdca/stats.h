@@ -143,6 +143,8 @@ DCA_API int dca_pool_query_dest(struct dca_pool *pool, const uint8_t *gid,
 /**
  * @brief Write out a pool's statistics, mems, QPs, leases, peers and waiters.
  *
+ * Its connections are the wrapped QPs that hold memory or await a completion.
+ *
  * Thread-safe. It holds the pool's lock for one record at a time, so beside other
  * threads the records are not all of one moment.
  *

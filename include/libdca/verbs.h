@@ -13,7 +13,8 @@
  * even if its lease has been put.
  *
  * Calls on one dca_windows share a lock, which is held while the device
- * allocates or destroys a window. They count as calls on the pool.
+ * allocates or destroys a window. They count as calls on the pool, and none is a
+ * cancellation point.
  */
 #ifndef LIBDCA_RDMA_VERBS_H
 #define LIBDCA_RDMA_VERBS_H
@@ -23,6 +24,7 @@
 #include <infiniband/verbs.h>
 
 #include <libdca/pool.h>
+#include <libdca/verbs_expose.h>
 #include <libdca/verbs_post.h>
 
 /** Most PDs of one backend. */
@@ -89,7 +91,9 @@ struct dca_verbs_attr {
 	/**
 	 * Stands in for ibv_reg_mr(), and returns as it does: a region with
 	 * these rights, which the device addresses by @p addr, or NULL with
-	 * errno set. With several PDs, no two mems may share a region.
+	 * errno set. With several PDs, no two mems may share a region. It is
+	 * also asked for a part of a mem that is exposed, if ibv_reg_mr() refuses
+	 * that; the region must then be of exactly @p length.
 	 */
 	struct ibv_mr *(*reg)(void *context, struct ibv_pd *pd, void *addr,
 			      size_t length, uint32_t access);
@@ -233,11 +237,12 @@ DCA_API int dca_windows_destroy(struct dca_windows *windows);
  * It is never 0, and the top 8 bits of any wr_id are the caller's and ignored.
  * The request is signaled, but the caller may clear that.
  *
- * The device enforces the bounds. Soft-RoCE checks only those of the region, so
- * there the key reaches the lease's whole mem. A device that has windows and
- * cannot bind them refuses the post or fails the request: cancel or complete it.
+ * The device enforces the bounds. Soft-RoCE checks only those of a region, so there
+ * the lease gets one until the exposure ends, which RLIMIT_MEMLOCK must have room
+ * for. A device that has windows and cannot bind them refuses the post or fails
+ * the request: cancel or complete it.
  *
- * Thread-safe. May block while the device allocates a window.
+ * Thread-safe. May block while the device allocates a window, or that region.
  *
  * @param windows   Pool of windows.
  * @param qp        An RC or UC QP on the windows' PD.
@@ -251,7 +256,7 @@ DCA_API int dca_windows_destroy(struct dca_windows *windows);
  * @retval -EINPROGRESS The lease is still waiting for memory.
  * @retval -ENOMEM  Out of host memory.
  * @retval -ENODEV  The device is gone.
- * @return Or the errno of ibv_alloc_mw().
+ * @return Or the errno of ibv_alloc_mw() or ibv_reg_mr().
  */
 DCA_API int dca_windows_expose(struct dca_windows *windows, struct ibv_qp *qp,
 			       uint64_t lease_id, uint32_t access,

@@ -140,6 +140,7 @@ struct dca_verbs_qp_stats {
 	 */
 	uint64_t stalled_ns;
 	uint64_t failures; /**< Requests that have failed or were flushed. */
+	uint64_t exposed_bytes; /**< Of exposures whose keys may still work. */
 };
 
 /** @brief The figures of a wrapped CQ and of the QPs that send to it. */
@@ -265,7 +266,7 @@ DCA_API int dca_verbs_qp_create(struct dca_verbs_cq *send_cq, struct ibv_qp *qp,
 				struct dca_verbs_qp **out);
 
 /**
- * @brief Stop a QP, take back its memory and receives, and free its wrapper.
+ * @brief Stop a QP, take back its memory, exposures and receives, and free its wrapper.
  *
  * What was taken goes out first, while the QP completes something every 250 ms,
  * and for a second at most. It then moves the real QP to ERR; destroy or reset that
@@ -276,8 +277,9 @@ DCA_API int dca_verbs_qp_create(struct dca_verbs_cq *send_cq, struct ibv_qp *qp,
  *
  * @param qp Wrapper to free.
  * @retval 0 Success, also when the device is gone.
- * @return Or the errno of ibv_modify_qp(), if the device may still touch the QP's
- *         memory. The wrapper lives on, and the call can be repeated.
+ * @return Or the errno of ibv_modify_qp(), or of ending an exposure, if the device
+ *         may still touch the QP's memory. The wrapper lives on, and the call can
+ *         be repeated.
  */
 DCA_API int dca_verbs_qp_destroy(struct dca_verbs_qp *qp);
 

@@ -5,6 +5,9 @@ endif
 lib_sources += files(
   'base/hub.c',
   'base/lock.c',
+  'expose/backing.c',
+  'expose/binding.c',
+  'expose/exposure.c',
   'post/backlog.c',
   'post/complete.c',
   'post/events.c',
@@ -35,6 +38,7 @@ lib_sources += files(
   'windows/windows.c',
   'wrap/close.c',
   'wrap/cq.c',
+  'wrap/dump.c',
   'wrap/health.c',
   'wrap/provider.c',
   'wrap/qp.c',

@@ -13,6 +13,7 @@ verbs_rig = static_library(
   'allocations.c',
   'binding.c',
   'device.c',
+  'exposing.c',
   'fixture.c',
   'stepping.c',
   'wrapped.c',
@@ -23,6 +24,8 @@ foreach name : has_mock_nic ? [
   'closing',
   'lock',
   'map',
+  'expose',
+  'expose_faults',
   'own_memory',
   'post_completions',
   'post_faults',
@@ -95,6 +98,13 @@ if guest_cm.found()
     link_with: verbs_helpers,
     link_args: '-Wl,--wrap=ibv_reg_mr_iova2',
     dependencies: [verbs_test_deps, guest_cm, threads],
+  )
+  executable(
+    'test_exposed',
+    'guest/connect.c',
+    'guest/exposed.c',
+    link_with: verbs_helpers,
+    dependencies: [verbs_test_deps, guest_cm],
   )
 endif
 executable(

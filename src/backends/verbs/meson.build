@@ -1,5 +1,5 @@
 if ibverbs.found()
   lib_sources += files('device.c', 'exact.c', 'keys.c', 'memlock.c', 'regions.c')
   lib_deps += ibverbs
-  headers += ['verbs.h', 'verbs_post.h']
+  headers += ['verbs.h', 'verbs_expose.h', 'verbs_post.h']
 endif

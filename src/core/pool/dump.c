@@ -10,6 +10,7 @@
 #include "../cache/lease.h"
 #include "../qp/lease_wait.h"
 #include "stats.h"
+#include "upkeep.h"
 
 #define WRITE_FIELD(writer, record, field) \
 	dca__write_number(writer, #field, (record).field)
@@ -34,7 +35,7 @@ struct waiter_copy {
 };
 
 /* The waiters are found with the QPs and leases, and written later, in order. */
-struct dump {
+struct dca_dump {
 	struct dca_pool *pool;
 	struct writer writer;
 	struct waiter_copy *waiters;
@@ -169,7 +170,7 @@ static struct waiter_copy copy_waiter(const struct qp_set *set,
 	return copy;
 }
 
-static void keep_waiter(struct dump *dump, const struct waiter_copy *waiter)
+static void keep_waiter(struct dca_dump *dump, const struct waiter_copy *waiter)
 {
 	if (!waiter->place)
 		return;
@@ -216,7 +217,7 @@ static const char *state_name(uint32_t state)
 	return state & DCA_QP_STATE_ATTACHED ? "attached" : "idle";
 }
 
-static void write_qps(struct dump *dump)
+static void write_qps(struct dca_dump *dump)
 {
 	struct writer *writer = &dump->writer;
 	struct qp_set *set = &dump->pool->set;
@@ -247,7 +248,7 @@ static void write_qps(struct dump *dump)
 	dca__write_list_end(writer);
 }
 
-static void write_leases(struct dump *dump)
+static void write_leases(struct dca_dump *dump)
 {
 	struct writer *writer = &dump->writer;
 	struct store *store = &dump->pool->set.store;
@@ -320,7 +321,7 @@ static int compare_waiters(const void *left, const void *right)
 	return (a->rank > b->rank) - (a->rank < b->rank);
 }
 
-static void write_waiters(struct dump *dump)
+static void write_waiters(struct dca_dump *dump)
 {
 	struct writer *writer = &dump->writer;
 	uint64_t now_ns = monotonic_ns();
@@ -344,7 +345,31 @@ static void write_waiters(struct dump *dump)
 	dca__write_list_end(writer);
 }
 
-static void write_pool(struct dump *dump)
+void dca_dump_connection(struct dca_dump *dump, uint32_t count,
+			 const char *const *names, const uint64_t *values)
+{
+	if (!dump || !names || !values)
+		return;
+	dca__write_record_begin(&dump->writer, NULL);
+	for (uint32_t i = 0; i < count; i++)
+		dca__write_number(&dump->writer, names[i], values[i]);
+	dca__write_record_end(&dump->writer);
+}
+
+/* A forked child has none, and can trust no lock of a service. */
+static void write_connections(struct dca_dump *dump)
+{
+	struct dca_pool *pool = dump->pool;
+
+	dca__write_list_begin(&dump->writer, "connections");
+	pool_enter(pool);
+	if (!pool->device.forked)
+		dca__services_dump(pool, dump);
+	dca__pool_leave(pool);
+	dca__write_list_end(&dump->writer);
+}
+
+static void write_pool(struct dca_dump *dump)
 {
 	dca__write_begin(&dump->writer);
 	write_stats(&dump->writer, dump->pool);
@@ -353,14 +378,15 @@ static void write_pool(struct dump *dump)
 	write_dests(&dump->writer, dump->pool);
 	write_leases(dump);
 	write_waiters(dump);
+	write_connections(dump);
 	dca__write_end(&dump->writer);
 	free(dump->waiters);
 }
 
 int dca_pool_dump(struct dca_pool *pool, enum dca_dump_format format, FILE *out)
 {
-	struct dump dump = { .pool = pool,
-			     .writer.json = format == DCA_DUMP_JSON };
+	struct dca_dump dump = { .pool = pool,
+				 .writer.json = format == DCA_DUMP_JSON };
 	char *text = NULL;
 	size_t length = 0;
 	int cancel_state, ret = 0;

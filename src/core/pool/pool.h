@@ -17,6 +17,7 @@ struct dca_service {
 	struct list node;
 	struct inbox inbox;
 	uint64_t due_ns; /* of its upkeep */
+	uint64_t charged_pages; /* by dca_service_charge() */
 	uint32_t ops_running; /* it stays listed while any is */
 	bool has_events;
 };

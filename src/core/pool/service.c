@@ -146,6 +146,73 @@ uint32_t dca__services_take_events(struct dca_pool *pool, uint32_t max,
 	return count;
 }
 
+void dca__services_dump(struct dca_pool *pool, struct dca_dump *dump)
+{
+	list_for_each(node, &pool->services) {
+		struct dca_service *service =
+			container_of(node, struct dca_service, node);
+		int cancel_state;
+
+		if (!service->ops.dump)
+			continue;
+		cancel_state = begin_op(service);
+		service->ops.dump(service->context, dump);
+		end_op(service, cancel_state);
+	}
+}
+
+/* The pages count as those of a mem that one lease fills, and that is not live. */
+static void set_charge(struct dca_service *service, uint64_t pages)
+{
+	struct heap *heap = &service->pool->heap;
+	struct dca_pool_stats *stats = &heap->device->stats;
+
+	heap->mems.registered_pages += pages - service->charged_pages;
+	heap->mems.taken_pages += pages - service->charged_pages;
+	heap->has_more_room |= pages < service->charged_pages;
+	service->charged_pages = pages;
+	stats->peak_bytes = max_u64(stats->peak_bytes,
+				    bytes_in(heap->mems.registered_pages));
+}
+
+static bool has_room_for(const struct dca_pool *pool, uint64_t pages)
+{
+	const struct pool_config *config = &pool->device.config;
+	const struct mems *mems = &pool->heap.mems;
+	uint64_t kept = mems->live_pages ? 0 : config->unit_pages;
+
+	/* A control reserve is laid out only while no page counts as taken. */
+	return !pool->set.queue.queued && !pool->heap.reserve.pages &&
+	       pages <= dca__account_room(&pool->heap, ACCOUNT_BULK) &&
+	       pages + kept <= config->cap_pages - mems->registered_pages;
+}
+
+int dca_service_charge(struct dca_service *service, uint64_t bytes)
+{
+	struct dca_pool *pool;
+	uint64_t pages;
+	int ret = 0;
+
+	if (!service)
+		return -EINVAL;
+	pool = service->pool;
+	pages = round_up(pages_for(bytes), pool->device.config.unit_pages);
+	pool_enter(pool);
+	if (pages > service->charged_pages) {
+		/* A mem that is being registered is not counted yet. */
+		ret = dca__resize_begin(&pool->heap);
+		dca__resize_end(&pool->heap);
+		if (!ret &&
+		    !has_room_for(pool,
+				  sub_or_zero(pages, service->charged_pages)))
+			ret = -EAGAIN;
+	}
+	if (!ret)
+		set_charge(service, pages);
+	dca__pool_leave(pool);
+	return ret;
+}
+
 int dca_service_create(struct dca_pool *pool, const struct dca_service_ops *ops,
 		       void *context, struct dca_service **service)
 {
@@ -154,7 +221,7 @@ int dca_service_create(struct dca_pool *pool, const struct dca_service_ops *ops,
 	bool lost;
 
 	if (!pool || !service || dca_struct_read(ops, sizeof(known), &known) ||
-	    !known.upkeep)
+	    !known.upkeep || known.reserved)
 		return -EINVAL;
 	new = malloc(sizeof(*new));
 	if (!new)
@@ -190,6 +257,7 @@ int dca_service_destroy(struct dca_service *service)
 	busy = service->inbox.users && !pool->device.torn;
 	if (!busy && !pool->device.torn) {
 		set_has_events(service, false);
+		set_charge(service, 0);
 		list_remove(&service->inbox.node);
 		list_remove(&service->node);
 		free(service);

@@ -12,6 +12,8 @@ void dca__services_run(struct dca_pool *pool);
 /* Takes the events that services have for the program. Gives how many. */
 uint32_t dca__services_take_events(struct dca_pool *pool, uint32_t max,
 				   struct dca_event *events);
+/* Has each service name its connections. */
+void dca__services_dump(struct dca_pool *pool, struct dca_dump *dump);
 /* Tells of the turns and leases in an inbox. This one keeps the lock. */
 uint32_t dca__inbox_take(struct dca_pool *pool, struct inbox *inbox,
 			 uint32_t max, struct dca_event *events);

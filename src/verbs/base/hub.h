@@ -3,8 +3,9 @@
  * The hub: what one pool's wrapped CQs and SRQs share. It is their one service,
  * so the core's upkeep costs the same however many they are.
  *
- * Locks are taken in this order: verbs_wrappers::hubs_lock, hub::upkeep_lock, a
- * CQ's, hub::srqs_lock, an SRQ's, hub::lock or verbs_wrappers::lock, the core's.
+ * Locks are taken in this order: verbs_wrappers::hubs_lock, hub::upkeep_lock,
+ * exposures::lock, a CQ's, hub::srqs_lock, an SRQ's, hub::lock or
+ * verbs_wrappers::lock, the core's.
  */
 #ifndef DCA_VERBS_HUB_H
 #define DCA_VERBS_HUB_H
@@ -23,6 +24,7 @@ enum watch {
 	WATCH_NONE,
 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): it parts cache lines. */
 struct hub {
 	/* Every post or poll reads these, with no lock. They seldom change. */
 	uint32_t hungry; /* receive queues that wait for leases */
@@ -35,7 +37,10 @@ struct hub {
 	struct dca_service *service;
 	struct verbs_device *device;
 	struct dca_service_info info;
+	struct exposures *exposures;
 	pid_t owner;
+
+	struct list qps; /* for dumps; under verbs_wrappers::lock */
 	void (*on_hunger)(struct hub *hub); /* as @hungry leaves 0 */
 
 	/* Under verbs_wrappers::hubs_lock */

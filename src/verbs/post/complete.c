@@ -76,8 +76,10 @@ static enum outcome complete_send(struct dca_verbs_qp *qp, struct ibv_wc *wc)
 	/* A failure may be of a request within the tail. */
 	qp->unsignaled = min_u32(qp->unsignaled, qp->in_flight);
 	dca__follow_up(qp);
-	if (flags & HIDDEN)
+	if (flags & HIDDEN) {
+		qp->hidden_failed |= wc->status != IBV_WC_SUCCESS;
 		return CONSUMED;
+	}
 	qp->failures += wc->status != IBV_WC_SUCCESS;
 	return wc->status || flags & ASKED ? REPORTED : CONSUMED;
 }

@@ -129,6 +129,7 @@ struct dca_verbs_qp {
 	bool checks_rnr_timer; /* once it is connected */
 	bool has_elastic_receives;
 	bool closing;
+	bool hidden_failed; /* a request of the library's own has */
 	uint32_t sleepers; /* calls that have dropped the lock to wait */
 	uint32_t own_receives; /* the depth of a queue that the caller fills */
 	uint64_t failures;
@@ -137,6 +138,12 @@ struct dca_verbs_qp {
 	uint64_t flushed_below; /* ids that it has been told again to flush */
 	struct dca_verbs_cq *recv_cq; /* or NULL; under hub::upkeep_lock */
 	struct dca_verbs_qp_attr attr;
+
+	struct list node; /* in hub::qps */
+
+	/* Under exposures::lock; see expose/exposure.h */
+	struct exposed *exposed; /* NULL until its first exposure */
+	_Alignas(8) uint64_t exposed_bytes; /* it is also read with no lock */
 
 	/* Under hub::lock */
 	struct list event_node;

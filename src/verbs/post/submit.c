@@ -81,7 +81,10 @@ static struct ibv_send_wr *choose_probe(struct dca_verbs_qp *qp,
 {
 	if (qp->sig_all != SIG_ALL_UNKNOWN || qp->real_depth < 2)
 		return NULL;
-	while (wr && request_of(wr)->flags & (ASKED | MAY_LAG))
+	/* An exposure waits for the completion of its bind or invalidation. */
+	while (wr && (request_of(wr)->flags & (ASKED | MAY_LAG) ||
+		      (request_of(wr)->flags & HIDDEN &&
+		       wr->opcode != IBV_WR_RDMA_WRITE)))
 		wr = wr->next;
 	if (!wr)
 		return NULL;

@@ -208,23 +208,31 @@ static int take_all(struct dca_verbs_qp *qp, struct ibv_send_wr **next,
 	return ret;
 }
 
+int dca__take_hidden(struct dca_verbs_qp *qp, struct ibv_send_wr *wr)
+{
+	int ret;
+
+	qp->depth++;
+	ret = take_all(qp, &wr, HIDDEN);
+	if (ret)
+		dca__retire_rare(qp, HIDDEN);
+	else
+		qp->cq->ids_unused++;
+	return ret;
+}
+
 static int take_empty_write(struct dca_verbs_qp *qp)
 {
 	struct ibv_send_wr write = { .opcode = IBV_WR_RDMA_WRITE };
-	struct ibv_send_wr *next = &write;
 	struct dca_verbs_cq *cq = qp->cq;
 	uint64_t own_signals = cq->stats.own_signals;
 	int ret;
 
-	qp->depth++;
 	qp->has_empty_write = true;
-	ret = take_all(qp, &next, HIDDEN);
-	if (ret) {
-		dca__retire_rare(qp, HIDDEN);
+	ret = dca__take_hidden(qp, &write);
+	if (ret)
 		return ret;
-	}
 	cq->stats.own_signals = own_signals;
-	cq->ids_unused++;
 	cq->stats.empty_writes++;
 	return 0;
 }

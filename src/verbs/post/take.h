@@ -39,6 +39,8 @@ int dca__take_back(struct dca_verbs_qp *qp, const struct ibv_send_wr *first,
 		   struct ibv_send_wr **next, int error);
 /* Takes all of a chain, or stops at *@next. */
 int dca__take(struct dca_verbs_qp *qp, struct ibv_send_wr **next);
+/* Takes one request of the library's own. */
+int dca__take_hidden(struct dca_verbs_qp *qp, struct ibv_send_wr *wr);
 /* Ends the QP's tail with an empty write, if that is safe and there is room. */
 void dca__end_tail(struct dca_verbs_qp *qp);
 

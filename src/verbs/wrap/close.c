@@ -3,12 +3,14 @@
  * Closing a QP. It posts nothing in ERR, as iWARP refuses that, and needs no
  * asynchronous event, as those are the caller's to read.
  */
+#include "../expose/exposure.h"
 #include "../post/events.h"
 #include "../post/harvest.h"
 #include "../post/review.h"
 #include "../post/take.h"
 #include "../post/wait.h"
 #include "../post/watch.h"
+#include "dump.h"
 #include "qp.h"
 
 #define LONGEST_LINGER_NS NS_PER_SEC
@@ -188,6 +190,7 @@ static void forget(struct dca_verbs_qp *qp)
 {
 	struct dca_verbs_cq *cq = qp->cq;
 
+	dca__dump_delist(qp);
 	pthread_mutex_lock(&cq->hub->upkeep_lock);
 	lock_take(&cq->lock);
 	release(qp);
@@ -205,6 +208,7 @@ static void forget(struct dca_verbs_qp *qp)
 /* A child has no pool memory, and another thread may have left a list half made. */
 static void forget_in_child(struct dca_verbs_qp *qp)
 {
+	dca__exposures_forget_in_child(qp);
 	dca_borrower_destroy(qp->borrower);
 	if (qp->attr.receive_size) {
 		dca__recv_free(qp->receives);
@@ -226,6 +230,8 @@ int dca_verbs_qp_destroy(struct dca_verbs_qp *qp)
 		lock_take(&qp->cq->lock);
 		ret = quiesce(qp);
 		lock_drop(&qp->cq->lock);
+		if (!ret)
+			ret = dca__exposures_end_all(qp);
 		if (!ret)
 			forget(qp);
 	}

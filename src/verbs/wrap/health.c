@@ -33,6 +33,7 @@ int dca_verbs_qp_query(struct dca_verbs_qp *qp,
 				max_u64(coarse_ns() - qp->progress_ns, 1) :
 				0,
 		.failures = qp->failures,
+		.exposed_bytes = READ_ONCE(qp->exposed_bytes),
 	};
 	lock_drop(&cq->lock);
 	allow_cancel(cancel_state);

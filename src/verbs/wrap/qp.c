@@ -4,6 +4,7 @@
 #include "../post/harvest.h"
 #include "../post/room.h"
 #include "../post/watch.h"
+#include "dump.h"
 #include "provider.h"
 #include "receives.h"
 
@@ -173,6 +174,8 @@ static int set_up(struct dca_verbs_qp *qp)
 	pthread_mutex_unlock(&hub->upkeep_lock);
 	if (ret)
 		dca_borrower_destroy(qp->borrower);
+	else
+		dca__dump_enlist(qp);
 	return ret;
 }
 

@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "upkeep.h"
+#include "../expose/exposure.h"
 #include "../post/events.h"
 #include "../post/harvest.h"
 #include "../post/review.h"
 #include "../post/room.h"
 #include "../post/watch.h"
+#include "dump.h"
 
 /* Between two visits of a CQ whose backlog only upkeep moves. */
 #define BUSY_PAUSE_NS (100 * NS_PER_US)
@@ -241,6 +243,8 @@ static uint64_t upkeep(void *context, uint64_t now_ns)
 	if (!info.device_lost && !READ_ONCE(hub->lost)) {
 		next_ns = visit_cqs(hub, now_ns);
 		next_ns = min_u64(next_ns, tend_receives(hub, now_ns));
+		next_ns = min_u64(next_ns,
+				  dca__exposures_tend(hub, info.waiters));
 	} else if (!hub->loss_told) {
 		tell_of_loss(hub);
 	}
@@ -256,6 +260,7 @@ static int new_hub(struct dca_pool *pool, struct verbs_device *device,
 		.struct_size = sizeof(ops),
 		.upkeep = upkeep,
 		.take_events = dca__events_take,
+		.dump = dca__dump_qps,
 	};
 	struct hub *hub = aligned_alloc(_Alignof(struct hub), sizeof(*hub));
 	int ret;
@@ -270,6 +275,7 @@ static int new_hub(struct dca_pool *pool, struct verbs_device *device,
 			     .upkeep_lock = PTHREAD_MUTEX_INITIALIZER,
 			     .srqs_lock = PTHREAD_MUTEX_INITIALIZER,
 			     .lock = PTHREAD_MUTEX_INITIALIZER };
+	list_init(&hub->qps);
 	list_init(&hub->cqs);
 	list_init(&hub->srqs);
 	list_init(&hub->watched[WATCH_BUSY]);
@@ -278,15 +284,19 @@ static int new_hub(struct dca_pool *pool, struct verbs_device *device,
 	list_init(&hub->tended);
 	/* A loss makes the service due at once, before it has been set up. */
 	pthread_mutex_lock(&hub->upkeep_lock);
-	ret = dca_service_create(pool, &ops, hub, &hub->service);
+	ret = dca__exposures_create(hub);
+	if (!ret)
+		ret = dca_service_create(pool, &ops, hub, &hub->service);
 	if (!ret) {
 		dca_service_query(hub->service, &hub->info);
 		dca__hub_budget(hub, false);
 		*out = hub;
 	}
 	pthread_mutex_unlock(&hub->upkeep_lock);
-	if (ret)
+	if (ret) {
+		dca__exposures_destroy(hub);
 		free(hub);
+	}
 	return ret;
 }
 
@@ -341,6 +351,7 @@ void dca__hub_put(struct hub *hub)
 	}
 	if (is_last) {
 		dca_service_destroy(hub->service);
+		dca__exposures_destroy(hub);
 		free(hub);
 	}
 }
