@@ -14,6 +14,7 @@ foreach side : ['client', 'server']
 endforeach
 executable('hello', 'hello.c', dependencies: verbs_example_deps)
 executable('rendezvous', 'rendezvous.c', dependencies: verbs_example_deps)
+executable('stream', 'stream.c', dependencies: verbs_example_deps)
 port_programs = []
 foreach stage : ['before', 'after']
   port_programs += executable(
