@@ -6,6 +6,11 @@
 #include "../qp/lease_wait.h"
 #include "upkeep.h"
 
+static struct dca_service *service_of(struct list *node)
+{
+	return container_of(node, struct dca_service, node);
+}
+
 struct inbox *dca__inbox_of(struct dca_pool *pool, struct dca_service *service)
 {
 	if (!service)
@@ -64,8 +69,7 @@ static void plan(struct dca_pool *pool)
 {
 	pool->alarm.services_ns = NEVER;
 	list_for_each(node, &pool->services) {
-		const struct dca_service *service =
-			container_of(node, struct dca_service, node);
+		const struct dca_service *service = service_of(node);
 
 		pool->alarm.services_ns = min_u64(
 			pool->alarm.services_ns,
@@ -86,8 +90,7 @@ void dca__services_run(struct dca_pool *pool)
 		return;
 	dca__job_begin(&pool->device, &pool->servicing);
 	list_for_each(node, &pool->services) {
-		struct dca_service *service =
-			container_of(node, struct dca_service, node);
+		struct dca_service *service = service_of(node);
 		uint64_t next_ns;
 		int cancel_state;
 
@@ -121,8 +124,7 @@ uint32_t dca__services_take_events(struct dca_pool *pool, uint32_t max,
 	uint32_t count = 0;
 
 	list_for_each(node, &pool->services) {
-		struct dca_service *service =
-			container_of(node, struct dca_service, node);
+		struct dca_service *service = service_of(node);
 		int cancel_state;
 
 		if (!pool->alarm.services_with_events)
@@ -149,8 +151,7 @@ uint32_t dca__services_take_events(struct dca_pool *pool, uint32_t max,
 void dca__services_dump(struct dca_pool *pool, struct dca_dump *dump)
 {
 	list_for_each(node, &pool->services) {
-		struct dca_service *service =
-			container_of(node, struct dca_service, node);
+		struct dca_service *service = service_of(node);
 		int cancel_state;
 
 		if (!service->ops.dump)
