@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "verbs/wrapped.h"
+#include "../verbs/wrapped.h"
 
 /* The release's headers lack it. */
 #define DCA_POOL_NO_THREAD (1ULL << 6)
@@ -11,7 +11,7 @@
 int create_pool_with_no_thread(struct dca_backend *of,
 			       const struct dca_pool_attr *given,
 			       struct dca_pool **created);
-void abandon_link(struct link link);
+void close_at_once(struct link link);
 
 /* run.py names each between colons. */
 static bool is_skipped(const char *test)
@@ -37,13 +37,14 @@ int create_pool_with_no_thread(struct dca_backend *of,
 }
 
 /* A close waits 250 ms for a device that stands still, unless the QP has failed. */
-void abandon_link(struct link link)
+void close_at_once(struct link link)
 {
 	move_to_err(link.real);
 	close_link(link);
 }
 
 /* The fake has no such verb, and libibverbs would follow a NULL pointer. */
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
 int ibv_resize_cq(struct ibv_cq *real, int size)
 {
 	(void)real;

@@ -65,7 +65,7 @@ endforeach
 
 # stepped.c has these two, and says why.
 no_thread = '-Ddca_pool_create=create_pool_with_no_thread'
-no_linger = '-Dclose_link=abandon_link'
+no_linger = '-Dclose_link=close_at_once'
 
 verbs_parts = {}
 foreach name, sources : {
@@ -80,7 +80,8 @@ foreach name, sources : {
         'verbs-' + name,
         sources,
         c_args: [plain_names, name == 'threadless' ? no_thread : []],
-        include_directories: public_inc,
+        # stepped.c is moved up a folder, and finds ../verbs from support.
+        include_directories: [public_inc, include_directories('support')],
         dependencies: [check, ibverbs],
       ),
       dependencies: ibverbs,
