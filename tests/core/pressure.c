@@ -181,6 +181,37 @@ TEST(empty_mems_that_a_waiter_counts_on_do_not_make_way)
 	expect_eq(device().calls[DCA_MOCK_OP_DEREG], 0);
 }
 
+TEST(a_waiter_that_cannot_be_served_does_not_keep_the_empty_mems)
+{
+	open_mock(.max_pinned_bytes = 4 * RING);
+	open_pool(.unit_size = RING, .idle_ns = SECOND);
+	put_lease(lease_of(RING));
+	wait_after_refusal(new_qp(.send = { 1, 8 * RING }));
+	pass_time(2 * SECOND);
+	claim(new_qp(), 1);
+}
+
+TEST(nobody_waits_for_an_empty_mem_that_control_traffic_has_taken)
+{
+	struct dca_lease bulk, control;
+	struct dca_qp *qp;
+
+	open_pool(.unit_size = RING, .max_mems = 1, .idle_ns = AGES);
+	put_lease(lease_of(RING));
+	/* Its turn is to replace the empty mem, which holds the lease back. */
+	qp = new_qp(.send = { 2 * DEPTH, SLOT_SIZE });
+	expect_ok(dca_qp_wait(qp));
+	expect(next_ready() == qp);
+	bulk = queue_lease(.length = PAGE);
+
+	expect_ok(request_lease(&control, .length = PAGE,
+				.flags = DCA_LEASE_CONTROL));
+	expect_ok(lease_state(bulk));
+	expect_eq(event_within(0).lease_id, bulk.id);
+	put_lease(bulk);
+	put_lease(control);
+}
+
 /* The limit is hit by its claim before it waits, or in its first turn. */
 TEST_EACH(after_a_refusal_a_turn_comes_only_with_its_memory, 2)
 {

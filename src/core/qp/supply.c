@@ -227,6 +227,8 @@ int dca__supply(struct request *request)
 	if (!ret) {
 		/* What this QP now holds may be in a waiter's way. */
 		set->queue.has_new_pressure |= request->qp && set->queue.queued;
+		/* It may have used the empty mem for which a grower held others back. */
+		set->queue.changed |= set->queue.grower && set->queue.queued;
 		dca__watch_headroom(set);
 		return 0;
 	}
