@@ -2,6 +2,7 @@
 /* The thread that does the upkeep which a program leaves overdue. */
 #include <signal.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "loop.h"
@@ -99,6 +100,27 @@ TEST_ONCE(a_worker_and_no_thread_contradict_each_other)
 	expect_eq(try_pool(.flags = DCA_POOL_WORKER | DCA_POOL_NO_THREAD),
 		  -EINVAL);
 	expect_eq(dca_service_stand_by(NULL), -EINVAL);
+}
+
+REGISTER_TEST(a_forked_child_has_no_thread, 2, false)
+{
+	pid_t child;
+	int status;
+
+	open_service(SIZED(dca_pool_attr, .flags = _i ? DCA_POOL_WORKER : 0));
+	expect_eq(dca_service_stand_by(service), 1);
+	leave_upkeep_overdue();
+	child = fork();
+	if (!child) {
+		/* What it has not freed would be a leak to Valgrind. */
+		if (!dca_service_stand_by(service))
+			execlp("true", "true", NULL);
+		_exit(1);
+	}
+	expect_eq(waitpid(child, &status, 0), child);
+	expect_eq(status, 0);
+	leave_upkeep_overdue();
+	expect_ok(dca_service_destroy(service));
 }
 
 TEST_ONCE(the_standby_gives_idle_memory_back)

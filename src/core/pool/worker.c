@@ -115,11 +115,12 @@ int dca_service_stand_by(struct dca_service *service)
 		return -EINVAL;
 	pool = service->pool;
 	pool_enter(pool);
-	if (!pool->worker && !pool->device.lost && !pool->device.hooks.wake &&
+	if (!dca__device_check(&pool->device) && !pool->worker &&
+	    !pool->device.hooks.wake &&
 	    !pool_flag(&pool->device,
 		       DCA_POOL_SINGLE_THREADED | DCA_POOL_NO_THREAD))
 		ret = dca__worker_start(pool);
-	if (pool->worker)
+	if (pool->worker && !pool->device.forked)
 		ret = 1;
 	dca__pool_leave(pool);
 	return ret;
