@@ -380,6 +380,23 @@ TEST(the_share_follows_the_room_that_the_backend_reports)
 	close_service();
 }
 
+TEST(the_share_follows_the_pool_after_its_last_borrower)
+{
+	struct dca_borrower *borrower;
+	struct dca_lease lease;
+
+	open_pool(.unit_size = RING, .max_size = MIB);
+	open_service();
+	expect_ok(dca_borrower_create(
+		service, false, (uint8_t[DCA_GID_SIZE]){ 0 }, 0, &borrower));
+	expect_ok(dca_borrower_destroy(borrower));
+	expect(dca_is_fair_share(service, 0, PAGE));
+	lease = lease_of(MIB);
+	expect(!dca_is_fair_share(service, 0, PAGE));
+	put_lease(lease);
+	close_service();
+}
+
 TEST(an_address_is_the_programs_if_it_may_be_a_lease_or_a_slot)
 {
 	struct dca_lease lease;

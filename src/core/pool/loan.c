@@ -74,7 +74,9 @@ int dca_borrower_destroy(struct dca_borrower *borrower)
 		ret = -EBUSY;
 	} else {
 		dca__qp_destroy(qp);
-		pool->borrowers--;
+		/* Without borrowers, nothing keeps it up to date. */
+		if (!--pool->borrowers)
+			WRITE_ONCE(pool->least_share, 0);
 	}
 	dca__pool_leave(pool);
 	return ret;
