@@ -121,7 +121,7 @@ void tend_until(bool (*is_done)(void))
 		usleep(1000);
 }
 
-struct dca_verbs_qp_stats qp_stats(void)
+struct dca_verbs_qp_stats health(void)
 {
 	struct dca_verbs_qp_stats stats = { .struct_size = sizeof(stats) };
 

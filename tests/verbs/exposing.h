@@ -26,7 +26,7 @@ struct dca_verbs_exposure expose_bytes(uint32_t length);
 void settle(void);
 /* Lets upkeep run until @is_done. */
 void tend_until(bool (*is_done)(void));
-struct dca_verbs_qp_stats qp_stats(void);
+struct dca_verbs_qp_stats health(void);
 /* Posts an unsignaled send of @length inline bytes. */
 int send_inline(uint32_t length);
 /* The peer writes one byte of 1. Gives whether that succeeded. */
@@ -34,7 +34,7 @@ bool peer_writes(uint64_t addr, uint32_t rkey);
 
 static inline bool none_exposed(void)
 {
-	return !qp_stats().exposed_bytes;
+	return !health().exposed_bytes;
 }
 
 static inline uint8_t *bytes_of(struct dca_verbs_exposure exposure)

@@ -42,7 +42,7 @@ static void expose_and_write(uint32_t length)
 		require(peer_writes(it.addr + length - 1, it.rkey));
 		require(bytes_of(it)[length - 1] == 1);
 		memset(bytes_of(it), 0xff, length);
-		require(qp_stats().exposed_bytes == length);
+		require(health().exposed_bytes == length);
 
 		assert_ok(dca_verbs_unexpose(qp, it.id));
 		settle();
@@ -83,7 +83,7 @@ START_TEST(the_control_reserve_stays_free)
 						 .control_size = MIB });
 	while (!dca_verbs_expose(qp, MIB, READ_WRITE, &it))
 		;
-	ck_assert_uint_eq(qp_stats().exposed_bytes, 5 * MIB);
+	ck_assert_uint_eq(health().exposed_bytes, 5 * MIB);
 	assert_ok(dca_lease_request(pool, &control, &lease));
 	assert_ok(dca_lease_put(pool, lease.id));
 }
@@ -140,7 +140,7 @@ START_TEST(the_key_works_when_the_next_request_arrives)
 	start(kinds[_i / 2], DEFAULTS);
 	expose_bytes(1);
 	/* The second time, the bind has to wait in the backlog. */
-	for (; _i % 2 && !qp_stats().held; sends++)
+	for (; _i % 2 && !health().held; sends++)
 		assert_ok(send_inline(0));
 	it = expose_bytes(8192);
 	assert_ok(send_inline(0));
@@ -184,9 +184,9 @@ START_TEST(a_bind_is_never_left_unsignaled)
 	assert_ok(dca_verbs_qp_create(near_cq, near, NULL, &qp));
 	assert_ok(dca_nic_connect(near, far));
 	expose_bytes(100);
-	ck_assert_uint_eq(qp_stats().in_flight, 1);
+	ck_assert_uint_eq(health().in_flight, 1);
 	settle();
-	ck_assert_uint_eq(qp_stats().in_flight, 0);
+	ck_assert_uint_eq(health().in_flight, 0);
 }
 END_TEST
 
@@ -215,11 +215,11 @@ START_TEST(memory_serves_nobody_else_until_its_key_is_dead)
 	assert_ok(dca_verbs_unexpose(qp, old.id));
 	for (int i = 0; i < 20; i++)
 		ck_assert_uint_ne(expose_bytes(length).addr, old.addr);
-	ck_assert_uint_eq(qp_stats().exposed_bytes, 21 * length);
+	ck_assert_uint_eq(health().exposed_bytes, 21 * length);
 	settle();
 	ck_assert(!key_works(old.rkey));
 	expose_bytes(length);
-	ck_assert_uint_eq(qp_stats().exposed_bytes, 21 * length);
+	ck_assert_uint_eq(health().exposed_bytes, 21 * length);
 }
 END_TEST
 
@@ -264,7 +264,7 @@ END_TEST
 
 static bool six_exposed(void)
 {
-	return qp_stats().exposed_bytes == 256 * KIB * 6;
+	return health().exposed_bytes == 256 * KIB * 6;
 }
 
 START_TEST(those_that_stay_pin_about_their_own_size)

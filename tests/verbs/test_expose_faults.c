@@ -76,7 +76,7 @@ START_TEST(a_device_that_refuses_binds_harms_no_qp)
 
 	start("mlx5", DEFAULTS);
 	set_nic_flag(DCA_NIC_NO_BIND, true);
-	for (; _i && !qp_stats().held; sends++)
+	for (; _i && !health().held; sends++)
 		assert_ok(send_inline(0));
 	it = expose_bytes(10000);
 	for (; sends; sends--) {
@@ -120,7 +120,7 @@ START_TEST(a_stalled_qp_does_not_keep_a_key_alive)
 	it = expose_bytes(10000);
 	settle();
 	assert_ok(send_inline(0));
-	while (qp_stats().stalled_ns < 300 * NS_PER_MS)
+	while (health().stalled_ns < 300 * NS_PER_MS)
 		usleep(10000);
 	assert_ok(dca_verbs_unexpose(qp, it.id));
 	ck_assert(!key_works(it.rkey));
@@ -142,7 +142,7 @@ START_TEST(a_key_that_the_device_will_not_end_keeps_its_memory)
 		ck_assert_int_eq(dca_verbs_qp_destroy(qp), -EBUSY);
 	else
 		assert_ok(dca_verbs_unexpose(qp, it.id));
-	ck_assert_uint_eq(qp_stats().exposed_bytes, 10000);
+	ck_assert_uint_eq(health().exposed_bytes, 10000);
 	ck_assert_ptr_nonnull(strstr(warnings, "will not end an exposure"));
 	bytes_of(it)[0] = 1;
 
@@ -174,7 +174,7 @@ START_TEST(a_failed_allocation_leaks_nothing)
 		exposed += ret ? 0 : length;
 		settle();
 		ck_assert(ret || peer_writes(it.addr, it.rkey));
-		ck_assert_uint_eq(qp_stats().exposed_bytes, exposed);
+		ck_assert_uint_eq(health().exposed_bytes, exposed);
 	}
 }
 END_TEST
