@@ -2,8 +2,11 @@
 /* Posts that block, and posts, polls, upkeep and destroys on several threads. */
 #include <pthread.h>
 #include <sched.h>
+#include <semaphore.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <time.h>
+#include <unistd.h>
 
 #include "posting.h"
 
@@ -292,6 +295,57 @@ START_TEST(qps_come_and_go_beside_a_poller_and_upkeep)
 }
 END_TEST
 
+static sem_t has_begun, may_end;
+
+static uint64_t hold_up_upkeep(void *unused, uint64_t now_ns)
+{
+	(void)unused;
+	(void)now_ns;
+	sem_post(&has_begun);
+	sem_wait(&may_end);
+	sem_post(&may_end);
+	return UINT64_MAX;
+}
+
+static uint64_t clock_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (uint64_t)now.tv_sec * 1000 * NS_PER_MS + (uint64_t)now.tv_nsec;
+}
+
+/* A close would take it for stalled, and drop what it has just taken. */
+START_TEST(a_post_is_not_dated_by_a_clock_that_upkeep_left_standing)
+{
+	const struct dca_service_ops ops = { .struct_size = sizeof(ops),
+					     .upkeep = hold_up_upkeep };
+	struct dca_service *service;
+	uint64_t start_ns, stalled_ns;
+	struct link link;
+
+	has_standby = true;
+	open_plain();
+	link = open_deep(0);
+	sem_init(&has_begun, 0, 0);
+	sem_init(&may_end, 0, 0);
+	assert_ok(dca_service_create(pool, &ops, NULL, &service));
+	dca_service_schedule(service, 1);
+	sem_wait(&has_begun);
+	for (int i = 0; i < THREADED_POSTS; i++)
+		warm_up(link);
+	usleep(300000);
+
+	start_ns = clock_ns();
+	assert_ok(post_bytes(link, 0, 8, 0));
+	stalled_ns = qp_stats(link).stalled_ns;
+	ck_assert_uint_le(stalled_ns, clock_ns() - start_ns + 100 * NS_PER_MS);
+	sem_post(&may_end);
+	dca_service_destroy(service);
+	abandon_link(link);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
 	TCase *tests;
@@ -304,5 +358,8 @@ Suite *test_suite(void)
 	tcase_add_test(tests, a_cancelled_thread_finishes_destroying_its_qp);
 	tcase_add_loop_test(tests, qps_come_and_go_beside_a_poller_and_upkeep,
 			    0, 3);
+	tcase_add_test(
+		tests,
+		a_post_is_not_dated_by_a_clock_that_upkeep_left_standing);
 	return suite;
 }
