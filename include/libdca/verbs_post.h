@@ -32,7 +32,7 @@
 /**
  * The QP uses no pool memory, so it may be on any PD of its CQ's device. An inline
  * request must fit the real queue's limits, and stays inline if it has to wait. It
- * has no reserves or private receives. Destroying it waits only if
+ * has no reserves, exposures or private receives. Destroying it waits only if
  * requests are held, and leaves the real QP's state alone.
  */
 #define DCA_VERBS_QP_NO_POOL (1U << 17)

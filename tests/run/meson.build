@@ -20,17 +20,17 @@ deep = static_library(
   dependencies: [require_dep, ibverbs_header],
 )
 # scripts/suites/vm-run runs this one.
-executable('deep_program', link_whole: deep, dependencies: [ibverbs, threads], build_by_default: false)
+executable('deep_program', link_whole: deep, dependencies: [ibverbs, threads, dl], build_by_default: false)
 # Linked rather than preloaded, so that it can run under the sanitizers.
 deep_on_mock = executable(
   'deep_on_mock',
   link_whole: deep,
   link_with: [libdca_ibverbs, libdca_mock_verbs],
-  dependencies: [ibverbs, threads],
+  dependencies: [ibverbs, threads, dl],
 )
 everywhere = ['order', 'bad_requests', 'flush', 'reuse', 'posters', 'wakes', 'channels', 'domains']
 foreach provider, more : {
-  'mlx5': ['builders', 'binds', 'unserved', 'close'],
+  'mlx5': ['builders', 'binds', 'unserved', 'close', 'removal'],
   'rxe': ['builders', 'binds'],
   'bnxt_re': [],
   'irdma': [],
@@ -42,13 +42,14 @@ foreach provider, more : {
       deep_on_mock,
       args: everywhere + more,
       env: {'DCA_DEPTH': depth, 'DCA_MOCK_PROVIDER': provider},
-      suite: 'run',
+      # One depth is enough for the sanitizers.
+      suite: depth == '7' ? ['run'] : ['run', 'scale'],
       timeout: 60,
     )
   endforeach
 endforeach
 # The scenarios ask for nothing that plain verbs do not give.
-test('depth-none', deep_on_mock, args: everywhere + ['builders', 'binds'], suite: 'run', timeout: 60)
+test('depth-none', deep_on_mock, args: everywhere + ['builders', 'binds', 'removal'], suite: 'run', timeout: 60)
 
 # A sanitizer's runtime would have to be preloaded first.
 if get_option('b_sanitize') != 'none' or meson.is_cross_build()

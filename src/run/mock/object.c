@@ -22,8 +22,8 @@ static void update_descriptor(struct event_queue *queue)
 	int state = defer_cancel();
 	eventfd_t count;
 
-	if (!list_empty(&queue->events) ||
-	    (dca__nic.is_removed && !list_empty(&queue->readers)))
+	/* After a removal the kernel wakes poll() too, and a read then fails. */
+	if (!list_empty(&queue->events) || dca__nic.is_removed)
 		eventfd_write(queue->fd, 1);
 	else if (list_empty(&queue->readers) && poll(&readable, 1, 0) == 1)
 		eventfd_read(queue->fd, &count);

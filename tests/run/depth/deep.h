@@ -35,6 +35,8 @@ void run_rest(void);
 
 void run_wakes(void);
 void run_channels(void);
+/* For the mock alone, and last. */
+void run_removal_from_sleeper(void);
 
 void run_builders(void);
 void run_binds(void);

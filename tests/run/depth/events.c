@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* A channel wakes the program for its own completions, and for no others. */
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
+#include <stdlib.h>
 
 #include "deep.h"
 
@@ -119,4 +121,31 @@ void run_channels(void)
 	require(!is_readable(0));
 	require(loop.recv_cq = ibv_create_cq(loop.context, 1, NULL, NULL, 0));
 	loop_close(&loop);
+}
+
+static void *await_removal(void *unused)
+{
+	struct ibv_cq *cq;
+
+	require(is_readable(60000));
+	require_eq(ibv_get_cq_event(loop.channel, &cq, &unused), -1);
+	require_eq(errno, EIO);
+	return NULL;
+}
+
+void run_removal_from_sleeper(void)
+{
+	int (*remove_device)(void) = dlsym(RTLD_DEFAULT, "dca_nic_remove");
+	pthread_t sleeper;
+	struct pair pair;
+
+	deep_open();
+	pair = loop_pair(&loop);
+	for (uint64_t id = 0; id < DEPTH; id++)
+		require_ok(send_number(pair.from, id, 0));
+	require_ok(pthread_create(&sleeper, NULL, await_removal, NULL));
+	require_ok(remove_device());
+	require_ok(pthread_join(sleeper, NULL));
+	require_ok(ibv_close_device(loop.context));
+	free(loop.memory);
 }

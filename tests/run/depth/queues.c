@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "deep.h"
 
@@ -147,6 +148,7 @@ void run_close(void)
 	for (uint64_t id = 0; id < DEPTH / 2; id++)
 		receive_number(pair, id);
 	require_ok(ibv_close_device(loop.context));
+	free(loop.memory);
 }
 
 #define POSTERS 3
