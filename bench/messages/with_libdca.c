@@ -81,8 +81,15 @@ static struct session *open_ours(struct ibv_pd *pd, const struct kind *kind)
 		     "CQ");
 	}
 	init.send_cq = ours->real_cqs[0];
-	must(dca_verbs_srq_create(ours->pool, &srq_attr, &ours->srq), "SRQ");
-	init.srq = dca_verbs_srq_handle(ours->srq);
+	if (kind->has_private_receives) {
+		init.cap.max_recv_wr = PRIVATE_RECEIVES;
+		init.cap.max_recv_sge = 1;
+		attr.receive_size = kind->buffer_size;
+	} else {
+		must(dca_verbs_srq_create(ours->pool, &srq_attr, &ours->srq),
+		     "SRQ");
+		init.srq = dca_verbs_srq_handle(ours->srq);
+	}
 	create_endpoints(pd, &init, ours->real_qps);
 	for (uint32_t i = 0; i < ENDPOINTS; i++) {
 		attr.user_data = i;

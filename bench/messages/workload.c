@@ -33,6 +33,9 @@ const struct kind kinds[] = {
 	     .burst = 1, .has_two_cqs = true),
 	KIND("poller", "64 bytes, received by another thread", .length = 64,
 	     .burst = 1, .has_poller = true),
+	/* Small buffers, so that 8 for each endpoint do not swamp the caches. */
+	{ "private", "64 bytes, into private receives", .length = 64,
+	  .burst = 1, .buffer_size = 128, .has_private_receives = true },
 	{ 0 },
 };
 

@@ -8,15 +8,19 @@ count=$(dirname "$0")/../../bench/count
 command -v valgrind >/dev/null || exit 77
 
 declare -A budgets=(
-	[tiny]=1500 [copied]=1460 [own-key]=1630 [reserved]=2790 [bursts]=1380
-	[mixed]=1470 [two-entries]=1950 [chains]=1120 [two-cqs]=1470
+	[tiny]=690 [copied]=880 [own-key]=680 [reserved]=1040 [bursts]=850
+	[mixed]=870 [two-entries]=910 [chains]=780 [two-cqs]=980 [private]=930
 )
 
 status=0
 kinds=$("$1")
 for kind in $kinds; do
-	ours=$("$count" "$1" "$kind" libdca)
 	plain=$("$count" "$1" "$kind" plain)
+	ours=$("$count" "$1" "$kind" libdca)
+	if grep -E 'fn=.* (malloc|calloc|realloc|aligned_alloc|mmap)$' "$1.$kind.callgrind"; then
+		echo "$kind allocates in steady state"
+		status=1
+	fi
 	added=$((${ours%.*} - ${plain%.*}))
 	printf '%-12s adds %d instructions; budget %d\n' "$kind" "$added" "${budgets[$kind]}"
 	[ "$added" -le "${budgets[$kind]}" ] || status=1
