@@ -29,7 +29,7 @@ struct dca_verbs_exposure {
 /**
  * @brief Get zeroed memory that the QP's peer may access.
  *
- * The key may be sent in the QP's next request or, if the QP is not connected yet,
+ * The key may be sent in the QP's next request or, if the QP is not in RTS yet,
  * by any means. The memory counts toward the pool's cap. The caller sees no
  * completion for it, and it uses none of the QP's depth.
  *
@@ -46,6 +46,7 @@ struct dca_verbs_exposure {
  * @retval -ENOMEM The device's regions, RLIMIT_MEMLOCK or host memory are used up.
  *                 The log names the limit.
  * @retval -EOPNOTSUPP The CPU may not touch the pool, or the QP does not use it.
+ * @retval -EPIPE  The QP is being destroyed.
  * @retval -ENODEV The device is gone.
  * @return Or another errno of ibv_reg_mr().
  */

@@ -112,6 +112,20 @@ START_TEST(an_invalidation_that_fails_is_no_proof)
 }
 END_TEST
 
+START_TEST(a_bind_that_fails_is_counted)
+{
+	struct dca_verbs_exposure it;
+
+	start("mlx5", DEFAULTS);
+	it = expose_bytes(10000);
+	assert_ok(dca_nic_finish(near, 0, IBV_WC_MW_BIND_ERR));
+	ck_assert_int_eq(dca_verbs_qp_drain(qp, 0), -EIO);
+	assert_ok(dca_verbs_unexpose(qp, it.id));
+	tend_until(none_exposed);
+	ck_assert_uint_eq(nic_stats().windows, 0);
+}
+END_TEST
+
 START_TEST(a_stalled_qp_does_not_keep_a_key_alive)
 {
 	struct dca_verbs_exposure it;
@@ -376,5 +390,6 @@ Suite *test_suite(void)
 		       on_soft_roce_a_window_has_a_region_of_exactly_its_lease);
 	tcase_add_loop_test(tests, threads_expose_beside_polls_upkeep_and_dumps,
 			    0, 2);
+	tcase_add_test(tests, a_bind_that_fails_is_counted);
 	return suite;
 }

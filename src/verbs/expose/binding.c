@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "binding.h"
+#include <inttypes.h>
+
 #include "../post/harvest.h"
 #include "../post/take.h"
 #include "../post/watch.h"
+#include "binding.h"
 
 /* Clean windows that outlast a rest. */
 #define WINDOWS_AT_REST 16U
@@ -55,7 +57,7 @@ bool dca__binding_is_possible(const struct binder *binder,
 	return is_possible;
 }
 
-/* Expects the CQ's lock. The request is signaled, as any batch's last one is. */
+/* Expects the CQ's lock. */
 static int post_hidden(struct dca_verbs_qp *qp, struct ibv_send_wr wr,
 		       struct binding *binding)
 {
@@ -170,7 +172,7 @@ static bool awaits_request(struct dca_verbs_qp *qp, struct binding *binding)
 int dca__binding_end(struct binder *binder, struct dca_verbs_qp *qp,
 		     bool is_stopped, struct binding *binding)
 {
-	bool must_wait = false, is_invalidated = false;
+	bool must_wait = false, is_invalidated = false, bind_failed;
 	int ret;
 
 	if (!binding->window)
@@ -183,7 +185,15 @@ int dca__binding_end(struct binder *binder, struct dca_verbs_qp *qp,
 		/* Its backlog may name the window, and must never be posted. */
 		fail(qp);
 	}
+	bind_failed = qp->bind_failed;
 	lock_drop(&qp->cq->lock);
+	if (bind_failed && binder->binds != BINDS_REFUSED) {
+		binder->binds = BINDS_REFUSED;
+		dca_service_log(qp->cq->hub->service, DCA_LOG_WARNING,
+				"the device failed a bind on QP %" PRIu32
+				", so exposures now use regions",
+				qp->real->qp_num);
+	}
 	if (must_wait)
 		return -EINPROGRESS;
 	ret = give_window(binder, binding->window, is_invalidated);

@@ -321,6 +321,28 @@ static int check(struct dca_verbs_qp *qp, uint32_t length)
 	return -E2BIG;
 }
 
+/* A registration blocks, so a destroy must wait for the call. */
+static int begin_call(struct dca_verbs_qp *qp)
+{
+	int ret;
+
+	lock_take(&qp->cq->lock);
+	ret = qp->closing ? -EPIPE : 0;
+	qp->sleepers += !ret;
+	lock_drop(&qp->cq->lock);
+	return ret;
+}
+
+static int end_call(struct dca_verbs_qp *qp, int result)
+{
+	struct dca_verbs_cq *cq = qp->cq;
+
+	lock_take(&cq->lock);
+	qp->sleepers--;
+	lock_drop(&cq->lock);
+	return result;
+}
+
 int dca_verbs_expose(struct dca_verbs_qp *qp, uint32_t length, uint32_t access,
 		     struct dca_verbs_exposure *out)
 {
@@ -340,11 +362,15 @@ int dca_verbs_expose(struct dca_verbs_qp *qp, uint32_t length, uint32_t access,
 	exposure->length = length;
 
 	cancel_state = defer_cancel();
-	ret = expose(qp, exposure, access, out);
+	ret = begin_call(qp);
+	if (!ret)
+		ret = end_call(qp, dca__hub_note_error(qp->cq->hub,
+						       expose(qp, exposure,
+							      access, out)));
 	allow_cancel(cancel_state);
 	if (ret)
 		free(exposure);
-	return dca__hub_note_error(qp->cq->hub, ret);
+	return ret;
 }
 
 static struct exposure *exposure_of(uint64_t *id)

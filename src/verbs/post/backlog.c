@@ -13,8 +13,9 @@ void dca__retire_rare(struct dca_verbs_qp *qp, uint32_t flags)
 	if (flags & HIDDEN) {
 		qp->depth--;
 		qp->window = 0;
-		qp->has_empty_write = false;
 	}
+	if (flags & EMPTY_WRITE)
+		qp->has_empty_write = false;
 	if (flags & PROBE) {
 		qp->sig_all = SIG_ALL_KNOWN;
 		qp->depth -= qp->attr.depth == 1;
@@ -143,6 +144,11 @@ static bool post_some(struct dca_verbs_cq *cq, struct dca_verbs_qp *qp)
 	for (struct ibv_send_wr *wr = qp->backlog;
 	     wr && count < LONGEST_BATCH && has_room(cq, qp);
 	     wr = wr->next, count++) {
+		/* It will only be flushed, and its region may be gone by now. */
+		if (wr->opcode == IBV_WR_BIND_MW && is_in_error(qp)) {
+			wr->opcode = IBV_WR_SEND;
+			wr->num_sge = 0;
+		}
 		qp->in_flight++;
 		cq->in_flight++;
 		last = wr;

@@ -78,6 +78,10 @@ static enum outcome complete_send(struct dca_verbs_qp *qp, struct ibv_wc *wc)
 	dca__follow_up(qp);
 	if (flags & HIDDEN) {
 		qp->hidden_failed |= wc->status != IBV_WC_SUCCESS;
+		if (wc->status == IBV_WC_MW_BIND_ERR) {
+			qp->bind_failed = true;
+			qp->failures++;
+		}
 		return CONSUMED;
 	}
 	qp->failures += wc->status != IBV_WC_SUCCESS;

@@ -37,6 +37,7 @@ enum request_flags {
 	COLD = 1 << 7, /* a spare record that the last trim saw too */
 	PROVES_WRITE = 1 << 8, /* a success shows that the peer takes writes */
 	UNPROBED = 1 << 9, /* signaled, though it would have been the PROBE */
+	EMPTY_WRITE = 1 << 10, /* one kind of HIDDEN */
 	RARE_FLAGS = UNPROBED | HIDDEN | PROBE | REFUSED | PROVES_WRITE,
 };
 
@@ -130,6 +131,7 @@ struct dca_verbs_qp {
 	bool has_elastic_receives;
 	bool closing;
 	bool hidden_failed; /* a request of the library's own has */
+	bool bind_failed; /* and the device blamed a window */
 	uint32_t sleepers; /* calls that have dropped the lock to wait */
 	uint32_t own_receives; /* the depth of a queue that the caller fills */
 	uint64_t failures;

@@ -55,7 +55,8 @@ static void flush_for_device(struct dca_verbs_qp *qp)
 	const struct ibv_send_wr *wr = qp->requests.first;
 
 	for (uint32_t i = 0; i < qp->in_flight; i++, wr = wr->next) {
-		if ((wr->send_flags & IBV_SEND_SIGNALED || qp->failures) &&
+		if ((wr->send_flags & IBV_SEND_SIGNALED || qp->failures ||
+		     qp->hidden_failed) &&
 		    !(request_of(wr)->flags & DOOMED))
 			return;
 	}

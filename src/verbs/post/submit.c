@@ -81,10 +81,8 @@ static struct ibv_send_wr *choose_probe(struct dca_verbs_qp *qp,
 {
 	if (qp->sig_all != SIG_ALL_UNKNOWN || qp->real_depth < 2)
 		return NULL;
-	/* An exposure waits for the completion of its bind or invalidation. */
-	while (wr && (request_of(wr)->flags & (ASKED | MAY_LAG) ||
-		      (request_of(wr)->flags & HIDDEN &&
-		       wr->opcode != IBV_WR_RDMA_WRITE)))
+	while (wr && request_of(wr)->flags & (ASKED | MAY_LAG | HIDDEN) &&
+	       !(request_of(wr)->flags & EMPTY_WRITE))
 		wr = wr->next;
 	if (!wr)
 		return NULL;

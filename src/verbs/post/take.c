@@ -93,6 +93,9 @@ int dca__describe_rare(struct dca_verbs_qp *qp, struct request *request,
 		request->flags |= MAY_LAG;
 		add_signal(qp->cq, wr);
 	}
+	/* An exposure waits for the completion of its bind or invalidation. */
+	if (request->flags & HIDDEN)
+		add_signal(qp->cq, wr);
 	if (wr->opcode >= IBV_WR_BIND_MW)
 		memcpy(&wr->bind_mw, &callers->bind_mw,
 		       sizeof(*wr) - USUAL_WR_SIZE);
@@ -210,12 +213,14 @@ static int take_all(struct dca_verbs_qp *qp, struct ibv_send_wr **next,
 
 int dca__take_hidden(struct dca_verbs_qp *qp, struct ibv_send_wr *wr)
 {
+	uint32_t flags =
+		wr->opcode == IBV_WR_RDMA_WRITE ? HIDDEN | EMPTY_WRITE : HIDDEN;
 	int ret;
 
 	qp->depth++;
-	ret = take_all(qp, &wr, HIDDEN);
+	ret = take_all(qp, &wr, flags);
 	if (ret)
-		dca__retire_rare(qp, HIDDEN);
+		dca__retire_rare(qp, flags);
 	else
 		qp->cq->ids_unused++;
 	return ret;
