@@ -28,7 +28,7 @@ deep_on_mock = executable(
   link_with: [libdca_ibverbs, libdca_mock_verbs],
   dependencies: [ibverbs, threads, dl],
 )
-everywhere = ['order', 'bad_requests', 'flush', 'reuse', 'posters', 'wakes', 'channels', 'domains']
+everywhere = ['order', 'bad_requests', 'flush', 'reuse', 'crowd', 'posters', 'wakes', 'channels', 'domains']
 foreach provider, more : {
   'mlx5': ['builders', 'binds', 'unserved', 'close', 'removal'],
   'rxe': ['builders', 'binds'],

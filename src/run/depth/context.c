@@ -11,6 +11,8 @@
 
 /* The verbs layer never resizes its CQs, as a failure would unmap them. */
 #define VENDOR_BNXT_RE 0x14e4
+/* A poll follows a pointer to the QP, which ours might do after its destroy. */
+#define VENDOR_QEDR 0x1077
 /* Its ibv_post_send() refuses to bind a window of type 1. */
 #define VENDOR_IONIC 0x1dd8
 
@@ -137,6 +139,7 @@ int dca__depth_open(struct ibv_context *ibv, const struct settings *settings)
 		.max_cqe = (uint32_t)device.max_cqe,
 		.resizes_cqs = device.vendor_id != VENDOR_BNXT_RE &&
 			       can_resize_cqs(ibv),
+		.is_unsafe = device.vendor_id == VENDOR_QEDR,
 		.ops = ibv->ops,
 		.layers_ops = ibv->ops,
 		.mutex = PTHREAD_MUTEX_INITIALIZER,
@@ -205,7 +208,8 @@ void dca__depth_close(struct ibv_context *ibv)
 	}
 	ibv->ops = context->ops;
 	dca__depth_table_remove(ibv);
-	free(context);
+	if (!context->has_lost_readers)
+		free(context);
 	allow_cancel(cancel_state);
 }
 

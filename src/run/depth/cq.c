@@ -28,6 +28,8 @@ static enum fate fate_of(const struct depth_context *context,
 
 	if (dca__direct_is_used(context->ops.poll_cq))
 		return FATE_DIRECT;
+	if (context->is_unsafe)
+		return FATE_REFUSED;
 	if (is_single_threaded() ||
 	    flags & IBV_CREATE_CQ_ATTR_SINGLE_THREADED ||
 	    (attr && attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD))

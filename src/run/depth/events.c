@@ -29,7 +29,6 @@ static void refresh(struct depth_channel *channel)
 
 static void raise_event(struct depth_cq *cq)
 {
-	cq->arming = DISARMED;
 	if (!cq->events++)
 		list_add_tail(&cq->channel->raised, &cq->raised);
 	refresh(cq->channel);
@@ -80,9 +79,12 @@ int dca__depth_arm(struct ibv_cq *ibv, int solicited_only)
 		return EACCES;
 	context_lock(context);
 	error = arm_real(cq, arming);
-	if (!error && cq->arming == DISARMED) {
+	if (!error && cq->arming != ARMED_SOLICITED) {
 		const struct dca_verbs_cq_stats now = collect(cq);
 
+		/* The last arming has fired, and the relay has yet to hear of it. */
+		cq->owed += cq->arming == ARMED &&
+			    now.polled + now.kept != cq->visible;
 		cq->visible = now.polled + now.kept;
 		cq->hidden = now.hidden;
 	}
@@ -90,6 +92,16 @@ int dca__depth_arm(struct ibv_cq *ibv, int solicited_only)
 		cq->arming = arming;
 	context_unlock(context);
 	return error;
+}
+
+void dca__depth_expect_purge(struct depth_cq *cq)
+{
+	if (!cq || !cq->channel)
+		return;
+	context_lock(cq->context);
+	if (cq_stats(cq).kept)
+		cq->visible = UINT64_MAX;
+	context_unlock(cq->context);
 }
 
 /* Gives a positive errno once the real channel has no event. */
@@ -104,10 +116,16 @@ static int relay_one(struct depth_context *context)
 	context_lock(context);
 	cq = table_find(ibv);
 	/* The CQ cannot be destroyed until one of us acknowledges the event. */
-	if (cq && is_for_program(cq))
+	if (cq && cq->owed) {
+		cq->owed--;
 		raise_event(cq);
-	else
+		arm_real(cq, cq->arming);
+	} else if (cq && is_for_program(cq)) {
+		cq->arming = DISARMED;
+		raise_event(cq);
+	} else {
 		ibv_ack_cq_events(ibv, 1);
+	}
 	context_unlock(context);
 	return 0;
 }
@@ -168,7 +186,11 @@ static void free_channel(struct depth_channel *channel)
 	list_remove(&channel->node);
 	if (channel->ibv.fd >= 0)
 		close(channel->ibv.fd);
-	free(channel);
+	channel->ibv.fd = -1;
+	/* A thread may stay blocked on it until it is cancelled, if ever. */
+	channel->context->has_lost_readers |= channel->readers != 0;
+	if (!channel->readers)
+		free(channel);
 }
 
 struct ibv_comp_channel *dca__depth_create_comp_channel(struct ibv_context *ibv)

@@ -21,4 +21,7 @@ void dca__depth_leave_channel(struct depth_cq *cq);
 /* Ends the relay, and frees the channels that are left. */
 void dca__depth_close_channels(struct depth_context *context);
 
+/* A close will drop completions, so their count no longer shows what is new. */
+void dca__depth_expect_purge(struct depth_cq *cq);
+
 #endif

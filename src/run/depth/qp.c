@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "depth.h"
+#include "events.h"
 #include "qp.h"
 #include "qp_ex.h"
 
@@ -57,7 +58,12 @@ static enum fate foresee(const struct creation *call)
 	if (table_find(call->pd))
 		return FATE_SINGLE_THREADED;
 	cq = table_find(init->send_cq);
-	return cq ? cq->fate : FATE_DIRECT;
+	if (!cq)
+		return FATE_DIRECT;
+	/* Each must have an entry kept for it, or it could wait on another's peer. */
+	if (cq->added && cq_stats(cq).qps > 3 * (uint64_t)cq->added / 4)
+		return FATE_REFUSED;
+	return cq->fate;
 }
 
 static uint64_t entries_saved(const struct depth_qp *qp)
@@ -267,13 +273,24 @@ static void send_held(const struct depth_qp *qp)
 		;
 }
 
+static void unwrap(struct depth_qp *qp)
+{
+	if (!qp->wrapped)
+		return;
+	dca__depth_expect_purge(qp->cq);
+	dca__depth_expect_purge(
+		qp->ibv->recv_cq ? table_find(qp->ibv->recv_cq) : NULL);
+	/* This too sends what is held. With no pool memory, it cannot fail. */
+	dca_verbs_qp_destroy(qp->wrapped);
+	qp->wrapped = NULL;
+}
+
 static void unserve(struct depth_qp *qp)
 {
 	struct depth_context *context = qp->cq->context;
 
-	/* This too sends what is held. With no pool memory, it cannot fail. */
-	if (qp->wrapped && !context->is_inherited)
-		dca_verbs_qp_destroy(qp->wrapped);
+	if (!context->is_inherited)
+		unwrap(qp);
 	dca__depth_table_remove(qp->ibv);
 	context_lock(context);
 	context->counts.saved_entries -= entries_saved(qp);
@@ -287,9 +304,7 @@ static void unserve(struct depth_qp *qp)
 /* A new wrapper has nothing outstanding. Without one, posts give EINVAL. */
 static int start_afresh(struct depth_qp *qp)
 {
-	if (qp->wrapped)
-		dca_verbs_qp_destroy(qp->wrapped);
-	qp->wrapped = NULL;
+	unwrap(qp);
 	return -wrap(qp);
 }
 

@@ -54,6 +54,7 @@ struct depth_context {
 	struct settings settings;
 	uint32_t max_depth, max_cqe; /* The device's. */
 	bool resizes_cqs; /* So the verbs layer makes its own room on them. */
+	bool is_unsafe; /* To poll in the program's stead. */
 	/* The provider's calls, which ours have replaced. */
 	struct ibv_context_ops ops;
 	struct ibv_context_ops layers_ops; /* What the verbs layer calls. */
@@ -71,6 +72,7 @@ struct depth_context {
 	struct dca_pool *pool;
 	struct ibv_pd *pd; /* The pool's own. */
 	struct relay relay;
+	bool has_lost_readers; /* So this record is never freed. */
 	struct list channels, cqs, cq_users, parent_domains;
 	struct depth_counts counts;
 };
@@ -103,6 +105,7 @@ struct depth_cq {
 	enum arming arming;
 	/* The completions that there had been when the program armed it. */
 	uint64_t visible, hidden;
+	uint32_t owed; /* Events for armings before the last. */
 	uint32_t events; /* That the program has yet to read. */
 	struct list raised;
 

@@ -39,7 +39,10 @@ static uint32_t added_room(const struct dca_verbs_cq *cq)
 void dca__room_plan(struct dca_verbs_cq *cq)
 {
 	uint32_t size = (uint32_t)cq->real->cqe;
-	uint64_t room = sub_or_zero(size, receives(cq)), for_idle;
+	/* A caller that sets max_sends has counted its own receives. */
+	uint64_t room = sub_or_zero(size, cq->max_sends ? cq->our_receives :
+							  receives(cq)),
+		 for_idle;
 
 	/* Half is left for QPs and receives that cannot be counted. */
 	if (!cq->max_sends)

@@ -181,7 +181,9 @@ static void silence(struct dca_verbs_cq *cq, struct dca_verbs_qp *qp)
 	dca__harvest(cq, UINT32_MAX);
 	dca__harvest_purge(cq, is_of_qp, &qp->real->qp_num);
 	map_remove(&cq->qps, &qp->name);
-	dca__ghosts_add(&cq->ghosts, qp->real->qp_num);
+	/* A QP that we did not stop has no flushes of our making. */
+	if (uses_pool(qp) || qp->receives)
+		dca__ghosts_add(&cq->ghosts, qp->real->qp_num);
 	if (cq->watch == WATCH_NONE)
 		dca__cq_set_watch(cq, WATCH_SLOW);
 }

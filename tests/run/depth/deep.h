@@ -30,6 +30,7 @@ void run_bad_requests(void);
 void run_flush(void);
 void run_reuse(void);
 void run_close(void);
+void run_crowd(void);
 void run_posters(void);
 void run_rest(void);
 

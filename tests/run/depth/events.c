@@ -64,6 +64,15 @@ void run_wakes(void)
 		exchange(&loop, pair, serial);
 		require_event(loop.send_cq);
 	}
+	/* And even if it arms again before it has read the last. */
+	for (uint32_t serial = 0; serial < 10; serial++) {
+		require_ok(ibv_req_notify_cq(loop.send_cq, 0));
+		exchange(&loop, pair, serial);
+		require_ok(ibv_req_notify_cq(loop.send_cq, 0));
+		require_event(loop.send_cq);
+		exchange(&loop, pair, serial);
+		require_event(loop.send_cq);
+	}
 	require_no_event();
 
 	require_ok(ibv_req_notify_cq(loop.recv_cq, 1));
@@ -73,7 +82,7 @@ void run_wakes(void)
 	receive_number(pair, 8);
 	require_event(loop.recv_cq);
 
-	ibv_ack_cq_events(loop.send_cq, 21);
+	ibv_ack_cq_events(loop.send_cq, 41);
 	ibv_ack_cq_events(loop.recv_cq, 1);
 	destroy_pair(pair);
 	loop_close(&loop);

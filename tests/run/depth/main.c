@@ -73,21 +73,14 @@ static const struct {
 	const char *name;
 	void (*run)(void);
 } scenarios[] = {
-	{ "order", run_order },
-	{ "bad_requests", run_bad_requests },
-	{ "flush", run_flush },
-	{ "reuse", run_reuse },
-	{ "close", run_close },
-	{ "posters", run_posters },
-	{ "rest", run_rest },
-	{ "wakes", run_wakes },
-	{ "channels", run_channels },
-	{ "builders", run_builders },
-	{ "binds", run_binds },
-	{ "domains", run_domains },
-	{ "unserved", run_unserved },
-	{ "child", run_child },
-	{ "removal", run_removal_from_sleeper },
+	{ "order", run_order },	      { "bad_requests", run_bad_requests },
+	{ "flush", run_flush },	      { "reuse", run_reuse },
+	{ "close", run_close },	      { "crowd", run_crowd },
+	{ "posters", run_posters },   { "rest", run_rest },
+	{ "wakes", run_wakes },	      { "channels", run_channels },
+	{ "builders", run_builders }, { "binds", run_binds },
+	{ "domains", run_domains },   { "unserved", run_unserved },
+	{ "child", run_child },	      { "removal", run_removal_from_sleeper },
 };
 
 int main(int argc, char **argv)

@@ -151,6 +151,31 @@ void run_close(void)
 	free(loop.memory);
 }
 
+#define CROWD 20
+
+/* More QPs than their CQ has entries wait for their peers, and one more sends. */
+void run_crowd(void)
+{
+	struct ibv_qp_init_attr_ex init;
+	struct pair pairs[CROWD];
+
+	deep_open();
+	init = usual_qp();
+	require(init.send_cq = ibv_create_cq(loop.context, 16, NULL, NULL, 0));
+	for (uint64_t i = 0; i < CROWD; i++) {
+		struct ibv_qp_init_attr_ex copy = init;
+
+		pairs[i] = pair_with(ibv_create_qp_ex(loop.context, &copy));
+		require_ok(send_number(pairs[i].from, i, 0));
+	}
+	for (uint64_t i = CROWD; i--;)
+		receive_number(pairs[i], i);
+	for (int i = 0; i < CROWD; i++)
+		destroy_pair(pairs[i]);
+	require_ok(ibv_destroy_cq(init.send_cq));
+	loop_close(&loop);
+}
+
 #define POSTERS 3
 #define WRITES 2000U
 
