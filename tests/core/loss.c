@@ -25,7 +25,7 @@ TEST_EACH(each_waiter_is_told_once_and_all_can_be_freed, 2)
 	open_ring_pool(20);
 	new_qps(23);
 	claim_each(0, 20);
-	slot = claim(nth_qp(0), 2).addr;
+	slot = memset(claim(nth_qp(0), 2).addr, 0x5a, 8);
 	for (uint32_t i = 20; i < 23; i++)
 		refuse_and_wait(nth_qp(i));
 	wakes = 0;
@@ -50,7 +50,8 @@ TEST_EACH(each_waiter_is_told_once_and_all_can_be_freed, 2)
 	expect_eq(try_claim(qp, 1), -ENODEV);
 	expect(!next_ready());
 	close_pool();
-	expect(!is_mapped(slot));
+	/* A sanitizer may have mapped something of its own there since. */
+	expect(!is_mapped(slot) || !is_filled(slot, 8, 0x5a));
 }
 
 TEST(all_that_needs_the_device_gives_enodev)
