@@ -145,7 +145,7 @@ int dca_lease_request(struct dca_pool *pool, const struct dca_lease_attr *attr,
 	    dca_struct_read(attr, sizeof(known), &known) || known.reserved ||
 	    known.flags & ~(DCA_LEASE_WAIT | DCA_LEASE_CONTROL) ||
 	    (known.alignment && !is_power_of_two(known.alignment)) ||
-	    !dca__inbox_of(pool, known.service))
+	    (known.service && known.service->pool != pool))
 		return -EINVAL;
 	return get(pool, &known, lease);
 }

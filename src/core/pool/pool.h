@@ -47,7 +47,7 @@ struct dca_pool {
 struct dca_pool *dca__qp_enter(struct dca_qp *qp);
 void dca__qp_leave(struct dca_qp *qp);
 
-/* The inbox of a service, or with none the program's. NULL if it is another pool's. */
+/* The inbox of a service, or with none the program's; else NULL. Needs the lock. */
 struct inbox *dca__inbox_of(struct dca_pool *pool, struct dca_service *service);
 
 /* The struct_size of a caller's struct, or 0 if that is impossible. */

@@ -15,7 +15,11 @@ struct inbox *dca__inbox_of(struct dca_pool *pool, struct dca_service *service)
 {
 	if (!service)
 		return &pool->set.queue.inbox;
-	return service->pool == pool ? &service->inbox : NULL;
+	list_for_each(node, &pool->services) {
+		if (service_of(node) == service)
+			return &service->inbox;
+	}
+	return NULL;
 }
 
 uint32_t dca__inbox_take(struct dca_pool *pool, struct inbox *inbox,
