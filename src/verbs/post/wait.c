@@ -89,6 +89,9 @@ int dca__wait(struct dca_verbs_qp *qp, int error, struct patience *patience)
 
 	if (error != -EAGAIN && error != -ENOSPC && error != OVER_SHARE)
 		return error;
+	/* What it was to wait for has gone out as a probe, and may never complete. */
+	if (error == OVER_SHARE && !will_complete(qp))
+		return 0;
 	if (error != -ENOSPC)
 		dca__end_tails(cq);
 	else if (outstanding(qp) < qp->depth)
