@@ -80,10 +80,10 @@ endif
 # These need a guest, so scripts/suites/vm-verbs runs them.
 guest_cm = dependency('librdmacm', required: false)
 if guest_cm.found()
+  guest_connect = files('../parity/cm.c', '../parity/connect.c', 'guest/connect.c')
   executable(
     'test_guest',
-    'guest/compare.c',
-    'guest/connect.c',
+    guest_connect,
     'guest/exposure.c',
     'guest/iwarp.c',
     'guest/lifecycle.c',
@@ -92,8 +92,6 @@ if guest_cm.found()
     'guest/memlock.c',
     'guest/memory.c',
     'guest/mesh.c',
-    'guest/program.c',
-    'guest/run_program.c',
     'guest/traffic.c',
     link_with: verbs_helpers,
     link_args: '-Wl,--wrap=ibv_reg_mr_iova2',
@@ -101,7 +99,7 @@ if guest_cm.found()
   )
   executable(
     'test_exposed',
-    'guest/connect.c',
+    guest_connect,
     'guest/exposed.c',
     link_with: verbs_helpers,
     dependencies: [verbs_test_deps, guest_cm],

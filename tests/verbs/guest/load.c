@@ -25,41 +25,42 @@ static void want(uint32_t messages)
 		mesh.ends[i].wanted += messages;
 }
 
-/* Set DCA_TEST_CONNECTIONS to try another number. */
+/* Set DCA_TEST_CONNECTIONS to try another number. Each is one wrapped QP. */
 START_TEST(connections_at_rest_hold_almost_nothing)
 {
 	const char *chosen = getenv("DCA_TEST_CONNECTIONS");
 	uint32_t connections = chosen ? strtoul(chosen, NULL, 10) : 1000;
-	uint64_t pinned, resident;
+	uint64_t pinned, resident, resident_before;
 
-	/* The figures are the whole process's, and this test needs no sink. */
+	/* VmPin is the whole process's, and this test needs no sink. */
 	assert_ok(ibv_dereg_mr(net.sink));
 	assert_ok(madvise(net.sink_bytes, SINK_SIZE, MADV_DONTNEED));
+	resident_before = resident_bytes();
 	mesh_open((struct mesh_attr){
-		.connections = connections,
+		.connections = connections / 2,
 		.ask_every = 2,
-		/* Hundreds of QPs that retry at once lock an emulated CPU up. */
+		.longest = 4096, /* so that the SRQ is a default one */
+		/* Far more senders than receives would lock an emulated CPU up. */
 		.send_cq = { .max_sends = 64 },
 		.pool = { .idle_ns = IDLE_NS },
-		.srq = { .min_posted = MIN_POSTED, .max_posted = 1024 },
 	});
 	want(2);
 	for (uint32_t i = 0; i < mesh.count; i += mesh.count / 4)
 		mesh.ends[i].wanted = DEPTH;
 	mesh_run();
-	mesh_rest(4 * MIB);
+	mesh_rest(2 * MIB);
 	while (mesh_turn(1000) && mesh.slept_ns < 3000 * NS_PER_MS)
 		;
 
 	pinned = status_kib("VmPin:");
-	resident = resident_bytes() / KIB;
-	printf("%u connections, both ends here: %" PRIu64 " messages, %" PRIu64
+	resident = (resident_bytes() - resident_before) / KIB;
+	printf("%u connections: %" PRIu64 " messages, %" PRIu64
 	       " KiB pinned at peak; at rest VmPin %" PRIu64
-	       " KiB, RSS %" PRIu64 " KiB, %.1f KiB a connection\n",
+	       " KiB, RSS +%" PRIu64 " KiB, %.1f KiB a connection\n",
 	       connections, mesh.messages, pool_stats().peak_bytes / KIB,
 	       pinned, resident, (double)resident / connections);
-	ck_assert_uint_le(pinned, 4 * KIB);
-	ck_assert_uint_le(resident, UINT64_C(32) * connections);
+	ck_assert_uint_le(pinned, 2 * KIB);
+	ck_assert_uint_le(resident, UINT64_C(12) * connections);
 	mesh_close();
 	net.sink = ibv_reg_mr(net.pd, net.sink_bytes, SINK_SIZE, 0);
 }

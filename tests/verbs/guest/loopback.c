@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "cases.h"
 #include "loopback.h"
 #include "runner.h"
 
@@ -267,10 +268,7 @@ void assert_filled(const void *bytes, size_t length, uint32_t seed)
 Suite *test_suite(void)
 {
 	/* The tags are the kinds of guest that can run the case. */
-	static const struct {
-		const char *name, *tags;
-		void (*add)(TCase *tests);
-	} cases[] = {
+	static const struct tagged_case cases[] = {
 		{ "lifecycle", "rxe", add_lifecycle_tests },
 		{ "traffic", "rxe", add_traffic_tests },
 		{ "exposure", "rxe", add_exposure_tests },
@@ -280,7 +278,6 @@ Suite *test_suite(void)
 		{ "two PDs", "rxe siw", add_two_pd_tests },
 		{ "iwarp", "siw", add_iwarp_tests },
 		{ "iwarp traffic", "siw", add_iwarp_traffic_tests },
-		{ "comparison", "rxe siw", add_comparison_tests },
 		{ "load", "rxe siw", add_load_tests },
 		{ "srq", "rxe", add_srq_tests },
 		{ "heavy load", "rxe+once", add_heavy_load_tests },
@@ -288,16 +285,9 @@ Suite *test_suite(void)
 	};
 	Suite *suite = suite_create("guest");
 
-	for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++) {
-		TCase *tests = tcase_create(cases[i].name);
-
-		tcase_add_checked_fixture(tests, setup, teardown);
-		/* The guest as a whole has a time limit. */
-		tcase_set_timeout(tests, 0);
-		tcase_set_tags(tests, cases[i].tags);
-		cases[i].add(tests);
-		suite_add_tcase(suite, tests);
-	}
+	/* The guest as a whole has a time limit. */
+	add_cases(suite, cases, sizeof(cases) / sizeof(*cases), setup,
+		  teardown);
 	return suite;
 }
 

@@ -32,7 +32,6 @@ void add_memfd_tests(TCase *tests);
 void add_two_pd_tests(TCase *tests);
 void add_iwarp_traffic_tests(TCase *tests);
 void add_iwarp_tests(TCase *tests);
-void add_comparison_tests(TCase *tests);
 void add_load_tests(TCase *tests);
 void add_heavy_load_tests(TCase *tests);
 void add_srq_tests(TCase *tests);
@@ -47,8 +46,6 @@ struct pair connect_pair(void);
 struct pair connect_pair_on(struct ibv_pd *pd);
 /* connect.c. Brings both QPs to RTS, in the way that the transport needs. */
 void connect_qps(struct pair pair);
-/* The same for UD QPs. Gives the address at which both are found. */
-struct ibv_ah *ready_datagrams(struct pair pair, uint32_t qkey);
 void destroy_pair(struct pair pair);
 void post(struct ibv_qp *qp, struct ibv_send_wr *wr);
 void post_rdma(struct ibv_qp *qp, struct ibv_send_wr wr, struct ibv_sge local,

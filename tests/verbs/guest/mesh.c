@@ -322,9 +322,11 @@ void mesh_run(void)
 
 void mesh_rest(uint64_t pinned)
 {
+	const uint32_t least = mesh.attr.srq.min_posted;
 	uint64_t start = now_ns();
 
-	while (srq_stats().posted > mesh.attr.srq.min_posted ||
+	/* By default an SRQ is not elastic, and rests with all of its receives. */
+	while ((least && srq_stats().posted > least) ||
 	       pool_stats().attached_bytes ||
 	       pool_stats().registered_bytes > pinned) {
 		if (mesh_turn(SILENCE_MS) && now_ns() - start < MOST_REST_NS)
