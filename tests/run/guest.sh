@@ -77,3 +77,5 @@ perftest ib_read_bw -R
 # It asks for a depth of 16.
 depth=4
 checked -s -c rping -a $address -V -C 50
+
+CK_INCLUDE_TAGS=$device DCA_TEST_SEEDS='1 10' "${0%/*}/compare.sh" "$1/tests/parity/in_guest" dca-run

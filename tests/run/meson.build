@@ -69,6 +69,13 @@ lookups = executable(
   link_with: shared_library('neighbour', 'neighbour.c', dependencies: dl),
   dependencies: [require_dep, dl],
 )
+test(
+  'depth-comparison',
+  find_program('compare.sh'),
+  args: [parity_on_mock, dca_run, '--mock'],
+  suite: 'scale',
+  timeout: 600,
+)
 namesake = shared_module('namesake', 'namesake.c')
 test('lookups', dca_run, args: [lookups, namesake], suite: 'run')
 test('lookups-mock', dca_run, args: ['--mock', lookups, namesake], env: ['ON_MOCK=1'], suite: 'run')
