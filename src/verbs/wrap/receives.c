@@ -166,10 +166,9 @@ static void count_own_receives(struct dca_verbs_qp *qp, int64_t change)
 
 	lock_take(&cq->lock);
 	cq->callers_receives += (uint64_t)change;
-	/* Those of another's SRQ cannot be counted. */
-	cq->has_strangers |= qp->real->srq != NULL;
-	cq->has_unsized_queues |= !change && !qp->real->srq &&
-				  !qp->depth_is_trusted;
+	/* Those of another's SRQ cannot be counted, nor a queue of unknown size. */
+	cq->has_unsized_queues |= qp->real->srq ||
+				  (!change && !qp->depth_is_trusted);
 	dca__room_plan(cq);
 	lock_drop(&cq->lock);
 }
