@@ -393,14 +393,10 @@ START_TEST(a_killed_qp_loses_no_memory)
 }
 END_TEST
 
-void add_bounds_tests(TCase *tests)
+void add_exposure_tests(TCase *tests)
 {
 	tcase_add_loop_test(tests, a_peer_reaches_the_lease_and_nothing_else, 0,
 			    2 * ANOTHER_QP);
-}
-
-void add_exposure_tests(TCase *tests)
-{
 	tcase_add_loop_test(tests, a_peer_reaches_the_lease_and_nothing_else, 0,
 			    2 * OVERSTEPS);
 	tcase_add_loop_test(tests, a_lease_that_fills_its_mem_ends_there, 0, 2);

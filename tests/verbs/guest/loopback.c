@@ -272,7 +272,6 @@ Suite *test_suite(void)
 		{ "lifecycle", "rxe", add_lifecycle_tests },
 		{ "traffic", "rxe", add_traffic_tests },
 		{ "exposure", "rxe", add_exposure_tests },
-		{ "bounds", "rxe+module", add_bounds_tests },
 		{ "memlock", "rxe", add_memlock_tests },
 		{ "memfd", "rxe", add_memfd_tests },
 		{ "two PDs", "rxe siw", add_two_pd_tests },

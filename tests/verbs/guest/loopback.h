@@ -26,7 +26,6 @@ extern struct loopback net;
 void add_traffic_tests(TCase *tests);
 void add_lifecycle_tests(TCase *tests);
 void add_exposure_tests(TCase *tests);
-void add_bounds_tests(TCase *tests);
 void add_memlock_tests(TCase *tests);
 void add_memfd_tests(TCase *tests);
 void add_two_pd_tests(TCase *tests);
