@@ -81,6 +81,27 @@ static always_inline enum outcome complete_oldest(struct dca_verbs_cq *cq,
 	return outcome;
 }
 
+/* Gives the lease of a receive that has succeeded; or 0, if that takes more care. */
+static always_inline uint64_t arrive(struct dca_verbs_cq *cq,
+				     const struct ibv_wc *wc,
+				     struct recv_queue **visited)
+{
+	struct dca_verbs_srq *srq = cq->likely_srq;
+	struct dca_verbs_qp *qp;
+
+	if (srq && likely(!((wc->wr_id - srq->queue.first_id) >> 48))) {
+		visit(cq, visited, &srq->queue, true);
+		if (unlikely(*known_slot(srq, wc->qp_num) != wc->qp_num))
+			return 0;
+	} else {
+		qp = qp_of_name(map_find(&cq->qps, cq->name_base + wc->qp_num));
+		if (!qp || !qp->receives || qp->receives->srq)
+			return 0;
+		visit(cq, visited, qp->receives, false);
+	}
+	return recv_arrive(*visited, wc->wr_id);
+}
+
 static always_inline enum outcome complete(struct dca_verbs_cq *cq,
 					   struct ibv_wc *wc,
 					   struct recv_queue **visited)
@@ -93,15 +114,10 @@ static always_inline enum outcome complete(struct dca_verbs_cq *cq,
 	if (unlikely(wc->status)) {
 		/* No guess will do. */
 	} else if (wc->opcode & IBV_WC_RECV) {
-		struct dca_verbs_srq *srq = cq->likely_srq;
-
-		if (likely(srq && !((id - srq->queue.first_id) >> 48))) {
-			visit(cq, visited, &srq->queue, true);
-			if (likely(*known_slot(srq, wc->qp_num) == wc->qp_num &&
-				   (lease_id = recv_arrive(&srq->queue, id)))) {
-				wc->wr_id = lease_id;
-				return RECEIVED;
-			}
+		lease_id = arrive(cq, wc, visited);
+		if (likely(lease_id)) {
+			wc->wr_id = lease_id;
+			return RECEIVED;
 		}
 	} else {
 		struct dca_verbs_qp *qp =
