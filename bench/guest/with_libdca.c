@@ -19,6 +19,7 @@ void open_endpoints(uint32_t count)
 	const struct dca_verbs_srq_attr receives = {
 		.struct_size = sizeof(receives),
 		.buffer_size = MESSAGE_SIZE,
+		.min_posted = 16,
 		.max_posted = 1024,
 	};
 	/* Hundreds of QPs that retry at once lock an emulated CPU up. */

@@ -8,8 +8,8 @@
 #include <string.h>
 
 #include "hns.h"
-#include "run/hns/driver.h"
 #include "probe.h"
+#include "run/hns/driver.h"
 
 #define HUAWEI_VENDOR_ID 0x19e5
 #define HIP09 0x130
