@@ -333,14 +333,13 @@ static int begin_call(struct dca_verbs_qp *qp)
 	return ret;
 }
 
-static int end_call(struct dca_verbs_qp *qp, int result)
+static void end_call(struct dca_verbs_qp *qp)
 {
 	struct dca_verbs_cq *cq = qp->cq;
 
 	lock_take(&cq->lock);
 	qp->sleepers--;
 	lock_drop(&cq->lock);
-	return result;
 }
 
 int dca_verbs_expose(struct dca_verbs_qp *qp, uint32_t length, uint32_t access,
@@ -354,22 +353,25 @@ int dca_verbs_expose(struct dca_verbs_qp *qp, uint32_t length, uint32_t access,
 	    qp->real->qp_type == IBV_QPT_RAW_PACKET)
 		return -EINVAL;
 	ret = check(qp, length);
+	if (!ret)
+		ret = begin_call(qp);
 	if (ret)
 		return ret;
-	exposure = calloc(1, sizeof(*exposure));
-	if (!exposure)
-		return -ENOMEM;
-	exposure->length = length;
 
 	cancel_state = defer_cancel();
-	ret = begin_call(qp);
-	if (!ret)
-		ret = end_call(qp, dca__hub_note_error(qp->cq->hub,
-						       expose(qp, exposure,
-							      access, out)));
-	allow_cancel(cancel_state);
-	if (ret)
+	exposure = calloc(1, sizeof(*exposure));
+	ret = -ENOMEM;
+	if (exposure) {
+		exposure->length = length;
+		ret = expose(qp, exposure, access, out);
+	}
+	if (ret) {
 		free(exposure);
+		dca__hub_note_error(qp->cq->hub, ret);
+	}
+	end_call(qp);
+	allow_cancel(cancel_state);
+	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the QP's map has it. */
 	return ret;
 }
 
