@@ -157,7 +157,6 @@ static enum outcome complete_unwrapped(struct dca_verbs_cq *cq,
 	if (!complete_shared(cq, wc, visited)) {
 		if (!wanted || is_recent(wc->wr_id, cq->next_id))
 			return CONSUMED;
-		cq->has_strangers |= !wc->status;
 		return REPORTED;
 	}
 	if (!wanted) {

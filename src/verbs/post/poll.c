@@ -3,6 +3,7 @@
 #include "complete.h"
 #include "harvest.h"
 #include "review.h"
+#include "room.h"
 #include "watch.h"
 
 /* So many empty polls in a row show a caller that spins, with time to spare. */
@@ -80,6 +81,8 @@ static never_inline int poll_rest(struct dca_verbs_cq *cq, int max,
 		if (unlikely(polled < 0))
 			return count ? count : -EIO;
 		emptied = polled < max - count;
+		if (!polled && !count && !list_empty(&cq->ready))
+			dca__room_lend(cq);
 		if (polled)
 			count = (int)(complete_all(cq, wc + count,
 						   wc + count + polled) -

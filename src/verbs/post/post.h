@@ -200,7 +200,6 @@ struct dca_verbs_cq {
 	struct list feeds;
 	bool has_tried_resize, cannot_resize;
 	bool has_had_callers_receives; /* one has completed */
-	bool has_strangers; /* QPs that are not wrapped use it too */
 	bool has_unsized_queues; /* of receives, which the caller fills */
 
 	/* watch.c and review.c */

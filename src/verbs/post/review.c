@@ -198,7 +198,9 @@ void dca__review(struct dca_verbs_cq *cq, bool emptied)
 	while (!list_empty(&again))
 		list_move_tail(&cq->active, again.next);
 
-	if (cq->lent || !list_empty(&cq->ready))
+	if (list_empty(&cq->ready))
+		cq->lent = 0;
+	else if (emptied)
 		dca__room_lend(cq);
 	dca__backlog_run(cq);
 	if (emptied && cq->ghosts.count)

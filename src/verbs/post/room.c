@@ -4,8 +4,6 @@
 #include "room.h"
 
 #define LEAST_GROWTH 16U
-/* A QP's room is lent to others once it has held it for so long. */
-#define LEND_AFTER_NS (16 * NS_PER_MS)
 
 /* An SRQ whose receives may complete on this CQ. */
 struct feed {
@@ -122,37 +120,24 @@ bool dca__room_find(struct dca_verbs_qp *qp)
 	       may_have_one(qp);
 }
 
-/* The most entries that requests could have, were the room less cautious. */
-static uint64_t lendable(const struct dca_verbs_cq *cq)
+/* What a caller signals is its own to budget. A QP that only sends has a queue of one. */
+static bool may_lend(const struct dca_verbs_cq *cq)
 {
-	uint32_t size = (uint32_t)cq->real->cqe;
-	uint64_t left = sub_or_zero(size, cq->our_receives), most = 0;
-
-	if (!cq->has_strangers && !cq->has_unsized_queues)
-		most = sub_or_zero(left, cq->callers_receives);
-	/* What it signals is its own to budget. A QP that only sends has a queue of one. */
-	if (!cq->has_own_signals || (!cq->has_had_callers_receives &&
-				     cq->callers_receives <= cq->qps.count))
-		most = max_u64(most, min_u64(left, size / 2));
-	return most;
+	return cq->cannot_resize && !cq->max_sends &&
+	       (!cq->has_own_signals ||
+		(!cq->has_had_callers_receives && !cq->has_unsized_queues &&
+		 cq->callers_receives <= cq->qps.count));
 }
 
 void dca__room_lend(struct dca_verbs_cq *cq)
 {
-	uint64_t most = sub_or_zero(lendable(cq), cq->room);
-	uint64_t stalled = 0;
+	uint32_t size = (uint32_t)cq->real->cqe;
+	uint64_t most = min_u64(sub_or_zero(size, cq->our_receives), size / 2);
 
-	if (most && cq->cannot_resize && !cq->max_sends) {
-		list_for_each(node, &cq->active) {
-			const struct dca_verbs_qp *qp = container_of(
-				node, struct dca_verbs_qp, active_node);
-
-			if (cq->now_ns - qp->progress_ns >= LEND_AFTER_NS &&
-			    awaits_signal(qp))
-				stalled += qp->in_flight;
-		}
-	}
-	cq->lent = (uint32_t)min_u64(stalled, most);
+	cq->lent = may_lend(cq) ?
+			   (uint32_t)min_u64(cq->in_flight,
+					     sub_or_zero(most, cq->room)) :
+			   0;
 }
 
 uint32_t dca__room_claim(struct dca_verbs_cq *cq, uint32_t least, uint32_t most,

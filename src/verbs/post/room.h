@@ -18,7 +18,11 @@ void dca__room_plan(struct dca_verbs_cq *cq);
 bool dca__room_find(struct dca_verbs_qp *qp);
 /* The caller has budgeted only for its own signals, so the library's first needs this. */
 void dca__room_for_own_signals(struct dca_verbs_cq *cq);
-/* Lends QPs that have nothing in flight the room that stalled ones hold. */
+/*
+ * Nothing has completed, so what is in flight may be stalled. This lends as much
+ * again to QPs that have nothing in flight, from what the caller's receives seem
+ * not to need.
+ */
 void dca__room_lend(struct dca_verbs_cq *cq);
 /*
  * Makes room for up to @most receives, and gives for how many; or 0, having logged
