@@ -103,6 +103,22 @@ START_TEST(own_signals_stay_within_what_the_callers_receives_leave)
 }
 END_TEST
 
+/* Their receive queues of one leave a room of 4, which the first four take. */
+START_TEST(receive_queues_that_are_never_used_let_no_stalled_peer_stop_others)
+{
+	set_nic_flag(DCA_NIC_NO_RESIZE_CQ, true);
+	open_cq((struct dca_pool_attr){ 0 }, 64, 0);
+	link_init.cap.max_recv_wr = link_init.cap.max_recv_sge = 1;
+	open_herd(60);
+	for (int i = 0; i < 20; i++)
+		assert_ok(post_bytes(links[i], 0, 8, 0));
+	for (int i = 0; i < 10; i++)
+		expect_none();
+	ck_assert_uint_eq(nic_pending(links[19].real), 1);
+	abandon_herd(60);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
 	TCase *tests;
@@ -119,5 +135,8 @@ Suite *test_suite(void)
 	tcase_add_loop_test(
 		tests, own_signals_stay_within_what_the_callers_receives_leave,
 		0, 2);
+	tcase_add_test(
+		tests,
+		receive_queues_that_are_never_used_let_no_stalled_peer_stop_others);
 	return suite;
 }
