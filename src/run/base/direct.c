@@ -3,10 +3,11 @@
 #include "../../common/util.h"
 #include "symbols.h"
 
-/* Each gives the program a ring, or takes a completion channel. */
+/* Each gives the program a ring, or takes a channel or the provider's own context. */
 static const char *const calls[] = {
-	"efadv_create_cq",  "manadv_init_obj", "mlx4dv_init_obj",
-	"mlx5dv_create_cq", "mlx5dv_init_obj",
+	"efadv_create_cq", "hnsdv_create_qp", "hnsdv_query_device",
+	"manadv_init_obj", "mlx4dv_init_obj", "mlx5dv_create_cq",
+	"mlx5dv_init_obj",
 };
 static bool was_looked_up[ARRAY_SIZE(calls)];
 

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "../base/direct.h"
 #include "../base/settings.h"
 #include "shim.h"
 
@@ -77,6 +78,8 @@ static int serve(struct ibv_context **context, const struct settings *settings)
 	if (dca__stock_is_newer())
 		return pass_through(device, "libibverbs is newer",
 				    " than this library knows");
+	if (is_hns(device) && dca__direct_is_used((*context)->ops.poll_cq))
+		return pass_through(device, "the program calls hnsdv", "");
 	if (is_hns(device)) {
 		no_dca = "the kernel grants no DCA";
 		ret = open_hns(context, settings);
