@@ -2,23 +2,19 @@
 /* What this process may pin, and the pages that the system has. */
 #include <glob.h>
 #include <limits.h>
-#include <linux/capability.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <libdca/api.h>
 
+#include "common/privilege.h"
 #include "report.h"
 
 #define MM_FOLDER "/sys/kernel/mm"
 #define HUGETLB_PREFIX MM_FOLDER "/hugepages/hugepages-"
 #define LINE_SIZE 128
-/* The kernel gives its first user namespace this inode. */
-#define INITIAL_USER_NAMESPACE 0xeffffffdU
 
 /* The line is empty if the file cannot be read. */
 static void read_line(const char *folder, const char *name,
@@ -46,26 +42,6 @@ static uint64_t read_number(const char *folder, const char *name)
 static uint64_t limit_bytes(rlim_t limit)
 {
 	return limit == RLIM_INFINITY ? UNLIMITED : limit;
-}
-
-static bool in_user_namespace(void)
-{
-	struct stat namespace;
-
-	return !stat("/proc/self/ns/user", &namespace) &&
-	       namespace.st_ino != INITIAL_USER_NAMESPACE;
-}
-
-/* RDMA asks for it in the first user namespace; it is no use in another. */
-static bool has_ipc_lock(void)
-{
-	struct __user_cap_header_struct header = {
-		.version = _LINUX_CAPABILITY_VERSION_3,
-	};
-	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
-
-	return !in_user_namespace() && !syscall(SYS_capget, &header, sets) &&
-	       sets[0].effective & 1U << CAP_IPC_LOCK;
 }
 
 static void report_memlock(struct report *report)

@@ -1,25 +1,13 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* How much the kernel will let this process pin. */
-#include <linux/capability.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 
+#include "../../common/privilege.h"
 #include "../../common/sync.h"
 #include "device.h"
-
-static bool may_pin_without_limit(void)
-{
-	struct __user_cap_header_struct header = {
-		.version = _LINUX_CAPABILITY_VERSION_3
-	};
-	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
-
-	return !syscall(SYS_capget, &header, sets) &&
-	       sets[CAP_TO_INDEX(CAP_IPC_LOCK)].effective &
-		       CAP_TO_MASK(CAP_IPC_LOCK);
-}
 
 /* The program's own regions and the providers' queues count too. */
 uint64_t dca__verbs_pinned_bytes(void)
@@ -59,7 +47,7 @@ uint64_t dca__verbs_pin_limit(struct verbs_device *device)
 
 	/* A reg hook may pin nothing, as for a dma-buf or on-demand paging. */
 	if (device->attr.reg || getrlimit(RLIMIT_MEMLOCK, &memlock) ||
-	    memlock.rlim_cur == RLIM_INFINITY || may_pin_without_limit()) {
+	    memlock.rlim_cur == RLIM_INFINITY || has_ipc_lock()) {
 		dca_backend_set_room(device->backend, UINT64_MAX);
 		return UINT64_MAX;
 	}
