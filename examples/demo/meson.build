@@ -2,7 +2,7 @@ if has_mock_nic
   demo = executable(
     'demo',
     'demo.c',
-    'options.c',
+    'no_limit.c', 'options.c',
     'traffic.c',
     dependencies: [mock_verbs_dep, libdca_dep],
   )

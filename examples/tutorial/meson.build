@@ -3,9 +3,8 @@ if has_mock_nic
     'tutorial-test',
     'server.c',
     'test.c',
-    'no_limit.c',
+    '../demo/no_limit.c',
     dependencies: [mock_verbs_dep, libdca_dep],
-    export_dynamic: true,
   )
   test('tutorial', tutorial_test, args: '--few', suite: 'examples')
   test('tutorial-many', tutorial_test, suite: 'scale', timeout: 120)
