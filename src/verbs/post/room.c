@@ -25,13 +25,17 @@ static uint64_t receives(const struct dca_verbs_cq *cq)
 	return all < (uint32_t)cq->real->cqe ? all : cq->our_receives;
 }
 
+/* The entries that are not for requests, if the caller made the CQ of @size. */
+static uint64_t callers_part(const struct dca_verbs_cq *cq, uint32_t size)
+{
+	return max_u64(size,
+		       min_u64(cq->callers_receives, size) + cq->our_receives);
+}
+
 static uint32_t added_room(const struct dca_verbs_cq *cq)
 {
-	uint64_t callers = min_u64(cq->callers_receives, cq->callers_size);
-
 	return (uint32_t)sub_or_zero((uint32_t)cq->real->cqe,
-				     max_u64(cq->callers_size,
-					     callers + cq->our_receives));
+				     callers_part(cq, cq->callers_size));
 }
 
 void dca__room_plan(struct dca_verbs_cq *cq)
@@ -63,9 +67,7 @@ void dca__room_plan(struct dca_verbs_cq *cq)
 /* Grows the CQ until @room more than the caller's part is left for requests. */
 static bool resize(struct dca_verbs_cq *cq, uint64_t room)
 {
-	uint64_t callers = min_u64(cq->callers_receives, cq->callers_size);
-	uint64_t size =
-		max_u64(cq->callers_size, callers + cq->our_receives) + room;
+	uint64_t size = callers_part(cq, cq->callers_size) + room;
 	int cancel_state = defer_cancel();
 
 	cq->has_tried_resize = true;
@@ -79,9 +81,7 @@ static bool resize(struct dca_verbs_cq *cq, uint64_t room)
 
 int dca__room_resize(struct dca_verbs_cq *cq, uint32_t size)
 {
-	uint64_t callers = min_u64(cq->callers_receives, size);
-	uint64_t all =
-		max_u64(size, callers + cq->our_receives) + added_room(cq);
+	uint64_t all = callers_part(cq, size) + added_room(cq);
 	int ret = all > INT32_MAX ? EINVAL : ibv_resize_cq(cq->real, (int)all);
 
 	if (ret)
