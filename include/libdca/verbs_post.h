@@ -13,7 +13,8 @@
  * runs upkeep: dca_pool_dispatch(), dca_pool_maintain(), dca_qp_claim_wait() or
  * dca_service_tend().
  *
- * Destroy each wrapper before what it wraps, and before resetting a QP.
+ * Destroy each wrapper before what it wraps, and before resetting a QP other than
+ * by dca_verbs_qp_reset().
  */
 #ifndef LIBDCA_RDMA_VERBS_POST_H
 #define LIBDCA_RDMA_VERBS_POST_H
@@ -282,6 +283,22 @@ DCA_API int dca_verbs_qp_create(struct dca_verbs_cq *send_cq, struct ibv_qp *qp,
  *         be repeated.
  */
 DCA_API int dca_verbs_qp_destroy(struct dca_verbs_qp *qp);
+
+/**
+ * @brief Move a QP that has DCA_VERBS_QP_NO_POOL to RESET, and keep its wrapper.
+ *
+ * Its requests, its completions that wait on wrapped CQs, and its count of
+ * failures are dropped. So a drain that is blocked on it returns 0.
+ *
+ * Thread-safe, also beside posts. Blocks on the device. Never fails for want of
+ * host memory.
+ *
+ * @param qp       QP to reset.
+ * @retval 0       Success.
+ * @retval -EINVAL It uses the pool, or receives from a dca_verbs_srq.
+ * @return Or the errno of ibv_modify_qp(); nothing changed.
+ */
+DCA_API int dca_verbs_qp_reset(struct dca_verbs_qp *qp);
 
 /**
  * @brief Wait until every request that the QP has taken has completed.

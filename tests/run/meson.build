@@ -16,6 +16,7 @@ deep = static_library(
   'depth/main.c',
   'depth/objects.c',
   'depth/queues.c',
+  'depth/resets.c',
   include_directories: '../hns/driver/program',
   dependencies: [require_dep, ibverbs_header],
 )
@@ -28,13 +29,13 @@ deep_on_mock = executable(
   link_with: [libdca_ibverbs, libdca_mock_verbs],
   dependencies: [ibverbs, threads, dl],
 )
-everywhere = ['order', 'bad_requests', 'flush', 'reuse', 'crowd', 'posters', 'wakes', 'channels', 'domains']
+everywhere = ['order', 'bad_requests', 'flush', 'reuse', 'resets', 'crowd', 'posters', 'wakes', 'channels', 'domains']
 foreach provider, more : {
-  'mlx5': ['builders', 'binds', 'unserved', 'close', 'removal'],
-  'rxe': ['builders', 'binds'],
+  'mlx5': ['builders', 'built_resets', 'binds', 'unserved', 'close', 'removal'],
+  'rxe': ['builders', 'built_resets', 'binds'],
   'bnxt_re': [],
   'irdma': [],
-  'ionic': ['builders', 'binds'],
+  'ionic': ['builders', 'built_resets', 'binds'],
 }
   foreach depth : ['1', '7', '64']
     test(
@@ -49,7 +50,7 @@ foreach provider, more : {
   endforeach
 endforeach
 # The scenarios ask for nothing that plain verbs do not give.
-test('depth-none', deep_on_mock, args: everywhere + ['builders', 'binds', 'removal'], suite: 'run', timeout: 60)
+test('depth-none', deep_on_mock, args: everywhere + ['builders', 'built_resets', 'binds', 'removal'], suite: 'run', timeout: 60)
 
 # A sanitizer's runtime would have to be preloaded first.
 if get_option('b_sanitize') != 'none' or meson.is_cross_build()

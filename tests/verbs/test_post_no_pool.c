@@ -75,6 +75,48 @@ START_TEST(a_close_leaves_the_real_qp_running)
 }
 END_TEST
 
+START_TEST(a_reset_drops_requests_completions_and_failures)
+{
+	const struct link link = open_without_pool();
+
+	for (uint64_t id = 0; id < 16; id++)
+		assert_ok(post_bytes(link, id, 8, SIGNALED));
+	if (_i) {
+		break_link(link);
+		expect(0, FLUSHED);
+	}
+	assert_ok(dca_verbs_qp_reset(link.qp));
+	ck_assert_int_eq(link.real->state, IBV_QPS_RESET);
+	ck_assert(!cq_stats().in_flight && !cq_stats().held);
+	expect_none();
+	ck_assert_int_eq(post_bytes(link, 0, 8, SIGNALED), -EINVAL);
+
+	assert_ok(dca_nic_connect(link.real, NULL));
+	for (uint64_t id = 0; id < 16; id++)
+		assert_ok(post_bytes(link, id, 8, SIGNALED));
+	ck_assert_uint_eq(drain(link), 16);
+	assert_ok(dca_verbs_qp_drain(link.qp, 0));
+	close_link(link);
+}
+END_TEST
+
+START_TEST(a_refused_reset_changes_nothing)
+{
+	const struct link link = open_without_pool(), pooled = open_deep(16);
+
+	ck_assert_int_eq(dca_verbs_qp_reset(NULL), -EINVAL);
+	ck_assert_int_eq(dca_verbs_qp_reset(pooled.qp), -EINVAL);
+	for (uint64_t id = 0; id < 16; id++)
+		assert_ok(post_bytes(link, id, 8, SIGNALED));
+	refuse(DCA_NIC_MODIFY_QP, EBUSY);
+	ck_assert_int_eq(dca_verbs_qp_reset(link.qp), -EBUSY);
+	refuse(DCA_NIC_MODIFY_QP, 0);
+	ck_assert_uint_eq(drain(link), 16);
+	close_link(pooled);
+	close_link(link);
+}
+END_TEST
+
 START_TEST(collecting_tells_whose_completions_came)
 {
 	const struct link link = open_without_pool();
@@ -125,6 +167,9 @@ Suite *test_suite(void)
 
 	tcase_add_test(tests, held_bytes_stay_inline);
 	tcase_add_test(tests, a_close_leaves_the_real_qp_running);
+	tcase_add_loop_test(
+		tests, a_reset_drops_requests_completions_and_failures, 0, 2);
+	tcase_add_test(tests, a_refused_reset_changes_nothing);
 	tcase_add_test(tests, collecting_tells_whose_completions_came);
 	tcase_add_test(tests, a_resize_keeps_the_room_that_was_added);
 	return suite;

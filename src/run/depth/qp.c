@@ -273,24 +273,22 @@ static void send_held(const struct depth_qp *qp)
 		;
 }
 
-static void unwrap(struct depth_qp *qp)
+static void expect_purge(const struct depth_qp *qp)
 {
-	if (!qp->wrapped)
-		return;
 	dca__depth_expect_purge(qp->cq);
 	dca__depth_expect_purge(
 		qp->ibv->recv_cq ? table_find(qp->ibv->recv_cq) : NULL);
-	/* This too sends what is held. With no pool memory, it cannot fail. */
-	dca_verbs_qp_destroy(qp->wrapped);
-	qp->wrapped = NULL;
 }
 
 static void unserve(struct depth_qp *qp)
 {
 	struct depth_context *context = qp->cq->context;
 
-	if (!context->is_inherited)
-		unwrap(qp);
+	if (!context->is_inherited) {
+		expect_purge(qp);
+		/* This too sends what is held. With no pool memory, it cannot fail. */
+		dca_verbs_qp_destroy(qp->wrapped);
+	}
 	dca__depth_table_remove(qp->ibv);
 	context_lock(context);
 	context->counts.saved_entries -= entries_saved(qp);
@@ -301,34 +299,43 @@ static void unserve(struct depth_qp *qp)
 	free(qp);
 }
 
-/* A new wrapper has nothing outstanding. Without one, posts give EINVAL. */
-static int start_afresh(struct depth_qp *qp)
-{
-	unwrap(qp);
-	return -wrap(qp);
-}
-
 int __wrap_ibv_modify_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask)
 {
 	return STOCK(ibv_modify_qp, "1.1")(ibv, attr, mask);
 }
 
+static int change_state(const struct depth_qp *qp, struct ibv_qp_attr *attr,
+			int mask)
+{
+	int error = 0;
+
+	/* Only the provider knows whether a reset may set anything else. */
+	if (attr->qp_state != IBV_QPS_RESET || mask != IBV_QP_STATE)
+		error = __wrap_ibv_modify_qp(qp->ibv, attr, mask);
+	if (error || attr->qp_state != IBV_QPS_RESET)
+		return error;
+	expect_purge(qp);
+	error = -dca_verbs_qp_reset(qp->wrapped);
+	return error ? errno = error : 0;
+}
+
 int dca__depth_modify_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask)
 {
-	struct depth_qp *qp = table_find(ibv);
-	int error;
+	const struct depth_qp *qp = table_find(ibv);
+	int cancel_state, error;
 
 	if (!qp || qp->cq->context->is_inherited || !(mask & IBV_QP_STATE))
 		return __wrap_ibv_modify_qp(ibv, attr, mask);
+	cancel_state = defer_cancel();
 	if (attr->qp_state == IBV_QPS_RESET || attr->qp_state == IBV_QPS_SQD ||
 	    attr->qp_state == IBV_QPS_ERR)
 		send_held(qp);
-	error = __wrap_ibv_modify_qp(ibv, attr, mask);
-	if (!error && attr->qp_state == IBV_QPS_RESET)
-		error = start_afresh(qp);
-	/* mlx5 sets some of these again. */
 	if (qp->batch)
-		dca__depth_replace_posting((struct ibv_qp_ex *)ibv);
+		dca__depth_pause_building(qp);
+	error = change_state(qp, attr, mask);
+	if (qp->batch)
+		dca__depth_resume_building(qp);
+	allow_cancel(cancel_state);
 	return error;
 }
 

@@ -15,7 +15,10 @@ struct draft {
 	struct ibv_sge sges[];
 };
 
-/* The mutex is held from ibv_wr_start() until the batch is posted or aborted. */
+/*
+ * The mutex is held from ibv_wr_start() until the batch is posted or aborted. It is
+ * recursive, as that thread may change the QP's state meanwhile.
+ */
 struct batch {
 	pthread_mutex_t mutex;
 	char *drafts; /* It moves as it grows, so pointers are set at the end. */
@@ -27,12 +30,15 @@ struct batch {
 		discarded; /* Written in place of a draft after it. */
 };
 
+#define EMPTY_BATCH \
+	((struct batch){ .mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP })
+
 struct batch *dca__depth_batch_new(void)
 {
 	struct batch *batch = malloc(sizeof(*batch));
 
 	if (batch)
-		*batch = (struct batch){ .mutex = PTHREAD_MUTEX_INITIALIZER };
+		*batch = EMPTY_BATCH;
 	return batch;
 }
 
@@ -243,7 +249,7 @@ static void start(struct ibv_qp_ex *ibv)
 
 	/* A thread of the parent may have been building at the fork. */
 	if (qp->cq->context->is_inherited)
-		*batch = (struct batch){ .mutex = PTHREAD_MUTEX_INITIALIZER };
+		*batch = EMPTY_BATCH;
 	pthread_mutex_lock(&batch->mutex);
 	batch->used = batch->last = batch->count = 0;
 	batch->error = qp->cq->context->is_inherited ? EACCES : 0;
@@ -298,6 +304,17 @@ static int complete(struct ibv_qp_ex *ibv)
 		error = depth_post(qp->wrapped, link_drafts(batch), &bad_wr);
 	end(ibv);
 	return error;
+}
+
+void dca__depth_pause_building(const struct depth_qp *qp)
+{
+	pthread_mutex_lock(&qp->batch->mutex);
+}
+
+void dca__depth_resume_building(const struct depth_qp *qp)
+{
+	((struct ibv_qp_ex *)qp->ibv)->wr_complete = complete;
+	pthread_mutex_unlock(&qp->batch->mutex);
 }
 
 void dca__depth_replace_posting(struct ibv_qp_ex *ibv)

@@ -16,12 +16,19 @@
 		    IBV_QP_EX_WITH_SEND_WITH_INV))
 
 struct batch;
+struct depth_qp;
 
 /* Gives NULL if there is no memory. */
 struct batch *dca__depth_batch_new(void);
 /* Takes NULL too. */
 void dca__depth_batch_free(struct batch *batch);
-/* For a served QP that has a batch. */
+/* The rest are for a served QP that has a batch. */
 void dca__depth_replace_posting(struct ibv_qp_ex *ibv);
+/*
+ * Around a change of state, in which mlx5 puts its own wr_complete back. No thread
+ * may call that for a batch of ours.
+ */
+void dca__depth_pause_building(const struct depth_qp *qp);
+void dca__depth_resume_building(const struct depth_qp *qp);
 
 #endif

@@ -3,6 +3,7 @@
 #include "address.h"
 #include "progress.h"
 #include "transport.h"
+#include "verbs.h"
 
 #define RC_IN_INIT (IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS)
 #define UD_IN_INIT (IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY)
@@ -127,6 +128,9 @@ static int modify(struct nic_qp *qp, const struct ibv_qp_attr *attr, int mask)
 	}
 	if (mask & IBV_QP_STATE && qp->ibv.state != next.qp_state)
 		qp->ibv.state = next.qp_state;
+	if (mask & IBV_QP_STATE &&
+	    (next.qp_state == IBV_QPS_RESET || next.qp_state == IBV_QPS_RTS))
+		dca__nic_restore_wr_complete(qp);
 	dca__nic_kick();
 	return 0;
 }

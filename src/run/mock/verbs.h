@@ -20,6 +20,8 @@ int dca__nic_post_all(struct nic_qp *qp, const struct ibv_send_wr *wr);
 /* wr_calls.c */
 #define NIC_SEND_OPS (2U * IBV_QP_EX_WITH_SEND_WITH_INV - 1)
 void dca__nic_add_wr_calls(struct nic_qp *qp);
+/* mlx5 does this at RESET and RTS, which undoes an interposer's replacement. */
+void dca__nic_restore_wr_complete(struct nic_qp *qp);
 
 /* poll.c */
 int dca__nic_poll_cq(struct ibv_cq *ibv, int max, struct ibv_wc *wc);

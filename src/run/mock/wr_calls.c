@@ -227,6 +227,13 @@ void dca__nic_add_wr_calls(struct nic_qp *qp)
 	ex->wr_abort = end_batch;
 }
 
+void dca__nic_restore_wr_complete(struct nic_qp *qp)
+{
+	/* A needless store would race with a thread that is building. */
+	if (qp->has_wr_calls && qp->ex.wr_complete != post_batch)
+		qp->ex.wr_complete = post_batch;
+}
+
 VERB struct ibv_qp_ex *ibv_qp_to_qp_ex(struct ibv_qp *qp)
 {
 	return to_qp(qp)->has_wr_calls ? &to_qp(qp)->ex : NULL;

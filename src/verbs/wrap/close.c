@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * Closing a QP. It posts nothing in ERR, as iWARP refuses that, and needs no
- * asynchronous event, as those are the caller's to read.
+ * Closing or resetting a QP. It posts nothing in ERR, as iWARP refuses that, and
+ * needs no asynchronous event, as those are the caller's to read.
  */
 #include "../expose/exposure.h"
 #include "../post/events.h"
@@ -174,12 +174,18 @@ static bool is_of_qp(const struct kept_wc *kept, const void *qp_num)
 	return kept->wc.qp_num == *(const uint32_t *)qp_num;
 }
 
-/* From now on the CQ reports nothing of the QP. This also passes on its room. */
-static void silence(struct dca_verbs_cq *cq, struct dca_verbs_qp *qp)
+/* Drops the QP's completions that wait. This also passes on its room. */
+static void purge(struct dca_verbs_cq *cq, struct dca_verbs_qp *qp)
 {
 	dca__cq_refresh(cq, false);
 	dca__harvest(cq, UINT32_MAX);
 	dca__harvest_purge(cq, is_of_qp, &qp->real->qp_num);
+}
+
+/* From now on the CQ reports nothing of the QP. */
+static void silence(struct dca_verbs_cq *cq, struct dca_verbs_qp *qp)
+{
+	purge(cq, qp);
 	map_remove(&cq->qps, &qp->name);
 	/* A QP that we did not stop has no flushes of our making. */
 	if (uses_pool(qp) || qp->receives)
@@ -240,5 +246,54 @@ int dca_verbs_qp_destroy(struct dca_verbs_qp *qp)
 	allow_cancel(cancel_state);
 	if (!ret)
 		free(qp);
+	return ret;
+}
+
+/* Forgets the QP's requests, its failures, and what it had learned of its peer. */
+static void start_afresh(struct dca_verbs_qp *qp)
+{
+	const bool was_probing = qp->sig_all == SIG_ALL_PROBING;
+
+	while (outstanding(qp))
+		dca__flush_oldest(qp, false);
+	dca__follow_up(qp);
+	list_remove(&qp->ready_node);
+	if (was_probing)
+		qp->sig_all = SIG_ALL_UNKNOWN;
+	if (qp->may_write && !qp->reads_lag &&
+	    !(qp->attr.flags & DCA_VERBS_QP_PEER_TAKES_WRITES)) {
+		qp->may_write = false;
+		qp->wants_write = true;
+	}
+	qp->has_failed = qp->hidden_failed = false;
+	qp->failures = 0;
+	qp->window = 0;
+}
+
+int dca_verbs_qp_reset(struct dca_verbs_qp *qp)
+{
+	struct dca_verbs_cq *cq;
+	int cancel_state, ret;
+
+	if (!qp || uses_pool(qp) || qp->receives)
+		return -EINVAL;
+	cq = qp->cq;
+	cancel_state = defer_cancel();
+	pthread_mutex_lock(&cq->hub->upkeep_lock);
+	/* Under the lock, so that the backlog is never posted to a QP in RESET. */
+	lock_take(&cq->lock);
+	ret = move_qp(qp->real, IBV_QPS_RESET);
+	if (!ret) {
+		start_afresh(qp);
+		purge(cq, qp);
+	}
+	lock_drop(&cq->lock);
+	if (!ret && qp->recv_cq && qp->recv_cq != cq) {
+		lock_take(&qp->recv_cq->lock);
+		purge(qp->recv_cq, qp);
+		lock_drop(&qp->recv_cq->lock);
+	}
+	pthread_mutex_unlock(&cq->hub->upkeep_lock);
+	allow_cancel(cancel_state);
 	return ret;
 }

@@ -29,6 +29,8 @@ void run_order(void);
 void run_bad_requests(void);
 void run_flush(void);
 void run_reuse(void);
+void run_resets(void);
+void run_built_resets(void);
 void run_close(void);
 void run_crowd(void);
 void run_posters(void);

@@ -80,6 +80,7 @@ static const struct {
 	{ "wakes", run_wakes },	      { "channels", run_channels },
 	{ "builders", run_builders }, { "binds", run_binds },
 	{ "domains", run_domains },   { "unserved", run_unserved },
+	{ "resets", run_resets },     { "built_resets", run_built_resets },
 	{ "child", run_child },	      { "removal", run_removal_from_sleeper },
 };
 
