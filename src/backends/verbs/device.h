@@ -12,20 +12,12 @@
 
 #include "../../common/list.h"
 #include "../../common/map.h"
+#include "../../common/providers.h"
 #include "keys.h"
 
 #define REMOTE_ACCESS                                                  \
 	((uint32_t)(IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | \
 		    IBV_ACCESS_REMOTE_ATOMIC))
-
-/* The vendors whose devices need care, as ibv_query_device() names them. */
-#define VENDOR_SOFT_ROCE 0xffffff
-#define VENDOR_SIW 0x626d74
-#define VENDOR_RDMAVT 0x1175 /* hfi1 and qib */
-#define VENDOR_BNXT_RE 0x14e4
-#define VENDOR_ERDMA 0x1ded
-#define VENDOR_EFA 0x1d0f
-#define VENDOR_MANA 0x1414
 
 #define LKEY_FILTER_BITS 10
 

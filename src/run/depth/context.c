@@ -2,19 +2,13 @@
 /* Taking over a context, forking with it, its summary, and closing it. */
 #include <stdlib.h>
 
+#include "../../common/providers.h"
 #include "../base/report.h"
 #include "cq.h"
 #include "depth.h"
 #include "events.h"
 #include "post.h"
 #include "qp.h"
-
-/* The verbs layer never resizes its CQs, as a failure would unmap them. */
-#define VENDOR_BNXT_RE 0x14e4
-/* A poll follows a pointer to the QP, which ours might do after its destroy. */
-#define VENDOR_QEDR 0x1077
-/* Its ibv_post_send() refuses to bind a window of type 1. */
-#define VENDOR_IONIC 0x1dd8
 
 /* The mutex guards the list, and is taken before any context's. */
 static pthread_mutex_t contexts_mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -137,8 +131,10 @@ int dca__depth_open(struct ibv_context *ibv, const struct settings *settings)
 		.settings = *settings,
 		.max_depth = (uint32_t)device.max_qp_wr,
 		.max_cqe = (uint32_t)device.max_cqe,
+		/* On bnxt_re a resize that fails unmaps the CQ. */
 		.resizes_cqs = device.vendor_id != VENDOR_BNXT_RE &&
 			       can_resize_cqs(ibv),
+		/* Its poll follows a pointer to the QP, which may be gone. */
 		.is_unsafe = device.vendor_id == VENDOR_QEDR,
 		.ops = ibv->ops,
 		.layers_ops = ibv->ops,
@@ -153,6 +149,7 @@ int dca__depth_open(struct ibv_context *ibv, const struct settings *settings)
 		free(context);
 		return ret;
 	}
+	/* Its ibv_post_send() refuses to bind a window of type 1. */
 	if (device.vendor_id == VENDOR_IONIC)
 		context->layers_ops.post_send = dca__depth_post_or_bind;
 	dca__depth_replace_data_path(&ibv->ops);

@@ -1,21 +1,13 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include <stdlib.h>
-#include <string.h>
 
+#include "../../common/providers.h"
 #include "../base/direct.h"
 #include "../base/report.h"
 #include "cq.h"
 #include "cq_ex.h"
 #include "depth.h"
 #include "events.h"
-
-/* The verbs layer posts and polls from a thread of its own too. */
-static bool is_single_threaded(void)
-{
-	const char *setting = getenv("MLX5_SINGLE_THREADED");
-
-	return setting && !strcmp(setting, "1");
-}
 
 /* @attr is NULL for a CQ that is not extended. */
 static enum fate fate_of(const struct depth_context *context,
@@ -30,7 +22,8 @@ static enum fate fate_of(const struct depth_context *context,
 		return FATE_DIRECT;
 	if (context->is_unsafe)
 		return FATE_REFUSED;
-	if (is_single_threaded() ||
+	/* The verbs layer posts and polls from a thread of its own too. */
+	if (!provider_allows_threads() ||
 	    flags & IBV_CREATE_CQ_ATTR_SINGLE_THREADED ||
 	    (attr && attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD))
 		return FATE_SINGLE_THREADED;

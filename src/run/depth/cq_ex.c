@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "cq_ex.h"
+#include "../base/cq_readers.h"
 #include "records.h"
 
 static int next_poll(struct ibv_cq_ex *ibv)
@@ -44,36 +45,12 @@ static const struct ibv_wc *current(struct ibv_cq_ex *ibv)
 	return &cq->current;
 }
 
-#define READER(type, field)                             \
-	static type read_##field(struct ibv_cq_ex *ibv) \
-	{                                               \
-		return current(ibv)->field;             \
-	}
-
-READER(enum ibv_wc_opcode, opcode)
-READER(uint32_t, vendor_err)
-READER(uint32_t, byte_len)
-READER(__be32, imm_data)
-READER(uint32_t, qp_num)
-READER(uint32_t, src_qp)
-READER(unsigned int, wc_flags)
-READER(uint32_t, slid)
-READER(uint8_t, sl)
-READER(uint8_t, dlid_path_bits)
+DEFINE_CQ_READERS(current)
 
 void dca__depth_replace_polling(struct ibv_cq_ex *ibv)
 {
 	ibv->start_poll = start_poll;
 	ibv->next_poll = next_poll;
 	ibv->end_poll = end_poll;
-	ibv->read_opcode = read_opcode;
-	ibv->read_vendor_err = read_vendor_err;
-	ibv->read_byte_len = read_byte_len;
-	ibv->read_imm_data = read_imm_data;
-	ibv->read_qp_num = read_qp_num;
-	ibv->read_src_qp = read_src_qp;
-	ibv->read_wc_flags = read_wc_flags;
-	ibv->read_slid = read_slid;
-	ibv->read_sl = read_sl;
-	ibv->read_dlid_path_bits = read_dlid_path_bits;
+	SET_CQ_READERS(ibv);
 }

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Getting completions and events. */
+#include "../base/cq_readers.h"
 #include "progress.h"
 #include "verbs.h"
 
@@ -116,36 +117,12 @@ static int start_poll(struct ibv_cq_ex *cq, struct ibv_poll_cq_attr *attr)
 	return ret;
 }
 
-#define DEFINE_READER(type, field)                     \
-	static type read_##field(struct ibv_cq_ex *cq) \
-	{                                              \
-		return current(cq)->field;             \
-	}
-
-DEFINE_READER(enum ibv_wc_opcode, opcode)
-DEFINE_READER(uint32_t, vendor_err)
-DEFINE_READER(uint32_t, byte_len)
-DEFINE_READER(__be32, imm_data)
-DEFINE_READER(uint32_t, qp_num)
-DEFINE_READER(uint32_t, src_qp)
-DEFINE_READER(unsigned int, wc_flags)
-DEFINE_READER(uint32_t, slid)
-DEFINE_READER(uint8_t, sl)
-DEFINE_READER(uint8_t, dlid_path_bits)
+DEFINE_CQ_READERS(current)
 
 void dca__nic_add_poll_calls(struct ibv_cq_ex *cq)
 {
 	cq->start_poll = start_poll;
 	cq->next_poll = next_poll;
 	cq->end_poll = end_poll;
-	cq->read_opcode = read_opcode;
-	cq->read_vendor_err = read_vendor_err;
-	cq->read_byte_len = read_byte_len;
-	cq->read_imm_data = read_imm_data;
-	cq->read_qp_num = read_qp_num;
-	cq->read_src_qp = read_src_qp;
-	cq->read_wc_flags = read_wc_flags;
-	cq->read_slid = read_slid;
-	cq->read_sl = read_sl;
-	cq->read_dlid_path_bits = read_dlid_path_bits;
+	SET_CQ_READERS(cq);
 }

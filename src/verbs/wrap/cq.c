@@ -48,7 +48,7 @@ static int enlist(struct dca_verbs_cq *cq)
 {
 	struct hub *hub = cq->hub;
 	struct verbs_wrappers *wrappers = &hub->device->wrappers;
-	int ret = dca__provider_allows_threads() ?
+	int ret = provider_allows_threads() ?
 			  dca_service_stand_by(hub->service) :
 			  0;
 

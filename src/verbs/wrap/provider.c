@@ -1,6 +1,4 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include <string.h>
-
 #include "provider.h"
 
 /* erdma counts blocks of 32 bytes, and a request takes up to four. */
@@ -15,13 +13,6 @@ enum query_trust {
 	QUERY_TELLS_SIG_ALL = 1 << 2,
 	QUERY_EXCESS = 1 << 3, /* times the depth that it adds */
 };
-
-bool dca__provider_allows_threads(void)
-{
-	const char *setting = getenv("MLX5_SINGLE_THREADED");
-
-	return !setting || strcmp(setting, "1") != 0;
-}
 
 void dca__provider_describe_cq(struct dca_verbs_cq *cq)
 {

@@ -5,8 +5,6 @@
 
 #include "../post/post.h"
 
-/* False if the program has told a provider to take no locks. */
-bool dca__provider_allows_threads(void);
 void dca__provider_describe_cq(struct dca_verbs_cq *cq);
 /*
  * Sets a QP's sizes and how it signals, from @created if that is given. It gives
