@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
 # dca-run's command line, which needs no device.
-# usage: options.sh DCA_RUN LIBRARY
+# usage: options.sh DCA_RUN LIBRARY DEEP_PROGRAM
 set -euo pipefail
 
-dca_run=$1 library=$2
+dca_run=$1 library=$2 program=$3
 unset "${!DCA_@}" LD_PRELOAD
 
 fail() {
@@ -52,6 +52,10 @@ ends 0 '1m 64MiB 2M 500us 0 1' --unit 1m --cap=64MiB --floor 2M --idle 500us --w
 	--summary sh -c "echo \$DCA_UNIT \$DCA_CAP \$DCA_FLOOR \$DCA_IDLE \$DCA_WAIT \$DCA_SUMMARY"
 ends 0 "$(realpath "$library")" cat /proc/self/maps
 LD_PRELOAD=libm.so.6 ends 0 'libm.so.6:' printenv LD_PRELOAD
+
+said=$("$dca_run" --mock "$program" usual 2>&1)
+[[ $said == 'ok: usual' ]] || fail "dca-run --mock said: $said"
+ends 0 'dca-run --depth N saves' --mock --summary "$program" usual
 
 # The loader would split this folder's name in LD_PRELOAD.
 scratch=$(mktemp -d)

@@ -158,7 +158,10 @@ int main(int argc, char **argv)
 	read_options(argc, argv);
 	if (!dca__settings_read("dca-run", &settings))
 		return EXIT_OWN_FAILURE;
-	preload(LIBRARY);
+	/* With neither, it would only say that the mock is not an hns device. */
+	if (!wants_mock || settings.values[SETTING_DEPTH] ||
+	    settings.values[SETTING_SUMMARY])
+		preload(LIBRARY);
 	if (wants_mock)
 		preload(MOCK_LIBRARY);
 	execvp(argv[optind], &argv[optind]);

@@ -27,7 +27,7 @@ bool dca__direct_is_used(const void *address)
 	for (size_t i = 0; provider && i < ARRAY_SIZE(calls); i++) {
 		if (dca__symbol_defined(provider, calls[i]) &&
 		    (__atomic_load_n(&was_looked_up[i], __ATOMIC_RELAXED) ||
-		     dca__symbol_is_imported(calls[i])))
+		     dca__symbol_is_imported(provider, calls[i])))
 			return true;
 	}
 	return false;

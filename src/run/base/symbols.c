@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include <dlfcn.h>
 #include <stddef.h>
+#include <string.h>
 
 #include "symbols.h"
 
 /* The start of a DT_GNU_HASH section. Buckets and chains follow the filter. */
 struct gnu_hash {
 	uint32_t buckets;
-	uint32_t first_hashed; /* The imports all come before this symbol. */
+	uint32_t first_hashed;
 	uint32_t filter_words;
 	uint32_t filter_shift;
 	ElfW(Addr) filter[];
@@ -17,6 +18,12 @@ struct tables {
 	const struct gnu_hash *hash;
 	const ElfW(Sym) * symbols;
 	const char *names;
+	size_t names_size;
+};
+
+struct search {
+	const char *name;
+	const struct link_map *owner;
 };
 
 bool dca__symbol_is(const char *a, const char *b)
@@ -43,8 +50,10 @@ static bool find_tables(ElfW(Addr) base, const ElfW(Dyn) * entry,
 			tables->symbols = table;
 		else if (entry->d_tag == DT_STRTAB)
 			tables->names = table;
+		else if (entry->d_tag == DT_STRSZ)
+			tables->names_size = entry->d_un.d_val;
 	}
-	return tables->hash && tables->symbols && tables->names;
+	return tables->symbols && tables->names;
 }
 
 const struct link_map *dca__own_object(void)
@@ -62,7 +71,7 @@ void *dca__symbol_defined(const struct link_map *object, const char *name)
 	struct tables tables;
 	uint32_t hash = 5381;
 
-	if (!find_tables(object->l_addr, object->l_ld, &tables))
+	if (!find_tables(object->l_addr, object->l_ld, &tables) || !tables.hash)
 		return NULL;
 	buckets = (const void *)&tables.hash->filter[tables.hash->filter_words];
 	chains = buckets + tables.hash->buckets;
@@ -82,8 +91,10 @@ void *dca__symbol_defined(const struct link_map *object, const char *name)
 	return NULL;
 }
 
-static int imports(struct dl_phdr_info *object, size_t size, void *name)
+/* By its strings: a hash table that is empty does not count the imports. */
+static int imports(struct dl_phdr_info *object, size_t size, void *arg)
 {
+	const struct search *search = arg;
 	const ElfW(Dyn) *dynamic = NULL;
 	struct tables tables;
 
@@ -93,19 +104,15 @@ static int imports(struct dl_phdr_info *object, size_t size, void *name)
 			dynamic = (const void *)(object->dlpi_addr +
 						 object->dlpi_phdr[i].p_vaddr);
 	}
-	if (!find_tables(object->dlpi_addr, dynamic, &tables))
-		return false;
-	for (uint32_t i = 1; i < tables.hash->first_hashed; i++) {
-		if (dca__symbol_is(tables.names + tables.symbols[i].st_name,
-				   name))
-			return true;
-	}
-	return false;
+	return dynamic != search->owner->l_ld &&
+	       find_tables(object->dlpi_addr, dynamic, &tables) &&
+	       memmem(tables.names, tables.names_size, search->name,
+		      strlen(search->name) + 1);
 }
 
-bool dca__symbol_is_imported(const char *name)
+bool dca__symbol_is_imported(const struct link_map *owner, const char *name)
 {
-	return dl_iterate_phdr(imports, (void *)name);
+	return dl_iterate_phdr(imports, &(struct search){ name, owner });
 }
 
 const struct link_map *dca__object_at(const void *address)

@@ -12,8 +12,8 @@ bool dca__symbol_is(const char *a, const char *b);
 const struct link_map *dca__own_object(void);
 /* The function of that name that @object defines, or NULL. It calls nothing. */
 void *dca__symbol_defined(const struct link_map *object, const char *name);
-/* Whether any loaded object is linked against that name. */
-bool dca__symbol_is_imported(const char *name);
+/* Whether a loaded object other than @owner has a symbol that ends in @name. */
+bool dca__symbol_is_imported(const struct link_map *owner, const char *name);
 /* The object that holds @address, or NULL. */
 const struct link_map *dca__object_at(const void *address);
 

@@ -73,14 +73,17 @@ static int serve(struct ibv_context **context, const struct settings *settings)
 {
 	const struct ibv_device *device = (*context)->device;
 	const char *no_dca = "not an hns device";
+	const char *advice = "; dca-run --depth N saves memory on any NIC";
 	int ret = -EOPNOTSUPP;
 
 	if (dca__stock_is_newer())
 		return pass_through(device, "libibverbs is newer",
 				    " than this library knows");
-	if (is_hns(device) && dca__direct_is_used((*context)->ops.poll_cq))
-		return pass_through(device, "the program calls hnsdv", "");
-	if (is_hns(device)) {
+	if (is_hns(device) && dca__direct_is_used((*context)->ops.poll_cq)) {
+		/* With a depth its QPs pass through too, and a summary says so. */
+		no_dca = "the program calls hnsdv";
+		advice = "";
+	} else if (is_hns(device)) {
 		no_dca = "the kernel grants no DCA";
 		ret = open_hns(context, settings);
 	}
@@ -88,9 +91,7 @@ static int serve(struct ibv_context **context, const struct settings *settings)
 		no_dca = "the kernel's DCA is of an unknown kind";
 	if (ret == -EOPNOTSUPP || ret == -EPROTO) {
 		if (!settings->values[SETTING_DEPTH])
-			return pass_through(
-				device, no_dca,
-				"; dca-run --depth N saves memory on any NIC");
+			return pass_through(device, no_dca, advice);
 		ret = dca__depth_open(*context, settings);
 	}
 	if (!ret && settings->values[SETTING_SUMMARY])

@@ -47,4 +47,11 @@ void run_domains(void);
 void run_unserved(void);
 void run_child(void);
 
+void run_usual(void);
+void run_single_threaded_cq(void);
+/* These need a provider that has thread domains and timestamps. */
+void run_thread_domain(void);
+void run_cq_in_domain(void);
+void run_timestamps(void);
+
 #endif

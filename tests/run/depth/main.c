@@ -73,15 +73,29 @@ static const struct {
 	const char *name;
 	void (*run)(void);
 } scenarios[] = {
-	{ "order", run_order },	      { "bad_requests", run_bad_requests },
-	{ "flush", run_flush },	      { "reuse", run_reuse },
-	{ "close", run_close },	      { "crowd", run_crowd },
-	{ "posters", run_posters },   { "rest", run_rest },
-	{ "wakes", run_wakes },	      { "channels", run_channels },
-	{ "builders", run_builders }, { "binds", run_binds },
-	{ "domains", run_domains },   { "unserved", run_unserved },
-	{ "resets", run_resets },     { "built_resets", run_built_resets },
-	{ "child", run_child },	      { "removal", run_removal_from_sleeper },
+	{ "order", run_order },
+	{ "bad_requests", run_bad_requests },
+	{ "flush", run_flush },
+	{ "reuse", run_reuse },
+	{ "close", run_close },
+	{ "crowd", run_crowd },
+	{ "posters", run_posters },
+	{ "rest", run_rest },
+	{ "wakes", run_wakes },
+	{ "channels", run_channels },
+	{ "builders", run_builders },
+	{ "binds", run_binds },
+	{ "domains", run_domains },
+	{ "unserved", run_unserved },
+	{ "resets", run_resets },
+	{ "built_resets", run_built_resets },
+	{ "usual", run_usual },
+	{ "single_threaded_cq", run_single_threaded_cq },
+	{ "thread_domain", run_thread_domain },
+	{ "cq_in_domain", run_cq_in_domain },
+	{ "timestamps", run_timestamps },
+	{ "child", run_child },
+	{ "removal", run_removal_from_sleeper },
 };
 
 int main(int argc, char **argv)
