@@ -4,8 +4,9 @@
  *
  * DCA_TEST_SEEDS="FIRST LAST"   chooses the programs.
  * DCA_TEST_HAZARDS="NAME..."    allows only those of hazard_names.
- * DCA_TEST_PLAIN=1              runs both sides on plain verbs, and prints a hash
- *                               of each outcome, to compare with another process.
+ * DCA_TEST_PLAIN=1              runs deep programs, both sides on plain verbs, and
+ *                               prints a hash of each outcome, to compare with
+ *                               another process.
  */
 #include <inttypes.h>
 #include <stdio.h>
@@ -178,7 +179,7 @@ void compare_random_programs(uint32_t first, uint32_t last)
 		last = *rest ? (uint32_t)strtoul(rest, NULL, 10) : first;
 	}
 	for (uint32_t seed = first; seed <= last; seed++) {
-		generate_program(seed, allowed_hazards(), &program);
+		generate_program(seed, allowed_hazards(), is_plain, &program);
 		compare_program(arena, !is_plain, &totals);
 		if (is_plain)
 			printf("%s, seed %u: %016" PRIx64 "\n", device.name,

@@ -88,7 +88,7 @@ static void generate_messages(struct draft *draft, struct lane *lane)
 		lane->type == IBV_QPT_RC ? program->buffer_size : PATH_MTU;
 
 	lane->message_count =
-		one_in(draft, 4) ? 0 : 1 + below(draft, MOST_REQUESTS);
+		one_in(draft, 4) ? 0 : 1 + below(draft, USUAL_REQUESTS);
 	for (uint32_t i = 0; i < lane->message_count; i++) {
 		struct message *message = &lane->messages[i];
 		const uint32_t most = longest >> below(draft, 8);
@@ -118,7 +118,7 @@ static void generate_lane(struct draft *draft, struct lane *lane)
 	lane->peer_dies_midway = risks(draft, MID_MESSAGE, 2) &&
 				 lane->type == IBV_QPT_RC && !device.is_iwarp &&
 				 lane->fate == COMPLETES;
-	lane->real_depth = MOST_REQUESTS;
+	lane->real_depth = USUAL_REQUESTS;
 	if (!one_in(draft, 4) && has_hazard(draft->program, SHALLOW)) {
 		lane->real_depth = 1 + below(draft, 8);
 		lane->depth = one_in(draft, 3) ? below(draft, 17) : DEEP;
@@ -201,13 +201,15 @@ static void choose_pool(struct draft *draft)
 	program->leaves_receives_default = false;
 }
 
-void generate_program(uint32_t seed, uint32_t allowed, struct program *program)
+void generate_program(uint32_t seed, uint32_t allowed, bool is_deep,
+		      struct program *program)
 {
 	struct draft draft = { program, dice_from(seed) };
 	const bool takes_all = __builtin_popcount(allowed) < HAZARDS / 2;
 
 	memset(program, 0, sizeof(*program));
 	program->seed = seed;
+	program->depth = is_deep ? MOST_REQUESTS : USUAL_REQUESTS;
 	program->used = SOURCES_SIZE;
 	program->hazards =
 		(below(&draft, 1U << HAZARDS) | (takes_all ? ~0U : 0)) &

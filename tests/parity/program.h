@@ -15,9 +15,11 @@
 
 #define MOST_LANES 5
 #define MOST_CQS (2 * MOST_LANES)
-#define MOST_REQUESTS 64
+#define USUAL_REQUESTS 64
+/* In a deep program. It is more than the 127 that some make of a queue of 64. */
+#define MOST_REQUESTS 150
 #define MOST_PARTS 3
-#define MOST_CHAIN 12
+#define USUAL_CHAIN 12
 #define ROOMY_CQ 1023
 #define GRH_SIZE 40U
 
@@ -97,7 +99,7 @@ struct message {
 
 struct lane {
 	struct request requests[MOST_REQUESTS];
-	struct message messages[MOST_REQUESTS];
+	struct message messages[USUAL_REQUESTS];
 	uint32_t count, good, message_count;
 	enum fate fate;
 	enum ibv_qp_type type;
@@ -122,6 +124,7 @@ enum receiving {
 struct program {
 	struct lane lanes[MOST_LANES];
 	uint32_t seed, hazards, lane_count;
+	uint32_t depth; /* of each plain send queue, and the most for a lane */
 	uint32_t used; /* bytes of the arena */
 	uint32_t cq_count, cq_sizes[MOST_CQS];
 	enum receiving receiving;
@@ -196,8 +199,12 @@ static inline uint32_t roll(struct dice *dice, uint32_t sides)
 	return (uint32_t)((uint64_t)nrand48(dice->state) * sides >> 31);
 }
 
-/* It keeps to what the device can do, and to the hazards that are @allowed. */
-void generate_program(uint32_t seed, uint32_t allowed, struct program *program);
+/*
+ * It keeps to what the device can do, and to the hazards that are @allowed. A deep
+ * one is for plain verbs alone.
+ */
+void generate_program(uint32_t seed, uint32_t allowed, bool is_deep,
+		      struct program *program);
 /* How many completions the first @count requests of a lane are due. */
 uint32_t completions_due(const struct lane *lane, uint32_t count);
 /* How many of them take a receive of the peer's. */

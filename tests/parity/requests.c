@@ -110,7 +110,7 @@ static void fill_request(struct plan *plan, uint32_t index,
 	request->wr_id = any_bits(draft);
 	request->operand = any_bits(draft);
 	request->ends_chain = one_in(draft, 4) ||
-			      index % MOST_CHAIN == MOST_CHAIN - 1;
+			      index % USUAL_CHAIN == USUAL_CHAIN - 1;
 	/* On siw later requests overtake a read. SRD wants every one signaled. */
 	if (one_in(draft, plan->signal_one_in) ||
 	    (device.is_iwarp && opcode == IBV_WR_RDMA_READ) || device.is_srd)
@@ -174,7 +174,7 @@ static void fill_turning_point(struct plan *plan)
 	/* Half of a reserve then completes, and the other half waits. */
 	if (risks(plan->draft, RESERVES, 2) &&
 	    last_good->carriage == CARRY_RESERVED) {
-		last_good->ends_chain = lane->good % MOST_CHAIN == 0;
+		last_good->ends_chain = lane->good % USUAL_CHAIN == 0;
 		last_good[1].carriage = last_good->ends_chain ?
 						CARRY_RESERVED :
 						CARRY_SAME_RESERVE;
@@ -186,18 +186,24 @@ static void fill_turning_point(struct plan *plan)
 void generate_requests(struct draft *draft, struct lane *lane)
 {
 	const bool waits = lane->fate == STALLED || lane->fate == ABANDONED;
+	/* Others drop what the receiver has no time for. */
+	const uint32_t most = lane->type == IBV_QPT_RC ? draft->program->depth :
+							 USUAL_REQUESTS;
+	/* One post fills the queue, which overfills a shallower one at any speed. */
+	const bool is_one_chain = most > USUAL_REQUESTS &&
+				  lane->fate != CLOSED && one_in(draft, 3);
 	struct plan plan = { draft, lane, .bound = NO_WINDOW };
 	struct request *last;
 
 	plan.target = allot(draft, WRITTEN_SPAN + LONGEST);
 	plan.counters = allot(draft, 8 * COUNTERS);
-	plan.signal_one_in = one_in(draft, 2) ? 3 : MOST_REQUESTS;
+	plan.signal_one_in = one_in(draft, 2) ? 3 : USUAL_REQUESTS;
 	plan.is_greedy = waits && has_hazard(draft->program, SHORTAGE);
 	lane->count = lane->fate == CLOSED ?
 			      1 + below(draft, MOST_BEFORE_CLOSE) :
-			      8 + below(draft, MOST_REQUESTS - 7);
-	if (plan.is_greedy)
-		lane->count = MOST_REQUESTS;
+			      8 + below(draft, most - 7);
+	if (plan.is_greedy || is_one_chain)
+		lane->count = most;
 	lane->good = lane->count;
 	if (fails(lane))
 		lane->good = 1 + below(draft, lane->count - 1);
@@ -217,6 +223,9 @@ void generate_requests(struct draft *draft, struct lane *lane)
 		    request[-1].carriage >= CARRY_RESERVED && !plan.is_greedy)
 			request->carriage = CARRY_SAME_RESERVE;
 	}
+
+	for (uint32_t i = 0; is_one_chain && i < lane->count; i++)
+		lane->requests[i].ends_chain = false;
 
 	/* A completion, or else the peer, tells a program that all is over. */
 	last = &lane->requests[lane->count - 1];

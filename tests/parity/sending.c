@@ -7,13 +7,13 @@
 #define WINDOW_SIZE 64
 
 struct chain {
-	struct ibv_send_wr wrs[MOST_CHAIN], *bad;
-	struct ibv_sge lists[MOST_CHAIN][MOST_PARTS];
+	struct ibv_send_wr wrs[MOST_REQUESTS], *bad;
+	struct ibv_sge lists[MOST_REQUESTS][MOST_PARTS];
 	struct end end;
 };
 
 /* Unregistered memory for inline requests, which is spoilt after each post. */
-static uint8_t scratch[MOST_CHAIN * SOURCE_SIZE];
+static uint8_t scratch[USUAL_CHAIN * SOURCE_SIZE];
 
 static struct ibv_send_wr bind_request(const struct runner *runner,
 				       uint32_t index)

@@ -2,7 +2,7 @@
 /* Opens and closes what a random program runs on. */
 #include "running.h"
 
-#define FAR_CQ_SIZE (2 * MOST_LANES * MOST_REQUESTS + MOST_LANES)
+#define FAR_CQ_SIZE (MOST_LANES * (MOST_REQUESTS + USUAL_REQUESTS + 1))
 #define IDLE_NS (4 * NS_PER_MS)
 #define CAPPED_UNIT (128 * KIB)
 /* In the encoding of ibv_qp_attr::timeout: 1 ms, and over a minute. */
@@ -124,7 +124,7 @@ static bool open_runner(struct runner *runner)
 		.recv_cq = run.queues[lane->receive_cq].real,
 		.srq = run.real_srq,
 		.cap = { .max_send_wr = run.through_libdca ? lane->real_depth :
-							     MOST_REQUESTS,
+							     run.program->depth,
 			 .max_recv_wr = run.real_srq ? 0 :
 						       run.program->receives,
 			 .max_send_sge = MOST_PARTS,
@@ -136,7 +136,7 @@ static bool open_runner(struct runner *runner)
 	struct ibv_qp_init_attr far = {
 		.send_cq = run.far_queue.real,
 		.recv_cq = run.far_queue.real,
-		.cap = { MOST_REQUESTS + 1, MOST_REQUESTS, 2, 1, 0 },
+		.cap = { USUAL_REQUESTS + 1, run.program->depth, 2, 1, 0 },
 		.qp_type = lane->type,
 	};
 

@@ -23,6 +23,5 @@ for depth in 1 7 32 64; do
 	diff "$work/plain" "$work/$depth"
 	waited=$(awk '/had to wait/ { sum += $NF } END { print sum + 0 }' "$work/said")
 	echo "ok: $(wc -l <"$work/plain") programs at a depth of $depth: $waited requests waited"
-	# A program may ask for no more than 64.
-	[ "$waited" -gt 0 ] || [ $depth = 64 ]
+	[ "$waited" -gt 0 ]
 done
