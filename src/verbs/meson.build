@@ -30,6 +30,8 @@ lib_sources += files(
   'recv/queue.c',
   'recv/refill.c',
   'recv/self_connect.c',
+  'recv/srq_qps.c',
+  'recv/strangers.c',
   'recv/target.c',
   'recv/withdraw.c',
   'windows/expose.c',

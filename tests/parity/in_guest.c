@@ -19,13 +19,13 @@
 
 static struct ibv_cq *first_cq;
 
-static void open_guest(void)
+static void open_as(uid_t user)
 {
 	const struct rlimit memlock = { MEMLOCK, MEMLOCK };
 
 	expect_ok(setrlimit(RLIMIT_MEMLOCK, &memlock));
 	/* It stays root in waiting, for the test that removes the device. */
-	expect_ok(setresuid(NOBODY, NOBODY, 0));
+	expect_ok(setresuid(user, user, 0));
 	open_first_device();
 	device.has_uc = device.has_windows = !device.is_iwarp;
 	device.resizes_cqs = !device.is_iwarp;
@@ -36,11 +36,23 @@ static void open_guest(void)
 					 NULL, NULL, 0);
 }
 
+static void open_guest(void)
+{
+	open_as(NOBODY);
+}
+
 static void close_guest(void)
 {
 	queue_close((struct queue){ .real = first_cq });
 	if (device.pd)
 		close_device();
+}
+
+/* The kernel lets only who opened a device use it. */
+void reopen_as_root(void)
+{
+	close_guest();
+	open_as(0);
 }
 
 struct ibv_qp *device_create_qp(struct ibv_qp_init_attr *init)
@@ -128,6 +140,7 @@ Suite *test_suite(void)
 		{ "receives", "rxe", add_receive_tests },
 		{ "bursts", "siw", add_burst_tests },
 		{ "rdma_cm", "rxe", add_cm_tests },
+		{ "recovery", "rxe", add_recovery_tests },
 		{ "two CPUs", "rxe+smp", add_two_cpu_tests },
 	};
 	Suite *suite = suite_create("parity");

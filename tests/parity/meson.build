@@ -30,7 +30,7 @@ parity_on_mock = executable(
   'test_scale.c',
   link_with: [parity, verbs_helpers],
   link_args: '-Wl,--wrap=getrlimit64',
-  dependencies: [mock_verbs_dep, libdca_static_dep, runner_dep],
+  dependencies: [mock_verbs_dep, libdca_static_dep, runner_dep, listing_dep],
 )
 foreach suite, environment : {
   'verbs': 'CK_EXCLUDE_TAGS=scale',

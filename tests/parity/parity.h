@@ -20,7 +20,9 @@ void add_provider_tests(TCase *tests);
 void add_scale_tests(TCase *tests);
 
 /* In a Soft-RoCE guest. */
+void reopen_as_root(void);
 void add_cm_tests(TCase *tests);
+void add_recovery_tests(TCase *tests);
 void add_two_cpu_tests(TCase *tests);
 
 #endif

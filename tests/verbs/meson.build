@@ -8,6 +8,10 @@ verbs_helpers = static_library(
   'helpers.c',
   dependencies: [libdca_static_dep, check],
 )
+listing_dep = declare_dependency(
+  sources: files('listing.c'),
+  link_args: ['-Wl,--wrap=dca__list_srq_qps', '-Wl,--wrap=ibv_create_qp', '-Wl,--wrap=ibv_destroy_qp'],
+)
 verbs_rig = static_library(
   'verbs-rig',
   'allocations.c',
@@ -54,7 +58,7 @@ foreach name : has_mock_nic ? [
       'test_' + name + '.c',
       link_with: [verbs_rig, verbs_helpers],
       link_args: ['-Wl,--wrap=calloc', '-Wl,--wrap=malloc'],
-      dependencies: [mock_verbs_dep, verbs_test_deps],
+      dependencies: [mock_verbs_dep, verbs_test_deps, name.startswith('srq_') ? listing_dep : []],
     ),
     # A sanitizer makes system calls of its own.
     suite: name == 'post_steady' ? 'scale' : 'verbs',
@@ -72,6 +76,20 @@ test(
   ),
   suite: 'verbs',
 )
+
+if cc.has_header_symbol('rdma/rdma_netlink.h', 'RDMA_NLDEV_CMD_RES_SRQ_GET')
+  test(
+    'verbs-srq_qps',
+    executable(
+      'test_srq_qps',
+      'allocations.c',
+      'test_srq_qps.c',
+      link_args: ['-Wl,--wrap=calloc', '-Wl,--wrap=malloc', '-Wl,--wrap=socket'],
+      dependencies: verbs_test_deps,
+    ),
+    suite: 'verbs',
+  )
+endif
 
 if counts_instructions
   test('post_cost', find_program('post_cost.sh'), args: message_cost, suite: 'scale', timeout: 300)

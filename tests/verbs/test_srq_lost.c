@@ -2,6 +2,7 @@
 /* Shared receives that never complete: their bound, and who may still hold one. */
 #include <string.h>
 
+#include "listing.h"
 #include "wrapped.h"
 
 #define FEW 8
@@ -17,6 +18,7 @@ static void open_srq(uint32_t least, uint32_t most, int cq_size)
 						 .min_posted = least,
 						 .max_posted = most };
 
+	listing = (struct listing){ 0 };
 	set_nic_flag(DCA_NIC_LOSES_ARRIVING | DCA_NIC_FREES_EARLY, true);
 	open_cq((struct dca_pool_attr){ 0 }, cq_size, 0);
 	assert_ok(dca_verbs_srq_create(pool, &attr, &srq));
@@ -130,7 +132,6 @@ START_TEST(a_slow_message_outlasts_any_number_of_deaths)
 }
 END_TEST
 
-/* A clean close would account for its receive, had it not been seen before. */
 START_TEST(a_qp_that_is_not_wrapped_keeps_its_receive)
 {
 	struct ibv_qp *stranger;
@@ -149,6 +150,167 @@ START_TEST(a_qp_that_is_not_wrapped_keeps_its_receive)
 	nic_end_receive(stranger);
 	expect_message(7);
 	destroy_stalled_qp(stranger);
+	assert_ok(dca_verbs_srq_destroy(srq));
+}
+END_TEST
+
+/* Ends the message that @qp has begun, whose buffer no lease may have by now. */
+static void end_beside_other_leases(struct ibv_qp *qp, uint32_t text)
+{
+	static const uint8_t zeros[4 * KIB];
+	struct dca_lease leases[WATCHED_BOUND];
+
+	for (int i = 0; i < WATCHED_BOUND; i++) {
+		assert_ok(dca_lease_get(pool, sizeof(zeros), &leases[i]));
+		memset(leases[i].addr, 0, sizeof(zeros));
+	}
+	nic_end_receive(qp);
+	for (int i = 0; i < WATCHED_BOUND; i++) {
+		require(!memcmp(leases[i].addr, zeros, sizeof(zeros)));
+		assert_ok(dca_lease_put(pool, leases[i].id));
+	}
+	expect_message(text);
+}
+
+/* No completion has ever told of it. The second device cannot be listed. */
+START_TEST(a_stranger_that_stalls_in_its_first_message_keeps_its_receive)
+{
+	struct ibv_qp *stranger;
+
+	open_srq(0, FEW, 256);
+	listing.is_off = _i;
+	stranger = create_stalled_qp(pds[0], link_init);
+	begin(stranger, 7);
+	close_link(open_one());
+	die_in_mid_message(3 * BOUND);
+	end_beside_other_leases(stranger, 7);
+	destroy_stalled_qp(stranger);
+	assert_ok(dca_verbs_srq_destroy(srq));
+}
+END_TEST
+
+START_TEST(a_device_that_cannot_be_listed_keeps_what_is_lost)
+{
+	open_srq(0, FEW, 256);
+	listing.is_off = true;
+	die_in_mid_message(3 * BOUND);
+	ck_assert_uint_ge(srq_stats().set_aside, 3 * BOUND - FEW);
+	ck_assert_uint_eq(srq_stats().recovered, 0);
+	assert_ok(dca_verbs_srq_destroy(srq));
+}
+END_TEST
+
+static struct ibv_qp *latecomer;
+
+static void come_late(void)
+{
+	if (latecomer)
+		return;
+	latecomer = create_stalled_qp(pds[0], link_init);
+	require(nic_begin_receive(latecomer, 7));
+}
+
+START_TEST(a_stranger_that_comes_just_after_a_list_keeps_its_receive)
+{
+	open_srq(0, FEW, 256);
+	die_in_mid_message(BOUND / 2);
+	latecomer = NULL;
+	listing.after_list = come_late;
+	die_in_mid_message(3 * BOUND);
+	end_beside_other_leases(latecomer, 7);
+	/* It could hold none of those from before. */
+	ck_assert_uint_ge(srq_stats().recovered, BOUND / 2 - FEW);
+	destroy_stalled_qp(latecomer);
+	assert_ok(dca_verbs_srq_destroy(srq));
+}
+END_TEST
+
+/* As while it is being destroyed. That list may be the one before a recovery. */
+START_TEST(one_list_that_lacks_a_stranger_puts_nothing_of_it)
+{
+	struct ibv_qp *stranger;
+
+	open_srq(0, FEW, 256);
+	stranger = create_stalled_qp(pds[0], link_init);
+	begin(stranger, 7);
+	die_in_mid_message((uint32_t)_i);
+	listing.omitted = stranger;
+	while (listing.omitted)
+		die_in_mid_message(1);
+	end_beside_other_leases(stranger, 7);
+	destroy_stalled_qp(stranger);
+	assert_ok(dca_verbs_srq_destroy(srq));
+}
+END_TEST
+
+/* At each moment one is in mid-message. */
+START_TEST(strangers_that_come_and_go_stay_within_the_bound)
+{
+	struct ibv_qp *last = NULL;
+
+	open_srq(0, FEW, 256);
+	for (int i = 0; i < 1000; i++) {
+		struct ibv_qp *stranger = create_stalled_qp(pds[0], link_init);
+
+		begin(stranger, 0);
+		if (last)
+			destroy_stalled_qp(last);
+		last = stranger;
+		die_in_mid_message(1);
+		require(srq_stats().set_aside <= 2 * BOUND);
+	}
+	destroy_stalled_qp(last);
+	assert_ok(dca_verbs_srq_destroy(srq));
+}
+END_TEST
+
+START_TEST(real_qps_may_outlive_their_wrappers_a_while)
+{
+	struct ibv_qp *stopped[FEW] = { 0 };
+
+	open_srq(0, FEW, 256);
+	for (int i = 0; i < 1000; i++) {
+		struct link victim = open_one();
+
+		begin(victim.real, 0);
+		assert_ok(dca_verbs_qp_destroy(victim.qp));
+		if (stopped[i % FEW])
+			destroy_stalled_qp(stopped[i % FEW]);
+		stopped[i % FEW] = victim.real;
+		require(srq_stats().set_aside <= 2 * BOUND);
+	}
+	for (int i = 0; i < FEW; i++)
+		destroy_stalled_qp(stopped[i]);
+	assert_ok(dca_verbs_srq_destroy(srq));
+}
+END_TEST
+
+/* No completion has told of them. The teardown checks for overruns. */
+START_TEST(strangers_have_room_to_complete_their_first_messages)
+{
+	struct ibv_qp *strangers[40];
+	uint32_t count = 40;
+	struct link link;
+
+	set_nic_flag(DCA_NIC_NO_RESIZE_CQ, _i);
+	open_srq(0, 64, 80);
+	link = open_one();
+	for (int i = 0; i < 40; i++) {
+		strangers[i] = create_stalled_qp(pds[0], link_init);
+		begin(strangers[i], 0);
+	}
+	while (srq_stats().set_aside < 40)
+		await_and_dispatch();
+	for (int i = 0; i < 40; i++)
+		nic_end_receive(strangers[i]);
+	for (; nic_posted(link_init.srq); count++)
+		require(nic_receive(link.real, 0));
+	ck_assert_uint_eq(count, _i ? 79 : 104);
+	while (count--)
+		expect_message(0);
+	for (int i = 0; i < 40; i++)
+		destroy_stalled_qp(strangers[i]);
+	close_link(link);
 	assert_ok(dca_verbs_srq_destroy(srq));
 }
 END_TEST
@@ -225,6 +387,23 @@ Suite *test_suite(void)
 	tcase_add_loop_test(tests, a_slow_message_outlasts_any_number_of_deaths,
 			    0, 2);
 	tcase_add_test(tests, a_qp_that_is_not_wrapped_keeps_its_receive);
+	tcase_add_loop_test(
+		tests,
+		a_stranger_that_stalls_in_its_first_message_keeps_its_receive,
+		0, 2);
+	tcase_add_test(tests,
+		       a_device_that_cannot_be_listed_keeps_what_is_lost);
+	tcase_add_test(
+		tests,
+		a_stranger_that_comes_just_after_a_list_keeps_its_receive);
+	tcase_add_loop_test(tests,
+			    one_list_that_lacks_a_stranger_puts_nothing_of_it,
+			    64 - FEW, 64 + FEW);
+	tcase_add_test(tests, strangers_that_come_and_go_stay_within_the_bound);
+	tcase_add_test(tests, real_qps_may_outlive_their_wrappers_a_while);
+	tcase_add_loop_test(
+		tests, strangers_have_room_to_complete_their_first_messages, 0,
+		2);
 	tcase_add_loop_test(tests, those_that_are_aside_have_room_to_complete,
 			    0, 2);
 	tcase_add_test(

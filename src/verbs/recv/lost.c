@@ -86,11 +86,8 @@ void dca__srq_join(struct dca_verbs_srq *srq, struct receiver *receiver,
 		.psn = UNKNOWN_PSN,
 		.mark_psn = UNKNOWN_PSN
 	};
-	list_init(&receiver->node);
 	srq->members++;
-	/* A datagram is one packet, so it never holds a receive. */
-	if (real->qp_type != IBV_QPT_UD)
-		list_add(&srq->receivers, &receiver->node);
+	list_add(&srq->receivers, &receiver->node);
 }
 
 uint64_t dca__srq_leave(struct dca_verbs_srq *srq, struct receiver *receiver)
@@ -101,17 +98,23 @@ uint64_t dca__srq_leave(struct dca_verbs_srq *srq, struct receiver *receiver)
 	srq->members--;
 	*known_slot(srq, receiver->real->qp_num) = 0;
 	find_consumed(queue);
-	srq->deaths = (uint32_t)min_u64(srq->deaths + 1,
-					recv_overtaken(queue) +
-						queue->stats.set_aside);
 	if (!recv_overtaken(queue))
 		return 0;
 	dca__recv_ask_upkeep(queue, 0);
 	/* QPs can go faster than upkeep comes. */
-	return 2 * recv_overtaken(queue) >= queue->ceiling &&
-			       gather_stragglers(queue, queue->first_posted) ?
-		       queue->first_posted :
-		       0;
+	if (2 * recv_overtaken(queue) < queue->ceiling ||
+	    !gather_stragglers(queue, queue->first_posted))
+		return 0;
+	/* One that failed to be wrapped leaves while it still runs. */
+	if (last_state(receiver->real) == IBV_QPS_ERR)
+		srq->leaving = receiver->real;
+	return queue->first_posted;
+}
+
+/* A datagram is one packet, so it never holds a receive. */
+static bool can_hold(const struct receiver *receiver)
+{
+	return receiver->real->qp_type != IBV_QPT_UD;
 }
 
 /* Gives the PSN that a QP expects, or one of the two values that are none. */
@@ -154,8 +157,11 @@ static void follow_psn(const struct recv_queue *queue,
 static void bound_receiver(struct dca_verbs_srq *srq, struct receiver *receiver,
 			   uint64_t consumed)
 {
-	uint32_t psn = ask_psn(receiver->real);
+	uint32_t psn;
 
+	if (!can_hold(receiver))
+		return;
+	psn = ask_psn(receiver->real);
 	lock_take(&srq->lock);
 	srq->psns_move |= psn != receiver->psn &&
 			  (psn | receiver->psn) <= PSN_MASK;
@@ -173,7 +179,7 @@ static bool may_be_held(const struct dca_verbs_srq *srq, uint64_t id)
 		const struct receiver *receiver =
 			container_of(node, struct receiver, node);
 
-		if (id >= receiver->low &&
+		if (id >= receiver->low && can_hold(receiver) &&
 		    (id < receiver->high ||
 		     !(srq->psns_move || receiver->psn == FAILED_PSN)))
 			return true;
@@ -181,35 +187,37 @@ static bool may_be_held(const struct dca_verbs_srq *srq, uint64_t id)
 	return false;
 }
 
-static bool is_orphan(const struct dca_verbs_srq *srq, struct list *node)
-{
-	return straggler_of(node)->is_aside &&
-	       !may_be_held(srq, straggler_of(node)->id);
-}
-
-/*
- * Puts what no wrapped QP can hold. A QP that is not wrapped cannot be asked, so
- * it puts nothing once there is a sign of one: a completion, or more such
- * receives than wrapped QPs have gone. The newest max_posted get time to give one.
- */
 static void recover(struct dca_verbs_srq *srq)
 {
 	struct recv_queue *queue = &srq->queue;
-	uint32_t orphans = 0;
 
-	list_for_each(node, &queue->straggler_list)
-		orphans += is_orphan(srq, node);
-	if (srq->has_strangers || orphans > srq->deaths)
+	/* No sweep empties the loopback's CQ. */
+	if (queue->withdrawing)
 		return;
 	list_for_each_safe(node, &queue->straggler_list) {
-		if (orphans <= srq->max_posted || !is_orphan(srq, node))
+		uint64_t id = straggler_of(node)->id;
+
+		if (!straggler_of(node)->is_aside || id >= srq->strangers_low ||
+		    may_be_held(srq, id))
 			continue;
-		orphans--;
-		recv_discard(queue, dca__recv_take_overtaken(
-					    queue, straggler_of(node)->id));
+		recv_discard(queue, dca__recv_take_overtaken(queue, id));
 		queue->stats.recovered++;
-		srq->deaths--;
 	}
+	srq->least_aside = queue->stats.set_aside;
+}
+
+void dca__srq_survey(struct dca_verbs_srq *srq, uint64_t below)
+{
+	const struct recv_queue *queue = &srq->queue;
+	bool is_due;
+
+	lock_take(&srq->lock);
+	/* Most sweeps find all their completions, and need not ask the kernel. */
+	is_due = (below && queue->stragglers.count > queue->stats.set_aside) ||
+		 (srq->is_cut && srq->has_strangers);
+	lock_drop(&srq->lock);
+	if (is_due)
+		dca__srq_look_for_strangers(srq);
 }
 
 void dca__srq_swept(struct dca_verbs_srq *srq, uint64_t below)
@@ -218,7 +226,9 @@ void dca__srq_swept(struct dca_verbs_srq *srq, uint64_t below)
 	struct recv_queue *queue = &srq->queue;
 	bool recovers;
 
+	srq->leaving = NULL;
 	lock_take(&srq->lock);
+	srq->least_aside = min_u64(srq->least_aside, queue->stats.set_aside);
 	/* Those that are aside come first, so the walk starts at the other end. */
 	for (struct list *node = queue->straggler_list.prev;
 	     node != &queue->straggler_list && !straggler_of(node)->is_aside;
@@ -230,9 +240,8 @@ void dca__srq_swept(struct dca_verbs_srq *srq, uint64_t below)
 		queue->pending--;
 	}
 	dca__recv_refill(queue);
-	recovers = !srq->has_strangers &&
-		   queue->stats.set_aside >=
-			   max_u64(srq->next_recovery, srq->max_posted + step);
+	recovers = below && srq->strangers_low &&
+		   queue->stats.set_aside >= srq->least_aside + step;
 	lock_drop(&srq->lock);
 	if (!recovers)
 		return;
@@ -242,6 +251,5 @@ void dca__srq_swept(struct dca_verbs_srq *srq, uint64_t below)
 			       below);
 	lock_take(&srq->lock);
 	recover(srq);
-	srq->next_recovery = queue->stats.set_aside + step;
 	lock_drop(&srq->lock);
 }

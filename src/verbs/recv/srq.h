@@ -5,7 +5,8 @@
  * A QP can take a receive and never complete it: its peer died in mid-message,
  * or it was destroyed and not flushed. A *sweep* empties every CQ, and then sets
  * *aside* what is still overtaken, so that it is replaced. The lease stays out,
- * as the message may yet go on, until lost.c finds that no QP can hold it.
+ * as the message may yet go on, until lost.c finds that no QP can hold it:
+ * neither a wrapped one, nor a *stranger*, of which only the kernel can tell.
  *
  * A function that takes an SRQ expects its lock, unless it says otherwise.
  */
@@ -14,6 +15,7 @@
 
 #include "loopback.h"
 #include "queue.h"
+#include "srq_qps.h"
 
 #define KNOWN_RECEIVERS 2048
 
@@ -27,6 +29,14 @@ struct receiver {
 	/* What was consumed as it was at @mark_psn, and the @low that that proves. */
 	uint32_t mark_psn;
 	uint64_t mark, next_low;
+};
+
+/* The SRQ's QPs, as the kernel has listed them. */
+struct qp_list {
+	struct listed_qp *qps; /* by number */
+	uint32_t count;
+	uint64_t consumed; /* first_posted, before it was asked */
+	uint64_t low; /* no stranger, then or later, holds an id below it */
 };
 
 /* The leases to keep in a shrink: those of one stretch of one mem. */
@@ -48,17 +58,24 @@ struct dca_verbs_srq {
 	uint64_t poll_pause_ns;
 
 	/* lost.c */
-	struct list receivers; /* but for those of UD */
+	struct list receivers;
+	struct ibv_qp
+		*leaving; /* stopped; only during the sweep of its close */
 	uint32_t members; /* wrapped QPs */
 	uint64_t overtaken_below; /* first_posted, at the last look */
 	uint64_t look_pause_ns;
-	uint64_t next_recovery; /* when so many are aside */
-	uint32_t deaths; /* of wrapped QPs that may each have taken one */
+	uint64_t least_aside; /* since the last recovery */
 	bool is_cut; /* a CQ holds it down for those aside; under upkeep_lock */
-	bool has_strangers; /* a QP that is not wrapped receives from it */
+	bool has_strangers; /* as far as is known; it only sizes CQs */
 	bool psns_move; /* the provider's ibv_query_qp() gives the live one */
 	/* Numbers of some wrapped QPs, by their low bits. Others need looking up. */
 	uint32_t known[KNOWN_RECEIVERS];
+
+	/* strangers.c, under upkeep_lock */
+	struct kernel_srq in_kernel;
+	struct qp_list listed;
+	uint64_t strangers_low; /* no stranger holds an id below it */
+	bool was_unlisted; /* and that has been logged */
 };
 
 /* withdraw.c. Gives how soon to call it again, or NEVER. */
@@ -76,8 +93,15 @@ void dca__srq_join(struct dca_verbs_srq *srq, struct receiver *receiver,
 uint64_t dca__srq_leave(struct dca_verbs_srq *srq, struct receiver *receiver);
 /* Gives the id below which to sweep, or 0; and in *@pause_ns when to look again. */
 uint64_t dca__srq_look_for_lost(struct dca_verbs_srq *srq, uint64_t *pause_ns);
-/* Every CQ has been emptied since @below was given. It takes the lock itself. */
+/*
+ * These two take the lock themselves. Every CQ has been emptied since @below was
+ * given, unless it is 0. The first comes before the CQs are sized again.
+ */
+void dca__srq_survey(struct dca_verbs_srq *srq, uint64_t below);
 void dca__srq_swept(struct dca_verbs_srq *srq, uint64_t below);
+
+/* strangers.c. It needs upkeep_lock alone. */
+void dca__srq_look_for_strangers(struct dca_verbs_srq *srq);
 
 static inline struct dca_verbs_srq *srq_of(struct recv_queue *queue)
 {

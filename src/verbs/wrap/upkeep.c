@@ -95,19 +95,32 @@ static uint64_t visit_cqs(struct hub *hub, uint64_t now_ns)
 		       next_ns;
 }
 
-void dca__sweep(struct dca_verbs_srq *srq, uint64_t below)
+/* Returns whether it could empty every one. */
+static bool empty_cqs(struct hub *hub)
 {
-	uint32_t most = srq->max_posted;
-	bool is_cut = false;
-	struct hub *hub = srq->queue.hub;
+	bool emptied = true;
 
 	list_for_each(node, &hub->cqs) {
 		struct dca_verbs_cq *cq = cq_of_node(node);
 
 		lock_take(&cq->lock);
 		dca__cq_refresh(cq, false);
-		if (!dca__harvest(cq, UINT32_MAX).emptied)
-			below = 0;
+		emptied &= dca__harvest(cq, UINT32_MAX).emptied;
+		lock_drop(&cq->lock);
+	}
+	return emptied;
+}
+
+/* Leaves room on each CQ for the stragglers, or else has the SRQ post fewer. */
+static void refeed_cqs(struct dca_verbs_srq *srq)
+{
+	uint32_t most = srq->max_posted;
+	bool is_cut = false;
+
+	list_for_each(node, &srq->queue.hub->cqs) {
+		struct dca_verbs_cq *cq = cq_of_node(node);
+
+		lock_take(&cq->lock);
 		lock_take(&srq->lock);
 		is_cut |= dca__room_refeed(cq, srq);
 		most = min_u32(most, dca__room_fed(cq, srq));
@@ -121,6 +134,14 @@ void dca__sweep(struct dca_verbs_srq *srq, uint64_t below)
 		srq_limit(srq, most);
 	srq->is_cut = is_cut;
 	lock_drop(&srq->lock);
+}
+
+void dca__sweep(struct dca_verbs_srq *srq, uint64_t below)
+{
+	if (!empty_cqs(srq->queue.hub))
+		below = 0;
+	dca__srq_survey(srq, below);
+	refeed_cqs(srq);
 	dca__srq_swept(srq, below);
 }
 
