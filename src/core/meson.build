@@ -70,7 +70,6 @@ lib_sources += files(
   'device/mapping.c',
   'base/hash.c',
   'base/pages.c',
-  'base/record_cache.c',
   'base/shard.c',
   'base/table.c',
   'base/writer.c',

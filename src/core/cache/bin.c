@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+#include <stdlib.h>
 #include <string.h>
 
 #include "store.h"
@@ -39,10 +40,11 @@ static size_t array_size(uint32_t room)
 }
 
 /* Moves the items to an array of @room, or to none. The bin is left closed. */
-static bool resize(struct store *store, struct bin *bin, uint32_t room)
+static bool resize(struct bin *bin, uint32_t room)
 {
-	struct record_cache *records = &store->heap->records;
-	void **array = room ? dca__record_get(records, array_size(room)) :
+	/* Whole cache lines, so that the bins of two threads share none. */
+	size_t size = (size_t)round_up(array_size(room), CACHE_LINE);
+	void **array = room ? aligned_alloc(CACHE_LINE, size) :
 			      (void **)no_items;
 	void **old = bin->items - 1;
 	uint32_t count;
@@ -58,7 +60,7 @@ static bool resize(struct store *store, struct bin *bin, uint32_t room)
 	shard_unlock(bin->shard);
 
 	if (bin->room)
-		dca__record_put(records, old, array_size(bin->room));
+		free(old);
 	bin->room = room;
 	return true;
 }
@@ -89,7 +91,7 @@ static bool open_bin(struct store *store, struct bin *bin)
 	    device_places_pages(store->device) ||
 	    pool_flag(store->device, DCA_POOL_SCRUB) || store->device->lost)
 		return false;
-	if (!bin->room && !resize(store, bin, first_room(bin)))
+	if (!bin->room && !resize(bin, first_room(bin)))
 		return false;
 
 	if (list_empty(&bin->node)) {
@@ -148,7 +150,7 @@ uint32_t dca__bin_drain(struct store *store, struct bin *bin, uint32_t most)
 		list_remove(&bin->node);
 		store->bins.count--;
 		if (bin->room > MAX_BLOCKS)
-			resize(store, bin, 0);
+			resize(bin, 0);
 	}
 	return freed;
 }
@@ -158,7 +160,7 @@ void dca__bin_free(struct store *store, struct bin *bin)
 	if (!bin->room)
 		return;
 	dca__bin_drain(store, bin, UINT32_MAX);
-	resize(store, bin, 0);
+	resize(bin, 0);
 }
 
 void *dca__bin_take(struct bin *bin)
@@ -192,7 +194,7 @@ void dca__bin_give(struct store *store, struct bin *bin, void *item)
 	/* Buffers are kept until their pages are needed; blocks only so many. */
 	if (bin->room && bin_count(bin) == bin->room) {
 		if (bin->content == BIN_OF_BUFFERS)
-			resize(store, bin, 2 * bin->room + 1);
+			resize(bin, 2 * bin->room + 1);
 		else
 			dca__bin_drain(store, bin, bin->room / 4);
 	}

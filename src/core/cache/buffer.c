@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include <string.h>
+#include <stdlib.h>
 
 #include "store.h"
 
@@ -30,13 +30,11 @@ struct buffer *dca__buffer_new(struct layout *layout)
 	if (!layout_is(layout, DCA_QP_UNORDERED))
 		return buffer;
 
-	buffer->retired =
-		dca__record_get(&store->heap->records, retired_size(layout));
+	buffer->retired = calloc(1, retired_size(layout));
 	if (!buffer->retired) {
 		dca__buffer_free(buffer);
 		return NULL;
 	}
-	memset(buffer->retired, 0, retired_size(layout));
 	return buffer;
 }
 
@@ -48,10 +46,9 @@ void dca__buffer_free(struct buffer *buffer)
 	for (uint32_t i = 0; i < buffer->extents.count; i++)
 		dca__heap_give(layout_account(layout),
 			       &buffer->extents.items[i]);
-	dca__extents_free(store->heap, &buffer->extents);
-	if (buffer->retired)
-		dca__record_put(&store->heap->records, buffer->retired,
-				retired_size(layout));
+	if (buffer->extents.room)
+		free(buffer->extents.items);
+	free(buffer->retired);
 	dca__table_remove(&store->buffers, buffer->index);
 }
 
@@ -73,10 +70,9 @@ void dca__buffer_watch(struct buffer *buffer, const uint32_t *word,
 	buffer->watch_mask = word ? mask : USABLE;
 }
 
-void dca__buffer_finish(struct buffer *buffer)
+void dca__buffer_fill(struct buffer *buffer, struct extents *extents)
 {
 	struct heap *heap = buffer->layout->store->heap;
-	struct extents *extents = &buffer->extents;
 	struct extent first = extents->items[0];
 	const uint32_t *usable = &first.mem->usable;
 
@@ -86,10 +82,12 @@ void dca__buffer_finish(struct buffer *buffer)
 			usable = &heap->mems.usable;
 	}
 	if (extents->count == 1) {
-		dca__extents_free(heap, extents);
 		buffer->only = first;
-		*extents =
-			(struct extents){ .items = &buffer->only, .count = 1 };
+		buffer->extents = (struct extents){ &buffer->only, 1, 0 };
+		extents->count = 0;
+	} else {
+		buffer->extents = *extents;
+		*extents = (struct extents){ 0 };
 	}
 	buffer->first.addr = first.addr;
 	buffer->first.lkey = first.lkey;
@@ -111,13 +109,13 @@ int dca__buffer_take(struct layout *layout, struct buffer **buffer,
 	for (int ring = 0; ring < RINGS && !layout_is(layout, DCA_QP_DIRECT);
 	     ring++)
 		demand.parts[ring] = layout->rings[ring].runs;
-	ret = dca__heap_take(layout->store->heap, &demand, &new->extents,
-			     shortage);
+	ret = dca__heap_take(layout->store->heap, &demand,
+			     &layout->store->placing, shortage);
 	if (ret) {
 		dca__buffer_free(new);
 		return ret;
 	}
-	dca__buffer_finish(new);
+	dca__buffer_fill(new, &layout->store->placing);
 	*buffer = new;
 	return 0;
 }

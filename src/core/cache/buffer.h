@@ -74,8 +74,8 @@ void dca__buffer_set_stretch(struct buffer *buffer, uint32_t position);
 
 /* A buffer that has no pages, or NULL. */
 struct buffer *dca__buffer_new(struct layout *layout);
-/* Makes it ready for use, once its extents are taken and charged. */
-void dca__buffer_finish(struct buffer *buffer);
+/* Gives it the pages of @extents, which are charged, and empties that list. */
+void dca__buffer_fill(struct buffer *buffer, struct extents *extents);
 /* Has it watch a device's word. With NULL it is always usable. */
 void dca__buffer_watch(struct buffer *buffer, const uint32_t *word,
 		       uint32_t mask);

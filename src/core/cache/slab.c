@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "slab.h"
+#include <stdlib.h>
+
 #include "../base/poison.h"
+#include "slab.h"
 
 #define MAX_SLAB_PAGES 16U
 #define MAX_SLAB_BLOCKS 64U
@@ -180,9 +182,7 @@ static int add_slab(struct slabs *slabs, const struct block_order *order,
 		.account = (uint8_t)order->account,
 	};
 	if (order->kind == BLOCK_LEASE) {
-		slab->leases =
-			dca__record_get(&slabs->heap->records,
-					slab->places * sizeof(*slab->leases));
+		slab->leases = malloc(slab->places * sizeof(*slab->leases));
 		if (!slab->leases)
 			goto err_give;
 	}
@@ -213,8 +213,7 @@ static void remove_slab(struct slabs *slabs, struct slab *slab)
 	mark_pages(mem, slab->first_page, slab->pages, 1, 0);
 	give_pages(mem, slab->first_page, slab->pages,
 		   use_of(kind_of(slab), size), slab->account);
-	dca__record_put(&slabs->heap->records, slab->leases,
-			slab->places * sizeof(*slab->leases));
+	free(slab->leases);
 	dca__table_remove(&slabs->records, index);
 }
 

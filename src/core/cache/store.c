@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
+#include <stdlib.h>
+
 #include "store.h"
 
 void dca__store_init(struct store *store, struct heap *heap)
@@ -19,6 +21,7 @@ void dca__store_free(struct store *store)
 	dca__slabs_free(&store->slabs);
 	dca__hash_free(&store->layouts);
 	dca__table_free(&store->buffers);
+	free(store->placing.items);
 }
 
 int dca__store_prepare(struct store *store)
@@ -118,6 +121,5 @@ bool dca__store_trim(struct store *store)
 	       dca__table_trim(&slabs->blocks[BLOCK_SLOT]) ||
 	       dca__table_trim(&slabs->blocks[BLOCK_LEASE]) ||
 	       dca__table_trim(&slabs->records) ||
-	       dca__table_trim(&store->heap->dests.by_index) ||
-	       dca__record_cache_trim(&store->heap->records, SLICE);
+	       dca__table_trim(&store->heap->dests.by_index);
 }

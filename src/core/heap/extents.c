@@ -1,38 +1,29 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include <string.h>
+#include <stdlib.h>
 
-#include "heap.h"
+#include "extents.h"
 
-#define MIN_ROOM 4U
-
-int dca__extents_reserve(struct heap *heap, struct extents *extents,
-			 uint32_t more)
+int dca__extents_reserve(struct extents *extents, uint32_t more)
 {
-	struct extents larger = { .count = extents->count };
+	uint32_t room = 1U << log2_round_up(extents->count + more);
+	struct extent *items;
 
-	if (extents->count + more <= extents->room)
+	if (room <= extents->room)
 		return 0;
-	larger.room =
-		max_u32(MIN_ROOM, 1U << log2_round_up(larger.count + more));
-	larger.items = dca__record_get(&heap->records,
-				       larger.room * sizeof(*larger.items));
-	if (!larger.items)
+	items = realloc(extents->items, room * sizeof(*items));
+	if (!items)
 		return -ENOMEM;
-	if (larger.count)
-		memcpy(larger.items, extents->items,
-		       larger.count * sizeof(*larger.items));
-	dca__extents_free(heap, extents);
-	*extents = larger;
+	extents->items = items;
+	extents->room = room;
 	return 0;
 }
 
-int dca__extents_take(struct heap *heap, struct extents *extents,
-		      struct mem *mem, uint32_t first, uint32_t pages,
-		      enum use use)
+int dca__extents_take(struct extents *extents, struct mem *mem, uint32_t first,
+		      uint32_t pages, enum use use)
 {
 	struct extent *extent;
 
-	if (dca__extents_reserve(heap, extents, 1))
+	if (dca__extents_reserve(extents, 1))
 		return -ENOMEM;
 	extent = &extents->items[extents->count];
 	*extent = dca__mem_take(mem, first, pages, use);
@@ -41,19 +32,11 @@ int dca__extents_take(struct heap *heap, struct extents *extents,
 	return 0;
 }
 
-void dca__extents_free(struct heap *heap, struct extents *extents)
-{
-	if (extents->room)
-		dca__record_put(&heap->records, extents->items,
-				extents->room * sizeof(*extents->items));
-	*extents = (struct extents){ 0 };
-}
-
-void dca__extents_undo(struct heap *heap, struct extents *extents)
+void dca__extents_undo(struct extents *extents)
 {
 	for (uint32_t i = 0; i < extents->count; i++)
 		dca__mem_give(&extents->items[i]);
-	dca__extents_free(heap, extents);
+	extents->count = 0;
 }
 
 const struct extent *dca__extents_find(const struct extents *extents,

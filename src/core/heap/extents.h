@@ -5,7 +5,7 @@
 
 #include "mem.h"
 
-/* @room is 0 if @items is not the list's own to free. */
+/* @items is from malloc(), unless @room is 0. */
 struct extents {
 	struct extent *items;
 	uint32_t count;
@@ -13,16 +13,12 @@ struct extents {
 };
 
 /* Makes room for @more, so that appending them cannot fail. */
-int dca__extents_reserve(struct heap *heap, struct extents *extents,
-			 uint32_t more);
+int dca__extents_reserve(struct extents *extents, uint32_t more);
 /* Takes free pages of @mem, and appends them. */
-int dca__extents_take(struct heap *heap, struct extents *extents,
-		      struct mem *mem, uint32_t first, uint32_t pages,
-		      enum use use);
-/* Frees the list alone. */
-void dca__extents_free(struct heap *heap, struct extents *extents);
-/* Frees the list, and its pages, which nobody has used. */
-void dca__extents_undo(struct heap *heap, struct extents *extents);
+int dca__extents_take(struct extents *extents, struct mem *mem, uint32_t first,
+		      uint32_t pages, enum use use);
+/* Frees the pages, which nobody has used, and empties the list. Its array stays. */
+void dca__extents_undo(struct extents *extents);
 /* The extent that holds a page of the buffer. Needs no lock of its own. */
 const struct extent *dca__extents_find(const struct extents *extents,
 				       uint32_t page);

@@ -76,8 +76,7 @@ static int64_t place_runs(struct heap *heap, const struct demand *demand,
 		if (!mem)
 			break;
 		pages -= pages % runs.pages_each;
-		if (dca__extents_take(heap, extents, mem, first, pages,
-				      demand->use))
+		if (dca__extents_take(extents, mem, first, pages, demand->use))
 			return -ENOMEM;
 		left -= pages;
 	}
@@ -105,7 +104,7 @@ static int64_t place_some(struct heap *heap, const struct demand *demand,
 		missing += left;
 	}
 	/* Get the list's memory now, so that the try after a growth cannot lack it. */
-	if (missing && dca__extents_reserve(heap, extents, DCA_RING_COUNT))
+	if (missing && dca__extents_reserve(extents, DCA_RING_COUNT))
 		return -ENOMEM;
 	return missing;
 }
@@ -117,7 +116,7 @@ static int64_t place(struct heap *heap, const struct demand *demand,
 	int64_t missing = place_some(heap, demand, score, extents);
 
 	if (missing)
-		dca__extents_undo(heap, extents);
+		dca__extents_undo(extents);
 	return missing;
 }
 
@@ -215,7 +214,7 @@ int dca__heap_take(struct heap *heap, const struct demand *demand,
 	    (uint64_t)missing > dca__heap_room(heap)) {
 		missing_if_emptied =
 			place_some(heap, demand, SCORE_RUN_IF_USED, extents);
-		dca__extents_undo(heap, extents);
+		dca__extents_undo(extents);
 	}
 	if (missing_if_emptied < 0)
 		return (int)missing_if_emptied;

@@ -29,7 +29,6 @@ void dca__heap_free(struct heap *heap)
 {
 	dca__dests_free(&heap->dests);
 	dca__mems_free(&heap->mems);
-	dca__record_cache_trim(&heap->records, UINT64_MAX);
 }
 
 /*

@@ -7,7 +7,6 @@
 #ifndef DCA_CORE_HEAP_H
 #define DCA_CORE_HEAP_H
 
-#include "../base/record_cache.h"
 #include "account.h"
 #include "dest.h"
 #include "extents.h"
@@ -25,7 +24,6 @@ struct heap {
 	struct list dirty;
 	struct reserve reserve;
 	struct dests dests;
-	struct record_cache records;
 	/* Pages or room have come free. The waiting queue clears it. */
 	bool has_more_room;
 	/* What is being freed was only granted to a waiter, and is still clean. */

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Having the device attach a QP, and learning which pages it chose. */
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "device_placer.h"
@@ -151,9 +152,8 @@ static int read_page_table(struct dca_qp *qp, struct extents *extents)
 				   page, run.pages, run.offset, run.key);
 			return dca__op_failed(set->device, "query", -EPROTO);
 		}
-		if (dca__extents_take(set->heap, extents, mem,
-				      run.offset / DCA_PAGE_SIZE, run.pages,
-				      USE_RINGS))
+		if (dca__extents_take(extents, mem, run.offset / DCA_PAGE_SIZE,
+				      run.pages, USE_RINGS))
 			return -ENOMEM;
 	}
 	return set->device->lost ? -ENODEV : 0;
@@ -171,6 +171,7 @@ static int fill_buffer(struct dca_qp *qp, struct buffer *buffer,
 {
 	struct placed *placed = qp_placed(qp);
 	struct qp_set *set = qp_set(qp);
+	struct extents extents = { 0 };
 	int ret;
 
 	/* Upkeep must now watch for this QP to go idle, and then detach it. */
@@ -188,14 +189,18 @@ static int fill_buffer(struct dca_qp *qp, struct buffer *buffer,
 			   answer->pages, buffer->layout->pages);
 		return dca__op_failed(set->device, "attach", -EPROTO);
 	}
-	ret = read_page_table(qp, &buffer->extents);
+	ret = read_page_table(qp, &extents);
+	if (ret)
+		dca__extents_undo(&extents);
+	else
+		dca__buffer_fill(buffer, &extents);
+	free(extents.items);
 	if (ret)
 		return ret;
 
 	if (placed->unscrubbed && pool_flag(set->device, DCA_POOL_SCRUB))
 		scrub(&buffer->extents);
 	placed->unscrubbed = false;
-	dca__buffer_finish(buffer);
 	dca__buffer_watch(buffer, answer->watch, answer->watch_mask);
 	buffer->is_placed = true;
 	return 0;
@@ -279,7 +284,6 @@ static int place(struct request *request, struct shortage *shortage)
 	request->set->device_placer.attaching--;
 	if (ret) {
 		dca__account_refund(heap, request->account, request->pages);
-		dca__extents_undo(heap, &buffer->extents);
 		dca__buffer_free(buffer);
 		return heap->device->lost ? -ENODEV : ret;
 	}

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include "lease_wait.h"
+#include <stdlib.h>
+
 #include "../cache/lease.h"
+#include "lease_wait.h"
 #include "turns.h"
 
 int dca__lease_wait(const struct request *request,
@@ -8,12 +10,11 @@ int dca__lease_wait(const struct request *request,
 		    struct dca_lease *lease)
 {
 	struct qp_set *set = request->set;
-	struct lease_waiter *new =
-		dca__record_get(&set->heap->records, sizeof(*new));
+	struct lease_waiter *new = malloc(sizeof(*new));
 
 	if (!new || dca__lease_promise(&set->store, request->account,
 				       (uint32_t)attr->length, lease)) {
-		dca__record_put(&set->heap->records, new, sizeof(*new));
+		free(new);
 		return -ENOMEM;
 	}
 
@@ -50,5 +51,5 @@ void dca__lease_end_wait(struct qp_set *set, uint64_t id)
 	dca__wait_end(set, &waiter->waiter);
 	dca__hash_remove(&set->queue.leases, &waiter->node);
 	waiter->inbox->users--;
-	dca__record_put(&set->heap->records, waiter, sizeof(*waiter));
+	free(waiter);
 }
