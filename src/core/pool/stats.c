@@ -51,7 +51,7 @@ static uint64_t pages_granted_in(struct qp_set *set, const struct list *turns)
 	return pages;
 }
 
-struct dca_pool_stats dca__pool_stats(struct dca_pool *pool)
+static struct dca_pool_stats pool_stats(struct dca_pool *pool)
 {
 	const struct mems *mems = &pool->heap.mems;
 	struct qp_set *set = &pool->set;
@@ -137,7 +137,7 @@ int dca_pool_query(struct dca_pool *pool, struct dca_pool_stats *stats)
 	if (!pool)
 		return -EINVAL;
 	pool_enter(pool);
-	found = dca__pool_stats(pool);
+	found = pool_stats(pool);
 	dca__pool_leave(pool);
 	return dca_struct_write(&found, sizeof(found), stats);
 }

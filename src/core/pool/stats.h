@@ -5,7 +5,6 @@
 
 #include "pool.h"
 
-struct dca_pool_stats dca__pool_stats(struct dca_pool *pool);
 /* For a QP on either path. It enters the shard itself. */
 struct dca_qp_info dca__qp_info(const struct dca_qp *qp);
 uint64_t dca__attached_qps(const struct dca_pool *pool);
