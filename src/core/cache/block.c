@@ -75,11 +75,11 @@ static int take_run(struct slabs *slabs, const struct block_order *order,
 		    struct block *block, struct shortage *shortage)
 {
 	uint32_t size = rounded_size(order->length), first;
-	struct demand demand =
-		demand_of_run(pages_for(size) + alignment_slack(order),
-			      use_of(order->kind, size), order->account);
 	struct extent extent;
-	int ret = dca__heap_take_run(slabs->heap, &demand, &extent, shortage);
+	int ret = dca__heap_take_run(slabs->heap,
+				     pages_for(size) + alignment_slack(order),
+				     use_of(order->kind, size), order->account,
+				     &extent, shortage);
 
 	if (ret)
 		return ret;
@@ -125,41 +125,27 @@ struct block *dca__block_take_spare(struct slabs *slabs,
 static void scale_shortage(struct heap *heap, const struct block_order *order,
 			   uint32_t taken, struct shortage *shortage)
 {
-	uint64_t largest = heap->device->config.largest_mem_pages,
-		 all = dca__order_pages(order);
+	uint64_t all = dca__order_pages(order), room = dca__heap_room(heap);
+	uint64_t most = heap->device->config.largest_mem_pages;
 	struct block_order rest = *order;
-	uint64_t missing;
 
-	dca__reserve_lift(heap);
-	rest.count -= taken;
-	missing =
-		min_u64(max_u64(dca__order_pages(&rest), shortage->pages_each),
-			largest);
-	/* Free pages in mems of another use can make up the rest. */
-	if (shortage->has_fallback)
-		missing = min_u64(missing, dca__heap_room(heap));
-	shortage->beside_empty_mems = (struct need){ missing, missing };
-	/* If the reserve is not laid out, a mem must be found for it too. */
-	if (!heap->mems.taken_pages)
-		all = order->account == ACCOUNT_BULK ?
-			      all + heap->reserve.pages :
-			      max_u64(all, heap->reserve.pages);
-	missing =
-		min_u64(heap->mems.taken_pages ?
-				min_u64(missing + heap->mems.empty_pages, all) :
-				all,
-			largest);
-	shortage->instead_of_empty_mems = (struct need){ missing, missing };
-	shortage->run = all;
 	/*
 	 * Slabs in small mems waste pages, which may be why the cap was reached. One
 	 * larger mem in place of several empty ones can then still help.
 	 */
-	if (shortage->over_cap)
-		shortage->beside_empty_mems.least = NO_MEM_HELPS;
-	shortage->over_cap &= dca__order_pages(order) >
-				      dca__account_room(heap, order->account) ||
-			      heap->mems.empty_count < 2;
+	if (shortage->over_cap) {
+		dca__reserve_lift(heap);
+		shortage->over_cap =
+			all > dca__account_room(heap, order->account) ||
+			heap->mems.empty_count < 2;
+		return;
+	}
+	/* Free pages in mems of another use can make up for a lack of room. */
+	if (heap_prefers_new_mem(heap) && all <= heap->mems.free_pages + room)
+		most = room;
+	rest.count -= taken;
+	shortage->missing = min_u64(
+		max_u64(dca__order_pages(&rest), shortage->pages_each), most);
 }
 
 int dca__blocks_take(struct slabs *slabs, const struct block_order *order,

@@ -99,8 +99,10 @@ void dca__buffer_fill(struct buffer *buffer, struct extents *extents)
 int dca__buffer_take(struct layout *layout, struct buffer **buffer,
 		     struct shortage *shortage)
 {
-	struct demand demand =
-		demand_of_run(layout->pages, USE_RINGS, layout_account(layout));
+	struct demand demand = { { { (uint32_t)layout->pages, 1 } },
+				 layout->pages,
+				 USE_RINGS,
+				 layout_account(layout) };
 	struct buffer *new = dca__buffer_new(layout);
 	int ret;
 
@@ -109,13 +111,12 @@ int dca__buffer_take(struct layout *layout, struct buffer **buffer,
 	for (int ring = 0; ring < RINGS && !layout_is(layout, DCA_QP_DIRECT);
 	     ring++)
 		demand.parts[ring] = layout->rings[ring].runs;
-	ret = dca__heap_take(layout->store->heap, &demand,
-			     &layout->store->placing, shortage);
+	ret = dca__heap_take(layout->store->heap, &demand, shortage);
 	if (ret) {
 		dca__buffer_free(new);
 		return ret;
 	}
-	dca__buffer_fill(new, &layout->store->placing);
+	dca__buffer_fill(new, &layout->store->heap->placed);
 	*buffer = new;
 	return 0;
 }

@@ -21,15 +21,9 @@ struct packing {
 	uint64_t replacement_pages;
 };
 
-/*
- * Goes on with a pass for one slice, and says whether it has ended. @keep_pages
- * are to stay free.
- */
-bool dca__pack_some(struct store *store, struct packing *packing,
-		    uint64_t keep_pages);
+/* Goes on with a pass for one slice, and says whether it has ended. */
+bool dca__pack_some(struct store *store, struct packing *packing);
 /* Lets an emptying mem serve again, if there is one. One with a free @run is preferred. */
 bool dca__reopen_emptying_mem(struct store *store, uint64_t run);
-/* The pages that must take the place of @mem, for the floor and @keep_pages. */
-uint64_t dca__pages_needed_without(const struct mem *mem, uint64_t keep_pages);
 
 #endif

@@ -130,8 +130,7 @@ static int take_slab_pages(struct heap *heap, const struct block_order *order,
 {
 	enum use use = use_of(order->kind, size);
 	uint64_t most = dca__account_room(heap, order->account);
-	uint32_t least = (uint32_t)pages_for(size), run, pages;
-	struct demand demand;
+	uint32_t run, pages;
 	int ret = dca__reserve_lay_out(heap);
 
 	/* Runs are measured with the reserve in place. Without a mem for it, one is asked for. */
@@ -149,13 +148,8 @@ static int take_slab_pages(struct heap *heap, const struct block_order *order,
 					dca__heap_longest_run(heap, SCORE_RUN,
 							      order->account)));
 	}
-	demand = demand_of_run(pages, use, order->account);
-	ret = dca__heap_take_run(heap, &demand, extent, shortage);
-	if (ret == NO_PLACE)
-		shortage->has_fallback |= pages > least &&
-					  heap->mems.free_pages >= least &&
-					  heap_prefers_new_mem(heap);
-	return ret;
+	return dca__heap_take_run(heap, pages, use, order->account, extent,
+				  shortage);
 }
 
 static int add_slab(struct slabs *slabs, const struct block_order *order,

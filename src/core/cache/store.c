@@ -1,6 +1,4 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include <stdlib.h>
-
 #include "store.h"
 
 void dca__store_init(struct store *store, struct heap *heap)
@@ -21,7 +19,6 @@ void dca__store_free(struct store *store)
 	dca__slabs_free(&store->slabs);
 	dca__hash_free(&store->layouts);
 	dca__table_free(&store->buffers);
-	free(store->placing.items);
 }
 
 int dca__store_prepare(struct store *store)

@@ -19,8 +19,6 @@ struct store {
 	struct hash layouts;
 	struct table buffers;
 	struct bins bins;
-	/* Where the pages of a new buffer are gathered. Empty between calls. */
-	struct extents placing;
 	/* Rises each time that mems are chosen to empty. Read without the lock. */
 	uint32_t packing_round;
 };

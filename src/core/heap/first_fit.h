@@ -22,48 +22,33 @@ struct demand {
 	enum account account;
 };
 
-/* The size of a mem that would end a shortage. */
-struct need {
-	uint64_t least; /* NO_MEM_HELPS if none would */
-	uint64_t best;
-};
-
-#define NO_MEM_HELPS UINT64_MAX
-
 /* Why there was no place. */
 struct shortage {
-	struct need beside_empty_mems;
-	struct need instead_of_empty_mems;
-	/* A free run of so many pages would end it too. */
-	uint64_t run;
-	/* What the new mem will be cut into, or 1 if any page is of use. */
+	/* The pages of one more mem that would end it, or NO_MEM_HELPS. */
+	uint64_t missing;
+	/* What that mem will be cut into, or 1 if any page is of use. */
 	uint32_t pages_each;
-	/* The account has no room, so no mem would help. */
+	/* The account has no room. */
 	bool over_cap;
-	/* There is a place after all, should growth be refused. */
-	bool has_fallback;
 };
+
+#define NO_MEM_HELPS UINT32_MAX
 
 /* A result beside 0 and -errno: there is no place, and a shortage says why. */
 #define NO_PLACE 2
 
-static inline struct demand demand_of_run(uint64_t pages, enum use use,
-					  enum account account)
-{
-	return (struct demand){ .parts = { { (uint32_t)pages, 1 } },
-				.pages = pages,
-				.use = use,
-				.account = account };
-}
-
 /* The longest free run that @account may have, as @score measures it. */
 uint32_t dca__heap_longest_run(const struct heap *heap, enum score score,
 			       enum account account);
-/* Takes and charges all of a demand, or nothing. Gives 0, NO_PLACE or -ENOMEM. */
+/*
+ * Takes and charges all of a demand, or nothing. Gives 0, NO_PLACE or -ENOMEM.
+ * The pages are left in heap::placed, which the caller must empty.
+ */
 int dca__heap_take(struct heap *heap, const struct demand *demand,
-		   struct extents *extents, struct shortage *shortage);
-/* The same for a demand of one run, which needs no list. */
-int dca__heap_take_run(struct heap *heap, const struct demand *demand,
-		       struct extent *extent, struct shortage *shortage);
+		   struct shortage *shortage);
+/* The same for one run, which it gives in @extent. */
+int dca__heap_take_run(struct heap *heap, uint64_t pages, enum use use,
+		       enum account account, struct extent *extent,
+		       struct shortage *shortage);
 
 #endif

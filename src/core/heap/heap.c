@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
+#include <stdlib.h>
 #include <string.h>
 
 #include "../base/poison.h"
@@ -29,6 +30,7 @@ void dca__heap_free(struct heap *heap)
 {
 	dca__dests_free(&heap->dests);
 	dca__mems_free(&heap->mems);
+	free(heap->placed.items);
 }
 
 /*

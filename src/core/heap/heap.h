@@ -23,6 +23,8 @@ struct heap {
 	/* Freed runs that are too long to scrub under the lock. */
 	struct list dirty;
 	struct reserve reserve;
+	/* The result of dca__heap_take(). Its array is reused, so that seldom allocates. */
+	struct extents placed;
 	struct dests dests;
 	/* Pages or room have come free. The waiting queue clears it. */
 	bool has_more_room;

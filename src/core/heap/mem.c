@@ -35,9 +35,6 @@ static uint32_t share_of(const struct mem *mem, enum use use)
 		return UINT32_MAX;
 	if (use == USE_RINGS || pages[USE_RINGS])
 		return 0;
-	/* In a mem of several units, each kind of lease keeps to one end. */
-	if (mem->map.pages > mem->heap->device->config.unit_pages)
-		return UINT32_MAX;
 	/*
 	 * Leases that are few beside the rings are not worth a mem for each kind.
 	 * With half of this one each, a burst of one cannot scatter the other.
@@ -56,12 +53,10 @@ static void update_scores(struct mem *mem)
 	bool empty = mem_is_empty(mem);
 	struct scores scores = { {
 		[SCORE_RUN] = run,
-		[SCORE_RUN_IF_USED] = empty ? 0 : run,
 		[SCORE_EMPTYING] = mem_is_emptying(mem) ? longest + 1 : 0,
 		[SCORE_NOT_GENERAL] = !mem->general && !mem->replaced,
 		[SCORE_EMPTY] = empty ? size : 0,
 		[SCORE_EXPIRED] = mem->expired ? size : 0,
-		[SCORE_EXPIRED_PAGES] = mem->expired ? mem->map.pages : 0,
 	} };
 
 	for (enum use use = 0; use < USES; use++)
@@ -331,19 +326,14 @@ static void mark(struct mem *mem, uint32_t first, uint32_t pages, bool free)
 		dca__pagemap_mark(mem->bulk_map, first, end - first, free);
 }
 
-uint64_t dca__huge_run_pages(const struct heap *heap)
-{
-	return max_u64(TAILORED_RATIO * heap->device->config.unit_pages,
-		       pages_for(MIN_HUGE_RUN));
-}
-
 /* A mem that the floor, the headroom or the reserve needs is never tailored. */
 static bool is_tailored_to(const struct mem *mem, uint32_t pages)
 {
 	const struct pool_config *config = &mem->heap->device->config;
 
 	return mem->map.pages - pages < config->unit_pages &&
-	       pages >= dca__huge_run_pages(mem->heap) && !mem->bulk_map &&
+	       pages >= TAILORED_RATIO * config->unit_pages &&
+	       pages >= pages_for(MIN_HUGE_RUN) && !mem->bulk_map &&
 	       mem->map.pages >=
 		       max_u64(config->floor_pages, config->headroom_pages) +
 			       config->unit_pages;

@@ -170,8 +170,6 @@ void dca__mem_enlist(struct mem *mem);
 void dca__mem_withdraw(struct mem *mem);
 void dca__mem_delist(struct mem *mem);
 
-/* The fewest pages in a run that can make its mem tailored. */
-uint64_t dca__huge_run_pages(const struct heap *heap);
 struct extent dca__mem_take(struct mem *mem, uint32_t first, uint32_t pages,
 			    enum use use);
 void dca__mem_give(const struct extent *extent);

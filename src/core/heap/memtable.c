@@ -82,10 +82,13 @@ void dca__memtable_score(struct memtable *table, const struct mem *mem,
 	while (node && update_node(table->tree, node));
 }
 
-/* Among the mems under @node, which scores high enough. */
-static struct mem *find(const struct memtable *table, size_t node,
-			enum score score, uint64_t least, bool newest)
+static struct mem *find(const struct memtable *table, enum score score,
+			uint64_t least, bool newest)
 {
+	size_t node = 1;
+
+	if (!memtable_has(table, score, least))
+		return NULL;
 	while (node < table->size) {
 		node = 2 * node + newest;
 		node ^= table->tree[node].of[score] < least;
@@ -96,26 +99,11 @@ static struct mem *find(const struct memtable *table, size_t node,
 struct mem *dca__memtable_oldest(const struct memtable *table, enum score score,
 				 uint64_t least)
 {
-	return memtable_has(table, score, least) ?
-		       find(table, 1, score, least, false) :
-		       NULL;
+	return find(table, score, least, false);
 }
 
 struct mem *dca__memtable_newest(const struct memtable *table, enum score score,
 				 uint64_t least)
 {
-	return memtable_has(table, score, least) ?
-		       find(table, 1, score, least, true) :
-		       NULL;
-}
-
-struct mem *dca__memtable_next(const struct memtable *table,
-			       const struct mem *mem, enum score score,
-			       uint64_t least)
-{
-	for (size_t node = table->size + mem->slot; node > 1; node /= 2) {
-		if (node % 2 == 0 && table->tree[node + 1].of[score] >= least)
-			return find(table, node + 1, score, least, false);
-	}
-	return NULL;
+	return find(table, score, least, true);
 }

@@ -12,7 +12,6 @@ struct mem;
 
 enum score {
 	SCORE_RUN, /* the longest free run, unless the mem is emptying */
-	SCORE_RUN_IF_USED, /* the same, but 0 for an empty mem */
 	SCORE_RUN_FOR_RINGS, /* as SCORE_RUN, in a mem that suits that use */
 	SCORE_RUN_FOR_SMALL_LEASES,
 	SCORE_RUN_FOR_LARGE_LEASES,
@@ -21,7 +20,6 @@ enum score {
 	SCORE_NOT_GENERAL, /* 1 for a mem that could become general, and is not */
 	SCORE_EMPTY, /* score_of_size() of an empty mem */
 	SCORE_EXPIRED, /* the same, once it has been empty for long enough */
-	SCORE_EXPIRED_PAGES, /* the pages of such a mem */
 	SCORES
 };
 
@@ -72,9 +70,5 @@ struct mem *dca__memtable_oldest(const struct memtable *table, enum score score,
 				 uint64_t least);
 struct mem *dca__memtable_newest(const struct memtable *table, enum score score,
 				 uint64_t least);
-/* The oldest of those that are newer than @mem. */
-struct mem *dca__memtable_next(const struct memtable *table,
-			       const struct mem *mem, enum score score,
-			       uint64_t least);
 
 #endif

@@ -90,7 +90,7 @@ void dca__pagemap_mark(struct pagemap *map, uint32_t first, uint32_t count,
 	map->free_pages += free ? count : -count;
 }
 
-static uint32_t find_in_word(uint64_t word, uint32_t count, bool highest)
+static uint32_t find_in_word(uint64_t word, uint32_t count)
 {
 	/* Leave a bit set only where @count set bits start. */
 	for (uint32_t have = 1; have < count;) {
@@ -99,12 +99,10 @@ static uint32_t find_in_word(uint64_t word, uint32_t count, bool highest)
 		word &= word >> step;
 		have += step;
 	}
-	return highest ? 63U - (uint32_t)__builtin_clzll(word) :
-			 (uint32_t)__builtin_ctzll(word);
+	return (uint32_t)__builtin_ctzll(word);
 }
 
-uint32_t dca__pagemap_find(const struct pagemap *map, uint32_t count,
-			   bool highest)
+uint32_t dca__pagemap_find(const struct pagemap *map, uint32_t count)
 {
 	uint32_t start = 0, half = map->leaves * WORD_PAGES / 2;
 	size_t node = 1;
@@ -112,20 +110,14 @@ uint32_t dca__pagemap_find(const struct pagemap *map, uint32_t count,
 	CHECK(pagemap_longest(map) >= count);
 	for (; node < map->leaves; half /= 2) {
 		const struct runs *halves = &map->tree[2 * node];
-		bool upper = highest;
+		bool upper = halves[0].longest < count;
 
-		if (halves[upper].longest < count) {
-			if (halves[0].at_end + halves[1].at_start >= count)
-				return start + half +
-				       (highest ? halves[1].at_start - count :
-						  -halves[0].at_end);
-			upper = !upper;
-		}
+		if (upper && halves[0].at_end + halves[1].at_start >= count)
+			return start + half - halves[0].at_end;
 		node = 2 * node + upper;
 		start += upper ? half : 0;
 	}
-	return start +
-	       find_in_word(map->words[node - map->leaves], count, highest);
+	return start + find_in_word(map->words[node - map->leaves], count);
 }
 
 uint32_t dca__pagemap_run(const struct pagemap *map, uint32_t first,

@@ -27,9 +27,8 @@ int dca__pagemap_init(struct pagemap *map, uint32_t pages);
 void dca__pagemap_free(struct pagemap *map);
 void dca__pagemap_mark(struct pagemap *map, uint32_t first, uint32_t count,
 		       bool free);
-/* The lowest, or highest, @count free pages in a row. There must be some. */
-uint32_t dca__pagemap_find(const struct pagemap *map, uint32_t count,
-			   bool highest);
+/* The lowest @count free pages in a row. There must be some. */
+uint32_t dca__pagemap_find(const struct pagemap *map, uint32_t count);
 /* How many pages from @first on are free, up to @most. */
 uint32_t dca__pagemap_run(const struct pagemap *map, uint32_t first,
 			  uint32_t most);

@@ -48,8 +48,9 @@ static void flush_bins(struct round *round)
 	uint32_t *left = &pool->schedule.bins_to_flush;
 
 	/* A busy pool at its floor has nothing to release, so leave its bins alone. */
-	if (!*left && (is_above_floor(pool) || pages_to_keep(pool) ||
-		       pool->set.deferred.pages || !has_anything_out(pool)))
+	if (!*left &&
+	    (is_above_floor(pool) || pool->device.config.headroom_pages ||
+	     pool->set.deferred.pages || !has_anything_out(pool)))
 		*left = pool->set.store.bins.count;
 	do
 		*left -= dca__store_flush_some(&pool->set.store, *left);
@@ -64,8 +65,7 @@ static void pack(struct round *round)
 	if (device_places_pages(&pool->device) ||
 	    (!schedule->packing.slot && round->now_ns < schedule->packing_ns))
 		return;
-	while (!dca__pack_some(&pool->set.store, &schedule->packing,
-			       pages_to_keep(pool))) {
+	while (!dca__pack_some(&pool->set.store, &schedule->packing)) {
 		if (!next_slice(round))
 			return;
 	}

@@ -42,7 +42,7 @@ static int shrink(struct dca_pool *pool, uint64_t reserved_size, uint64_t *key)
 	/* A program that never calls maintain should see its traffic pack too. */
 	if (!mems->empty_count && mems->live_pages > floor_pages &&
 	    !device_places_pages(set->device) &&
-	    dca__pack_some(&set->store, &pool->schedule.packing, 0))
+	    dca__pack_some(&set->store, &pool->schedule.packing))
 		pool->schedule.packing = (struct packing){ 0 };
 	ret = dca__shrink(set, SCORE_EMPTY,
 			  sub_or_zero(mems->live_pages, floor_pages),

@@ -43,15 +43,6 @@ static inline bool spend(struct round *round, uint32_t *budget)
 	return true;
 }
 
-/* Free pages to keep ready: the headroom, and what waiters cannot register. */
-static inline uint64_t pages_to_keep(const struct dca_pool *pool)
-{
-	return pool->device.config.headroom_pages +
-	       (pool_flag(&pool->device, DCA_POOL_DEFERRED_GROWTH) ?
-			pool->set.queue.pages_in_line :
-			0);
-}
-
 /* These two are for the thread that is resizing. */
 
 /* Releases idle mems, and registers those that are wanted. */

@@ -44,7 +44,7 @@ static uint64_t releasable_pages(const struct dca_pool *pool)
 	return min_u64(sub_or_zero(pool->heap.mems.live_pages,
 				   pool->device.config.floor_pages),
 		       sub_or_zero(heap_spare_pages(&pool->heap),
-				   pages_to_keep(pool)));
+				   pool->device.config.headroom_pages));
 }
 
 static void release_expired(struct round *round)
@@ -76,113 +76,59 @@ static void release_expired(struct round *round)
 	}
 }
 
-/*
- * If an idle mem is at least twice what the floor and the headroom need of it,
- * register a smaller one and release it.
- */
-static void replace_idle_with_smaller(struct round *round)
-{
-	struct dca_pool *pool = round->pool;
-	const struct memtable *live = &pool->heap.mems.live;
-	uint32_t largest = memtable_best(live, SCORE_EXPIRED_PAGES);
-	struct mem *mem;
-	uint64_t needed;
-
-	if (!largest || device_places_pages(&pool->device) ||
-	    !exceeds_reserve(pool))
-		return;
-	mem = dca__memtable_newest(live, SCORE_EXPIRED_PAGES, largest);
-	needed = round_up(dca__pages_needed_without(mem, pages_to_keep(pool)),
-			  pool->device.config.unit_pages);
-	if (!needed || 2 * needed > mem->map.pages)
-		return;
-
-	/* Under a tight cap the old mem has to go first. */
-	if (needed > dca__heap_room(&pool->heap)) {
-		if (spend(round, &round->mem_budget))
-			dca__heap_release_mem(&pool->heap, mem);
-	} else if (grow(round, needed)) {
-		/* That dropped the lock, and a claim may have used the mem. */
-		if (mem->expired && spend(round, &round->mem_budget))
-			dca__heap_release_mem(&pool->heap, mem);
-	}
-}
-
 static bool grow_for_deferred(struct round *round)
 {
-	struct dca_pool *pool = round->pool;
-	struct deferred_growth *deferred = &pool->set.deferred,
-			       wanted = *deferred;
-	uint64_t room = dca__heap_room_if_emptied(&pool->heap),
-		 retry_ns = pool->schedule.retry_ns;
+	struct heap *heap = &round->pool->heap;
+	struct qp_set *set = &round->pool->set;
+	struct deferred_growth *wanted = &set->deferred;
+	uint64_t room = dca__heap_room_if_emptied(heap);
 	/* A mem that cannot be had must not keep out one that can. */
-	uint64_t pages = wanted.tries_least || wanted.pages > room ?
-				 wanted.least_pages :
-				 wanted.pages;
+	uint64_t pages = heap->resizer.failures || wanted->pages > room ?
+				 wanted->least_pages :
+				 wanted->pages;
+	/* What is free to the core may not be yet to a device that places pages. */
+	bool is_needed =
+		wanted->pages && pages <= room &&
+		(device_places_pages(set->device) ||
+		 !memtable_has(&heap->mems.live, SCORE_RUN, wanted->run));
 
-	*deferred = (struct deferred_growth){ .refused = wanted.refused };
-	if (!pages || pages > room ||
-	    memtable_has(&pool->heap.mems.live, SCORE_RUN, wanted.run))
+	if (is_needed && wanted->blocked_run && round->mem_budget &&
+	    round->now_ns >= round->pool->schedule.retry_ns)
+		dca__make_way(set, pages, wanted->blocked_run);
+	if (is_needed && !grow(round, pages))
 		return false;
-	if (wanted.blocked_run && round->now_ns >= retry_ns &&
-	    round->mem_budget)
-		dca__make_way(&pool->set, pages, wanted.blocked_run);
-	if (grow(round, pages))
-		return true;
-	deferred->least_pages = deferred->pages ? min_u64(deferred->least_pages,
-							  wanted.least_pages) :
-						  wanted.least_pages;
-	deferred->pages = max_u64(deferred->pages, wanted.pages);
-	deferred->run = max_u64(deferred->run, wanted.run);
-	deferred->tries_least = wanted.tries_least !=
-				(pool->schedule.retry_ns != retry_ns);
-	return false;
+	/* Whoever still lacks memory asks again. */
+	*wanted = (struct deferred_growth){ .refused = wanted->refused };
+	return is_needed;
 }
 
-/* At the limit on mems, only a larger one in place of empty ones adds pages. */
-static uint64_t mem_that_adds(const struct dca_pool *pool, uint64_t pages)
+static void grow_ahead(struct round *round)
 {
-	uint64_t room = dca__heap_room(&pool->heap),
-		 empty = pool->heap.mems.empty_pages;
-
-	if (room)
-		return min_u64(pages, room);
-	pages = min_u64(pages + empty, dca__heap_room_if_emptied(&pool->heap));
-	return pages > empty ? pages : 0;
-}
-
-/* A mem that was just grown for a request is still empty, and must not be replaced. */
-static void grow_ahead(struct round *round, bool may_replace)
-{
-	struct dca_pool *pool = round->pool;
-	const struct pool_config *config = &pool->device.config;
+	const struct pool_config *config = &round->pool->device.config;
+	const struct heap *heap = &round->pool->heap;
 	uint64_t pages;
 
 	/* A turn to register is charged for pages that its own claim will add. */
-	if (pool->set.queue.grower)
+	if (round->pool->set.queue.grower)
 		return;
 	do {
 		pages = max_u64(sub_or_zero(config->floor_pages,
-					    pool->heap.mems.registered_pages),
-				sub_or_zero(pages_to_keep(pool),
-					    heap_spare_pages(&pool->heap)));
-		pages = mem_that_adds(pool,
-				      round_up(pages, config->unit_pages));
-	} while (pages && (may_replace || dca__heap_room(&pool->heap)) &&
-		 grow(round, pages));
+					    heap->mems.registered_pages),
+				sub_or_zero(config->headroom_pages,
+					    heap_spare_pages(heap)));
+		pages = min_u64(round_up(pages, config->unit_pages),
+				dca__heap_room(heap));
+	} while (pages && grow(round, pages));
 }
 
 void dca__adjust_size(struct round *round)
 {
 	uint32_t stale_before = round->pool->heap.mems.stale_count;
-	bool grew = grow_for_deferred(round);
 
 	/* A mem grown for a request adds only what the idle ones lack, so they stay. */
-	if (!grew) {
+	if (!grow_for_deferred(round))
 		release_expired(round);
-		replace_idle_with_smaller(round);
-	}
-	grow_ahead(round, !grew);
+	grow_ahead(round);
 	retry_stale(round, stale_before);
 	round->pool->set.deferred.refused = round->now_ns <
 					    round->pool->schedule.retry_ns;
@@ -194,9 +140,14 @@ void dca__replace_oversized(struct round *round, const struct packing *packing)
 	struct mem *mem = dca__mem_find(heap, packing->oversized_key);
 
 	/* A pass can take several calls, and the mem may have gone since. */
-	if (mem && mem->state == MEM_LIVE && !mem->bulk_map &&
-	    exceeds_reserve(round->pool) &&
-	    packing->replacement_pages <= dca__heap_room(heap) &&
-	    grow(round, packing->replacement_pages) && !mem->bulk_map)
-		dca__mem_replace(mem);
+	if (!mem || mem->state != MEM_LIVE || mem->bulk_map ||
+	    !exceeds_reserve(round->pool))
+		return;
+	if (packing->replacement_pages <= dca__heap_room(heap)) {
+		if (grow(round, packing->replacement_pages) && !mem->bulk_map)
+			dca__mem_replace(mem);
+	} else if (mem->expired && spend(round, &round->mem_budget)) {
+		/* Under a tight cap it goes first, and the pool then grows back. */
+		dca__heap_release_mem(heap, mem);
+	}
 }

@@ -53,30 +53,15 @@ static int send_attach(struct dca_qp *qp, struct dca_attachment *answer)
 	return ret ? op_failed(set, "attach", ret) : 0;
 }
 
-/* The buffer may have to be one run, so a new mem should hold all of it. */
-static void describe_shortage(const struct mems *mems, uint64_t pages,
-			      struct shortage *shortage)
+/* What is free to the core may not be to the device yet, so a page at least is missing. */
+static int report_shortage(const struct request *request,
+			   struct shortage *shortage)
 {
-	uint64_t free_if_emptied = mems->free_pages - mems->empty_pages;
+	uint64_t missing = sub_or_zero(request->pages,
+				       request->set->heap->mems.free_pages);
 
-	*shortage = (struct shortage){
-		.beside_empty_mems = { max_u64(sub_or_zero(pages,
-							   mems->free_pages),
-					       1),
-				       pages },
-		.instead_of_empty_mems = { max_u64(sub_or_zero(pages,
-							       free_if_emptied),
-						   min_u64(pages,
-							   mems->empty_pages +
-								   1)),
-					   pages },
-		/* What is free to the core may not be to the device yet. */
-		.run = UINT64_MAX,
-		.pages_each = 1,
-	};
-	/* With such a run, the device is only slow to free. */
-	if (memtable_has(&mems->live, SCORE_RUN, pages))
-		shortage->instead_of_empty_mems.least = NO_MEM_HELPS;
+	*shortage = (struct shortage){ max_u64(missing, 1), 1, false };
+	return NO_PLACE;
 }
 
 /* The device is short. Gives NO_PLACE if growing again makes sense. */
@@ -97,8 +82,7 @@ static int handle_shortage(struct attach_request *own,
 	/* Other QPs took the new mems, so growing works: let the caller retry. */
 	if (request->growths == MAX_GROWTHS || own->attaches == MAX_ATTACHES)
 		return refuse(&set->device->stats.refused_turn);
-	describe_shortage(&set->heap->mems, request->pages, shortage);
-	return NO_PLACE;
+	return report_shortage(request, shortage);
 }
 
 static bool run_is_free(const struct mem *mem, uint32_t first, uint32_t pages)
@@ -209,7 +193,7 @@ static int fill_buffer(struct dca_qp *qp, struct buffer *buffer,
 static bool is_over_cap(const struct request *request,
 			struct shortage *shortage)
 {
-	*shortage = (struct shortage){ .pages_each = 1, .over_cap = true };
+	*shortage = (struct shortage){ NO_MEM_HELPS, 1, true };
 	return request->pages >
 	       dca__account_room(request->set->heap, request->account);
 }
@@ -220,10 +204,8 @@ int dca__placed_grant(struct request *request, struct shortage *shortage)
 
 	if (is_over_cap(request, shortage))
 		return NO_PLACE;
-	if (request->pages > heap_spare_pages(heap)) {
-		describe_shortage(&heap->mems, request->pages, shortage);
-		return NO_PLACE;
-	}
+	if (request->pages > heap_spare_pages(heap))
+		return report_shortage(request, shortage);
 	dca__account_charge(heap, request->account, request->pages);
 	return 0;
 }

@@ -3,14 +3,7 @@
 
 #include "device_placer.h"
 #include "growth.h"
-
-static uint64_t size_within(const struct pool_config *config, struct need need,
-			    uint64_t room)
-{
-	return need.least > room ?
-		       0 :
-		       min_u64(round_up(need.best, config->unit_pages), room);
-}
+#include "supply.h"
 
 /* No mem is made more than this many times its least size, to waste less. */
 #define MAX_ENLARGEMENT 8U
@@ -36,24 +29,51 @@ static uint64_t size_with_little_waste(const struct heap *heap, uint64_t pages,
 	return best;
 }
 
-uint64_t dca__growth_for(const struct qp_set *set,
+/* The pages of a mem that could serve a request with no other's help. */
+static uint64_t pages_alone(const struct request *request)
+{
+	struct heap *heap = request->set->heap;
+	uint64_t pages = request->pages;
+
+	/* With nothing taken, a mem that replaces all others must hold the reserve too. */
+	if (dca__reserve_lift(heap))
+		pages = request->account == ACCOUNT_BULK ?
+				pages + heap->reserve.pages :
+				max_u64(pages, heap->reserve.pages);
+	return min_u64(pages, heap->device->config.largest_mem_pages);
+}
+
+uint64_t dca__growth_for(const struct request *request,
 			 const struct shortage *shortage)
 {
-	const struct pool_config *config = &set->device->config;
-	uint64_t pages = size_within(config, shortage->beside_empty_mems,
-				     dca__heap_room(set->heap));
+	struct heap *heap = request->set->heap;
+	bool placed = device_places_pages(heap->device);
+	uint64_t unit = heap->device->config.unit_pages;
+	uint64_t least = shortage->missing, room = dca__heap_room(heap), pages;
 
 	if (shortage->over_cap)
 		return 0;
-	/* After a refusal, the least that will do has the best chance. */
-	if (pages && set->heap->resizer.failures)
-		return pages;
-	if (pages)
-		return size_with_little_waste(set->heap, pages,
-					      shortage->pages_each);
 	/* Empty mems that are too small can make way for one larger. */
-	return size_within(config, shortage->instead_of_empty_mems,
-			   dca__heap_room_if_emptied(set->heap));
+	if (least > room) {
+		/* With such a run, a device that places pages is only slow to free it. */
+		if (placed &&
+		    memtable_has(&heap->mems.live, SCORE_RUN, request->pages))
+			return 0;
+		pages = pages_alone(request);
+		least = heap->mems.taken_pages || placed ?
+				min_u64(least + heap->mems.empty_pages, pages) :
+				pages;
+		room = dca__heap_room_if_emptied(heap);
+	}
+	if (least > room)
+		return 0;
+	/* Such a device may need the buffer to be one run. */
+	pages = min_u64(round_up(placed ? request->pages : least, unit), room);
+	/* After a refusal, the least that will do has the best chance. */
+	return heap->resizer.failures ?
+		       pages :
+		       size_with_little_waste(heap, pages,
+					      shortage->pages_each);
 }
 
 int dca__refuse_growth(struct qp_set *set)
@@ -71,14 +91,17 @@ int dca__refuse_growth(struct qp_set *set)
 	return refuse(&device->stats.refused_mems);
 }
 
-void dca__defer_growth(struct qp_set *set, uint64_t pages, uint64_t run)
+void dca__defer_growth(const struct request *request, uint64_t pages)
 {
-	if (!set->deferred.pages || pages < set->deferred.least_pages)
-		set->deferred.least_pages = pages;
-	set->deferred.pages = max_u64(set->deferred.pages, pages);
-	set->deferred.run = max_u64(set->deferred.run, run);
-	/* After a refusal, maintain plans its own next try. */
-	set->device->upkeep_wanted |= !set->deferred.refused;
+	struct qp_set *set = request->set;
+	struct deferred_growth *deferred = &set->deferred;
+
+	if (!deferred->pages || pages < deferred->least_pages)
+		deferred->least_pages = pages;
+	deferred->pages = max_u64(deferred->pages, pages);
+	deferred->run = max_u64(deferred->run, pages_alone(request));
+	/* After a refusal, upkeep plans its own next try. */
+	set->device->upkeep_wanted |= !deferred->refused;
 }
 
 void dca__watch_headroom(struct qp_set *set)

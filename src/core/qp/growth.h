@@ -5,13 +5,15 @@
 
 #include "set.h"
 
+struct request;
+
 /* Pages of the mem that should end a shortage, or 0 if there is no room. */
-uint64_t dca__growth_for(const struct qp_set *set,
+uint64_t dca__growth_for(const struct request *request,
 			 const struct shortage *shortage);
 /* Counts a lack of room under the limit that caused it, and gives -EAGAIN. */
 int dca__refuse_growth(struct qp_set *set);
-/* Has maintain register @pages, unless a free @run appears first. */
-void dca__defer_growth(struct qp_set *set, uint64_t pages, uint64_t run);
+/* Has upkeep register a mem of @pages, unless a free run appears first. */
+void dca__defer_growth(const struct request *request, uint64_t pages);
 /* Asks for maintain once half of the headroom has gone. */
 void dca__watch_headroom(struct qp_set *set);
 

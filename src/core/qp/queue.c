@@ -97,9 +97,6 @@ static void count(struct qp_set *set, const struct waiter *waiter, int sign)
 	if (waiter->state == WAIT_IN_LINE || waiter->state == WAIT_ASIDE)
 		WRITE_ONCE(queue->queued_for_pool,
 			   queue->queued_for_pool + one);
-	if (waiter->state == WAIT_IN_LINE)
-		queue->pages_in_line += (uint64_t)(int64_t)sign *
-					dca__waiter_pages(set, waiter);
 }
 
 static void enlist_aside(struct qp_set *set, struct waiter *waiter)

@@ -97,7 +97,6 @@ struct queue {
 	uint32_t stuck, stood_aside; /* waiters that have those bits */
 	uint32_t granted_buffers; /* that are set aside for turns */
 	uint64_t granted_buffer_pages;
-	uint64_t pages_in_line; /* that those WAIT_IN_LINE want */
 	uint64_t least_aside; /* nobody aside needs fewer free pages */
 	uint64_t last_rank;
 

@@ -9,7 +9,6 @@
 struct recount {
 	uint32_t in_state[WAIT_LAPSED + 1];
 	uint32_t leases_queued, turns, stuck, stood_aside, granted_buffers;
-	uint64_t pages_in_line;
 };
 
 static void check_waiter(const struct qp_set *set, const struct waiter *waiter,
@@ -35,8 +34,6 @@ static void check_waiter(const struct qp_set *set, const struct waiter *waiter,
 	found->stood_aside += waiter->stood_aside;
 	found->granted_buffers += waiter->grant == GRANT_MEMORY &&
 				  !waiter->count;
-	if (waiter->state == WAIT_IN_LINE)
-		found->pages_in_line += dca__waiter_pages(set, waiter);
 }
 
 static void check_list(const struct qp_set *set, const struct list *list,
@@ -102,7 +99,6 @@ void dca__queue_check(const struct qp_set *set)
 	CHECK(queue->turns == found.turns && queue->stuck == found.stuck);
 	CHECK(queue->stood_aside == found.stood_aside);
 	CHECK(queue->granted_buffers == found.granted_buffers);
-	CHECK(queue->pages_in_line == found.pages_in_line);
 
 	CHECK(!queue->grower || waiter_has_turn(queue->grower));
 	/* An open bin would hand freed memory past the waiters. */

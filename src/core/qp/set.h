@@ -16,7 +16,6 @@ struct deferred_growth {
 	uint32_t blocked_run;
 	/* Maintain's last try was refused, and it has planned the next. */
 	bool refused;
-	bool tries_least; /* next, as the largest has just been refused */
 };
 
 /* Used only where the device places pages: see device_placer.h. */

@@ -128,7 +128,11 @@ static int grow(struct request *request, const struct shortage *shortage)
 	struct qp_set *set = request->set;
 	struct heap *heap = set->heap;
 	bool deferred = pool_flag(set->device, DCA_POOL_DEFERRED_GROWTH);
-	uint64_t pages = dca__growth_for(set, shortage);
+	uint64_t pages = dca__growth_for(request, shortage);
+	/* While it could grow, it passed over bins, and over mems of other uses. */
+	bool has_fallback = dca__heap_grows_freely(heap) &&
+			    (heap->mems.free_pages >= request->pages ||
+			     set->store.bins.count);
 	int ret;
 
 	if (shortage->over_cap)
@@ -143,7 +147,7 @@ static int grow(struct request *request, const struct shortage *shortage)
 						      REFUSED_BY_CAP);
 	ret = resizer_lasting_error(&heap->resizer, pages);
 	if (deferred) {
-		dca__defer_growth(set, pages, shortage->run);
+		dca__defer_growth(request, pages);
 		return ret ? ret : count_refusal(request, REFUSED_BY_DEFERRAL);
 	}
 	if (dca__heap_backs_off(heap, pages)) {
@@ -157,7 +161,7 @@ static int grow(struct request *request, const struct shortage *shortage)
 	dca__resize_end(heap);
 	request->growths += !ret;
 	set->reclaims = 0;
-	if (!ret || (ret == -ENOMEM && shortage->has_fallback))
+	if (!ret || (ret == -ENOMEM && has_fallback))
 		return LOOK_AGAIN;
 	/* Pass a lasting error on, since -ENOMEM tells the caller to wait. */
 	return ret == -ENOMEM && heap->resizer.lasting_error ?
@@ -180,7 +184,7 @@ static bool prefers_growth(struct request *request,
 	    set->store.bins.stay_closed ||
 	    ++set->reclaims % RECLAIMS_BEFORE_GROWTH ||
 	    !dca__heap_grows_freely(heap) ||
-	    shortage->beside_empty_mems.least > dca__heap_room(heap) ||
+	    shortage->missing > dca__heap_room(heap) ||
 	    heap->mems.emptying_count)
 		return false;
 	cached = dca__store_census(&set->store).bytes;
@@ -195,10 +199,8 @@ int dca__supply_at_hand(struct request *request, struct shortage *shortage)
 	uint64_t batch = request->pages;
 	int ret = request->place(request, shortage);
 
-	if (ret == NO_PLACE && prefers_growth(request, shortage)) {
-		shortage->has_fallback = true;
+	if (ret == NO_PLACE && prefers_growth(request, shortage))
 		return ret;
-	}
 	for (; ret == NO_PLACE; batch = min_u64(2 * batch, UINT32_MAX)) {
 		if (!dca__store_reclaim(store, batch) &&
 		    !dca__reopen_emptying_mem(store, shortage->pages_each))

@@ -114,10 +114,13 @@ static uint32_t longest_run_wanted(const struct waiter *waiter,
 }
 
 /* Has upkeep register a mem for the waiter, which stays in the queue meanwhile. */
-static void ask_upkeep(struct qp_set *set, const struct waiter *waiter,
+static void ask_upkeep(const struct request *request,
+		       const struct waiter *waiter,
 		       const struct shortage *shortage, uint64_t pages)
 {
-	dca__defer_growth(set, pages, shortage->run);
+	struct qp_set *set = request->set;
+
+	dca__defer_growth(request, pages);
 	/*
 	 * Empty mems that are too small for the waiter may be what fills a limit on
 	 * pinning, and others' traffic would keep them from ever going idle. So they
@@ -141,7 +144,7 @@ static bool offer_growth(struct qp_set *set, struct waiter *waiter,
 {
 	const struct resizer *resizer = &set->heap->resizer;
 	struct queue *queue = &set->queue;
-	uint64_t pages = dca__growth_for(set, shortage);
+	uint64_t pages = dca__growth_for(request, shortage);
 
 	if (!pages)
 		return false;
@@ -152,7 +155,7 @@ static bool offer_growth(struct qp_set *set, struct waiter *waiter,
 	if (waiter->is_lease || waiter->has_failed ||
 	    resizer_has_refused(resizer, pages) ||
 	    pool_flag(set->device, DCA_POOL_DEFERRED_GROWTH)) {
-		ask_upkeep(set, waiter, shortage, pages);
+		ask_upkeep(request, waiter, shortage, pages);
 		return false;
 	}
 	if (queue->grower ||
