@@ -14,6 +14,12 @@
 /* A cap that no charge reaches, and that the bit above still exceeds. */
 #define DEST_NO_CAP (DEST_HAS_WAITERS - 1)
 
+/* The waiter that upkeep has seen at the front of a list, and since when. */
+struct front {
+	uint64_t rank; /* 0 if there is none */
+	uint64_t since_ns;
+};
+
 /* It lives while a QP names it. The pool's lock guards all but @charge. */
 struct dest {
 	/*
@@ -32,8 +38,7 @@ struct dest {
 	struct list parked; /* waiters that its cap holds back, by rank */
 	struct list parked_node; /* listed while there are any */
 	struct waiter *unparked; /* the one that was let back into line */
-	/* As upkeep saw the first of them. */
-	uint64_t first_rank, first_since_ns;
+	struct front front;
 	uint32_t waiters;
 	bool has_parked; /* also read without the lock */
 	bool lets_pass; /* the first has timed out, so others may pass it */

@@ -41,6 +41,8 @@ static uint64_t pages_granted_in(struct qp_set *set, const struct list *turns)
 
 		if (waiter->grant != GRANT_MEMORY)
 			continue;
+		if (!waiter->count)
+			pages += dca__waiter_pages(set, waiter);
 		for (uint32_t i = 0, index = waiter->granted; i < waiter->count;
 		     i++) {
 			pages += dca__block_count_cached(
@@ -59,8 +61,7 @@ static struct dca_pool_stats pool_stats(struct dca_pool *pool)
 	uint64_t cached[BLOCK_KINDS];
 
 	dca__store_cached_pages(&set->store, cached);
-	cached[BLOCK_SLOT] += set->queue.granted_buffer_pages +
-			      pages_granted_in(set, &set->queue.told) +
+	cached[BLOCK_SLOT] += pages_granted_in(set, &set->queue.told) +
 			      pages_granted_in(set, &set->queue.told_earlier);
 	list_for_each(node, &set->queue.inboxes)
 		cached[BLOCK_SLOT] += pages_granted_in(

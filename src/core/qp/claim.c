@@ -5,11 +5,6 @@
 #include "supply.h"
 #include "turns.h"
 
-/* What a claim would wait for: see struct waiter. */
-struct want {
-	uint32_t count, length;
-};
-
 static int check_usable(struct dca_qp *qp)
 {
 	struct qp_set *set = qp_set(qp);
@@ -101,41 +96,30 @@ static int claim_blocks(struct dca_qp *qp, const struct claim *claim,
 	return 0;
 }
 
-static int try_claim(struct dca_qp *qp, const struct claim *claim,
-		     struct want *want)
+static int try_claim(struct dca_qp *qp, const struct claim *claim)
 {
 	const struct layout *layout = qp_layout(qp);
-	int ret = check_usable(qp);
 	struct request request;
 
-	if (ret)
-		return ret;
-	*want = (struct want){ 0 };
 	if (qp_is_sparse_now(qp)) {
-		*want = (struct want){ claim->count,
-				       claim_length(layout, claim) };
-		dca__request_of_qp(&request, qp, want->count, want->length);
+		dca__request_of_qp(&request, qp, claim->count,
+				   claim_length(layout, claim));
 		if (!can_ever_fit(&request))
 			return -E2BIG;
 	}
 	if (cursor_claimed(qp_cursor(qp, claim->ring)) + claim->count >
 	    layout->rings[claim->ring].depth)
 		return -ENOSPC;
-	return want->count ? claim_blocks(qp, claim, &request) :
-			     claim_in_buffer(qp, claim);
+	return qp_is_sparse_now(qp) ? claim_blocks(qp, claim, &request) :
+				      claim_in_buffer(qp, claim);
 }
 
-static int try_hold(struct dca_qp *qp, const struct claim *claim,
-		    struct want *want)
+static int try_hold(struct dca_qp *qp)
 {
-	int ret = check_usable(qp);
 	struct request request;
 	struct buffer *buffer;
+	int ret;
 
-	(void)claim;
-	(void)want;
-	if (ret)
-		return ret;
 	dca__request_of_qp(&request, qp, 0, 0);
 	if (!can_ever_fit(&request) || request.bytes > DCA_MAX_BUFFER_SIZE)
 		return -E2BIG;
@@ -154,15 +138,12 @@ static int try_hold(struct dca_qp *qp, const struct claim *claim,
 	return 0;
 }
 
-static bool wants_the_same(const struct waiter *waiter, struct want want)
-{
-	return waiter->count == want.count &&
-	       (!want.count || waiter->length == want.length);
-}
-
 /* A refused QP remembers what it wanted. If it had a turn, it is back in line. */
-static void note_refusal(struct dca_qp *qp, struct want want, bool had_turn)
+static void note_refusal(struct dca_qp *qp, const struct claim *claim,
+			 bool had_turn)
 {
+	uint32_t count = claim && qp_is_sparse_now(qp) ? claim->count : 0;
+	uint32_t length = count ? claim_length(qp_layout(qp), claim) : 0;
 	struct waiter *waiter = qp_waiter(qp);
 	struct qp_set *set = qp_set(qp);
 	bool lapsed = waiter->state == WAIT_LAPSED, same;
@@ -172,16 +153,18 @@ static void note_refusal(struct dca_qp *qp, struct want want, bool had_turn)
 	if (waiter_waits(waiter) && !(had_turn && waiter_has_turn(waiter)))
 		return;
 	dca__turn_release(set, waiter);
-	same = wants_the_same(waiter, want);
+	same = waiter->count == count && (!count || waiter->length == length);
 	if (!returns)
 		dca__wait_end(set, waiter);
 	/* It fits the bit-field, as a count is at most DCA_MAX_DEPTH. */
-	waiter->count = want.count & (2 * DCA_MAX_DEPTH - 1);
-	waiter->length = want.length;
+	waiter->count = count & (2 * DCA_MAX_DEPTH - 1);
+	waiter->length = length;
 	if (!returns)
 		return;
 
-	dca__queue_return(set, waiter);
+	waiter->has_failed |= !lapsed;
+	dca__queue_move(set, waiter,
+			waiter->stood_aside ? WAIT_ASIDE : WAIT_IN_LINE);
 	dca__queue_unpark(set, dca__waiter_dest(waiter));
 	/* The same turn would only fail again, so freeing its grant is no news. */
 	if (same && !lapsed) {
@@ -190,12 +173,10 @@ static void note_refusal(struct dca_qp *qp, struct want want, bool had_turn)
 	}
 }
 
-static int attempt(struct dca_qp *qp, const struct claim *claim,
-		   int (*try)(struct dca_qp *qp, const struct claim *claim,
-			      struct want *want))
+/* Makes a claim, or with none a hold. */
+static int attempt(struct dca_qp *qp, const struct claim *claim)
 {
 	struct waiter *waiter = qp_waiter(qp);
-	struct want want = { 0 };
 	bool had_turn = false;
 	int ret;
 
@@ -203,12 +184,14 @@ static int attempt(struct dca_qp *qp, const struct claim *claim,
 	do {
 		had_turn |= waiter_has_turn(waiter);
 		dca__turn_release(qp_set(qp), waiter);
-		ret = try(qp, claim, &want);
+		ret = check_usable(qp);
+		if (!ret)
+			ret = claim ? try_claim(qp, claim) : try_hold(qp);
 		dca__qp_to_slow_path(qp);
 	} while (ret == LOOK_AGAIN);
 
 	if (ret == -EAGAIN || ret == -ENOMEM)
-		note_refusal(qp, want, had_turn);
+		note_refusal(qp, claim, had_turn);
 	else if (!ret || had_turn || waiter->state == WAIT_LAPSED)
 		dca__wait_end(qp_set(qp), waiter);
 	return ret;
@@ -224,12 +207,12 @@ int dca__claim(struct dca_qp *qp, const struct claim *claim)
 		return ret;
 	}
 	dca__qp_follow_thread(qp);
-	return attempt(qp, claim, try_claim);
+	return attempt(qp, claim);
 }
 
 int dca__qp_hold(struct dca_qp *qp)
 {
-	return attempt(qp, NULL, try_hold);
+	return attempt(qp, NULL);
 }
 
 int dca__qp_end_hold(struct dca_qp *qp)

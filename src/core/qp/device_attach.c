@@ -11,12 +11,6 @@
 /* Other threads' growths are tried too, but not for ever. */
 #define MAX_ATTACHES 16U
 
-/* One claim's tries. */
-struct attach_request {
-	struct request request;
-	uint32_t attaches;
-};
-
 static int op_failed(struct qp_set *set, const char *op, int ret)
 {
 	if (ret == -EAGAIN || ret == -EBUSY || ret == -EINTR) {
@@ -65,10 +59,8 @@ static int report_shortage(const struct request *request,
 }
 
 /* The device is short. Gives NO_PLACE if growing again makes sense. */
-static int handle_shortage(struct attach_request *own,
-			   struct shortage *shortage)
+static int handle_shortage(struct request *request, struct shortage *shortage)
 {
-	struct request *request = &own->request;
 	struct qp_set *set = request->set;
 
 	/* Waiting cannot help if what is stranded leaves too little of the cap. */
@@ -80,7 +72,8 @@ static int handle_shortage(struct attach_request *own,
 		return -ENOMEM;
 	}
 	/* Other QPs took the new mems, so growing works: let the caller retry. */
-	if (request->growths == MAX_GROWTHS || own->attaches == MAX_ATTACHES)
+	if (request->growths == MAX_GROWTHS ||
+	    request->attaches == MAX_ATTACHES)
 		return refuse(&set->device->stats.refused_turn);
 	return report_shortage(request, shortage);
 }
@@ -220,10 +213,10 @@ static bool takes_pages_of_a_turn(const struct request *request)
 	       request->pages > heap_spare_pages(set->heap);
 }
 
-static int ask_device(struct attach_request *own, struct buffer *buffer,
+static int ask_device(struct request *request, struct buffer *buffer,
 		      struct shortage *shortage)
 {
-	const struct resizer *resizer = &own->request.set->heap->resizer;
+	const struct resizer *resizer = &request->set->heap->resizer;
 	struct dca_attachment answer;
 	uint64_t mems_added;
 
@@ -232,21 +225,19 @@ static int ask_device(struct attach_request *own, struct buffer *buffer,
 		int ret;
 
 		mems_added = resizer->mems_added;
-		own->attaches++;
-		ret = send_attach(own->request.qp, &answer);
+		request->attaches++;
+		ret = send_attach(request->qp, &answer);
 		if (ret)
 			return ret;
 		if (answer.pages)
-			return fill_buffer(own->request.qp, buffer, &answer);
+			return fill_buffer(request->qp, buffer, &answer);
 	} while (resizer->mems_added != mems_added &&
-		 own->attaches < MAX_ATTACHES);
-	return handle_shortage(own, shortage);
+		 request->attaches < MAX_ATTACHES);
+	return handle_shortage(request, shortage);
 }
 
 static int place(struct request *request, struct shortage *shortage)
 {
-	struct attach_request *own =
-		container_of(request, struct attach_request, request);
 	struct dca_qp *qp = request->qp;
 	struct heap *heap = request->set->heap;
 	struct buffer *buffer;
@@ -262,7 +253,7 @@ static int place(struct request *request, struct shortage *shortage)
 	/* Charged first, as other claims are admitted during the ops. */
 	dca__account_charge(heap, request->account, request->pages);
 	request->set->device_placer.attaching++;
-	ret = ask_device(own, buffer, shortage);
+	ret = ask_device(request, buffer, shortage);
 	request->set->device_placer.attaching--;
 	if (ret) {
 		dca__account_refund(heap, request->account, request->pages);
@@ -274,33 +265,22 @@ static int place(struct request *request, struct shortage *shortage)
 	return 0;
 }
 
-/* Whether drained QPs should be detached without waiting to be idle. */
-static bool lacks_pages(const struct request *request, int ret)
-{
-	return ret == -ENOMEM || request->refusal == REFUSED_BY_CAP ||
-	       request->refusal == REFUSED_BY_MEM_LIMIT ||
-	       request->refusal == REFUSED_BY_DEST;
-}
-
 int dca__placed_attach(struct request *request)
 {
-	struct attach_request own = { .request = *request };
 	struct qp_set *set = request->set;
-	struct dca_qp *qp = request->qp;
+	bool *busy = &qp_placed(request->qp)->busy;
 	int ret;
 
-	own.request.place = place;
-
-	dca__job_begin(set->device, &qp_placed(qp)->busy);
+	request->place = place;
+	dca__job_begin(set->device, busy);
 	do {
-		uint32_t growths = own.request.growths;
+		uint32_t growths = request->growths;
 
-		ret = dca__supply(&own.request);
+		ret = dca__supply(request);
 		set->device_placer.fruitless_growths +=
-			own.request.growths - growths;
+			request->growths - growths;
 	} while (ret == LOOK_AGAIN);
-	dca__job_end(set->device, &qp_placed(qp)->busy);
-	set->device_placer.pressed |= lacks_pages(&own.request, ret);
-	request->buffer = own.request.buffer;
+	dca__job_end(set->device, busy);
+	set->device_placer.pressed |= ret == -ENOMEM || request->hit_limit;
 	return ret;
 }

@@ -107,8 +107,7 @@ static void enlist_aside(struct qp_set *set, struct waiter *waiter)
 			   rounded_size(waiter->length) % DCA_PAGE_SIZE) ||
 			  (!waiter->is_lease && qp_of_waiter(waiter)->buffer);
 
-	if (list_empty(&queue->lines[ACCOUNT_BULK].aside) &&
-	    list_empty(&queue->lines[ACCOUNT_CONTROL].aside))
+	if (!anybody_is_aside(queue))
 		queue->least_aside = UINT64_MAX;
 	queue->least_aside =
 		min_u64(queue->least_aside,
@@ -165,20 +164,18 @@ static void update_dest(struct queue *queue, struct dest *dest,
 
 static void update_marks(struct queue *queue, struct waiter *waiter)
 {
-	bool is_aside = waiter->state == WAIT_ASIDE;
+	struct front *front = &queue->lines[waiter->account].front;
 
-	if (!is_aside)
+	if (waiter->state != WAIT_ASIDE)
 		waiter_set_stuck(queue, waiter, false);
-	/* A lease's turn cannot fail. */
-	if (waiter_has_turn(waiter) && !waiter->is_lease)
-		return;
-	if (waiter->state != WAIT_PARKED && waiter->state != WAIT_IN_LINE)
-		waiter_set_stood_aside(queue, waiter, is_aside);
-	if (queue->grower == waiter)
+	if (waiter->state == WAIT_ASIDE || !waiter_waits(waiter))
+		waiter->stood_aside = waiter->state == WAIT_ASIDE;
+	if (queue->grower == waiter && !waiter_has_turn(waiter))
 		queue->grower = NULL;
-	if (waiter->state != WAIT_IN_LINE &&
-	    queue->lines[waiter->account].first == waiter)
-		queue->lines[waiter->account].first = NULL;
+	/* Go on timing one whose turns keep failing, or it would never stand aside. */
+	if (front->rank == waiter->rank && waiter->state != WAIT_IN_LINE &&
+	    !(waiter->has_failed && waiter_has_turn(waiter)))
+		front->rank = 0;
 }
 
 void dca__queue_move(struct qp_set *set, struct waiter *waiter,
@@ -209,23 +206,6 @@ void dca__queue_join(struct qp_set *set, struct waiter *waiter)
 	waiter->rank = queue->last_rank =
 		max_u64(monotonic_ns(), queue->last_rank + 1);
 	dca__queue_move(set, waiter, WAIT_IN_LINE);
-}
-
-void dca__queue_return(struct qp_set *set, struct waiter *waiter)
-{
-	struct queue *queue = &set->queue;
-	struct line *line = &queue->lines[waiter->account];
-
-	waiter->has_failed |= waiter_has_turn(waiter);
-	dca__queue_move(set, waiter,
-			waiter->stood_aside ? WAIT_ASIDE : WAIT_IN_LINE);
-	if (waiter->stood_aside)
-		return;
-	/* Start timing it here: upkeep gives it a turn before it looks at the line. */
-	if (!line->first || waiter->rank < line->first->rank) {
-		line->first = waiter;
-		line->first_since_ns = NEVER;
-	}
 }
 
 void dca__queue_stand_aside(struct qp_set *set, struct waiter *waiter)

@@ -71,9 +71,7 @@ struct inbox {
 /* The waiters of one account that have no turn and are not parked. */
 struct line {
 	struct list waiters, aside; /* both by rank */
-	/* The one whose time at the front is being measured, or NULL. */
-	struct waiter *first;
-	uint64_t first_since_ns; /* NEVER until upkeep has seen it */
+	struct front front;
 };
 
 /*
@@ -94,9 +92,8 @@ struct queue {
 	uint32_t queued_for_pool; /* in line or aside */
 	uint32_t turns; /* of QPs */
 	uint32_t leases_queued;
-	uint32_t stuck, stood_aside; /* waiters that have those bits */
+	uint32_t stuck;
 	uint32_t granted_buffers; /* that are set aside for turns */
-	uint64_t granted_buffer_pages;
 	uint64_t least_aside; /* nobody aside needs fewer free pages */
 	uint64_t last_rank;
 
@@ -112,7 +109,6 @@ struct queue {
 	bool changed; /* someone may be able to have a turn */
 	bool aside_go_first; /* for the moment, those aside hold back the rest */
 
-	uint64_t lines_timed_ns; /* when upkeep last looked at them */
 	uint64_t aside_since_ns; /* somebody has stood aside all that time */
 	uint64_t told_ns;
 };
@@ -127,8 +123,6 @@ void dca__queue_move(struct qp_set *set, struct waiter *waiter,
 		     enum wait_state state);
 /* Queues a waiter behind all others. */
 void dca__queue_join(struct qp_set *set, struct waiter *waiter);
-/* Puts a waiter whose turn has failed back where it was. */
-void dca__queue_return(struct qp_set *set, struct waiter *waiter);
 /* Takes a waiter out of the line, which lets the next of its destination in. */
 void dca__queue_stand_aside(struct qp_set *set, struct waiter *waiter);
 /* Lets the waiters that are stuck be tried again. */
@@ -175,6 +169,12 @@ static inline struct waiter *first_waiter(const struct list *list)
 	return list_empty(list) ? NULL : list_first(list, struct waiter, node);
 }
 
+static inline bool anybody_is_aside(const struct queue *queue)
+{
+	return !list_empty(&queue->lines[ACCOUNT_BULK].aside) ||
+	       !list_empty(&queue->lines[ACCOUNT_CONTROL].aside);
+}
+
 static inline bool waiter_has_turn(const struct waiter *waiter)
 {
 	return waiter->state == WAIT_READY || waiter->state == WAIT_TOLD;
@@ -185,14 +185,6 @@ static inline void waiter_set_stuck(struct queue *queue, struct waiter *waiter,
 {
 	queue->stuck += (uint32_t)stuck - waiter->stuck;
 	waiter->stuck = stuck;
-}
-
-static inline void waiter_set_stood_aside(struct queue *queue,
-					  struct waiter *waiter,
-					  bool stood_aside)
-{
-	queue->stood_aside += (uint32_t)stood_aside - waiter->stood_aside;
-	waiter->stood_aside = stood_aside;
 }
 
 /* As dca_qp_query() sees it: queued, or with a turn. */

@@ -8,7 +8,7 @@
 /* The counts of struct queue, as a walk over its lists finds them. */
 struct recount {
 	uint32_t in_state[WAIT_LAPSED + 1];
-	uint32_t leases_queued, turns, stuck, stood_aside, granted_buffers;
+	uint32_t leases_queued, turns, stuck, granted_buffers;
 };
 
 static void check_waiter(const struct qp_set *set, const struct waiter *waiter,
@@ -31,7 +31,6 @@ static void check_waiter(const struct qp_set *set, const struct waiter *waiter,
 	found->leases_queued += waiter->is_lease && !has_turn;
 	found->turns += !waiter->is_lease && has_turn;
 	found->stuck += waiter->stuck;
-	found->stood_aside += waiter->stood_aside;
 	found->granted_buffers += waiter->grant == GRANT_MEMORY &&
 				  !waiter->count;
 }
@@ -61,8 +60,6 @@ static void check_lists(const struct qp_set *set, struct recount *found)
 
 		check_list(set, &line->waiters, WAIT_IN_LINE, found);
 		check_list(set, &line->aside, WAIT_ASIDE, found);
-		CHECK(!line->first || line->first->state == WAIT_IN_LINE ||
-		      waiter_has_turn(line->first));
 	}
 	list_for_each(node, &queue->parked_dests) {
 		const struct dest *dest =
@@ -97,7 +94,6 @@ void dca__queue_check(const struct qp_set *set)
 	      queue->queued_for_pool + found.in_state[WAIT_PARKED]);
 	CHECK(queue->leases_queued == found.leases_queued);
 	CHECK(queue->turns == found.turns && queue->stuck == found.stuck);
-	CHECK(queue->stood_aside == found.stood_aside);
 	CHECK(queue->granted_buffers == found.granted_buffers);
 
 	CHECK(!queue->grower || waiter_has_turn(queue->grower));

@@ -104,25 +104,6 @@ void dca__request_of_waiter(struct request *request, struct qp_set *set,
 				   waiter->length);
 }
 
-static int count_refusal(struct request *request, enum refusal refusal)
-{
-	struct dca_pool_stats *stats = &request->set->device->stats;
-
-	request->refusal = refusal;
-	switch (refusal) {
-	case REFUSED_BY_DEST:
-		return refuse(&stats->refused_dest);
-	case REFUSED_BY_DEFERRAL:
-		return refuse(&stats->refused_deferred);
-	case REFUSED_BY_WAITER:
-		return refuse(&stats->refused_turn);
-	case REFUSED_BY_MEM_LIMIT:
-		return dca__refuse_growth(request->set);
-	default:
-		return refuse(&stats->refused_cap);
-	}
-}
-
 static int grow(struct request *request, const struct shortage *shortage)
 {
 	struct qp_set *set = request->set;
@@ -135,20 +116,19 @@ static int grow(struct request *request, const struct shortage *shortage)
 			     set->store.bins.count);
 	int ret;
 
+	request->hit_limit = !pages;
 	if (shortage->over_cap)
-		return count_refusal(request, REFUSED_BY_CAP);
+		return refuse(&set->device->stats.refused_cap);
 	if (heap->resizer.busy && !deferred) {
 		dca__job_await(set->device, &heap->resizer.busy);
 		return LOOK_AGAIN;
 	}
 	if (!pages)
-		return count_refusal(request, heap_is_at_mem_limit(heap) ?
-						      REFUSED_BY_MEM_LIMIT :
-						      REFUSED_BY_CAP);
+		return dca__refuse_growth(set);
 	ret = resizer_lasting_error(&heap->resizer, pages);
 	if (deferred) {
 		dca__defer_growth(request, pages);
-		return ret ? ret : count_refusal(request, REFUSED_BY_DEFERRAL);
+		return ret ? ret : refuse(&set->device->stats.refused_deferred);
 	}
 	if (dca__heap_backs_off(heap, pages)) {
 		set->device->stats.refused_backoff++;
@@ -221,9 +201,11 @@ int dca__supply(struct request *request)
 	if (!(waiter && waiter_has_turn(waiter)) &&
 	    dca__waiters_come_first(set, waiter, request->account,
 				    request->dest))
-		return count_refusal(request, REFUSED_BY_WAITER);
-	if (!dca__dest_add(request->dest, request->bytes, request->dest_cap))
-		return count_refusal(request, REFUSED_BY_DEST);
+		return refuse(&set->device->stats.refused_turn);
+	request->hit_limit = !dca__dest_add(request->dest, request->bytes,
+					    request->dest_cap);
+	if (request->hit_limit)
+		return refuse(&set->device->stats.refused_dest);
 
 	ret = dca__supply_at_hand(request, &shortage);
 	if (!ret) {

@@ -11,16 +11,6 @@
  */
 #define LOOK_AGAIN 1
 
-/* Why a request got -EAGAIN. */
-enum refusal {
-	REFUSED_BY_NOTHING,
-	REFUSED_BY_CAP,
-	REFUSED_BY_DEST,
-	REFUSED_BY_MEM_LIMIT,
-	REFUSED_BY_DEFERRAL,
-	REFUSED_BY_WAITER,
-};
-
 /* A wish for a whole buffer, or for blocks. */
 struct request {
 	/* Takes the memory and charges the account. Gives 0, NO_PLACE or -errno. */
@@ -37,8 +27,8 @@ struct request {
 	/* What came of it. */
 	struct buffer *buffer;
 	uint32_t last_block;
-	enum refusal refusal;
-	uint32_t growths;
+	bool hit_limit; /* it was refused by a cap, or the limit on mems */
+	uint32_t growths, attaches; /* made for it, and asked of a device */
 };
 
 /* For @count slots of @length; or with no @count, for the whole buffer. */

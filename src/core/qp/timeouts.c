@@ -24,53 +24,32 @@ static bool goes_first_again(uint64_t since_ns, uint64_t now_ns,
 	return first;
 }
 
-/* Those behind the first have had the same chance as it, so they all go. */
-static void stand_all_aside(struct qp_set *set, struct list *line)
+/* Gives when the @first of a list has been so for idle_ns. */
+static uint64_t time_front(const struct qp_set *set, struct front *front,
+			   const struct waiter *first, uint64_t now_ns)
 {
-	while (!list_empty(line))
-		dca__queue_stand_aside(set, first_waiter(line));
+	if (first->rank != front->rank)
+		*front = (struct front){ first->rank, now_ns };
+	return time_after(front->since_ns, set->device->config.idle_ns);
 }
 
-/* Gives when the first waiter of the line is to stand aside, or NEVER. */
-static uint64_t time_first(struct qp_set *set, struct line *line,
-			   uint64_t now_ns)
+static void time_line(struct qp_set *set, struct line *line, uint64_t now_ns,
+		      uint64_t *next_ns)
 {
-	struct waiter *first = line->first;
+	const struct waiter *first = first_waiter(&line->waiters);
 	uint64_t aside_ns;
 
-	/* Go on timing one whose turns keep failing, or it would never time out. */
-	if (!first || !first->has_failed || !waiter_has_turn(first))
-		first = first_waiter(&line->waiters);
-	if (first != line->first || line->first_since_ns == NEVER)
-		line->first_since_ns = now_ns;
-	line->first = first;
-	if (!first)
-		return NEVER;
-
-	aside_ns =
-		time_after(line->first_since_ns, set->device->config.idle_ns);
-	if (now_ns < aside_ns)
-		return aside_ns;
-	waiter_set_stood_aside(&set->queue, first, true);
-	line->first = NULL;
-	stand_all_aside(set, &line->waiters);
-	return NEVER;
-}
-
-/* The same for both. While a control waiter is first, the bulk one's time stands still. */
-static uint64_t time_firsts(struct qp_set *set, uint64_t now_ns)
-{
-	struct queue *queue = &set->queue;
-	struct line *control = &queue->lines[ACCOUNT_CONTROL];
-	struct line *bulk = &queue->lines[ACCOUNT_BULK];
-	uint64_t control_ns, bulk_ns;
-
-	if (control->first && bulk->first && bulk->first_since_ns != NEVER)
-		bulk->first_since_ns += now_ns - queue->lines_timed_ns;
-	queue->lines_timed_ns = now_ns;
-	control_ns = time_first(set, control, now_ns);
-	bulk_ns = time_first(set, bulk, now_ns);
-	return control->first ? control_ns : bulk_ns;
+	/* The one that is being timed may be away for a turn. */
+	if (!first || (line->front.rank && line->front.rank < first->rank))
+		return;
+	aside_ns = time_front(set, &line->front, first, now_ns);
+	if (now_ns < aside_ns) {
+		*next_ns = min_u64(*next_ns, aside_ns);
+		return;
+	}
+	/* Those behind the first have had the same chance as it, so they all go. */
+	while (!list_empty(&line->waiters))
+		dca__queue_stand_aside(set, first_waiter(&line->waiters));
 }
 
 static void time_lines(struct qp_set *set, uint64_t now_ns, uint64_t *next_ns)
@@ -78,10 +57,11 @@ static void time_lines(struct qp_set *set, uint64_t now_ns, uint64_t *next_ns)
 	struct queue *queue = &set->queue;
 	bool went_first = queue->aside_go_first;
 
-	if (!queue->stood_aside)
+	if (!anybody_is_aside(queue))
 		queue->aside_since_ns = now_ns;
-	*next_ns = min_u64(*next_ns, time_firsts(set, now_ns));
-	queue->aside_go_first = queue->stood_aside &&
+	for (enum account account = 0; account < ACCOUNTS; account++)
+		time_line(set, &queue->lines[account], now_ns, next_ns);
+	queue->aside_go_first = anybody_is_aside(queue) &&
 				goes_first_again(queue->aside_since_ns, now_ns,
 						 set->device->config.idle_ns,
 						 next_ns);
@@ -91,19 +71,16 @@ static void time_lines(struct qp_set *set, uint64_t now_ns, uint64_t *next_ns)
 static void time_dest(struct qp_set *set, struct dest *dest, uint64_t now_ns,
 		      uint64_t *next_ns)
 {
-	uint64_t idle_ns = set->device->config.idle_ns, aside_ns;
+	uint64_t aside_ns = time_front(set, &dest->front,
+				       first_waiter(&dest->parked), now_ns);
 
-	if (dest->first_rank != first_waiter(&dest->parked)->rank) {
-		dest->first_rank = first_waiter(&dest->parked)->rank;
-		dest->first_since_ns = now_ns;
-	}
-	aside_ns = time_after(dest->first_since_ns, idle_ns);
 	if (now_ns < aside_ns) {
 		dest->lets_pass = false;
 		*next_ns = min_u64(*next_ns, aside_ns);
 		return;
 	}
-	dest->lets_pass = !goes_first_again(aside_ns, now_ns, idle_ns, next_ns);
+	dest->lets_pass = !goes_first_again(
+		aside_ns, now_ns, set->device->config.idle_ns, next_ns);
 	dca__queue_unpark(set, dest);
 }
 
@@ -135,6 +112,15 @@ uint64_t dca__turns_upkeep(struct qp_set *set, uint64_t now_ns)
 	uint64_t next_ns = NEVER;
 
 	time_turns(set, now_ns, &next_ns);
+	/* One whose turns keep failing is in line only until it is served below. */
+	for (enum account account = 0; account < ACCOUNTS; account++) {
+		const struct waiter *first =
+			first_waiter(&queue->lines[account].waiters);
+
+		if (first && first->has_failed)
+			time_line(set, &queue->lines[account], now_ns,
+				  &next_ns);
+	}
 	/* Serve first, so that nobody stands aside who fits by now. */
 	if (turns_are_due(set))
 		dca__turns_give(set);

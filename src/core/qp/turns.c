@@ -23,8 +23,6 @@ void dca__turn_release(struct qp_set *set, struct waiter *waiter)
 				    dca__waiter_pages(set, waiter));
 	} else if (!waiter->count) {
 		set->queue.granted_buffers--;
-		set->queue.granted_buffer_pages -=
-			dca__waiter_pages(set, waiter);
 		dca__buffer_undo(store_buffer(&set->store, waiter->granted));
 	} else {
 		length = dca__waiter_length(set, waiter);
@@ -93,7 +91,6 @@ static void give_turn_with(struct qp_set *set, struct waiter *waiter,
 		waiter->grant = GRANT_MEMORY;
 		waiter->granted = request->buffer->index;
 		set->queue.granted_buffers++;
-		set->queue.granted_buffer_pages += request->pages;
 	} else {
 		waiter->grant = GRANT_CHARGE;
 	}
