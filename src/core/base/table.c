@@ -12,7 +12,7 @@
 #define CHUNK_WORDS (CHUNK_RECORDS / WORD_BITS)
 
 struct table_chunk {
-	struct list node; /* on table::empty, or on none */
+	struct list open_node, empty_node; /* on those lists of the table */
 	uint32_t number;
 	uint32_t user; /* for whom a record was last added */
 	uint32_t count;
@@ -39,6 +39,7 @@ static size_t chunk_size(const struct table *table)
 void dca__table_init(struct table *table, const struct table_kind *kind)
 {
 	*table = (struct table){ .kind = kind };
+	list_init(&table->open);
 	list_init(&table->empty);
 }
 
@@ -61,27 +62,18 @@ void dca__table_free(struct table *table)
 	}
 	free_addrs(table->addrs);
 	free(table->chunks);
-	free(table->open);
 }
 
 static int make_room_for_chunks(struct table *table)
 {
-	uint32_t room = max_u32(2 * table->chunk_room, WORD_BITS);
+	uint32_t room = max_u32(2 * table->chunk_room, 16);
 	struct table_chunk **chunks =
 		realloc(table->chunks, room * sizeof(struct table_chunk *));
-	uint64_t *open;
 	char **addrs;
 
 	if (!chunks)
 		return -ENOMEM;
 	table->chunks = chunks;
-	open = realloc(table->open, room / WORD_BITS * sizeof(*open));
-	if (!open)
-		return -ENOMEM;
-	table->open = open;
-	for (uint32_t i = table->chunk_room; i < room; i += WORD_BITS)
-		open[i / WORD_BITS] = 0;
-
 	addrs = malloc((1 + room) * sizeof(*addrs));
 	if (!addrs)
 		return -ENOMEM;
@@ -93,12 +85,6 @@ static int make_room_for_chunks(struct table *table)
 	return 0;
 }
 
-static void mark_open(struct table *table, uint32_t number)
-{
-	table->open[number / WORD_BITS] |= bit(number);
-	table->first_open = min_u32(table->first_open, number / WORD_BITS);
-}
-
 static int add_chunk(struct table *table)
 {
 	uint32_t number = table->chunk_count;
@@ -106,6 +92,8 @@ static int add_chunk(struct table *table)
 	struct table_chunk *chunk;
 	char *addr;
 
+	if (number * CHUNK_RECORDS >= table->kind->max_records)
+		return -E2BIG;
 	if (number == table->chunk_room && make_room_for_chunks(table))
 		return -ENOMEM;
 	chunk = calloc(1, sizeof(*chunk) + table->kind->notes_size);
@@ -117,11 +105,12 @@ static int add_chunk(struct table *table)
 		return -ENOMEM;
 	}
 
-	list_init(&chunk->node);
+	list_init(&chunk->empty_node);
 	chunk->number = number;
 	table->chunks[number] = chunk;
 	table->addrs[number] = addr;
-	mark_open(table, number);
+	/* Last, so that the indexes in use stay as low as they can. */
+	list_add_tail(&table->open, &chunk->open_node);
 	__atomic_store_n(&table->chunk_count, number + 1, __ATOMIC_RELEASE);
 	return 0;
 }
@@ -131,41 +120,22 @@ int dca__table_prepare(struct table *table)
 	return table->chunk_count ? 0 : add_chunk(table);
 }
 
-static bool has_room(const struct table *table)
-{
-	return table->count < table->chunk_count * CHUNK_RECORDS;
-}
-
-/* The lowest, so that the later chunks are the ones to empty. */
-static struct table_chunk *first_open_chunk(struct table *table)
-{
-	while (!table->open[table->first_open])
-		table->first_open++;
-	return table->chunks[table->first_open * WORD_BITS +
-			     lowest_bit(table->open[table->first_open])];
-}
-
-/* The lowest that is not another user's; or NULL, if a new one should be added. */
+/* One that is not another user's, if there is or can be one. NULL if all are full. */
 static struct table_chunk *open_chunk_for(struct table *table, uint32_t user)
 {
 	uint32_t passed = 0;
 
-	if (!has_room(table))
-		return NULL;
-	for (uint32_t word = first_open_chunk(table)->number / WORD_BITS;
-	     word * WORD_BITS < table->chunk_count; word++) {
-		for (uint64_t bits = table->open[word]; bits;
-		     bits &= bits - 1) {
-			struct table_chunk *chunk =
-				table->chunks[word * WORD_BITS +
-					      lowest_bit(bits)];
+	list_for_each(node, &table->open) {
+		struct table_chunk *chunk =
+			container_of(node, struct table_chunk, open_node);
 
-			if (!chunk->count || chunk->user == user ||
-			    ++passed > MOST_CHUNKS_PASSED)
-				return chunk;
-		}
+		if (!chunk->count || chunk->user == user ||
+		    ++passed > MOST_CHUNKS_PASSED)
+			return chunk;
 	}
-	return NULL;
+	if (add_chunk(table) && list_empty(&table->open))
+		return NULL;
+	return container_of(table->open.prev, struct table_chunk, open_node);
 }
 
 static uint32_t find_unused(const struct table_chunk *chunk)
@@ -188,25 +158,17 @@ int dca__table_add_for(struct table *table, uint32_t user, uint32_t *index)
 	if (table->count == table->kind->max_records)
 		return -E2BIG;
 	chunk = open_chunk_for(table, user);
-	if (!chunk) {
-		if (table->chunk_count * CHUNK_RECORDS <
-			    table->kind->max_records &&
-		    !add_chunk(table))
-			chunk = table->chunks[table->chunk_count - 1];
-		else if (has_room(table))
-			chunk = first_open_chunk(table);
-		else
-			return -ENOMEM;
-	}
+	if (!chunk)
+		return -ENOMEM;
 
 	chunk->user = user;
 	place = find_unused(chunk);
 	chunk->used[place / WORD_BITS] |= bit(place);
 	chunk->next = (place + 1) % CHUNK_RECORDS;
 	if (!chunk->count++)
-		list_remove(&chunk->node);
+		list_remove(&chunk->empty_node);
 	if (chunk->count == CHUNK_RECORDS)
-		table->open[chunk->number / WORD_BITS] &= ~bit(chunk->number);
+		list_remove(&chunk->open_node);
 	table->count++;
 	*index = chunk->number * CHUNK_RECORDS + place;
 	return 0;
@@ -223,9 +185,10 @@ void dca__table_remove(struct table *table, uint32_t index)
 		chunk->next = chunk->count == CHUNK_RECORDS ?
 				      place :
 				      min_u32(chunk->next, place);
-	mark_open(table, chunk->number);
+	if (chunk->count == CHUNK_RECORDS)
+		list_add(&table->open, &chunk->open_node);
 	if (!--chunk->count)
-		list_add_tail(&table->empty, &chunk->node);
+		list_add_tail(&table->empty, &chunk->empty_node);
 	table->count--;
 }
 
@@ -235,8 +198,8 @@ bool dca__table_trim(struct table *table)
 
 	if (list_empty(&table->empty))
 		return false;
-	chunk = list_first(&table->empty, struct table_chunk, node);
-	list_remove(&chunk->node);
+	chunk = list_first(&table->empty, struct table_chunk, empty_node);
+	list_remove(&chunk->empty_node);
 	chunk->next = 0;
 	madvise(table->addrs[chunk->number], chunk_size(table), MADV_DONTNEED);
 	return true;

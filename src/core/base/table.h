@@ -33,9 +33,8 @@ struct table {
 	uint32_t chunk_count;
 	uint32_t chunk_room;
 	uint32_t count; /* records in use */
-	uint32_t first_open; /* no word of @open before this has a bit set */
 	struct table_chunk **chunks;
-	uint64_t *open; /* a bit for each chunk that has room */
+	struct list open; /* chunks that have room */
 	struct list empty; /* chunks that have pages and no record */
 	const struct table_kind *kind;
 };

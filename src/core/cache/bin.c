@@ -10,7 +10,7 @@
 #define MAX_BLOCKS 63U
 /* A bin of buffers starts so, and doubles. An array has one more, the NULL. */
 #define FIRST_BUFFERS 7U
-/* Items moved for each taking of the shard's lock. */
+/* The most blocks that one refill adds. */
 #define BATCH 32U
 
 static void *const no_items[1];
@@ -104,49 +104,36 @@ static bool open_bin(struct store *store, struct bin *bin)
 	return true;
 }
 
-/* A lease's record says which lock guards it: see lease.h. */
-static void *pop_for_pool(struct bin *bin)
+void *dca__bin_take(struct bin *bin)
 {
-	void *item = bin_peek(bin);
+	void *item;
 
-	bin_pop(bin);
-	if (bin->content == BIN_OF_LEASES)
-		block_set_tag(item, bin->account, block_class(item));
-	return item;
-}
-
-/* Takes up to BATCH items out, and closes the bin if @close or none is left. */
-static uint32_t take_batch(struct bin *bin, uint32_t most, void **batch,
-			   bool close)
-{
-	uint32_t count;
-
+	if (!bin_count(bin))
+		return NULL;
 	shard_lock(bin->shard);
-	for (count = 0; count < min_u32(most, BATCH) && bin_peek(bin);
-	     count++) {
-		batch[count] = pop_for_pool(bin);
-	}
-	if (close || !bin_peek(bin))
-		bin->end = bin->items;
+	item = bin_peek(bin);
+	if (item)
+		bin_pop(bin);
+	/* A lease's record says which lock guards it: see lease.h. */
+	if (item && bin->content == BIN_OF_LEASES)
+		block_set_tag(item, bin->account, block_class(item));
 	shard_unlock(bin->shard);
-	return count;
+	return item;
 }
 
 uint32_t dca__bin_drain(struct store *store, struct bin *bin, uint32_t most)
 {
-	uint32_t freed = 0, count;
-	void *batch[BATCH];
+	uint32_t freed = 0;
+	void *item;
 
-	do {
-		/* Close a large bin first, or senders could keep refilling it. */
-		count = take_batch(bin, most - freed, batch, most > MAX_BLOCKS);
-		for (uint32_t i = 0; i < count; i++)
-			free_item(store, bin, batch[i]);
-		freed += count;
-	} while (count == BATCH && freed < most);
+	/* Closed first, or senders could keep refilling it. */
+	shard_lock(bin->shard);
+	bin->end = bin->items;
+	shard_unlock(bin->shard);
+	for (; freed < most && (item = dca__bin_take(bin)); freed++)
+		free_item(store, bin, item);
 
-	if (bin->end == bin->items && !bin_count(bin) &&
-	    !list_empty(&bin->node)) {
+	if (!bin_count(bin) && !list_empty(&bin->node)) {
 		list_remove(&bin->node);
 		store->bins.count--;
 		if (bin->room > MAX_BLOCKS)
@@ -161,18 +148,6 @@ void dca__bin_free(struct store *store, struct bin *bin)
 		return;
 	dca__bin_drain(store, bin, UINT32_MAX);
 	resize(bin, 0);
-}
-
-void *dca__bin_take(struct bin *bin)
-{
-	void *item;
-
-	if (!bin_count(bin))
-		return NULL;
-	shard_lock(bin->shard);
-	item = bin_peek(bin) ? pop_for_pool(bin) : NULL;
-	shard_unlock(bin->shard);
-	return item;
 }
 
 static bool try_push(struct bin *bin, void *item)

@@ -98,7 +98,7 @@ void dca__bin_give(struct store *store, struct bin *bin, void *item);
 /* Adds blocks that need no new pages, so that the next claims find some. */
 void dca__bin_refill(struct store *store, struct bin *bin,
 		     const struct block_order *order);
-/* Frees up to @most items, and gives how many. If that is all, it closes. */
+/* Closes the bin, frees up to @most items, and gives how many. */
 uint32_t dca__bin_drain(struct store *store, struct bin *bin, uint32_t most);
 
 #endif
