@@ -16,6 +16,7 @@ core_tests = {
   'backend': {},
   'blocking': {},
   'cancel': {},
+  'collisions': {'c_args': lib_args, 'deps': [fixture_dep, libdca_static_dep]},
   'control': {},
   'dest': {},
   'events': {},

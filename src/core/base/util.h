@@ -13,6 +13,7 @@
 #include <libdca/api.h>
 
 #include "../../common/list.h"
+#include "../../common/map.h"
 #include "../../common/sync.h"
 
 #define CACHE_LINE 64

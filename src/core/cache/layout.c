@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
+#include <search.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "store.h"
 
@@ -69,22 +71,29 @@ static struct dca_ring_attr ring_or_none(struct dca_ring_attr ring)
 	return ring.depth ? ring : (struct dca_ring_attr){ 0 };
 }
 
+static int compare_keys(const void *left, const void *right)
+{
+	return memcmp(left, right, sizeof(struct layout_key));
+}
+
 static struct layout *find_or_add(struct store *store,
 				  const struct layout_key *key)
 {
-	struct hash_node *node = dca__hash_find(&store->layouts, key);
+	struct layout_key **found = tfind(key, &store->layouts, compare_keys);
 	struct layout *layout;
 
-	if (node)
-		return container_of(node, struct layout, node);
+	if (found)
+		return container_of(*found, struct layout, key);
 	layout = calloc(1, sizeof(*layout));
 	if (!layout)
 		return NULL;
 	layout->store = store;
 	layout->key = *key;
 	lay_out(layout);
-	dca__hash_add(&store->layouts, &layout->node, &layout->key);
-	return layout;
+	if (tsearch(&layout->key, &store->layouts, compare_keys))
+		return layout;
+	free(layout);
+	return NULL;
 }
 
 int dca__layout_get(struct store *store, const struct dca_qp_attr *attr,
@@ -116,7 +125,7 @@ void dca__layout_put(struct layout *layout)
 		return;
 	}
 	dca__caches_recycle(layout);
-	dca__hash_remove(&layout->store->layouts, &layout->node);
+	tdelete(&layout->key, &layout->store->layouts, compare_keys);
 	free(layout);
 }
 

@@ -5,14 +5,13 @@
 
 #include <libdca/qp.h>
 
-#include "../base/hash.h"
 #include "../heap/first_fit.h"
 
 #define RINGS DCA_RING_COUNT
 
 struct store;
 
-/* Hashed and compared as bytes, so it has no padding. */
+/* Compared as bytes, so it has no padding. */
 struct layout_key {
 	uint64_t inbox; /* where the turns of its QPs go; opaque here */
 	struct dca_ring_attr rings[RINGS];
@@ -31,7 +30,7 @@ struct ring_geometry {
 	struct page_runs runs;
 };
 
-/* The pool's lock guards @qps, @node and @caches. The rest is constant. */
+/* The pool's lock guards @qps and @caches. The rest is constant. */
 struct layout {
 	struct ring_geometry rings[RINGS];
 	struct store *store;
@@ -40,7 +39,6 @@ struct layout {
 	bool send_only;
 
 	struct layout_key key;
-	struct hash_node node;
 	struct cache *caches; /* one for each shard that has had such a QP */
 };
 

@@ -8,7 +8,6 @@ void dca__store_init(struct store *store, struct heap *heap)
 	store->packing_round = 1;
 	dca__slabs_init(&store->slabs, heap);
 	dca__caches_init(&store->caches);
-	dca__hash_init(&store->layouts, sizeof(struct layout_key));
 	dca__table_init(&store->buffers, &dca__buffer_table);
 	list_init(&store->bins.listed);
 }
@@ -17,7 +16,6 @@ void dca__store_free(struct store *store)
 {
 	dca__caches_free(store);
 	dca__slabs_free(&store->slabs);
-	dca__hash_free(&store->layouts);
 	dca__table_free(&store->buffers);
 }
 

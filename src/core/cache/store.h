@@ -16,7 +16,7 @@ struct store {
 	struct slabs slabs;
 	struct device *device;
 	struct heap *heap;
-	struct hash layouts;
+	void *layouts; /* a tsearch() tree of their keys */
 	struct table buffers;
 	struct bins bins;
 	/* Rises each time that mems are chosen to empty. Read without the lock. */

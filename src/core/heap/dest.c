@@ -11,14 +11,9 @@ static const struct table_kind dest_table = {
 
 void dca__dests_init(struct dests *dests)
 {
-	dca__hash_init(&dests->by_gid, DCA_GID_SIZE);
+	dests->seed = monotonic_ns() ^ (uintptr_t)dests;
+	map_init(&dests->by_digest);
 	dca__table_init(&dests->by_index, &dest_table);
-}
-
-void dca__dests_free(struct dests *dests)
-{
-	dca__hash_free(&dests->by_gid);
-	dca__table_free(&dests->by_index);
 }
 
 bool dca__gid_is_set(const uint8_t *gid)
@@ -28,26 +23,54 @@ bool dca__gid_is_set(const uint8_t *gid)
 	return gid && memcmp(gid, none, sizeof(none)) != 0;
 }
 
+static uint64_t digest_of(const struct dests *dests, const uint8_t *gid)
+{
+	uint64_t halves[2];
+
+	memcpy(halves, gid, sizeof(halves));
+	return digest_step(digest_step(dests->seed, halves[0]), halves[1]);
+}
+
+static struct dest *next_twin(const struct dest *dest)
+{
+	return list_first(&dest->twins, struct dest, twins);
+}
+
 struct dest *dca__dest_find(const struct dests *dests, const uint8_t *gid)
 {
-	struct hash_node *node = dca__hash_find(&dests->by_gid, gid);
+	uint64_t *first = map_find(&dests->by_digest, digest_of(dests, gid));
+	struct dest *dest = first ? container_of(first, struct dest, digest) :
+				    NULL;
 
-	return node ? container_of(node, struct dest, node) : NULL;
+	while (dest && memcmp(dest->gid, gid, DCA_GID_SIZE) != 0)
+		dest = &next_twin(dest)->digest == first ? NULL :
+							   next_twin(dest);
+	return dest;
 }
 
 static struct dest *add(struct dests *dests, const uint8_t *gid)
 {
 	struct dest *dest;
+	uint64_t *twin;
 	uint32_t index;
 
 	if (table_add(&dests->by_index, &index))
 		return NULL;
 	dest = dest_at(dests, index);
-	*dest = (struct dest){ .index = index };
+	*dest = (struct dest){ .digest = digest_of(dests, gid),
+			       .index = index };
 	memcpy(dest->gid, gid, DCA_GID_SIZE);
 	list_init(&dest->parked_node);
 	list_init(&dest->parked);
-	dca__hash_add(&dests->by_gid, &dest->node, dest->gid);
+	list_init(&dest->twins);
+	twin = map_find(&dests->by_digest, dest->digest);
+	if (twin) {
+		list_add(&container_of(twin, struct dest, digest)->twins,
+			 &dest->twins);
+	} else if (map_add(&dests->by_digest, &dest->digest)) {
+		dca__table_remove(&dests->by_index, index);
+		return NULL;
+	}
 	return dest;
 }
 
@@ -73,7 +96,12 @@ void dca__dest_put(struct dests *dests, struct dest *dest)
 	if (--dest->qps)
 		return;
 	CHECK(!dest->charge && !dest->waiters);
-	dca__hash_remove(&dests->by_gid, &dest->node);
+	if (list_empty(&dest->twins))
+		map_remove(&dests->by_digest, &dest->digest);
+	else
+		*map_slot(&dests->by_digest, dest->digest) =
+			&next_twin(dest)->digest;
+	list_remove(&dest->twins);
 	dca__table_remove(&dests->by_index, dest->index);
 }
 

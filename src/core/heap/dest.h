@@ -5,7 +5,6 @@
 
 #include <libdca/stats.h>
 
-#include "../base/hash.h"
 #include "../base/shard.h"
 #include "../base/table.h"
 
@@ -29,7 +28,8 @@ struct dest {
 	_Alignas(8) uint64_t charge;
 	struct shard *shard;
 
-	struct hash_node node;
+	uint64_t digest; /* of its GID, and its key in dests::by_digest */
+	struct list twins; /* a circle of those that have the same digest */
 	uint8_t gid[DCA_GID_SIZE];
 	uint32_t index;
 	uint32_t qps;
@@ -44,14 +44,15 @@ struct dest {
 	bool lets_pass; /* the first has timed out, so others may pass it */
 };
 
-/* The pool's lock guards it. Each destination is in both. */
+/* The pool's lock guards it. Of twins, only one is in the map. */
 struct dests {
-	struct hash by_gid;
+	struct map by_digest;
 	struct table by_index;
+	/* Hard to guess, since peers choose their GIDs and must not make them collide. */
+	uint64_t seed;
 };
 
 void dca__dests_init(struct dests *dests);
-void dca__dests_free(struct dests *dests);
 struct dest *dca__dest_find(const struct dests *dests, const uint8_t *gid);
 /* Takes a reference. No GID gives NULL, which the calls below all accept. */
 int dca__dest_get(struct dests *dests, const uint8_t *gid, struct dest **dest);
@@ -62,6 +63,13 @@ void dca__dest_join(struct dest *dest, struct shard *shard);
 bool dca__dest_add(struct dest *dest, uint64_t amount, uint64_t cap);
 /* NULL and all zeros name no destination. */
 bool dca__gid_is_set(const uint8_t *gid);
+
+/* Takes half of a GID into a digest, which starts as dests::seed. */
+static inline uint64_t digest_step(uint64_t digest, uint64_t half)
+{
+	digest = (digest ^ half) * UINT64_C(0x9e3779b97f4a7c15);
+	return digest ^ digest >> 32;
+}
 
 static inline struct dest *dest_at(const struct dests *dests, uint32_t index)
 {

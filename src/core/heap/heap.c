@@ -28,8 +28,8 @@ void dca__heap_init(struct heap *heap, struct device *device)
 
 void dca__heap_free(struct heap *heap)
 {
-	dca__dests_free(&heap->dests);
-	dca__mems_free(&heap->mems);
+	dca__table_free(&heap->dests.by_index);
+	dca__memtable_free(&heap->mems.live);
 	free(heap->placed.items);
 }
 

@@ -10,17 +10,11 @@
 void dca__mems_init(struct mems *mems)
 {
 	mems->usable = USABLE;
-	dca__hash_init(&mems->by_key, sizeof(uint64_t));
+	map_init(&mems->by_key);
 	list_init(&mems->registered);
 	list_init(&mems->emptied);
 	list_init(&mems->idle);
 	list_init(&mems->stale);
-}
-
-void dca__mems_free(struct mems *mems)
-{
-	dca__memtable_free(&mems->live);
-	dca__hash_free(&mems->by_key);
 }
 
 /* The most pages that @use may take here, while uses keep apart. */
@@ -141,10 +135,12 @@ int dca__mem_publish(struct mem *mem)
 {
 	struct mems *mems = &mem->heap->mems;
 
-	if (!tsearch(&mem->region.desc, &mems->by_address, compare_ranges))
+	if (map_add(&mems->by_key, &mem->region.desc.key))
 		return -ENOMEM;
-	dca__hash_add(&mems->by_key, &mem->key_node, &mem->region.desc.key);
-	return 0;
+	if (tsearch(&mem->region.desc, &mems->by_address, compare_ranges))
+		return 0;
+	map_remove(&mems->by_key, &mem->region.desc.key);
+	return -ENOMEM;
 }
 
 void dca__mem_unpublish(struct mem *mem)
@@ -152,7 +148,7 @@ void dca__mem_unpublish(struct mem *mem)
 	struct mems *mems = &mem->heap->mems;
 
 	tdelete(&mem->region.desc, &mems->by_address, compare_ranges);
-	dca__hash_remove(&mems->by_key, &mem->key_node);
+	map_remove(&mems->by_key, &mem->region.desc.key);
 }
 
 struct mem *dca__mem_at(struct heap *heap, const void *addr)
@@ -166,9 +162,9 @@ struct mem *dca__mem_at(struct heap *heap, const void *addr)
 
 struct mem *dca__mem_find(struct heap *heap, uint64_t key)
 {
-	struct hash_node *node = dca__hash_find(&heap->mems.by_key, &key);
+	uint64_t *found = map_find(&heap->mems.by_key, key);
 
-	return node ? container_of(node, struct mem, key_node) : NULL;
+	return found ? container_of(found, struct mem, region.desc.key) : NULL;
 }
 
 struct mem *dca__mem_after(struct heap *heap, uint64_t key)

@@ -3,7 +3,6 @@
 #ifndef DCA_CORE_MEM_H
 #define DCA_CORE_MEM_H
 
-#include "../base/hash.h"
 #include "../device/mapping.h"
 #include "memtable.h"
 #include "pagemap.h"
@@ -51,7 +50,6 @@ struct mem {
 	struct pagemap map;
 	/* NULL unless the control reserve lies here: see reserve.h. */
 	struct pagemap *bulk_map;
-	struct hash_node key_node;
 	struct list age_node; /* on mems::registered, unless it is pending */
 	struct list node; /* on the emptied, idle or stale list */
 	uint64_t empty_since_ns;
@@ -79,7 +77,7 @@ struct mems {
 	uint32_t usable;
 	uint32_t emptying_count;
 	struct memtable live;
-	struct hash by_key; /* every mem that is mapped, whatever its state */
+	struct map by_key; /* every mem that is mapped, whatever its state */
 	void *by_address; /* the same, in a tsearch() tree */
 	struct list registered; /* live and stale, in the order of their keys */
 	struct list emptied; /* since maintain last looked */
@@ -147,7 +145,6 @@ static inline enum score score_for(enum use use)
 }
 
 void dca__mems_init(struct mems *mems);
-void dca__mems_free(struct mems *mems);
 /*
  * Starts the idleness of emptied mems, and expires those idle for @linger_ns.
  * Gives false if it stopped after @most of them.

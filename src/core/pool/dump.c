@@ -125,13 +125,12 @@ static void copy_waiter(struct dca_dump *dump, const struct waiter *waiter,
 		return;
 	dump->waiter = (struct record){
 		.fields = { NUMBER("id", qp ? qp_id(qp) : 0),
-			    NUMBER("qp_num", qp ? qp_body(qp)->qp_num : 0),
+			    NUMBER("qp_num", qp ? *qp_number(qp) : 0),
 			    NUMBER("user_data",
 				   qp ? qp_user_data(qp) :
 					lease_waiter_of(waiter)->user_data),
 			    TEXT("state", states[waiter->state].name),
-			    NUMBER("wanted_bytes",
-				   dca__waiter_bytes(&dump->pool->set, waiter)),
+			    NUMBER("wanted_bytes", dca__waiter_bytes(waiter)),
 			    NUMBER("lease_id", lease_id),
 			    NUMBER("waited_ns",
 				   sub_or_zero(monotonic_ns(), waiter->rank)) },

@@ -102,8 +102,7 @@ int dca_pool_find_qp(struct dca_pool *pool, uint32_t qp_num, struct dca_qp **qp)
 	if (!pool || !qp)
 		return -EINVAL;
 	pool_notice_fork(pool);
-	found = qp_num > DCA_MAX_QP_NUM ? NULL :
-					  dca__qp_num_find(&pool->set, qp_num);
+	found = dca__qptable_find(&pool->set.qps, qp_num);
 	if (!found)
 		return -ENOENT;
 	*qp = found;

@@ -42,9 +42,9 @@ static uint64_t pages_granted_in(struct qp_set *set, const struct list *turns)
 		if (waiter->grant != GRANT_MEMORY)
 			continue;
 		if (!waiter->count)
-			pages += dca__waiter_pages(set, waiter);
-		for (uint32_t i = 0, index = waiter->granted; i < waiter->count;
-		     i++) {
+			pages += dca__waiter_pages(waiter);
+		for (uint32_t i = 0, index = body_of_waiter(waiter)->granted;
+		     i < waiter->count; i++) {
 			pages += dca__block_count_cached(
 				&set->store.slabs, block_at(table, index));
 			index = block_at(table, index)->next;
@@ -92,7 +92,7 @@ static struct dca_pool_stats pool_stats(struct dca_pool *pool)
 		set->queue.queued - set->queue.leases_queued + set->queue.turns;
 	stats.waiting_leases = set->queue.leases_queued;
 	stats.quiesced_qps = set->qps.quiesced;
-	stats.dests = pool->heap.dests.by_gid.count;
+	stats.dests = pool->heap.dests.by_index.count;
 	stats.leases = dca__leases_out(pool);
 	stats.device_lost = pool->device.lost;
 	return stats;
@@ -105,7 +105,7 @@ struct dca_qp_info dca__qp_info(const struct dca_qp *qp)
 	const struct buffer *buffer;
 	struct dca_qp_info info = {
 		.buffer_size = bytes_in(layout->pages),
-		.qp_num = body->qp_num,
+		.qp_num = (uint32_t)*qp_number(qp),
 		.dest_index = qp_annex(qp)->dest ? qp_annex(qp)->dest->index :
 						   DCA_NO_DEST,
 	};

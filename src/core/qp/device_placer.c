@@ -45,8 +45,8 @@ bool dca__placed_dropped(struct dca_qp *qp)
 
 	if (qp->buffer && buffer_was_dropped(qp->buffer)) {
 		device_log(qp_set(qp)->device, DCA_LOG_WARNING,
-			   "the device dropped the buffer of QP %u",
-			   qp_body(qp)->qp_num);
+			   "the device dropped the buffer of QP %" PRIu64,
+			   *qp_number(qp));
 		forget_buffer(qp);
 		placed->dropped = true;
 	}
@@ -74,10 +74,10 @@ static void count_stranded(struct dca_qp *qp)
 	device->stats.stranded_bytes += bytes;
 	device->stats.stranded_qps++;
 	device_log(device, DCA_LOG_WARNING,
-		   "the device lost the %" PRIu64
-		   " bytes of QP %u as that failed; %" PRIu64
+		   "the device lost the %" PRIu64 " bytes of QP %" PRIu64
+		   " as that failed; %" PRIu64
 		   " bytes now stay pinned and unusable",
-		   bytes, qp_body(qp)->qp_num, device->stats.stranded_bytes);
+		   bytes, *qp_number(qp), device->stats.stranded_bytes);
 }
 
 void dca__placed_stop(struct dca_qp *qp)

@@ -11,9 +11,10 @@ int dca__lease_wait(const struct request *request,
 {
 	struct qp_set *set = request->set;
 	struct lease_waiter *new = malloc(sizeof(*new));
+	struct dca_lease promised;
 
 	if (!new || dca__lease_promise(&set->store, request->account,
-				       (uint32_t)attr->length, lease)) {
+				       (uint32_t)attr->length, &promised)) {
 		free(new);
 		return -ENOMEM;
 	}
@@ -24,12 +25,17 @@ int dca__lease_wait(const struct request *request,
 			    .account = request->account & 1U,
 			    .is_lease = true },
 		.inbox = inbox,
-		.id = lease->id,
+		.id = promised.id,
 		.user_data = attr->user_data,
 		.alignment = request->order.alignment,
 	};
+	if (map_add(&set->queue.leases, &new->id)) {
+		dca__lease_put(&set->store, new->id);
+		free(new);
+		return -ENOMEM;
+	}
+	*lease = promised;
 	list_init(&new->waiter.node);
-	dca__hash_add(&set->queue.leases, &new->node, &new->id);
 	inbox->users++;
 	dca__queue_join(set, &new->waiter);
 	return 0;
@@ -37,9 +43,9 @@ int dca__lease_wait(const struct request *request,
 
 struct lease_waiter *dca__lease_waiter(const struct qp_set *set, uint64_t id)
 {
-	struct hash_node *node = dca__hash_find(&set->queue.leases, &id);
+	uint64_t *found = map_find(&set->queue.leases, id);
 
-	return node ? container_of(node, struct lease_waiter, node) : NULL;
+	return found ? container_of(found, struct lease_waiter, id) : NULL;
 }
 
 void dca__lease_end_wait(struct qp_set *set, uint64_t id)
@@ -49,7 +55,7 @@ void dca__lease_end_wait(struct qp_set *set, uint64_t id)
 	if (!waiter)
 		return;
 	dca__wait_end(set, &waiter->waiter);
-	dca__hash_remove(&set->queue.leases, &waiter->node);
+	map_remove(&set->queue.leases, &waiter->id);
 	waiter->inbox->users--;
 	free(waiter);
 }

@@ -38,17 +38,13 @@ static int add_qp(struct qp_set *set, const struct dca_qp_attr *attr,
 	ret = get_dest(layout, attr->dest_gid, &dest);
 	if (ret)
 		goto err_put_layout;
-	ret = dca__qp_num_reserve(set, attr->qp_num);
-	if (ret)
-		goto err_put_dest;
 	cache = dca__cache_of_thread(layout);
 	ret = cache ? dca__qptable_add(&set->qps, qp) : -ENOMEM;
 	if (ret)
-		goto err_release_num;
+		goto err_put_dest;
 
 	body = qp_body(*qp);
 	qp_annex(*qp)->dest = dest;
-	body->qp_num = attr->qp_num;
 	body->user_data = attr->user_data;
 	body->waiter.account = layout_account(layout) & 1U;
 	want_least(&body->waiter, layout);
@@ -56,8 +52,6 @@ static int add_qp(struct qp_set *set, const struct dca_qp_attr *attr,
 	inbox->users++;
 	return 0;
 
-err_release_num:
-	dca__qp_num_release(set, attr->qp_num);
 err_put_dest:
 	dca__dest_put(&set->heap->dests, dest);
 err_put_layout:
@@ -84,7 +78,14 @@ int dca__qp_create(struct qp_set *set, const struct dca_qp_attr *attr,
 		qp_body(new)->is_placed = true;
 	}
 	dca__qp_to_fast_path(new);
-	dca__qp_num_publish(set, new);
+	/* Last, as another thread may find it at once. */
+	ret = dca__qptable_number(&set->qps, new, attr->qp_num);
+	if (ret) {
+		qp_body(new)->is_placed = false;
+		dca__qp_to_slow_path(new);
+		dca__qp_destroy(new);
+		return ret;
+	}
 	*qp = new;
 	return 0;
 }
@@ -136,7 +137,6 @@ void dca__qp_destroy(struct dca_qp *qp)
 	strip(qp);
 	dca__waiter_inbox(qp_waiter(qp))->users--;
 	free(qp_placed(qp));
-	dca__qp_num_release(set, qp_body(qp)->qp_num);
 	dca__qp_move(qp, NULL);
 	dca__qptable_remove(&set->qps, qp);
 	dca__layout_put(layout);
@@ -164,7 +164,7 @@ int dca__qp_set_dest(struct dca_qp *qp, const uint8_t *gid)
 	dca__dest_join(dest, qp->cache->shard);
 	dca__dest_add(dest, bytes, UINT64_MAX);
 	/* A wait for more than the new cap would never end. */
-	if (dest && dca__waiter_bytes(set, &body->waiter) > qp->cache->dest_cap)
+	if (dest && dca__waiter_bytes(&body->waiter) > qp->cache->dest_cap)
 		want_least(&body->waiter, qp_layout(qp));
 	return 0;
 }

@@ -70,7 +70,7 @@ struct qp_body {
 	};
 
 	struct waiter waiter;
-	uint32_t qp_num;
+	uint32_t granted; /* with GRANT_MEMORY: the buffer, or a block */
 	/* As dca_pool_find_stalled() last saw it. The pool's lock is enough. */
 	uint32_t stall_tail, stall_since;
 	bool stall_reported : 1;
@@ -93,6 +93,8 @@ struct qp_chunk {
 	struct dca_qp qps[CHUNK_RECORDS];
 	struct qp_annex annexes[CHUNK_RECORDS];
 	struct qp_body bodies[CHUNK_RECORDS];
+	/* The keys of qptable::by_number. Apart, so that QPs with none touch none. */
+	uint64_t numbers[CHUNK_RECORDS];
 };
 
 static always_inline struct qp_chunk *chunk_of(const void *inside)
@@ -117,12 +119,21 @@ static always_inline struct qp_body *qp_body(const struct dca_qp *qp)
 	return &chunk_of(qp)->bodies[place_in_chunk(qp)];
 }
 
+/* Where its qp_num lies, which is 0 if it has none. */
+static inline uint64_t *qp_number(const struct dca_qp *qp)
+{
+	return &chunk_of(qp)->numbers[place_in_chunk(qp)];
+}
+
+static inline struct qp_body *body_of_waiter(const struct waiter *waiter)
+{
+	return container_of(waiter, struct qp_body, waiter);
+}
+
 static inline struct dca_qp *qp_of_waiter(const struct waiter *waiter)
 {
-	const struct qp_body *body =
-		container_of(waiter, struct qp_body, waiter);
-
-	return &chunk_of(body)->qps[body - chunk_of(body)->bodies];
+	return &chunk_of(waiter)->qps[body_of_waiter(waiter) -
+				      chunk_of(waiter)->bodies];
 }
 
 static always_inline uint32_t qp_id(const struct dca_qp *qp)

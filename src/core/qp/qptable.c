@@ -1,6 +1,4 @@
 // SPDX-License-Identifier: BSD-2-Clause
-#include <stdlib.h>
-
 #include "qp.h"
 
 static_assert(sizeof(struct qp_chunk) <= QP_CHUNK_SIZE, "found by masking");
@@ -22,15 +20,11 @@ static uint16_t *generation_of(const struct qptable *table, uint32_t id)
 	       id % CHUNK_RECORDS;
 }
 
-void dca__qptable_init(struct qptable *table)
+void dca__qptable_init(struct qptable *table, struct shard *number_lock)
 {
+	table->number_lock = number_lock;
+	map_init(&table->by_number);
 	dca__table_init(&table->by_id, &qp_table);
-}
-
-void dca__qptable_free(struct qptable *table)
-{
-	dca__table_free(&table->by_id);
-	free(table->num_pages);
 }
 
 int dca__qptable_add(struct qptable *table, struct dca_qp **qp)
@@ -57,8 +51,39 @@ int dca__qptable_add(struct qptable *table, struct dca_qp **qp)
 	return 0;
 }
 
+int dca__qptable_number(struct qptable *table, struct dca_qp *qp,
+			uint32_t qp_num)
+{
+	int ret;
+
+	if (!qp_num)
+		return 0;
+	*qp_number(qp) = qp_num;
+	shard_lock(table->number_lock);
+	ret = map_add(&table->by_number, qp_number(qp));
+	shard_unlock(table->number_lock);
+	return ret;
+}
+
+struct dca_qp *dca__qptable_find(const struct qptable *table, uint32_t qp_num)
+{
+	const uint64_t *found;
+
+	shard_lock(table->number_lock);
+	found = map_find(&table->by_number, qp_num);
+	shard_unlock(table->number_lock);
+	return found ? &chunk_of(found)->qps[found - chunk_of(found)->numbers] :
+		       NULL;
+}
+
 void dca__qptable_remove(struct qptable *table, struct dca_qp *qp)
 {
+	if (*qp_number(qp)) {
+		shard_lock(table->number_lock);
+		map_remove(&table->by_number, qp_number(qp));
+		shard_unlock(table->number_lock);
+		*qp_number(qp) = 0;
+	}
 	WRITE_ONCE(qp->path, PATH_DEAD);
 	*generation_of(table, qp_id(qp)) = qp->generation;
 	dca__table_remove(&table->by_id, qp_id(qp));

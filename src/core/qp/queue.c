@@ -16,7 +16,7 @@ void dca__queue_init(struct queue *queue)
 	}
 	list_init(&queue->inboxes);
 	dca__inbox_init(queue, &queue->inbox);
-	dca__hash_init(&queue->leases, sizeof(uint64_t));
+	map_init(&queue->leases);
 	list_init(&queue->told);
 	list_init(&queue->told_earlier);
 	list_init(&queue->parked_dests);
@@ -36,32 +36,19 @@ struct dest *dca__waiter_dest(const struct waiter *waiter)
 	return waiter->is_lease ? NULL : qp_annex(qp_of_waiter(waiter))->dest;
 }
 
-uint32_t dca__waiter_length(const struct qp_set *set,
-			    const struct waiter *waiter)
-{
-	if (waiter->grant != GRANT_MEMORY)
-		return waiter->length;
-	return block_at(&set->store.slabs.blocks[BLOCK_SLOT], waiter->granted)
-		->length;
-}
-
-uint64_t dca__waiter_pages(const struct qp_set *set,
-			   const struct waiter *waiter)
+uint64_t dca__waiter_pages(const struct waiter *waiter)
 {
 	if (!waiter->count)
 		return qp_layout(qp_of_waiter(waiter))->pages;
 	return dca__order_pages(&(struct block_order){
-		.length = dca__waiter_length(set, waiter),
-		.count = waiter->count });
+		.length = waiter->length, .count = waiter->count });
 }
 
-uint64_t dca__waiter_bytes(const struct qp_set *set,
-			   const struct waiter *waiter)
+uint64_t dca__waiter_bytes(const struct waiter *waiter)
 {
 	if (!waiter->count)
-		return bytes_in(dca__waiter_pages(set, waiter));
-	return (uint64_t)rounded_size(dca__waiter_length(set, waiter)) *
-	       waiter->count;
+		return bytes_in(dca__waiter_pages(waiter));
+	return (uint64_t)rounded_size(waiter->length) * waiter->count;
 }
 
 static uint64_t rank_at(const struct list *node)
@@ -109,9 +96,8 @@ static void enlist_aside(struct qp_set *set, struct waiter *waiter)
 
 	if (!anybody_is_aside(queue))
 		queue->least_aside = UINT64_MAX;
-	queue->least_aside =
-		min_u64(queue->least_aside,
-			needs_none ? 0 : dca__waiter_pages(set, waiter));
+	queue->least_aside = min_u64(
+		queue->least_aside, needs_none ? 0 : dca__waiter_pages(waiter));
 	insert_by_rank(&queue->lines[waiter->account].aside, waiter);
 }
 
@@ -230,10 +216,9 @@ void dca__queue_unstick(struct queue *queue)
 	}
 }
 
-static bool fits_dest(const struct qp_set *set, const struct waiter *waiter,
-		      const struct dest *dest)
+static bool fits_dest(const struct waiter *waiter, const struct dest *dest)
 {
-	return dest_bytes(dest) + dca__waiter_bytes(set, waiter) <=
+	return dest_bytes(dest) + dca__waiter_bytes(waiter) <=
 	       qp_of_waiter(waiter)->cache->dest_cap;
 }
 
@@ -245,7 +230,7 @@ void dca__queue_unpark(struct qp_set *set, struct dest *dest)
 	list_for_each(node, &dest->parked) {
 		struct waiter *waiter = container_of(node, struct waiter, node);
 
-		if (fits_dest(set, waiter, dest)) {
+		if (fits_dest(waiter, dest)) {
 			dca__queue_move(set, waiter, WAIT_IN_LINE);
 			dest->unparked = waiter;
 			return;

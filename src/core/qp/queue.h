@@ -30,11 +30,7 @@ struct waiter {
 	struct list node; /* on the list of its state */
 	/* When it joined, on CLOCK_MONOTONIC. No two are equal, and the lower is served first. */
 	uint64_t rank;
-	union {
-		uint32_t length; /* of each block that it wants */
-		uint32_t
-			granted; /* with GRANT_MEMORY: the buffer, or a block */
-	};
+	uint32_t length; /* of each block that it wants */
 	uint32_t count : 21; /* of those blocks; 0 if it wants a whole buffer */
 	uint32_t state : 3;
 	uint32_t grant : 2;
@@ -53,7 +49,6 @@ struct waiter {
 /* A lease that was requested with DCA_LEASE_WAIT, and has yet to be told. */
 struct lease_waiter {
 	struct waiter waiter; /* WAIT_READY with its memory or its error */
-	struct hash_node node;
 	struct inbox *inbox;
 	uint64_t id;
 	uint64_t user_data;
@@ -82,7 +77,7 @@ struct queue {
 	struct line lines[ACCOUNTS];
 	struct inbox inbox; /* the program's */
 	struct list inboxes; /* all of them */
-	struct hash leases; /* the lease waiters, by id */
+	struct map leases; /* the lease waiters, by id */
 	struct list told; /* turns that were told after @told_ns */
 	struct list told_earlier; /* these lapse at @told_ns + idle_ns */
 	struct list parked_dests;
@@ -147,12 +142,8 @@ void dca__queue_check(const struct qp_set *set);
 /* NULL for a lease, or a QP that has none. */
 struct dest *dca__waiter_dest(const struct waiter *waiter);
 /* What it wants: in pages of an empty pool, and in bytes of a destination's cap. */
-uint64_t dca__waiter_pages(const struct qp_set *set,
-			   const struct waiter *waiter);
-uint64_t dca__waiter_bytes(const struct qp_set *set,
-			   const struct waiter *waiter);
-uint32_t dca__waiter_length(const struct qp_set *set,
-			    const struct waiter *waiter);
+uint64_t dca__waiter_pages(const struct waiter *waiter);
+uint64_t dca__waiter_bytes(const struct waiter *waiter);
 
 static inline struct lease_waiter *lease_waiter_of(const struct waiter *waiter)
 {

@@ -13,22 +13,19 @@ static void charge_dest(const struct waiter *waiter, uint64_t bytes)
 
 void dca__turn_release(struct qp_set *set, struct waiter *waiter)
 {
-	uint32_t length;
-
 	if (waiter->grant == GRANT_NOTHING)
 		return;
-	charge_dest(waiter, -dca__waiter_bytes(set, waiter));
+	charge_dest(waiter, -dca__waiter_bytes(waiter));
 	if (waiter->grant == GRANT_CHARGE) {
 		dca__account_refund(set->heap, waiter->account,
-				    dca__waiter_pages(set, waiter));
+				    dca__waiter_pages(waiter));
 	} else if (!waiter->count) {
 		set->queue.granted_buffers--;
-		dca__buffer_undo(store_buffer(&set->store, waiter->granted));
+		dca__buffer_undo(store_buffer(&set->store,
+					      body_of_waiter(waiter)->granted));
 	} else {
-		length = dca__waiter_length(set, waiter);
 		dca__blocks_undo(&set->store.slabs, BLOCK_SLOT, waiter->account,
-				 waiter->granted);
-		waiter->length = length;
+				 body_of_waiter(waiter)->granted);
 	}
 	waiter->grant = GRANT_NOTHING;
 }
@@ -86,10 +83,10 @@ static void give_turn_with(struct qp_set *set, struct waiter *waiter,
 					  request->last_block));
 	} else if (waiter->count) {
 		waiter->grant = GRANT_MEMORY;
-		waiter->granted = request->last_block;
+		body_of_waiter(waiter)->granted = request->last_block;
 	} else if (request->buffer) {
 		waiter->grant = GRANT_MEMORY;
-		waiter->granted = request->buffer->index;
+		body_of_waiter(waiter)->granted = request->buffer->index;
 		set->queue.granted_buffers++;
 	} else {
 		waiter->grant = GRANT_CHARGE;
