@@ -90,7 +90,7 @@ static int take_run(struct slabs *slabs, const struct block_order *order,
 	block->offset = first * DCA_PAGE_SIZE;
 	if (order->kind == BLOCK_LEASE)
 		mark_pages(extent.mem, first, extent.pages, USER_STEP,
-			   USER_IS_LEASE | block->next);
+			   (uintptr_t)block + USER_IS_LEASE);
 	return 0;
 }
 
@@ -241,9 +241,11 @@ void dca__block_forget(struct slabs *slabs, struct block *block)
 	if (is_run(size))
 		mark_pages(block->mem, block->offset / DCA_PAGE_SIZE,
 			   size / DCA_PAGE_SIZE, USER_STEP,
-			   USER_IS_LEASE | heir);
+			   (uintptr_t)block_at(&slabs->blocks[BLOCK_LEASE],
+					       heir) +
+				   USER_IS_LEASE);
 	else
-		dca__slab_set_lease(slabs, block, heir);
+		dca__slab_set_lease(block, heir);
 	block_unlink(&slabs->blocks[BLOCK_LEASE], block);
 	remove_record(slabs, BLOCK_LEASE, block);
 }
@@ -251,7 +253,8 @@ void dca__block_forget(struct slabs *slabs, struct block *block)
 struct block *dca__lease_block_at(struct slabs *slabs, const void *addr)
 {
 	struct mem *mem = dca__mem_at(slabs->heap, addr);
-	uint32_t page, lowest, user;
+	uint32_t page, lowest;
+	uintptr_t user;
 
 	if (!mem)
 		return NULL;
@@ -260,11 +263,11 @@ struct block *dca__lease_block_at(struct slabs *slabs, const void *addr)
 	while (page > lowest && !mem->page_users[page])
 		page--;
 	user = mem->page_users[page];
-	if (user & USER_IS_SLAB)
-		return dca__slab_lease_at(
-			slabs, user,
-			(uint32_t)((const char *)addr - mem_addr(mem, 0)));
-	return user ? block_at(&slabs->blocks[BLOCK_LEASE], user & USER_INDEX) :
+	if (user & USER_IS_LEASE)
+		return (struct block *)(user - USER_IS_LEASE);
+	return user ? dca__slab_lease_at(slabs, (const struct slab *)user,
+					 (uint32_t)((const char *)addr -
+						    mem_addr(mem, 0))) :
 		      NULL;
 }
 

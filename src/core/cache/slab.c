@@ -12,7 +12,6 @@ struct slab {
 	struct list node; /* open or closed, unless it is full */
 	struct mem *mem;
 	uint64_t free; /* a bit for each place */
-	uint32_t *leases; /* the record in each place; NULL for slots */
 	uint32_t first_page;
 	uint32_t census; /* in which @cached was counted */
 	uint8_t cached; /* its blocks that were found in bins */
@@ -20,15 +19,13 @@ struct slab {
 	uint8_t places;
 	uint8_t class;
 	uint8_t account;
-};
-
-static const struct table_kind slab_table = {
-	.record_size = sizeof(struct slab), .max_records = USER_INDEX
+	uint8_t kind;
+	uint32_t leases[]; /* the record in each place, if they are leases */
 };
 
 static const struct table_kind block_tables[BLOCK_KINDS] = {
 	[BLOCK_SLOT] = { .record_size = sizeof(struct block),
-			 .max_records = USER_INDEX },
+			 .max_records = (1U << 30) - 1 },
 	[BLOCK_LEASE] = { .record_size = sizeof(struct block),
 			  .max_records = 1U << LEASE_INDEX_BITS },
 };
@@ -36,7 +33,6 @@ static const struct table_kind block_tables[BLOCK_KINDS] = {
 void dca__slabs_init(struct slabs *slabs, struct heap *heap)
 {
 	slabs->heap = heap;
-	dca__table_init(&slabs->records, &slab_table);
 	for (enum block_kind kind = 0; kind < BLOCK_KINDS; kind++) {
 		dca__table_init(&slabs->blocks[kind], &block_tables[kind]);
 		for (uint32_t i = 0; i < ACCOUNTS * CLASSES; i++)
@@ -46,7 +42,6 @@ void dca__slabs_init(struct slabs *slabs, struct heap *heap)
 
 void dca__slabs_free(struct slabs *slabs)
 {
-	dca__table_free(&slabs->records);
 	for (enum block_kind kind = 0; kind < BLOCK_KINDS; kind++)
 		dca__table_free(&slabs->blocks[kind]);
 }
@@ -95,16 +90,10 @@ uint64_t dca__slab_pages_for(uint32_t size, uint32_t count)
 	       pages_for((uint64_t)(count % places) * size);
 }
 
-static struct slab *slab_at(const struct slabs *slabs, uint32_t user)
+static struct slab *slab_of(const struct block *block)
 {
-	return table_record(&slabs->records, struct slab, user & USER_INDEX);
-}
-
-static struct slab *slab_of(const struct slabs *slabs,
-			    const struct block *block)
-{
-	return slab_at(slabs,
-		       block->mem->page_users[block->offset / DCA_PAGE_SIZE]);
+	return (struct slab *)
+		block->mem->page_users[block->offset / DCA_PAGE_SIZE];
 }
 
 static uint32_t place_of(const struct slab *slab, uint32_t offset)
@@ -113,14 +102,9 @@ static uint32_t place_of(const struct slab *slab, uint32_t offset)
 	       class_size(slab->class);
 }
 
-static enum block_kind kind_of(const struct slab *slab)
-{
-	return slab->leases ? BLOCK_LEASE : BLOCK_SLOT;
-}
-
 static struct list *open_list(struct slabs *slabs, const struct slab *slab)
 {
-	return &slabs->open[kind_of(slab)][slab->account][slab->class];
+	return &slabs->open[slab->kind][slab->account][slab->class];
 }
 
 /* Takes the best size of slab that there is a place for. */
@@ -156,59 +140,49 @@ static int add_slab(struct slabs *slabs, const struct block_order *order,
 		    struct shortage *shortage)
 {
 	uint32_t class = class_of(order->length), size = class_size(class),
-		 index;
+		 places;
 	struct extent extent;
 	struct slab *slab;
-	int ret;
+	int ret = take_slab_pages(slabs->heap, order, size, &extent, shortage);
 
-	if (table_add(&slabs->records, &index))
-		return -ENOMEM;
-	ret = take_slab_pages(slabs->heap, order, size, &extent, shortage);
 	if (ret)
-		goto err_remove;
-	slab = slab_at(slabs, index);
+		return ret;
+	places = extent.pages * DCA_PAGE_SIZE / size;
+	slab = malloc(sizeof(*slab) + (order->kind == BLOCK_LEASE ?
+					       places * sizeof(*slab->leases) :
+					       0));
+	if (!slab) {
+		dca__heap_give_unused(order->account, &extent);
+		return -ENOMEM;
+	}
 	*slab = (struct slab){
 		.mem = extent.mem,
+		.free = low_bits(places),
 		.first_page = mem_page_of(extent.mem, extent.addr),
 		.pages = (uint8_t)extent.pages,
-		.places = (uint8_t)(extent.pages * DCA_PAGE_SIZE / size),
+		.places = (uint8_t)places,
 		.class = (uint8_t) class,
 		.account = (uint8_t)order->account,
+		.kind = (uint8_t)order->kind,
 	};
-	if (order->kind == BLOCK_LEASE) {
-		slab->leases = malloc(slab->places * sizeof(*slab->leases));
-		if (!slab->leases)
-			goto err_give;
-	}
-
-	slab->free = low_bits(slab->places);
-	slab->mem->unused_bytes += slab->places * size;
+	slab->mem->unused_bytes += places * size;
 	mark_pages(slab->mem, slab->first_page, slab->pages, 1,
-		   USER_IS_SLAB | index);
+		   (uintptr_t)slab);
 	list_add(open_list(slabs, slab), &slab->node);
 	return 0;
-
-err_give:
-	dca__heap_give_unused(order->account, &extent);
-	ret = -ENOMEM;
-err_remove:
-	dca__table_remove(&slabs->records, index);
-	return ret;
 }
 
-static void remove_slab(struct slabs *slabs, struct slab *slab)
+static void remove_slab(struct slab *slab)
 {
 	struct mem *mem = slab->mem;
-	uint32_t index = mem->page_users[slab->first_page] & USER_INDEX;
 	uint32_t size = class_size(slab->class);
 
 	list_remove(&slab->node);
 	mem->unused_bytes -= slab->places * size;
 	mark_pages(mem, slab->first_page, slab->pages, 1, 0);
-	give_pages(mem, slab->first_page, slab->pages,
-		   use_of(kind_of(slab), size), slab->account);
-	free(slab->leases);
-	dca__table_remove(&slabs->records, index);
+	give_pages(mem, slab->first_page, slab->pages, use_of(slab->kind, size),
+		   slab->account);
+	free(slab);
 }
 
 static struct slab *first_open(struct slabs *slabs,
@@ -244,7 +218,7 @@ static void take_place(struct slab *slab, struct block *block)
 	slab->free &= slab->free - 1;
 	if (!slab->free)
 		list_remove(&slab->node);
-	if (slab->leases)
+	if (slab->kind == BLOCK_LEASE)
 		slab->leases[place] = block->next;
 	slab->mem->unused_bytes -= size;
 	block->mem = slab->mem;
@@ -269,7 +243,7 @@ int dca__slab_take(struct slabs *slabs, const struct block_order *order,
 
 void dca__slab_give(struct slabs *slabs, const struct block *block)
 {
-	struct slab *slab = slab_of(slabs, block);
+	struct slab *slab = slab_of(block);
 	uint32_t size = class_size(slab->class);
 	uint64_t bit = UINT64_C(1) << place_of(slab, block->offset);
 
@@ -281,31 +255,30 @@ void dca__slab_give(struct slabs *slabs, const struct block *block)
 	slab->mem->unused_bytes += size;
 	slabs->heap->has_more_room = true;
 	if (slab->free == low_bits(slab->places))
-		remove_slab(slabs, slab);
+		remove_slab(slab);
 }
 
-void dca__slab_set_lease(struct slabs *slabs, const struct block *block,
-			 uint32_t index)
+void dca__slab_set_lease(const struct block *block, uint32_t index)
 {
-	struct slab *slab = slab_of(slabs, block);
+	struct slab *slab = slab_of(block);
 
 	slab->leases[place_of(slab, block->offset)] = index;
 }
 
-struct block *dca__slab_lease_at(const struct slabs *slabs, uint32_t user,
-				 uint32_t offset)
+struct block *dca__slab_lease_at(const struct slabs *slabs,
+				 const struct slab *slab, uint32_t offset)
 {
-	const struct slab *slab = slab_at(slabs, user);
 	uint32_t place = place_of(slab, offset);
 
-	if (!slab->leases || place >= slab->places || slab->free >> place & 1)
+	if (slab->kind != BLOCK_LEASE || place >= slab->places ||
+	    slab->free >> place & 1)
 		return NULL;
 	return block_at(&slabs->blocks[BLOCK_LEASE], slab->leases[place]);
 }
 
 uint32_t dca__slab_count_cached(struct slabs *slabs, const struct block *block)
 {
-	struct slab *slab = slab_of(slabs, block);
+	struct slab *slab = slab_of(block);
 
 	if (slab->census != slabs->census)
 		slab->cached = 0;

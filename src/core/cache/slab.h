@@ -12,18 +12,17 @@
 #define MAX_SMALL_LEASE (8U << 10)
 
 /*
- * mem::page_users has a slab's index on each of its pages. A lease that is a
- * run has its own on its first page, and again at each step of this many, so
- * that a search backwards is short. Every other page has 0.
+ * mem::page_users points to a slab on each of its pages. A lease that is a run is
+ * on its first page, and again at each step of this many, so that a search
+ * backwards is short. Every other page has 0.
  */
-#define USER_IS_SLAB (1U << 31)
-#define USER_IS_LEASE (1U << 30)
-#define USER_INDEX (USER_IS_LEASE - 1)
+#define USER_IS_LEASE 1U /* added to the address of its block */
 #define USER_STEP 64U
+
+struct slab;
 
 struct slabs {
 	struct heap *heap;
-	struct table records; /* of the slabs */
 	struct table blocks[BLOCK_KINDS]; /* also read without the lock */
 	/*
 	 * Slabs that have a free place. One in an emptying mem is moved to
@@ -50,11 +49,10 @@ int dca__slab_take(struct slabs *slabs, const struct block_order *order,
 		   struct block *block, struct shortage *shortage);
 void dca__slab_give(struct slabs *slabs, const struct block *block);
 /* Has the place of @block lead to another lease's record. */
-void dca__slab_set_lease(struct slabs *slabs, const struct block *block,
-			 uint32_t index);
+void dca__slab_set_lease(const struct block *block, uint32_t index);
 /* The lease at @offset in a mem, given the slab there or before it; or NULL. */
-struct block *dca__slab_lease_at(const struct slabs *slabs, uint32_t user,
-				 uint32_t offset);
+struct block *dca__slab_lease_at(const struct slabs *slabs,
+				 const struct slab *slab, uint32_t offset);
 uint32_t dca__slab_count_cached(struct slabs *slabs, const struct block *block);
 
 static inline enum use use_of(enum block_kind kind, uint32_t size)
@@ -65,7 +63,7 @@ static inline enum use use_of(enum block_kind kind, uint32_t size)
 }
 
 static inline void mark_pages(struct mem *mem, uint32_t first, uint32_t pages,
-			      uint32_t step, uint32_t user)
+			      uint32_t step, uintptr_t user)
 {
 	for (uint32_t page = first; page < first + pages; page += step)
 		mem->page_users[page] = user;

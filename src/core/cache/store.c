@@ -24,7 +24,6 @@ int dca__store_prepare(struct store *store)
 	struct slabs *slabs = &store->slabs;
 
 	if (dca__table_prepare(&store->buffers) ||
-	    dca__table_prepare(&slabs->records) ||
 	    dca__table_prepare(&slabs->blocks[BLOCK_SLOT]) ||
 	    dca__table_prepare(&slabs->blocks[BLOCK_LEASE]))
 		return -ENOMEM;
@@ -115,6 +114,5 @@ bool dca__store_trim(struct store *store)
 	return dca__table_trim(&store->buffers) ||
 	       dca__table_trim(&slabs->blocks[BLOCK_SLOT]) ||
 	       dca__table_trim(&slabs->blocks[BLOCK_LEASE]) ||
-	       dca__table_trim(&slabs->records) ||
 	       dca__table_trim(&store->heap->dests.by_index);
 }

@@ -65,7 +65,7 @@ struct mem {
 	/* The cache layer's own: see slab.h. */
 	uint32_t unused_bytes; /* in its slabs */
 	struct list closed_slabs;
-	uint32_t page_users[];
+	uintptr_t page_users[];
 };
 
 /*

@@ -219,61 +219,45 @@ static void advance(struct dca_pool *pool, struct clock *clock,
 	schedule->now_ns = max_u64(schedule->now_ns, clock->pool_ns);
 }
 
-/* Runs a round at the pool's time, and gives the next one's on an outer clock. */
-static uint64_t run_round(struct dca_pool *pool, const struct clock *clock)
+/*
+ * Runs a round at the time of the caller's clock, or with NULL of CLOCK_MONOTONIC.
+ * Gives when the next is due, on that clock.
+ */
+static uint64_t run_round(struct dca_pool *pool, const uint64_t *callers_ns)
 {
+	struct schedule *schedule = &pool->schedule;
+	struct clock *clock = callers_ns ? &schedule->callers_clock :
+					   &schedule->monotonic_clock;
 	uint32_t budget = pool->device.config.maintain_budget;
 	struct round round = {
 		.pool = pool,
-		.now_ns = pool->schedule.now_ns,
 		.next_ns = NEVER,
 		.mem_budget = budget,
 		/* Each kind of work gets its first slice for nothing. */
 		.slice_budget = budget - 1,
 	};
 
+	dca__device_check(&pool->device);
+	dca__job_begin(&pool->device, &pool->maintaining);
+	advance(pool, clock, callers_ns ? *callers_ns : monotonic_ns());
+	/*
+	 * CLOCK_MONOTONIC goes on from wherever the caller's clock has got to. The
+	 * reverse would count time twice, if that clock is coarse.
+	 */
+	if (!callers_ns)
+		clock->pool_ns = schedule->now_ns;
+	round.now_ns = schedule->now_ns;
 	if (!pool->device.lost)
 		maintain(&round);
-	if (round.next_ns == NEVER)
-		return NEVER;
-	return time_after(clock->read_ns,
-			  round.next_ns > round.now_ns ?
-				  round.next_ns - clock->pool_ns :
-				  0);
-}
-
-static uint64_t maintain_on_callers_clock(struct dca_pool *pool,
-					  uint64_t now_ns)
-{
-	struct clock *clock = &pool->schedule.callers_clock;
-	uint64_t next_ns;
-
-	dca__device_check(&pool->device);
-	dca__job_begin(&pool->device, &pool->maintaining);
-	advance(pool, clock, now_ns);
-	next_ns = run_round(pool, clock);
 	dca__job_end(&pool->device, &pool->maintaining);
-	return next_ns;
-}
 
-static uint64_t maintain_on_monotonic_clock(struct dca_pool *pool)
-{
-	struct clock *clock = &pool->schedule.monotonic_clock;
-	uint64_t next_ns;
-
-	dca__device_check(&pool->device);
-	dca__job_begin(&pool->device, &pool->maintaining);
-	advance(pool, clock, monotonic_ns());
-	/*
-	 * It goes on from wherever the caller's clock has got to. The reverse would
-	 * count time twice, if that clock is coarse.
-	 */
-	clock->pool_ns = pool->schedule.now_ns;
-	next_ns = run_round(pool, clock);
-	if (next_ns > clock->read_ns)
-		next_ns = max_u64(next_ns, clock->read_ns + MIN_PERIOD_NS);
-	dca__job_end(&pool->device, &pool->maintaining);
-	return next_ns;
+	if (round.next_ns <= round.now_ns)
+		return clock->read_ns;
+	return round.next_ns == NEVER ?
+		       NEVER :
+		       time_after(clock->read_ns,
+				  max_u64(round.next_ns - clock->pool_ns,
+					  callers_ns ? 0 : MIN_PERIOD_NS));
 }
 
 void dca__upkeep(struct dca_pool *pool)
@@ -287,7 +271,7 @@ void dca__upkeep(struct dca_pool *pool)
 
 		/* Other threads leave it to this one, unless it is asked for again. */
 		alarm->maintain_ns = NEVER;
-		next_ns = maintain_on_monotonic_clock(pool);
+		next_ns = run_round(pool, NULL);
 		alarm->maintain_ns = min_u64(alarm->maintain_ns, next_ns);
 	}
 	dca__services_run(pool);
@@ -302,7 +286,7 @@ int dca_pool_maintain(struct dca_pool *pool, uint64_t now_ns, uint64_t *next_ns)
 		return -EINVAL;
 	pool_enter(pool);
 	dca__services_run(pool);
-	again_ns = maintain_on_callers_clock(pool, now_ns);
+	again_ns = run_round(pool, &now_ns);
 	if (pool->alarm.services_ns != NEVER)
 		again_ns = min_u64(
 			again_ns,

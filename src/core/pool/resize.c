@@ -44,6 +44,8 @@ static int shrink(struct dca_pool *pool, uint64_t reserved_size, uint64_t *key)
 	    !device_places_pages(set->device) &&
 	    dca__pack_some(&set->store, &pool->schedule.packing))
 		pool->schedule.packing = (struct packing){ 0 };
+	if (bytes_in(heap_spare_pages(set->heap)) <= reserved_size)
+		return 0;
 	ret = dca__shrink(set, SCORE_EMPTY,
 			  sub_or_zero(mems->live_pages, floor_pages),
 			  reserved_size, key);

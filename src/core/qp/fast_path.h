@@ -57,28 +57,7 @@ static always_inline bool claim_cold(struct dca_qp *qp, struct cache *cache,
 	return true;
 }
 
-static always_inline bool
-claim_warm(struct dca_qp *qp, const struct cache *cache, struct dca_slot *slot)
-{
-	const struct buffer *buffer = qp->buffer;
-	const struct stretch *stretch = &buffer->stretch;
-	uint32_t seq = qp->send.head, position = qp->send.position;
-
-	if (unlikely(position - stretch->first >= stretch->count ||
-		     seq - qp->send.tail == cache->send.depth ||
-		     !buffer_is_usable(buffer)))
-		return false;
-	qp->send.position = position + 1;
-	hand_out(&qp->send,
-		 (struct dca_slot){
-			 (void *)(stretch->origin +
-				  (uintptr_t)position * cache->stride),
-			 stretch->lkey, seq },
-		 cache->send.slot_size, slot);
-	return true;
-}
-
-/* Several slots of the send ring, if they lie end to end. */
+/* Slots of the send ring, if they lie end to end. */
 static always_inline bool claim_batch(struct dca_qp *qp, struct cache *cache,
 				      uint32_t path, uint32_t count,
 				      struct dca_slot *slots)
@@ -97,7 +76,7 @@ static always_inline bool claim_batch(struct dca_qp *qp, struct cache *cache,
 		return false;
 	into = position - buffer->stretch.first;
 	if (unlikely(into >= buffer->stretch.count ||
-		     count > buffer->stretch.count - into ||
+		     (count > 1 && count > buffer->stretch.count - into) ||
 		     !(cold ? try_attach(qp, cache, path) != NULL :
 			      buffer_is_usable(buffer))))
 		return false;
@@ -192,7 +171,7 @@ static always_inline bool claim_one(struct dca_qp *qp, struct cache *cache,
 	if (unlikely(length > cache->send.slot_size))
 		return false;
 	if (path & PATH_ATTACHED)
-		return claim_warm(qp, cache, slot);
+		return claim_batch(qp, cache, PATH_WARM, 1, slot);
 	return path_is(path, PATH_FAST, PATH_UNUSUAL) &&
 	       claim_cold(qp, cache, path, slot);
 }

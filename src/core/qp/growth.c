@@ -113,27 +113,6 @@ void dca__watch_headroom(struct qp_set *set)
 		set->device->upkeep_wanted = true;
 }
 
-/* Returns as dca_pool_shrink() does. A device that places pages may name another @mem. */
-static int withdraw(struct qp_set *set, uint64_t reserved_size,
-		    struct mem **mem)
-{
-	if (device_places_pages(set->device))
-		return dca__placer_withdraw(set, reserved_size, mem);
-	return set->heap->mems.empty_count > 1 ? 2 : 1;
-}
-
-/* Gives false if a device that places pages has none to withdraw. */
-static bool release_an_empty_mem(struct qp_set *set)
-{
-	struct mem *mem =
-		dca__memtable_newest(&set->heap->mems.live, SCORE_EMPTY, 1);
-
-	if (withdraw(set, 0, &mem) <= 0)
-		return false;
-	dca__heap_release_mem(set->heap, mem);
-	return true;
-}
-
 void dca__make_way(struct qp_set *set, uint64_t pages, uint32_t run)
 {
 	const struct mems *mems = &set->heap->mems;
@@ -143,7 +122,8 @@ void dca__make_way(struct qp_set *set, uint64_t pages, uint32_t run)
 		uint64_t above_floor = sub_or_zero(
 			mems->live_pages, set->device->config.floor_pages);
 
-		if (dca__shrink(set, SCORE_EMPTY, min_u64(run - 1, above_floor),
+		if (!heap_spare_pages(set->heap) ||
+		    dca__shrink(set, SCORE_EMPTY, min_u64(run - 1, above_floor),
 				0, NULL) <= 0)
 			return;
 	}
@@ -154,8 +134,12 @@ int dca__grow(struct qp_set *set, uint64_t pages)
 	struct heap *heap = set->heap;
 
 	while (dca__heap_room(heap) < pages && !set->device->lost) {
+		uint32_t stale = heap->mems.stale_count;
+
+		/* A mem that would not deregister is stale now; try the next. */
 		if (dca__heap_room_if_emptied(heap) < pages ||
-		    !release_an_empty_mem(set))
+		    (dca__shrink(set, SCORE_EMPTY, UINT64_MAX, 0, NULL) <= 0 &&
+		     heap->mems.stale_count == stale))
 			return set->device->lost ? -ENODEV :
 						   dca__refuse_growth(set);
 	}
@@ -181,12 +165,13 @@ int dca__shrink(struct qp_set *set, enum score score, uint64_t most,
 	struct heap *heap = set->heap;
 	struct mem *mem = dca__memtable_newest(&heap->mems.live, score,
 					       score_of_size(most));
+	int released = heap->mems.empty_count > 1 ? 2 : 1, ret;
 	uint64_t its_key;
-	int released, ret;
 
-	if (!mem || bytes_in(heap_spare_pages(heap)) <= reserved_size)
+	if (!mem)
 		return 0;
-	released = withdraw(set, reserved_size, &mem);
+	if (device_places_pages(set->device))
+		released = dca__placer_withdraw(set, reserved_size, &mem);
 	if (released <= 0)
 		return released;
 

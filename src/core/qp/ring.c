@@ -1,34 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "ring.h"
 
-static void claim_whole(const struct buffer *buffer, struct cursor *cursor,
-			const struct claim *claim)
-{
-	const struct ring_geometry *geometry =
-		&buffer->layout->rings[claim->ring];
-	uint32_t position = cursor->position, seq = cursor->head;
-	struct dca_slot *slot = claim->slots;
-
-	for (uint32_t left = claim->count, batch; left; left -= batch) {
-		size_t stride = geometry->stride;
-		struct dca_slot next;
-
-		if (position == geometry->depth)
-			position = 0;
-		next = slot_at(buffer, geometry, position, seq);
-		batch = buffer->extents.count == 1 && !geometry->gap ?
-				min_u32(left, geometry->depth - position) :
-				1;
-		position += batch;
-		for (uint32_t end = seq + batch; seq != end; seq++) {
-			unpoison(next.addr, geometry->slot_size);
-			*slot++ =
-				(struct dca_slot){ next.addr, next.lkey, seq };
-			next.addr = (char *)next.addr + stride;
-		}
-	}
-}
-
 void dca__ring_claim(struct dca_qp *qp, const struct claim *claim)
 {
 	struct buffer *buffer = qp->buffer;
@@ -36,10 +8,13 @@ void dca__ring_claim(struct dca_qp *qp, const struct claim *claim)
 		&buffer->layout->rings[claim->ring];
 	struct cursor *cursor = qp_cursor(qp, claim->ring);
 
-	claim_whole(buffer, cursor, claim);
-	if (starts_a_lap(cursor, geometry, claim->count))
-		cursor->position -= geometry->depth;
-	cursor->position += claim->count;
+	for (uint32_t i = 0; i < claim->count; i++) {
+		if (cursor->position == geometry->depth)
+			cursor->position = 0;
+		claim->slots[i] = slot_at(buffer, geometry, cursor->position++,
+					  cursor->head + i);
+		unpoison(claim->slots[i].addr, geometry->slot_size);
+	}
 	WRITE_ONCE(cursor->head, cursor->head + claim->count);
 
 	if (claim->ring == DCA_RING_SEND &&
