@@ -92,8 +92,10 @@ void dca__buffer_fill(struct buffer *buffer, struct extents *extents)
 	buffer->first.addr = first.addr;
 	buffer->first.lkey = first.lkey;
 	dca__buffer_watch(buffer, usable, USABLE);
-	if (buffer->layout->rings[DCA_RING_SEND].depth)
-		dca__buffer_set_stretch(buffer, 0);
+	for (enum dca_ring ring = 0; ring < RINGS; ring++) {
+		if (buffer->layout->rings[ring].depth)
+			dca__buffer_set_stretch(buffer, ring, 0);
+	}
 }
 
 int dca__buffer_take(struct layout *layout, struct buffer **buffer,
@@ -132,10 +134,10 @@ bool dca__buffer_is_in_emptying_mem(const struct buffer *buffer)
 	return false;
 }
 
-void dca__buffer_set_stretch(struct buffer *buffer, uint32_t position)
+void dca__buffer_set_stretch(struct buffer *buffer, enum dca_ring which,
+			     uint32_t position)
 {
-	const struct ring_geometry *ring =
-		&buffer->layout->rings[DCA_RING_SEND];
+	const struct ring_geometry *ring = &buffer->layout->rings[which];
 	uint32_t offset = slot_offset(ring, position),
 		 page = offset / DCA_PAGE_SIZE;
 	const struct extent *extent = dca__extents_find(&buffer->extents, page);
@@ -144,7 +146,7 @@ void dca__buffer_set_stretch(struct buffer *buffer, uint32_t position)
 	uint32_t end = start + (ring->gap ? 1 : extent->pages) * DCA_PAGE_SIZE;
 	uint32_t first = position - (offset - start) / ring->stride;
 
-	buffer->stretch = (struct stretch){
+	buffer->stretches[which] = (struct stretch){
 		.origin = (uintptr_t)extent->addr +
 			  (offset - extent->start * DCA_PAGE_SIZE) -
 			  (uintptr_t)position * ring->stride,

@@ -5,7 +5,7 @@
 
 #include "layout.h"
 
-/* Slots of the send ring that lie end to end, so that a claim only multiplies. */
+/* Slots of one ring that lie end to end, so that a claim only multiplies. */
 struct stretch {
 	uintptr_t origin; /* where slot 0 would be, if it reached back so far */
 	uint32_t lkey;
@@ -25,11 +25,11 @@ struct buffer {
 	 * dca_attachment), and otherwise tells of an emptying mem.
 	 */
 	const uint32_t *watch;
-	struct stretch stretch;
 	uint32_t watch_mask;
 	bool held; /* by dca_qp_attach() */
 	bool is_placed; /* the device places it, so draining does not free it */
 	bool yielding; /* its QP went round the ring while others waited */
+	struct stretch stretches[RINGS];
 
 	struct layout *layout;
 	struct extents extents;
@@ -69,8 +69,9 @@ static inline bool buffer_was_dropped(const struct buffer *buffer)
 
 /* These two need no more than what guards the buffer. */
 bool dca__buffer_is_in_emptying_mem(const struct buffer *buffer);
-/* Points @stretch at the slots around @position. */
-void dca__buffer_set_stretch(struct buffer *buffer, uint32_t position);
+/* Points a ring's stretch at the slots around @position. */
+void dca__buffer_set_stretch(struct buffer *buffer, enum dca_ring which,
+			     uint32_t position);
 
 /* A buffer that has no pages, or NULL. */
 struct buffer *dca__buffer_new(struct layout *layout);

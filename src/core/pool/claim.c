@@ -135,35 +135,26 @@ static never_inline int claim_first_block_with_dest(struct dca_qp *qp,
 }
 
 static always_inline int claim_on_ring(struct dca_qp *qp, enum dca_ring ring,
-				       struct dca_slot *slot, uint32_t length)
+				       uint32_t count, struct dca_slot *slots,
+				       uint32_t length)
 {
 	struct cache *cache = qp_cache(qp);
 	struct shard *shard = cache->shard;
 	bool done = false;
 
-	if (likely(enter_by_gate(qp, cache, shard))) {
-		done = READ_ONCE(qp->path) & PATH_ATTACHED &&
-		       claim_on_other_ring(qp, ring, length, slot);
+	if (likely(length <= cache->layout->rings[ring].slot_size &&
+		   enter_by_gate(qp, cache, shard))) {
+		done = claim_batch(qp, cache, READ_ONCE(qp->path), ring, count,
+				   slots);
 		gate_leave(shard);
 	}
-	return likely(done) ? 0 : claim_slowly(qp, ring, 1, slot, length);
+	return likely(done) ? 0 : claim_slowly(qp, ring, count, slots, length);
 }
 
 static never_inline int claim_sends(struct dca_qp *qp, uint32_t count,
 				    struct dca_slot *slots)
 {
-	struct cache *cache = qp_cache(qp);
-	struct shard *shard = cache->shard;
-	bool done = false;
-
-	if (likely(enter_by_gate(qp, cache, shard))) {
-		done = claim_batch(qp, cache, READ_ONCE(qp->path), count,
-				   slots);
-		gate_leave(shard);
-	}
-	return likely(done) ? 0 :
-			      claim_slowly(qp, DCA_RING_SEND, count, slots,
-					   WHOLE_SLOT);
+	return claim_on_ring(qp, DCA_RING_SEND, count, slots, WHOLE_SLOT);
 }
 
 static never_inline int claim_unusually(struct dca_qp *qp, enum dca_ring ring,
@@ -171,9 +162,9 @@ static never_inline int claim_unusually(struct dca_qp *qp, enum dca_ring ring,
 					uint32_t length)
 {
 	if (qp && slots && count == 1 && ring == DCA_RING_SGE)
-		return claim_on_ring(qp, DCA_RING_SGE, slots, length);
+		return claim_on_ring(qp, DCA_RING_SGE, 1, slots, length);
 	if (qp && slots && count == 1 && ring == DCA_RING_RECV)
-		return claim_on_ring(qp, DCA_RING_RECV, slots, length);
+		return claim_on_ring(qp, DCA_RING_RECV, 1, slots, length);
 	if (qp && slots && count > 1 && ring == DCA_RING_SEND)
 		return claim_sends(qp, count, slots);
 	return claim_slowly(qp, ring, count, slots, length);

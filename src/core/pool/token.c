@@ -128,8 +128,8 @@ static never_inline int complete_on_any_path(struct dca_pool *pool,
 	return likely(done) ? 0 : complete_slowly(pool, token, user_data);
 }
 
-static always_inline int complete(struct dca_pool *pool, uint64_t token,
-				  uint64_t *user_data)
+int dca_pool_complete(struct dca_pool *pool, uint64_t token,
+		      uint64_t *user_data)
 {
 	struct dca_qp *qp = sender_of(pool, token);
 	struct cache *cache = qp ? qp_cache(qp) : NULL;
@@ -147,12 +147,6 @@ static always_inline int complete(struct dca_pool *pool, uint64_t token,
 	       complete_in_shard(qp, cache, PATH_WARM, token, user_data);
 	gate_leave(shard);
 	return likely(done) ? 0 : complete_slowly(pool, token, user_data);
-}
-
-int dca_pool_complete(struct dca_pool *pool, uint64_t token,
-		      uint64_t *user_data)
-{
-	return complete(pool, token, user_data);
 }
 
 static always_inline void fetch(const struct dca_pool *pool, uint64_t token,

@@ -29,17 +29,6 @@ static always_inline bool others_are_drained(const struct dca_qp *qp,
 	return first->head == first->tail && second->head == second->tail;
 }
 
-static always_inline void hand_out(struct cursor *cursor, struct dca_slot taken,
-				   uint32_t length, struct dca_slot *slot)
-{
-	slot->addr = taken.addr;
-	slot->lkey = taken.lkey;
-	WRITE_ONCE(cursor->head, taken.seq + 1);
-	/* Apart from lkey, or the compiler joins the two in a vector register. */
-	WRITE_ONCE(slot->seq, taken.seq);
-	unpoison(taken.addr, length);
-}
-
 static always_inline bool claim_cold(struct dca_qp *qp, struct cache *cache,
 				     uint32_t path, struct dca_slot *slot)
 {
@@ -57,67 +46,53 @@ static always_inline bool claim_cold(struct dca_qp *qp, struct cache *cache,
 	return true;
 }
 
-/* Slots of the send ring, if they lie end to end. */
+/* Slots that lie end to end. Only a claim on the send ring may attach the QP. */
 static always_inline bool claim_batch(struct dca_qp *qp, struct cache *cache,
-				      uint32_t path, uint32_t count,
-				      struct dca_slot *slots)
+				      uint32_t path, enum dca_ring ring,
+				      uint32_t count, struct dca_slot *slots)
 {
-	bool cold = path_is(path, PATH_FAST, PATH_ATTACHED | PATH_SPARSE);
+	bool cold = ring == DCA_RING_SEND &&
+		    path_is(path, PATH_FAST, PATH_ATTACHED | PATH_SPARSE);
 	const struct buffer *buffer = cold ? bin_peek(&cache->buffers) :
 				      path & PATH_ATTACHED ? qp->buffer :
 							     NULL;
-	uint32_t seq = qp->send.head, position = cold ? 0 : qp->send.position,
+	struct cursor *cursor = qp_cursor(qp, ring);
+	uint32_t seq = cursor->head, position = cold ? 0 : cursor->position,
 		 into, lkey;
-	size_t stride = cache->stride;
+	const struct stretch *stretch;
+	const struct ring_geometry *geometry = &cache->layout->rings[ring];
+	/* The cache has copies for the send ring, in a line that is read anyway. */
+	uint32_t depth = ring == DCA_RING_SEND ? cache->send.depth :
+						 geometry->depth;
+	size_t stride = ring == DCA_RING_SEND ? cache->stride :
+						geometry->stride;
 	char *addr;
 
-	if (unlikely(!buffer ||
-		     count > cache->send.depth - (seq - qp->send.tail)))
+	if (unlikely(!buffer || count > depth - (seq - cursor->tail)))
 		return false;
-	into = position - buffer->stretch.first;
-	if (unlikely(into >= buffer->stretch.count ||
-		     (count > 1 && count > buffer->stretch.count - into) ||
+	/* An empty ring starts again at its first slot, unless a device counts them. */
+	if (ring != DCA_RING_SEND && seq == cursor->tail &&
+	    !(path & PATH_RETAINED))
+		position = 0;
+	stretch = &buffer->stretches[ring];
+	into = position - stretch->first;
+	if (unlikely(into >= stretch->count ||
+		     (count > 1 && count > stretch->count - into) ||
 		     !(cold ? try_attach(qp, cache, path) != NULL :
 			      buffer_is_usable(buffer))))
 		return false;
 
-	qp->send.position = position + count;
-	WRITE_ONCE(qp->send.head, seq + count);
-	addr = (char *)(buffer->stretch.origin + position * stride);
-	lkey = buffer->stretch.lkey;
+	cursor->position = position + count;
+	WRITE_ONCE(cursor->head, seq + count);
+	addr = (char *)(stretch->origin + position * stride);
+	lkey = stretch->lkey;
 	for (const struct dca_slot *end = slots + count; slots != end;
 	     slots++, addr += stride) {
 		slots->addr = addr;
 		slots->lkey = lkey;
 		WRITE_ONCE(slots->seq, seq++);
-		unpoison(addr, cache->send.slot_size);
+		unpoison(addr, geometry->slot_size);
 	}
-	return true;
-}
-
-/* On a ring other than the send ring, of an attached QP. */
-static always_inline bool claim_on_other_ring(struct dca_qp *qp,
-					      enum dca_ring ring,
-					      uint32_t length,
-					      struct dca_slot *slot)
-{
-	const struct buffer *buffer = qp->buffer;
-	const struct ring_geometry *geometry = &buffer->layout->rings[ring];
-	struct cursor *cursor = &qp_annex(qp)->cursors[ring - 1];
-	/* Only the send ring has to yield after a lap. */
-	uint32_t position =
-		cursor->position == geometry->depth ? 0 : cursor->position;
-
-	if (unlikely(length > geometry->slot_size ||
-		     cursor->head - cursor->tail == geometry->depth ||
-		     buffer->extents.count > 1 || !buffer_is_usable(buffer)))
-		return false;
-	cursor->position = position + 1;
-	hand_out(cursor,
-		 (struct dca_slot){ buffer->first.addr +
-					    slot_offset(geometry, position),
-				    buffer->first.lkey, cursor->head },
-		 geometry->slot_size, slot);
 	return true;
 }
 
@@ -157,7 +132,12 @@ static always_inline bool claim_sparse(struct dca_qp *qp, struct cache *cache,
 		    others_are_drained(qp, DCA_RING_SEND))
 			WRITE_ONCE(bins->attached_qps, bins->attached_qps + 1);
 	}
-	hand_out(&qp->send, slot_of_block(block, seq), length, slot);
+	slot->addr = block_addr(block);
+	slot->lkey = block->mem->region.desc.lkey;
+	WRITE_ONCE(qp->send.head, seq + 1);
+	/* Apart from lkey, or the compiler joins the two in a vector register. */
+	WRITE_ONCE(slot->seq, seq);
+	unpoison(slot->addr, length);
 	return true;
 }
 
@@ -171,7 +151,8 @@ static always_inline bool claim_one(struct dca_qp *qp, struct cache *cache,
 	if (unlikely(length > cache->send.slot_size))
 		return false;
 	if (path & PATH_ATTACHED)
-		return claim_batch(qp, cache, PATH_WARM, 1, slot);
+		return claim_batch(qp, cache, PATH_WARM, DCA_RING_SEND, 1,
+				   slot);
 	return path_is(path, PATH_FAST, PATH_UNUSUAL) &&
 	       claim_cold(qp, cache, path, slot);
 }

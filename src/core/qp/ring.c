@@ -6,6 +6,7 @@ void dca__ring_claim(struct dca_qp *qp, const struct claim *claim)
 	struct buffer *buffer = qp->buffer;
 	const struct ring_geometry *geometry =
 		&buffer->layout->rings[claim->ring];
+	const struct stretch *stretch = &buffer->stretches[claim->ring];
 	struct cursor *cursor = qp_cursor(qp, claim->ring);
 
 	for (uint32_t i = 0; i < claim->count; i++) {
@@ -17,10 +18,9 @@ void dca__ring_claim(struct dca_qp *qp, const struct claim *claim)
 	}
 	WRITE_ONCE(cursor->head, cursor->head + claim->count);
 
-	if (claim->ring == DCA_RING_SEND &&
-	    cursor->position < geometry->depth &&
-	    cursor->position - buffer->stretch.first >= buffer->stretch.count)
-		dca__buffer_set_stretch(buffer, cursor->position);
+	if (cursor->position < geometry->depth &&
+	    cursor->position - stretch->first >= stretch->count)
+		dca__buffer_set_stretch(buffer, claim->ring, cursor->position);
 }
 
 int dca__ring_try_claim(struct dca_qp *qp, const struct claim *claim)
