@@ -273,6 +273,25 @@ TEST_ONCE(tables_shrink_when_their_qps_have_gone)
 	expect_le(left, 3 * QPS);
 }
 
+TEST_ONCE(qps_of_many_shapes_leave_nothing_behind)
+{
+	enum {
+		QPS = 100000
+	};
+	static struct dca_qp *all[QPS];
+	uint64_t before;
+
+	open_pool();
+	before = allocated_bytes();
+	for (uint32_t i = 0; i < QPS; i++)
+		expect_ok(dca_qp_create(
+			pool, &SIZED(dca_qp_attr, .send = { 1, 1 + i }),
+			&all[i]));
+	for (uint32_t i = 0; i < QPS; i++)
+		expect_ok(dca_qp_destroy(all[i]));
+	expect_le(allocated_bytes() - before, 3 * QPS);
+}
+
 enum {
 	SENDERS = 10000,
 	MESSAGES_EACH = 150,

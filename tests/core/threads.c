@@ -349,3 +349,49 @@ TEST_ONCE(the_leases_of_two_threads_have_their_records_apart)
 	put_lease(mine);
 	put_lease(theirs);
 }
+
+static _Atomic uint64_t latest_token;
+static atomic_uint shapers;
+
+/* Each QP is the only one of its shape, so all that it shared goes with it. */
+static void *make_qps_of_new_shapes(void *arg)
+{
+	for (uint32_t i = 0; i < 3000; i++) {
+		struct dca_qp_attr attr = SIZED(dca_qp_attr,
+						.send = { 4, 1 + i % 1000 },
+						.user_data = 7);
+		struct dca_slot slot;
+		struct dca_qp *qp;
+
+		expect_ok(dca_qp_create(pool, &attr, &qp));
+		expect_ok(dca_qp_claim(qp, SEND, 1, &slot));
+		latest_token = dca_qp_token(qp, SEND, slot.seq);
+		expect_ok(dca_qp_destroy(qp));
+		if (i % 16 == 0)
+			expect_ok(dca_pool_maintain(pool, 0, NULL));
+	}
+	shapers--;
+	return arg;
+}
+
+TEST_ONCE(tokens_may_race_with_the_last_qp_of_a_shape)
+{
+	pthread_t threads[2];
+
+	open_pool(.min_size = MIB);
+	latest_token = 0;
+	shapers = COUNT(threads);
+	for (int i = 0; i < COUNT(threads); i++)
+		threads[i] = start_thread(make_qps_of_new_shapes, NULL);
+	while (shapers) {
+		uint64_t tokens[2] = { latest_token, latest_token },
+			 user_data = 7;
+
+		dca_pool_complete(pool, latest_token, &user_data);
+		expect_eq(user_data, 7);
+		dca_pool_complete_many(pool, COUNT(tokens), tokens, NULL, NULL);
+	}
+	for (int i = 0; i < COUNT(threads); i++)
+		join_thread(threads[i]);
+	expect_eq(stats().attached_bytes, 0);
+}

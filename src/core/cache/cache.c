@@ -6,8 +6,14 @@
 /* A sparse ring that has this much should signal, even with no cap. */
 #define MAX_SIGNAL_BYTES (4U << 20)
 
+static const struct table_kind cache_table = {
+	.record_size = sizeof(struct cache),
+	.max_records = 1U << 30,
+};
+
 void dca__caches_init(struct caches *caches)
 {
+	dca__table_init(&caches->of_layouts, &cache_table);
 	caches->shut.shard = &caches->shut_shard;
 	for (size_t i = 0; i < ARRAY_SIZE(caches->lease_hints); i++)
 		caches->lease_hints[i] = &caches->shut;
@@ -34,14 +40,7 @@ void dca__caches_free(struct store *store)
 		free_class_bins(store, caches->class_bins[BLOCK_SLOT][number]);
 		free_class_bins(store, caches->class_bins[BLOCK_LEASE][number]);
 	}
-	for (uint32_t shard = 0; shard < SHARDS; shard++) {
-		while (caches->spare[shard]) {
-			struct cache *cache = caches->spare[shard];
-
-			caches->spare[shard] = cache->next;
-			free(cache);
-		}
-	}
+	dca__table_free(&caches->of_layouts);
 }
 
 struct class_bins *dca__class_bins_of_thread(struct store *store,
@@ -73,32 +72,15 @@ struct class_bins *dca__class_bins_of_thread(struct store *store,
 	return bins;
 }
 
-static struct cache *take_cache(struct store *store, uint32_t shard)
-{
-	struct cache *cache = store->caches.spare[shard];
-
-	if (cache) {
-		store->caches.spare[shard] = cache->next;
-		return cache;
-	}
-	cache = aligned_alloc(_Alignof(struct cache), sizeof(*cache));
-	if (cache)
-		*cache = (struct cache){
-			.shard = shard_at(&store->device->shards, shard),
-			.store = store,
-			.shard_number = shard,
-		};
-	return cache;
-}
-
 static void set_layout(struct cache *cache, struct layout *layout)
 {
-	const struct heap *heap = cache->store->heap;
+	const struct heap *heap = layout->store->heap;
 	const struct ring_geometry *send = &layout->rings[DCA_RING_SEND];
 	enum account account = layout_account(layout);
 	/* A sparse QP has a whole buffer only while it is held. */
 	bool cached = !layout_is(layout, DCA_QP_SPARSE);
 
+	cache->store = layout->store;
 	cache->layout = layout;
 	cache->send = (struct dca_ring_attr){ send->depth, send->slot_size };
 	cache->longest_inline = min_u32(send->slot_size, MAX_CLASS_SIZE);
@@ -121,7 +103,7 @@ static void set_layout(struct cache *cache, struct layout *layout)
 struct cache *dca__cache_of_thread(struct layout *layout)
 {
 	struct store *store = layout->store;
-	uint32_t shard = dca__shards_assign(&store->device->shards);
+	uint32_t shard = dca__shards_assign(&store->device->shards), index;
 	struct class_bins *slots = NULL;
 	struct cache *cache;
 
@@ -135,11 +117,15 @@ struct cache *dca__cache_of_thread(struct layout *layout)
 		if (!slots)
 			return NULL;
 	}
-	cache = take_cache(store, shard);
-	if (cache) {
-		cache->slots = slots;
-		set_layout(cache, layout);
-	}
+	if (table_add(&store->caches.of_layouts, &index))
+		return NULL;
+	cache = table_record(&store->caches.of_layouts, struct cache, index);
+	cache->index = index;
+	cache->shard_number = shard;
+	cache->slots = slots;
+	__atomic_store_n(&cache->shard, shard_at(&store->device->shards, shard),
+			 __ATOMIC_RELEASE);
+	set_layout(cache, layout);
 	return cache;
 }
 
@@ -157,16 +143,18 @@ void dca__caches_trim(struct layout *layout)
 	}
 }
 
-void dca__caches_recycle(struct layout *layout)
+void dca__caches_remove(struct layout *layout)
 {
-	struct store *store = layout->store;
-
 	while (layout->caches) {
 		struct cache *cache = layout->caches;
+		struct shard *shard = cache->shard;
 
 		layout->caches = cache->next;
-		dca__bin_free(store, &cache->buffers);
-		cache->next = store->caches.spare[cache->shard_number];
-		store->caches.spare[cache->shard_number] = cache;
+		dca__bin_free(layout->store, &cache->buffers);
+		shard_lock(shard);
+		WRITE_ONCE(cache->shard, NULL);
+		shard_unlock(shard);
+		dca__table_remove(&layout->store->caches.of_layouts,
+				  cache->index);
 	}
 }

@@ -25,9 +25,9 @@ struct last_found {
 };
 
 /*
- * What one shard's QPs of one layout share. A token may lead here at any time,
- * so it is never freed, and @shard and @store never change. The shard guards
- * @last_found; the rest is constant while it has QPs.
+ * What one shard's QPs of one layout share. The shard guards @last_found, and the
+ * rest is constant while it has QPs. A token may lead here after the last has gone,
+ * so it lies in a table, and @shard is set to NULL in that shard as it is freed.
  */
 struct cache {
 	/* All that a plain send touches, in one line. */
@@ -41,9 +41,10 @@ struct cache {
 
 	struct store *store;
 	struct layout *layout;
-	struct cache *next; /* of the same layout, or the next spare */
+	struct cache *next; /* of the same layout */
 	/* A sparse ring that holds so many should signal. */
 	uint64_t signal_bytes;
+	uint32_t index; /* in caches::of_layouts */
 	uint32_t shard_number;
 	bool unordered;
 	struct last_found last_found;
@@ -59,7 +60,7 @@ struct caches {
 	/* A guess at each thread's bins for bulk leases, by thread_hash(). */
 	struct class_bins *lease_hints[1 << THREAD_HINT_BITS];
 	struct class_bins *class_bins[BLOCK_KINDS][CLASS_BINS];
-	struct cache *spare[SHARDS]; /* caches whose layout has gone */
+	struct table of_layouts; /* each struct cache */
 	struct class_bins shut; /* in place of NULL, so a send need not test */
 };
 
@@ -72,8 +73,8 @@ struct class_bins *dca__class_bins_of_thread(struct store *store,
 struct cache *dca__cache_of_thread(struct layout *layout);
 /* Frees the cached buffers that a layout no longer has the QPs for. */
 void dca__caches_trim(struct layout *layout);
-/* Empties the caches of a layout that has no QP left, and makes them spare. */
-void dca__caches_recycle(struct layout *layout);
+/* Empties and frees the caches of a layout that has no QP left. */
+void dca__caches_remove(struct layout *layout);
 
 static always_inline struct bin *bin_of_class(struct class_bins *bins,
 					      uint32_t class)

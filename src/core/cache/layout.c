@@ -124,7 +124,7 @@ void dca__layout_put(struct layout *layout)
 		dca__caches_trim(layout);
 		return;
 	}
-	dca__caches_recycle(layout);
+	dca__caches_remove(layout);
 	tdelete(&layout->key, &layout->store->layouts, compare_keys);
 	free(layout);
 }

@@ -101,12 +101,6 @@ uint32_t dca__store_flush_some(struct store *store, uint32_t bins)
 	return done;
 }
 
-void dca__store_flush(struct store *store)
-{
-	while (store->bins.count)
-		dca__store_flush_some(store, store->bins.count);
-}
-
 bool dca__store_trim(struct store *store)
 {
 	struct slabs *slabs = &store->slabs;
@@ -114,5 +108,6 @@ bool dca__store_trim(struct store *store)
 	return dca__table_trim(&store->buffers) ||
 	       dca__table_trim(&slabs->blocks[BLOCK_SLOT]) ||
 	       dca__table_trim(&slabs->blocks[BLOCK_LEASE]) ||
+	       dca__table_trim(&store->caches.of_layouts) ||
 	       dca__table_trim(&store->heap->dests.by_index);
 }

@@ -9,6 +9,7 @@
 
 /* Records that long work deals with between two chances for other threads. */
 #define SLICE 1024U
+#define ALL_PAGES UINT32_MAX
 
 /* The pool's lock guards it, but for what its parts say. */
 struct store {
@@ -38,11 +39,10 @@ int dca__store_prepare(struct store *store);
 struct census dca__store_census(const struct store *store);
 /* The pages of each kind of block that hold only cached ones, or buffers. */
 void dca__store_cached_pages(struct store *store, uint64_t pages[BLOCK_KINDS]);
-/* Frees about @pages from bins. Gives false if they were all empty. */
+/* Frees about @pages from bins; ALL_PAGES closes them all. False if they were empty. */
 bool dca__store_reclaim(struct store *store, uint64_t pages);
 /* Empties and closes up to @bins of them, a slice at most. Gives how many. */
 uint32_t dca__store_flush_some(struct store *store, uint32_t bins);
-void dca__store_flush(struct store *store);
 /* Gives some unused records back to the system. False if none are left. */
 bool dca__store_trim(struct store *store);
 

@@ -61,7 +61,7 @@ static int release_all(struct dca_pool *pool)
 	int ret = 0;
 
 	dca__resize_begin(&pool->heap);
-	dca__store_flush(&pool->set.store);
+	dca__store_reclaim(&pool->set.store, ALL_PAGES);
 	dca__reserve_lift(&pool->heap);
 	while (mems->live.count)
 		dca__mem_withdraw(

@@ -133,17 +133,15 @@ int dca_pool_complete(struct dca_pool *pool, uint64_t token,
 {
 	struct dca_qp *qp = sender_of(pool, token);
 	struct cache *cache = qp ? qp_cache(qp) : NULL;
-	struct shard *shard;
+	struct shard *shard = shard_of(cache);
 	bool done;
 
-	if (unlikely(!cache))
+	if (unlikely(!shard))
 		return complete_slowly(pool, token, user_data);
-	shard = cache->shard;
 	/* The first look is only a guess, to spare other paths the gate. */
-	if (unlikely(!READS_AS(qp->path, PATH_WARM) ||
-		     !enter_by_gate(qp, cache, shard)))
+	if (unlikely(!READS_AS(qp->path, PATH_WARM) || !gate_try(shard)))
 		return complete_on_any_path(pool, token, user_data, qp);
-	done = READS_AS(qp->path, PATH_WARM) &&
+	done = qp_is_at(qp, cache, shard) && READS_AS(qp->path, PATH_WARM) &&
 	       complete_in_shard(qp, cache, PATH_WARM, token, user_data);
 	gate_leave(shard);
 	return likely(done) ? 0 : complete_slowly(pool, token, user_data);
@@ -189,7 +187,7 @@ static uint32_t complete_batch(struct dca_pool *pool, uint32_t count,
 			break;
 		qp = ++done < count ? sender_of(pool, tokens[done]) : NULL;
 		cache = qp ? qp_cache(qp) : NULL;
-	} while (cache && cache->shard == shard);
+	} while (qp_is_at(qp, cache, shard));
 	shard_unlock(shard);
 	return done;
 }

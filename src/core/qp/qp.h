@@ -235,6 +235,20 @@ static always_inline uint32_t qp_claimed(const struct dca_qp *qp)
 	return cursor_claimed(&qp->send) + annex_claimed(qp_annex(qp));
 }
 
+/* NULL if the cache has been freed, which only a token can find. Needs no lock. */
+static always_inline struct shard *shard_of(const struct cache *cache)
+{
+	return cache ? __atomic_load_n(&cache->shard, __ATOMIC_ACQUIRE) : NULL;
+}
+
+/* In @shard: whether the QP, which may have died since, is there and at @cache. */
+static always_inline bool qp_is_at(const struct dca_qp *qp,
+				   const struct cache *cache,
+				   const struct shard *shard)
+{
+	return shard_of(cache) == shard && qp_cache(qp) == cache;
+}
+
 /*
  * Enters the QP's shard, wherever the QP moves meanwhile, and gives its cache.
  * Gives NULL for a dead QP, and as shard_lock() fails.
@@ -243,12 +257,13 @@ static always_inline struct cache *qp_lock_shard(const struct dca_qp *qp)
 {
 	for (;;) {
 		struct cache *cache = qp_cache(qp);
+		struct shard *shard = shard_of(cache);
 
-		if (unlikely(!cache || !shard_lock(cache->shard)))
+		if (unlikely(!shard || !shard_lock(shard)))
 			return NULL;
-		if (likely(READS_AS(qp->cache, cache)))
+		if (likely(qp_is_at(qp, cache, shard)))
 			return cache;
-		shard_unlock(cache->shard);
+		shard_unlock(shard);
 	}
 }
 

@@ -33,7 +33,7 @@ static int place_blocks(struct request *request, struct shortage *shortage)
 			       &request->last_block, shortage);
 	/* The records of cached blocks count against the limit too. */
 	if (ret == -E2BIG &&
-	    dca__store_reclaim(&request->set->store, UINT32_MAX))
+	    dca__store_reclaim(&request->set->store, ALL_PAGES))
 		ret = dca__blocks_take(&request->set->store.slabs,
 				       &request->order, &request->last_block,
 				       shortage);
@@ -181,7 +181,7 @@ int dca__supply_at_hand(struct request *request, struct shortage *shortage)
 
 	if (ret == NO_PLACE && prefers_growth(request, shortage))
 		return ret;
-	for (; ret == NO_PLACE; batch = min_u64(2 * batch, UINT32_MAX)) {
+	for (; ret == NO_PLACE; batch = min_u64(2 * batch, ALL_PAGES)) {
 		if (!dca__store_reclaim(store, batch) &&
 		    !dca__reopen_emptying_mem(store, shortage->pages_each))
 			break;

@@ -308,7 +308,7 @@ void dca__turns_give(struct qp_set *set)
 	/* An open bin would hand freed memory past the queue, and tell nobody. */
 	if (queue->queued_for_pool) {
 		bins->stay_closed = true;
-		dca__store_flush(&set->store);
+		dca__store_reclaim(&set->store, ALL_PAGES);
 		/* A control waiter that is served may unpark a bulk one, but not the reverse. */
 		if (serve_account(set, ACCOUNT_CONTROL))
 			serve_account(set, ACCOUNT_BULK);
