@@ -121,7 +121,7 @@ void *dca__bin_take(struct bin *bin)
 	return item;
 }
 
-uint32_t dca__bin_drain(struct store *store, struct bin *bin, uint32_t most)
+uint32_t dca__bin_flush(struct store *store, struct bin *bin, uint32_t most)
 {
 	uint32_t freed = 0;
 	void *item;
@@ -146,7 +146,7 @@ void dca__bin_free(struct store *store, struct bin *bin)
 {
 	if (!bin->room)
 		return;
-	dca__bin_drain(store, bin, UINT32_MAX);
+	dca__bin_flush(store, bin, UINT32_MAX);
 	resize(bin, 0);
 }
 
@@ -171,7 +171,7 @@ void dca__bin_give(struct store *store, struct bin *bin, void *item)
 		if (bin->content == BIN_OF_BUFFERS)
 			resize(bin, 2 * bin->room + 1);
 		else
-			dca__bin_drain(store, bin, bin->room / 4);
+			dca__bin_flush(store, bin, bin->room / 4);
 	}
 	if (!open_bin(store, bin) || !try_push(bin, item))
 		free_item(store, bin, item);

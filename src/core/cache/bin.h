@@ -99,6 +99,6 @@ void dca__bin_give(struct store *store, struct bin *bin, void *item);
 void dca__bin_refill(struct store *store, struct bin *bin,
 		     const struct block_order *order);
 /* Closes the bin, frees up to @most items, and gives how many. */
-uint32_t dca__bin_drain(struct store *store, struct bin *bin, uint32_t most);
+uint32_t dca__bin_flush(struct store *store, struct bin *bin, uint32_t most);
 
 #endif

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Taking and freeing blocks: a record, and a run of pages or a place in a slab. */
+/* Taking and freeing blocks: a record, and a run of pages or a cell of a slab. */
 #include "slab.h"
 
 static bool is_run(uint32_t size)
@@ -115,7 +115,7 @@ struct block *dca__block_take_spare(struct slabs *slabs,
 	struct shortage unused;
 	struct block *block;
 
-	if (!dca__slab_has_place(slabs, order) ||
+	if (!dca__slab_has_cell(slabs, order) ||
 	    take_block(slabs, order, &block, &unused))
 		return NULL;
 	return block;
@@ -169,7 +169,7 @@ int dca__blocks_take(struct slabs *slabs, const struct block_order *order,
 					 newest);
 		/* Undoing frees nothing that was not free before. */
 		slabs->heap->has_more_room = had_more_room;
-		if (ret == NO_PLACE && order->count > 1)
+		if (ret == NO_PAGES && order->count > 1)
 			scale_shortage(slabs->heap, order, taken, shortage);
 		return ret;
 	}

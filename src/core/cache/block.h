@@ -146,7 +146,7 @@ struct slabs;
 uint64_t dca__order_pages(const struct block_order *order);
 /*
  * Takes all of an order or nothing, and gives the last block of their circle.
- * Gives 0, NO_PLACE, -ENOMEM, or -E2BIG if there are too many records.
+ * Gives 0, NO_PAGES, -ENOMEM, or -E2BIG if there are too many records.
  */
 int dca__blocks_take(struct slabs *slabs, const struct block_order *order,
 		     uint32_t *last, struct shortage *shortage);

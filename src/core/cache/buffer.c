@@ -118,7 +118,7 @@ int dca__buffer_take(struct layout *layout, struct buffer **buffer,
 		dca__buffer_free(new);
 		return ret;
 	}
-	dca__buffer_fill(new, &layout->store->heap->placed);
+	dca__buffer_fill(new, &layout->store->heap->found);
 	*buffer = new;
 	return 0;
 }

@@ -41,10 +41,10 @@ struct buffer {
 	struct buffer *older;
 	uint32_t first_seq[RINGS];
 	uint32_t index;
-	uint32_t move_tried; /* the round of packing in which it last tried */
-	/* A QP's receive head, in a round that found it in an emptying mem. */
+	uint32_t move_tried; /* the pass of packing in which it last tried */
+	/* A QP's receive head, in a pass that found it in an emptying mem. */
 	const struct dca_qp *recv_owner;
-	uint32_t recv_head, recv_round;
+	uint32_t recv_head, recv_pass;
 	/* For DCA_QP_UNORDERED: a bit for each position that retired early. */
 	uint64_t *retired;
 };
@@ -80,7 +80,7 @@ void dca__buffer_fill(struct buffer *buffer, struct extents *extents);
 /* Has it watch a device's word. With NULL it is always usable. */
 void dca__buffer_watch(struct buffer *buffer, const uint32_t *word,
 		       uint32_t mask);
-/* A buffer with pages from the heap. Gives 0, NO_PLACE or -ENOMEM. */
+/* A buffer with pages from the heap. Gives 0, NO_PAGES or -ENOMEM. */
 int dca__buffer_take(struct layout *layout, struct buffer **buffer,
 		     struct shortage *shortage);
 /* Frees it, with the pages that it has. */

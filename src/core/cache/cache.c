@@ -138,7 +138,7 @@ void dca__caches_trim(struct layout *layout)
 		uint32_t count = bin_count(&cache->buffers);
 
 		if (count > most)
-			dca__bin_drain(layout->store, &cache->buffers,
+			dca__bin_flush(layout->store, &cache->buffers,
 				       count - most);
 	}
 }

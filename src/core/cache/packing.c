@@ -104,14 +104,14 @@ bool dca__pack_some(struct store *store, struct packing *packing)
 			choose_if_emptying(store, packing,
 					   live->slots[packing->slot]);
 	}
-	WRITE_ONCE(store->packing_round, store->packing_round + 1);
+	WRITE_ONCE(store->packing_pass, store->packing_pass + 1);
 	return true;
 }
 
 bool dca__reopen_emptying_mem(struct store *store, uint64_t run)
 {
 	const struct memtable *live = &store->heap->mems.live;
-	/* With no such run, its slabs may still have a free place. */
+	/* With no such run, its slabs may still have a free cell. */
 	struct mem *mem = dca__memtable_oldest(
 		live, SCORE_EMPTYING,
 		memtable_has(live, SCORE_EMPTYING, run + 1) ? run + 1 : 1);

@@ -7,20 +7,20 @@
 #define MAX_SLAB_PAGES 16U
 #define MAX_SLAB_BLOCKS 64U
 
-/* At least one of its places is taken. */
+/* At least one of its cells is taken. */
 struct slab {
 	struct list node; /* open or closed, unless it is full */
 	struct mem *mem;
-	uint64_t free; /* a bit for each place */
+	uint64_t free; /* a bit for each cell */
 	uint32_t first_page;
 	uint32_t census; /* in which @cached was counted */
 	uint8_t cached; /* its blocks that were found in bins */
 	uint8_t pages;
-	uint8_t places;
+	uint8_t cells;
 	uint8_t class;
 	uint8_t account;
 	uint8_t kind;
-	uint32_t leases[]; /* the record in each place, if they are leases */
+	uint32_t leases[]; /* the record in each cell, if they are leases */
 };
 
 static const struct table_kind block_tables[BLOCK_KINDS] = {
@@ -67,7 +67,7 @@ static uint32_t slab_pages(uint32_t size, uint64_t most)
 	return best;
 }
 
-/* Blocks of one size must be able to fill the control reserve, so there none is wasted. */
+/* Blocks of one size must be able to fill the control reserve, so its slabs waste nothing. */
 static uint32_t pages_for_slab(const struct heap *heap,
 			       const struct block_order *order, uint32_t size,
 			       uint64_t most)
@@ -84,10 +84,10 @@ static uint32_t pages_for_slab(const struct heap *heap,
 uint64_t dca__slab_pages_for(uint32_t size, uint32_t count)
 {
 	uint32_t pages = slab_pages(size, MAX_SLAB_PAGES);
-	uint32_t places = pages * DCA_PAGE_SIZE / size;
+	uint32_t cells = pages * DCA_PAGE_SIZE / size;
 
-	return (uint64_t)(count / places) * pages +
-	       pages_for((uint64_t)(count % places) * size);
+	return (uint64_t)(count / cells) * pages +
+	       pages_for((uint64_t)(count % cells) * size);
 }
 
 static struct slab *slab_of(const struct block *block)
@@ -96,7 +96,7 @@ static struct slab *slab_of(const struct block *block)
 		block->mem->page_users[block->offset / DCA_PAGE_SIZE];
 }
 
-static uint32_t place_of(const struct slab *slab, uint32_t offset)
+static uint32_t cell_of(const struct slab *slab, uint32_t offset)
 {
 	return (offset - slab->first_page * DCA_PAGE_SIZE) /
 	       class_size(slab->class);
@@ -107,7 +107,7 @@ static struct list *open_list(struct slabs *slabs, const struct slab *slab)
 	return &slabs->open[slab->kind][slab->account][slab->class];
 }
 
-/* Takes the best size of slab that there is a place for. */
+/* Takes the best size of slab that there are pages for. */
 static int take_slab_pages(struct heap *heap, const struct block_order *order,
 			   uint32_t size, struct extent *extent,
 			   struct shortage *shortage)
@@ -117,7 +117,7 @@ static int take_slab_pages(struct heap *heap, const struct block_order *order,
 	uint32_t run, pages;
 	int ret = dca__reserve_lay_out(heap);
 
-	/* Runs are measured with the reserve in place. Without a mem for it, one is asked for. */
+	/* Runs are measured without the reserve. If it lacks a mem, the heap says so below. */
 	if (ret == -ENOMEM)
 		return ret;
 	run = dca__heap_longest_run(heap, score_for(use), order->account);
@@ -140,16 +140,16 @@ static int add_slab(struct slabs *slabs, const struct block_order *order,
 		    struct shortage *shortage)
 {
 	uint32_t class = class_of(order->length), size = class_size(class),
-		 places;
+		 cells;
 	struct extent extent;
 	struct slab *slab;
 	int ret = take_slab_pages(slabs->heap, order, size, &extent, shortage);
 
 	if (ret)
 		return ret;
-	places = extent.pages * DCA_PAGE_SIZE / size;
+	cells = extent.pages * DCA_PAGE_SIZE / size;
 	slab = malloc(sizeof(*slab) + (order->kind == BLOCK_LEASE ?
-					       places * sizeof(*slab->leases) :
+					       cells * sizeof(*slab->leases) :
 					       0));
 	if (!slab) {
 		dca__heap_give_unused(order->account, &extent);
@@ -157,15 +157,15 @@ static int add_slab(struct slabs *slabs, const struct block_order *order,
 	}
 	*slab = (struct slab){
 		.mem = extent.mem,
-		.free = low_bits(places),
+		.free = low_bits(cells),
 		.first_page = mem_page_of(extent.mem, extent.addr),
 		.pages = (uint8_t)extent.pages,
-		.places = (uint8_t)places,
+		.cells = (uint8_t)cells,
 		.class = (uint8_t) class,
 		.account = (uint8_t)order->account,
 		.kind = (uint8_t)order->kind,
 	};
-	slab->mem->unused_bytes += places * size;
+	slab->mem->unused_bytes += cells * size;
 	mark_pages(slab->mem, slab->first_page, slab->pages, 1,
 		   (uintptr_t)slab);
 	list_add(open_list(slabs, slab), &slab->node);
@@ -178,7 +178,7 @@ static void remove_slab(struct slab *slab)
 	uint32_t size = class_size(slab->class);
 
 	list_remove(&slab->node);
-	mem->unused_bytes -= slab->places * size;
+	mem->unused_bytes -= slab->cells * size;
 	mark_pages(mem, slab->first_page, slab->pages, 1, 0);
 	give_pages(mem, slab->first_page, slab->pages, use_of(slab->kind, size),
 		   slab->account);
@@ -210,22 +210,22 @@ void dca__slabs_reopen(struct slabs *slabs, struct mem *mem)
 			       node);
 }
 
-static void take_place(struct slab *slab, struct block *block)
+static void take_cell(struct slab *slab, struct block *block)
 {
-	uint32_t place = (uint32_t)__builtin_ctzll(slab->free),
+	uint32_t cell = (uint32_t)__builtin_ctzll(slab->free),
 		 size = class_size(slab->class);
 
 	slab->free &= slab->free - 1;
 	if (!slab->free)
 		list_remove(&slab->node);
 	if (slab->kind == BLOCK_LEASE)
-		slab->leases[place] = block->next;
+		slab->leases[cell] = block->next;
 	slab->mem->unused_bytes -= size;
 	block->mem = slab->mem;
-	block->offset = slab->first_page * DCA_PAGE_SIZE + place * size;
+	block->offset = slab->first_page * DCA_PAGE_SIZE + cell * size;
 }
 
-bool dca__slab_has_place(struct slabs *slabs, const struct block_order *order)
+bool dca__slab_has_cell(struct slabs *slabs, const struct block_order *order)
 {
 	return first_open(slabs, order);
 }
@@ -237,7 +237,7 @@ int dca__slab_take(struct slabs *slabs, const struct block_order *order,
 					     add_slab(slabs, order, shortage);
 
 	if (!ret)
-		take_place(first_open(slabs, order), block);
+		take_cell(first_open(slabs, order), block);
 	return ret;
 }
 
@@ -245,7 +245,7 @@ void dca__slab_give(struct slabs *slabs, const struct block *block)
 {
 	struct slab *slab = slab_of(block);
 	uint32_t size = class_size(slab->class);
-	uint64_t bit = UINT64_C(1) << place_of(slab, block->offset);
+	uint64_t bit = UINT64_C(1) << cell_of(slab, block->offset);
 
 	CHECK(slab->mem == block->mem && !(slab->free & bit));
 	dca__heap_wipe(slabs->heap, block_addr(block), size);
@@ -254,7 +254,7 @@ void dca__slab_give(struct slabs *slabs, const struct block *block)
 	slab->free |= bit;
 	slab->mem->unused_bytes += size;
 	slabs->heap->has_more_room = true;
-	if (slab->free == low_bits(slab->places))
+	if (slab->free == low_bits(slab->cells))
 		remove_slab(slab);
 }
 
@@ -262,18 +262,18 @@ void dca__slab_set_lease(const struct block *block, uint32_t index)
 {
 	struct slab *slab = slab_of(block);
 
-	slab->leases[place_of(slab, block->offset)] = index;
+	slab->leases[cell_of(slab, block->offset)] = index;
 }
 
 struct block *dca__slab_lease_at(const struct slabs *slabs,
 				 const struct slab *slab, uint32_t offset)
 {
-	uint32_t place = place_of(slab, offset);
+	uint32_t cell = cell_of(slab, offset);
 
-	if (slab->kind != BLOCK_LEASE || place >= slab->places ||
-	    slab->free >> place & 1)
+	if (slab->kind != BLOCK_LEASE || cell >= slab->cells ||
+	    slab->free >> cell & 1)
 		return NULL;
-	return block_at(&slabs->blocks[BLOCK_LEASE], slab->leases[place]);
+	return block_at(&slabs->blocks[BLOCK_LEASE], slab->leases[cell]);
 }
 
 uint32_t dca__slab_count_cached(struct slabs *slabs, const struct block *block)
@@ -284,7 +284,7 @@ uint32_t dca__slab_count_cached(struct slabs *slabs, const struct block *block)
 		slab->cached = 0;
 	slab->census = slabs->census;
 	return ++slab->cached + __builtin_popcountll(slab->free) ==
-			       slab->places ?
+			       slab->cells ?
 		       slab->pages :
 		       0;
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Slabs: a few pages that are cut into blocks of one class, and go back to the
- * heap with the last of them. A block of whole pages is a *run* of its own, and
+ * Slabs: a few pages that are cut into *cells* for blocks of one class, and go back
+ * to the heap with the last of those. A block of whole pages is a *run* of its own, and
  * needs none. The pool's lock guards all of it.
  */
 #ifndef DCA_CORE_SLAB_H
@@ -25,11 +25,11 @@ struct slabs {
 	struct heap *heap;
 	struct table blocks[BLOCK_KINDS]; /* also read without the lock */
 	/*
-	 * Slabs that have a free place. One in an emptying mem is moved to
+	 * Slabs that have a free cell. One in an emptying mem is moved to
 	 * mem::closed_slabs when it is next looked at.
 	 */
 	struct list open[BLOCK_KINDS][ACCOUNTS][CLASSES];
-	uint32_t census; /* numbers the counts of cached pages */
+	uint32_t census; /* rises with each count of the pages that bins hold */
 	uint32_t stamp_seed; /* for records that have none of their own */
 };
 
@@ -43,12 +43,12 @@ void dca__slabs_reopen(struct slabs *slabs, struct mem *mem);
 /* Pages that @count blocks of @size need in an empty pool. */
 uint64_t dca__slab_pages_for(uint32_t size, uint32_t count);
 /* Whether one more block of the order would need no new pages. */
-bool dca__slab_has_place(struct slabs *slabs, const struct block_order *order);
-/* Gives a place to a record that is alone. Gives 0, NO_PLACE or -ENOMEM. */
+bool dca__slab_has_cell(struct slabs *slabs, const struct block_order *order);
+/* Gives a cell to a record that is alone. Gives 0, NO_PAGES or -ENOMEM. */
 int dca__slab_take(struct slabs *slabs, const struct block_order *order,
 		   struct block *block, struct shortage *shortage);
 void dca__slab_give(struct slabs *slabs, const struct block *block);
-/* Has the place of @block lead to another lease's record. */
+/* Has the cell of @block lead to another lease's record. */
 void dca__slab_set_lease(const struct block *block, uint32_t index);
 /* The lease at @offset in a mem, given the slab there or before it; or NULL. */
 struct block *dca__slab_lease_at(const struct slabs *slabs,

@@ -5,7 +5,7 @@ void dca__store_init(struct store *store, struct heap *heap)
 {
 	store->device = heap->device;
 	store->heap = heap;
-	store->packing_round = 1;
+	store->packing_pass = 1;
 	dca__slabs_init(&store->slabs, heap);
 	dca__caches_init(&store->caches);
 	dca__table_init(&store->buffers, &dca__buffer_table);
@@ -78,7 +78,7 @@ bool dca__store_reclaim(struct store *store, uint64_t pages)
 
 		list_move_tail(listed, &bin->node);
 		freed += (uint64_t)bin->size *
-			 dca__bin_drain(store, bin,
+			 dca__bin_flush(store, bin,
 					(uint32_t)min_u64(most, UINT32_MAX));
 	}
 	return freed;
@@ -95,7 +95,7 @@ uint32_t dca__store_flush_some(struct store *store, uint32_t bins)
 		if (list_empty(listed))
 			return bins;
 		bin = list_first(listed, struct bin, node);
-		work += 1 + dca__bin_drain(store, bin, SLICE);
+		work += 1 + dca__bin_flush(store, bin, SLICE);
 		done += list_empty(&bin->node);
 	}
 	return done;

@@ -21,7 +21,7 @@ struct store {
 	struct table buffers;
 	struct bins bins;
 	/* Rises each time that mems are chosen to empty. Read without the lock. */
-	uint32_t packing_round;
+	uint32_t packing_pass;
 };
 
 /* What lies in bins. */

@@ -82,7 +82,7 @@ static inline uint64_t dest_bytes(const struct dest *dest)
 }
 
 /*
- * The same, in the shard of one of its QPs and without the pool's lock. It also
+ * As dca__dest_add(), in the shard of one of its QPs and without the pool's lock. It also
  * fails if the destination has waiters.
  */
 static always_inline bool dest_try_add(struct dest *dest, uint64_t amount,

@@ -3,7 +3,7 @@
 
 #include "extents.h"
 
-int dca__extents_reserve(struct extents *extents, uint32_t more)
+int dca__extents_make_room(struct extents *extents, uint32_t more)
 {
 	uint32_t room = 1U << log2_round_up(extents->count + more);
 	struct extent *items;
@@ -23,7 +23,7 @@ int dca__extents_take(struct extents *extents, struct mem *mem, uint32_t first,
 {
 	struct extent *extent;
 
-	if (dca__extents_reserve(extents, 1))
+	if (dca__extents_make_room(extents, 1))
 		return -ENOMEM;
 	extent = &extents->items[extents->count];
 	*extent = dca__mem_take(mem, first, pages, use);

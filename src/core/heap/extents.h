@@ -13,7 +13,7 @@ struct extents {
 };
 
 /* Makes room for @more, so that appending them cannot fail. */
-int dca__extents_reserve(struct extents *extents, uint32_t more);
+int dca__extents_make_room(struct extents *extents, uint32_t more);
 /* Takes free pages of @mem, and appends them. */
 int dca__extents_take(struct extents *extents, struct mem *mem, uint32_t first,
 		      uint32_t pages, enum use use);

@@ -21,15 +21,15 @@ static struct mem *find_mem(const struct heap *heap, enum score score,
 
 	if (mem || score != SCORE_RUN_FOR_LARGE_LEASES)
 		return mem;
-	/* If that one is too large, the mem that is grown instead will be the newest. */
+	/* Only the newest is tried: if it is too large, the one grown instead comes next. */
 	mem = dca__memtable_newest(live, SCORE_RUN_IF_TAILORED, pages);
 	return mem && mem->map.pages <= (uint64_t)TAILORED_RATIO * pages ? mem :
 									   NULL;
 }
 
-/* Gives the pages for which there was no place, or -ENOMEM. */
-static int64_t place_runs(struct heap *heap, const struct demand *demand,
-			  struct page_runs runs, enum score score)
+/* Gives the pages that it could not find, or -ENOMEM. */
+static int64_t take_runs(struct heap *heap, const struct demand *demand,
+			 struct page_runs runs, enum score score)
 {
 	uint32_t left = runs.pages_each * runs.count;
 
@@ -49,7 +49,7 @@ static int64_t place_runs(struct heap *heap, const struct demand *demand,
 		pages = runs.count > 1 ? dca__pagemap_run(map, first, left) :
 					 left;
 		pages -= pages % runs.pages_each;
-		if (dca__extents_take(&heap->placed, mem, first, pages,
+		if (dca__extents_take(&heap->found, mem, first, pages,
 				      demand->use))
 			return -ENOMEM;
 		left -= pages;
@@ -57,9 +57,9 @@ static int64_t place_runs(struct heap *heap, const struct demand *demand,
 	return left;
 }
 
-/* The same for a whole demand, of which it places all or nothing. */
-static int64_t place(struct heap *heap, const struct demand *demand,
-		     enum score score)
+/* The same for a whole demand, of which it takes all or nothing. */
+static int64_t take_all(struct heap *heap, const struct demand *demand,
+			enum score score)
 {
 	struct page_runs whole = { (uint32_t)demand->pages, 1 };
 	int64_t missing = 0;
@@ -67,19 +67,19 @@ static int64_t place(struct heap *heap, const struct demand *demand,
 	/* One run makes every slot's address a single addition. */
 	if (dca__heap_longest_run(heap, score, demand->account) >=
 	    demand->pages)
-		return place_runs(heap, demand, whole, score);
+		return take_runs(heap, demand, whole, score);
 
 	for (int part = 0; part < DCA_RING_COUNT && missing >= 0; part++) {
 		int64_t left =
-			place_runs(heap, demand, demand->parts[part], score);
+			take_runs(heap, demand, demand->parts[part], score);
 
 		missing = left < 0 ? left : missing + left;
 	}
 	/* Make room in the list now, so that the try after a growth cannot lack it. */
-	if (missing > 0 && dca__extents_reserve(&heap->placed, DCA_RING_COUNT))
+	if (missing > 0 && dca__extents_make_room(&heap->found, DCA_RING_COUNT))
 		missing = -ENOMEM;
 	if (missing)
-		dca__extents_undo(&heap->placed);
+		dca__extents_undo(&heap->found);
 	return missing;
 }
 
@@ -96,20 +96,20 @@ int dca__heap_take(struct heap *heap, const struct demand *demand,
 			    dca__account_room(heap, demand->account),
 	};
 	if (shortage->over_cap)
-		return NO_PLACE;
+		return NO_PAGES;
 	ret = dca__reserve_lay_out(heap);
 	if (ret == -ENOSPC)
 		shortage->missing = shortage->pages_each = heap->reserve.pages;
 	if (ret)
-		return ret == -ENOSPC ? NO_PLACE : ret;
+		return ret == -ENOSPC ? NO_PAGES : ret;
 
-	missing = place(heap, demand, score_for(demand->use));
+	missing = take_all(heap, demand, score_for(demand->use));
 	/* Only a new mem keeps the uses apart, so they mix if none can be had. */
 	if (missing > 0 && !heap_may_grow_instead(heap, (uint64_t)missing))
-		missing = place(heap, demand, SCORE_RUN);
+		missing = take_all(heap, demand, SCORE_RUN);
 	shortage->missing = (uint64_t)missing;
 	if (missing)
-		return missing < 0 ? (int)missing : NO_PLACE;
+		return missing < 0 ? (int)missing : NO_PAGES;
 	dca__account_charge(heap, demand->account, demand->pages);
 	heap_note_peak(heap);
 	return 0;
@@ -125,6 +125,6 @@ int dca__heap_take_run(struct heap *heap, uint64_t pages, enum use use,
 	int ret = dca__heap_take(heap, &demand, shortage);
 
 	if (!ret)
-		*extent = heap->placed.items[--heap->placed.count];
+		*extent = heap->found.items[--heap->found.count];
 	return ret;
 }

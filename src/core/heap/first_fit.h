@@ -22,7 +22,7 @@ struct demand {
 	enum account account;
 };
 
-/* Why there was no place. */
+/* Why the pages could not be had. */
 struct shortage {
 	/* The pages of one more mem that would end it, or NO_MEM_HELPS. */
 	uint64_t missing;
@@ -34,15 +34,15 @@ struct shortage {
 
 #define NO_MEM_HELPS UINT32_MAX
 
-/* A result beside 0 and -errno: there is no place, and a shortage says why. */
-#define NO_PLACE 2
+/* A result beside 0 and -errno: the pages are lacking, and a shortage says why. */
+#define NO_PAGES 2
 
 /* The longest free run that @account may have, as @score measures it. */
 uint32_t dca__heap_longest_run(const struct heap *heap, enum score score,
 			       enum account account);
 /*
- * Takes and charges all of a demand, or nothing. Gives 0, NO_PLACE or -ENOMEM.
- * The pages are left in heap::placed, which the caller must empty.
+ * Takes and charges all of a demand, or nothing. Gives 0, NO_PAGES or -ENOMEM.
+ * The pages are left in heap::found, which the caller must empty.
  */
 int dca__heap_take(struct heap *heap, const struct demand *demand,
 		   struct shortage *shortage);

@@ -7,7 +7,7 @@
 
 #define MOST_PAGES_SCRUBBED_LOCKED 32U
 
-/* It lies in the run itself, which the CPU can touch if it can scrub it. */
+/* A freed run that has yet to be scrubbed. This record lies in its first page. */
 struct dirty_run {
 	struct list node;
 	struct extent extent;
@@ -30,7 +30,7 @@ void dca__heap_free(struct heap *heap)
 {
 	dca__table_free(&heap->dests.by_index);
 	dca__memtable_free(&heap->mems.live);
-	free(heap->placed.items);
+	free(heap->found.items);
 }
 
 /*

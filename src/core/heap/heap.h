@@ -24,13 +24,13 @@ struct heap {
 	struct list dirty;
 	struct reserve reserve;
 	/* The result of dca__heap_take(). Its array is reused, so that seldom allocates. */
-	struct extents placed;
+	struct extents found;
 	struct dests dests;
 	/* Pages or room have come free. The waiting queue clears it. */
 	bool has_more_room;
 	/* What is being freed was only granted to a waiter, and is still clean. */
 	bool undoing;
-	/* A waiter is being served, so any place will do, however poor. */
+	/* A waiter is being served, so it may have pages in a mem of another use. */
 	bool serving;
 };
 
@@ -58,7 +58,7 @@ static inline void heap_note_peak(struct heap *heap)
 					 bytes_in(heap->mems.taken_pages));
 }
 
-/* Whether a poor place may be passed over, for a new mem. */
+/* Whether to grow the pool rather than put two uses in one mem. */
 static inline bool heap_prefers_new_mem(const struct heap *heap)
 {
 	return !heap->serving && dca__heap_grows_freely(heap);

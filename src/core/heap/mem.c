@@ -30,8 +30,8 @@ static uint32_t share_of(const struct mem *mem, enum use use)
 	if (use == USE_RINGS || pages[USE_RINGS])
 		return 0;
 	/*
-	 * Leases that are few beside the rings are not worth a mem for each kind.
-	 * With half of this one each, a burst of one cannot scatter the other.
+	 * While rings have most of the pool, small and large leases may share a mem.
+	 * Each gets half of it, so that a burst of one leaves room for the other.
 	 */
 	if (2 * mems->pages_by_use[USE_RINGS] <= mems->taken_pages ||
 	    others > half)
@@ -92,7 +92,7 @@ struct mem *dca__mem_new(struct heap *heap, uint32_t pages)
 {
 	struct mem *mem;
 
-	if (dca__memtable_reserve(&heap->mems.live))
+	if (dca__memtable_make_room(&heap->mems.live))
 		return NULL;
 	mem = calloc(1, sizeof(*mem) + pages * sizeof(mem->page_users[0]));
 	if (!mem)

@@ -24,7 +24,7 @@ void dca__memtable_free(struct memtable *table)
 	free(table->slots);
 }
 
-int dca__memtable_reserve(struct memtable *table)
+int dca__memtable_make_room(struct memtable *table)
 {
 	struct memtable packed = { .count = table->count };
 

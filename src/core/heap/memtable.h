@@ -59,7 +59,7 @@ static inline bool memtable_has(const struct memtable *table, enum score score,
 
 void dca__memtable_free(struct memtable *table);
 /* Makes room, so that the next add cannot fail. */
-int dca__memtable_reserve(struct memtable *table);
+int dca__memtable_make_room(struct memtable *table);
 /* The mem is not found until it has been given scores. */
 void dca__memtable_add(struct memtable *table, struct mem *mem);
 void dca__memtable_remove(struct memtable *table, const struct mem *mem);

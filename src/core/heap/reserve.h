@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The control reserve, as a place: the first pages of one mem, which bulk
+ * Where the control reserve lies: in the first pages of one mem, which bulk
  * requests do not see. It is laid out before any page is taken, so nothing that
  * bulk traffic does, to the runs or to a limit on pinning, can take it away. It
  * keeps its mem from being released, and is lifted when nothing is taken.

@@ -33,7 +33,7 @@ static never_inline int complete_slowly(struct dca_qp *qp, enum dca_ring ring,
 			    &(struct ring_args){ .ring = ring, .value = seq });
 }
 
-/* A closed shard lets completions through: its bins only go unused. */
+/* Unlike a claim, this works in a closed shard: what it puts in a bin just stays there. */
 static never_inline int complete_by_lock(struct dca_qp *qp, uint32_t seq)
 {
 	struct cache *cache = qp_lock_shard(qp);

@@ -66,7 +66,7 @@ static uint32_t take_stalls(struct dca_pool *pool, uint32_t max,
 			(struct dca_event){ .user_data = qp_user_data(qps[i]),
 					    .kind = DCA_EVENT_STALLED };
 	search->spent_ns += monotonic_ns() - now_ns;
-	/* Otherwise it stays due, and the next dispatch does another slice. */
+	/* A search that is not done stays due, and the next dispatch does another slice. */
 	if (!search_is_under_way(search))
 		plan_next_search(pool, search->spent_ns, search->has_urgent);
 	return count;

@@ -93,7 +93,7 @@ static void watch_regrowth(struct round *round)
 		schedule->regrowths = 0;
 }
 
-/* A mem that can never be had must not be tried for ever, once its asker has gone. */
+/* Also gives up on a mem that is refused again and again while nobody waits for it. */
 static void adjust_size(struct round *round)
 {
 	struct schedule *schedule = &round->pool->schedule;

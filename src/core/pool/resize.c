@@ -34,7 +34,7 @@ static int shrink(struct dca_pool *pool, uint64_t reserved_size, uint64_t *key)
 	uint64_t floor_pages = set->device->config.floor_pages;
 	int ret;
 
-	/* What senders cache again meanwhile is not waited for. */
+	/* Flush only as many bins as there are now, since senders may keep opening more. */
 	for (uint32_t bins = set->store.bins.count; bins;
 	     dca__device_yield(set->device))
 		bins -= dca__store_flush_some(&set->store, bins);

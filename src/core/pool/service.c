@@ -166,7 +166,7 @@ void dca__services_dump(struct dca_pool *pool, struct dca_dump *dump)
 	}
 }
 
-/* The pages count as those of a mem that one lease fills, and that is not live. */
+/* Its pages count as registered and taken, though they lie in no mem. */
 static void set_charge(struct dca_service *service, uint64_t pages)
 {
 	struct heap *heap = &service->pool->heap;

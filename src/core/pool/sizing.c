@@ -3,7 +3,7 @@
 #include "../qp/growth.h"
 #include "round.h"
 
-/* Comes last, so that a mem that never goes cannot use up every budget. */
+/* Comes last, so that a mem that never deregisters cannot use up every budget. */
 static void retry_stale(struct round *round, uint32_t count)
 {
 	struct list *stale = &round->pool->heap.mems.stale;
@@ -32,7 +32,7 @@ static bool grow(struct round *round, uint64_t pages)
 	return false;
 }
 
-static bool exceeds_reserve(const struct dca_pool *pool)
+static bool exceeds_reserved_size(const struct dca_pool *pool)
 {
 	return bytes_in(heap_spare_pages(&pool->heap)) >
 	       pool->device.config.reserved_size;
@@ -62,7 +62,8 @@ static void release_expired(struct round *round)
 
 		if (!memtable_has(&pool->heap.mems.live, SCORE_EXPIRED,
 				  score_of_size(most)) ||
-		    !exceeds_reserve(pool) || !spend(round, &round->mem_budget))
+		    !exceeds_reserved_size(pool) ||
+		    !spend(round, &round->mem_budget))
 			return;
 		released = dca__shrink(&pool->set, SCORE_EXPIRED, most,
 				       pool->device.config.reserved_size, NULL);
@@ -94,7 +95,7 @@ static bool grow_for_deferred(struct round *round)
 
 	if (is_needed && wanted->blocked_run && round->mem_budget &&
 	    round->now_ns >= round->pool->schedule.retry_ns)
-		dca__make_way(set, pages, wanted->blocked_run);
+		dca__release_small_mems(set, pages, wanted->blocked_run);
 	if (is_needed && !grow(round, pages))
 		return false;
 	/* Whoever still lacks memory asks again. */
@@ -125,7 +126,7 @@ void dca__adjust_size(struct round *round)
 {
 	uint32_t stale_before = round->pool->heap.mems.stale_count;
 
-	/* A mem grown for a request adds only what the idle ones lack, so they stay. */
+	/* A request may need the idle mems beside the one just grown for it, so keep them. */
 	if (!grow_for_deferred(round))
 		release_expired(round);
 	grow_ahead(round);
@@ -141,7 +142,7 @@ void dca__replace_oversized(struct round *round, const struct packing *packing)
 
 	/* A pass can take several calls, and the mem may have gone since. */
 	if (!mem || mem->state != MEM_LIVE || mem->bulk_map ||
-	    !exceeds_reserve(round->pool))
+	    !exceeds_reserved_size(round->pool))
 		return;
 	if (packing->replacement_pages <= dca__heap_room(heap)) {
 		if (grow(round, packing->replacement_pages) && !mem->bulk_map)

@@ -55,8 +55,8 @@ static bool sample(const struct dca_pool *pool, struct stall_search *search,
  * Moves on to the next buffer or slot that has a record, and gives the QP that
  * had it last, or NULL. Gives false after the last.
  */
-static bool next_holder(const struct dca_pool *pool,
-			struct stall_search *search, struct dca_qp **qp)
+static bool next_owner(const struct dca_pool *pool, struct stall_search *search,
+		       struct dca_qp **qp)
 {
 	const struct store *store = &pool->set.store;
 	const struct table *slots = &store->slabs.blocks[BLOCK_SLOT];
@@ -83,7 +83,7 @@ uint32_t dca__find_stalled(struct dca_pool *pool, struct stall_search *search,
 	struct dca_qp *qp;
 
 	for (uint32_t work = 0; found < max && work < SLICE; work++) {
-		if (!next_holder(pool, search, &qp)) {
+		if (!next_owner(pool, search, &qp)) {
 			search->index = 0;
 			search->in_slots = false;
 			break;

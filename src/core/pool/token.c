@@ -138,7 +138,7 @@ int dca_pool_complete(struct dca_pool *pool, uint64_t token,
 
 	if (unlikely(!shard))
 		return complete_slowly(pool, token, user_data);
-	/* The first look is only a guess, to spare other paths the gate. */
+	/* The path is read again in the shard. This look only sends other paths on sooner. */
 	if (unlikely(!READS_AS(qp->path, PATH_WARM) || !gate_try(shard)))
 		return complete_on_any_path(pool, token, user_data, qp);
 	done = qp_is_at(qp, cache, shard) && READS_AS(qp->path, PATH_WARM) &&
@@ -158,7 +158,7 @@ static always_inline void fetch(const struct dca_pool *pool, uint64_t token,
 	__builtin_prefetch(qp, 1);
 	if (with_body) {
 		__builtin_prefetch(&qp_body(qp)->user_data);
-		/* It lies beside is_placed, which has no address. */
+		/* For is_placed, which lies beside it: a bit-field has no address. */
 		__builtin_prefetch(&qp_body(qp)->sleepers);
 	}
 }

@@ -28,17 +28,17 @@ static void sleep_until(struct dca_pool *pool, uint64_t until_ns)
 }
 
 /* Returns false if another thread has done the upkeep, or it is due sooner. */
-static bool await_overdue(struct dca_pool *pool, uint64_t rested_ns)
+static bool await_overdue(struct dca_pool *pool, uint64_t pause_end_ns)
 {
 	uint64_t due_ns = alarm_upkeep_ns(&pool->alarm);
 	uint64_t start_ns = max_u64(due_ns, monotonic_ns());
 	uint64_t grace_ns = pool->worker->grace_ns;
 	uint32_t rounds = pool->alarm.rounds;
 
-	/* Work that follows closely on its own last round is still its own. */
-	if (start_ns >= rested_ns + grace_ns)
+	/* If this thread did the last round just now, the program gets no grace for the next. */
+	if (start_ns >= pause_end_ns + grace_ns)
 		start_ns = time_after(start_ns, grace_ns);
-	start_ns = max_u64(start_ns, rested_ns);
+	start_ns = max_u64(start_ns, pause_end_ns);
 	sleep_until(pool, start_ns);
 	return monotonic_ns() >= start_ns && pool->alarm.rounds == rounds &&
 	       !pool->worker->stopping;
@@ -47,15 +47,15 @@ static bool await_overdue(struct dca_pool *pool, uint64_t rested_ns)
 static void *work(void *arg)
 {
 	struct dca_pool *pool = arg;
-	uint64_t rested_ns = 0;
+	uint64_t pause_end_ns = 0;
 
 	pool_enter(pool);
 	if (pool->worker->grace_ns)
 		pool->device.hooks.silent_thread = this_thread();
 	while (!pool->worker->stopping) {
-		if (await_overdue(pool, rested_ns)) {
+		if (await_overdue(pool, pause_end_ns)) {
 			dca__upkeep(pool);
-			rested_ns = monotonic_ns() + MIN_PAUSE_NS;
+			pause_end_ns = monotonic_ns() + MIN_PAUSE_NS;
 		}
 		dca__pool_leave(pool);
 		pool_enter(pool);

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "attach.h"
 
-/* Rounds of packing, which come twice each idle_ns. */
-#define RECEIVE_ROUNDS 8U
+/* Passes of packing, which come twice each idle_ns. */
+#define RECEIVE_PASSES 8U
 
 void dca__qp_bind(struct dca_qp *qp, struct buffer *buffer)
 {
@@ -25,9 +25,9 @@ static void release(struct dca_qp *qp, struct buffer *buffer)
 
 /*
  * Receives may never complete, and a QP that moves is slow until they do. So
- * all that were posted must first be seen to complete, within a few rounds.
+ * all that were posted must first be seen to complete, within a few passes.
  */
-static bool receives_flow(struct dca_qp *qp, uint32_t round)
+static bool receives_flow(struct dca_qp *qp, uint32_t pass)
 {
 	const struct cursor *cursor = qp_cursor(qp, DCA_RING_RECV);
 	struct buffer *buffer = qp->buffer;
@@ -35,10 +35,10 @@ static bool receives_flow(struct dca_qp *qp, uint32_t round)
 	if (!cursor_claimed(cursor))
 		return true;
 	if (buffer->recv_owner != qp ||
-	    round - buffer->recv_round > RECEIVE_ROUNDS) {
+	    pass - buffer->recv_pass > RECEIVE_PASSES) {
 		buffer->recv_owner = qp;
 		buffer->recv_head = cursor->head;
-		buffer->recv_round = round;
+		buffer->recv_pass = pass;
 	}
 	return (int32_t)(cursor->tail - buffer->recv_head) >= 0;
 }
@@ -46,13 +46,13 @@ static bool receives_flow(struct dca_qp *qp, uint32_t round)
 bool dca__qp_wants_to_move(struct dca_qp *qp)
 {
 	const struct buffer *buffer = qp->buffer;
-	uint32_t round = READ_ONCE(buffer->layout->store->packing_round);
+	uint32_t pass = READ_ONCE(buffer->layout->store->packing_pass);
 
 	/* The addresses of a held, placed or direct buffer are promised. */
 	return dca__buffer_is_in_emptying_mem(buffer) &&
 	       !buffer_outlasts_drain(buffer) && !buffer->older &&
 	       !layout_is(buffer->layout, DCA_QP_DIRECT) &&
-	       buffer->move_tried != round && receives_flow(qp, round);
+	       buffer->move_tried != pass && receives_flow(qp, pass);
 }
 
 void dca__qp_start_move(struct dca_qp *qp)
@@ -63,7 +63,7 @@ void dca__qp_start_move(struct dca_qp *qp)
 	struct dest *dest = qp_annex(qp)->dest;
 	struct shortage shortage;
 
-	older->move_tried = set->store.packing_round;
+	older->move_tried = set->store.packing_pass;
 	if (set->queue.queued ||
 	    !dca__dest_add(dest, bytes, qp->cache->dest_cap))
 		return;

@@ -166,7 +166,7 @@ static void note_refusal(struct dca_qp *qp, const struct claim *claim,
 	dca__queue_move(set, waiter,
 			waiter->stood_aside ? WAIT_ASIDE : WAIT_IN_LINE);
 	dca__queue_unpark(set, dca__waiter_dest(waiter));
-	/* The same turn would only fail again, so freeing its grant is no news. */
+	/* The same turn would fail again, so wait for more than its own grant to be freed. */
 	if (same && !lapsed) {
 		waiter_set_stuck(&set->queue, waiter, true);
 		set->heap->has_more_room = false;

@@ -47,7 +47,7 @@ static int send_attach(struct dca_qp *qp, struct dca_attachment *answer)
 	return ret ? op_failed(set, "attach", ret) : 0;
 }
 
-/* What is free to the core may not be to the device yet, so a page at least is missing. */
+/* What is free to the core may not be to the device yet, so at least one page is missing. */
 static int report_shortage(const struct request *request,
 			   struct shortage *shortage)
 {
@@ -55,10 +55,10 @@ static int report_shortage(const struct request *request,
 				       request->set->heap->mems.free_pages);
 
 	*shortage = (struct shortage){ max_u64(missing, 1), 1, false };
-	return NO_PLACE;
+	return NO_PAGES;
 }
 
-/* The device is short. Gives NO_PLACE if growing again makes sense. */
+/* The device is short. Gives NO_PAGES if growing again makes sense. */
 static int handle_shortage(struct request *request, struct shortage *shortage)
 {
 	struct qp_set *set = request->set;
@@ -196,7 +196,7 @@ int dca__placed_grant(struct request *request, struct shortage *shortage)
 	struct heap *heap = request->set->heap;
 
 	if (is_over_cap(request, shortage))
-		return NO_PLACE;
+		return NO_PAGES;
 	if (request->pages > heap_spare_pages(heap))
 		return report_shortage(request, shortage);
 	dca__account_charge(heap, request->account, request->pages);
@@ -236,7 +236,7 @@ static int ask_device(struct request *request, struct buffer *buffer,
 	return handle_shortage(request, shortage);
 }
 
-static int place(struct request *request, struct shortage *shortage)
+static int take_from_device(struct request *request, struct shortage *shortage)
 {
 	struct dca_qp *qp = request->qp;
 	struct heap *heap = request->set->heap;
@@ -244,7 +244,7 @@ static int place(struct request *request, struct shortage *shortage)
 	int ret;
 
 	if (is_over_cap(request, shortage))
-		return NO_PLACE;
+		return NO_PAGES;
 	if (takes_pages_of_a_turn(request))
 		return refuse(&heap->device->stats.refused_turn);
 	buffer = dca__buffer_new(qp_layout(qp));
@@ -271,7 +271,7 @@ int dca__placed_attach(struct request *request)
 	bool *busy = &qp_placed(request->qp)->busy;
 	int ret;
 
-	request->place = place;
+	request->take = take_from_device;
 	dca__job_begin(set->device, busy);
 	do {
 		uint32_t growths = request->growths;

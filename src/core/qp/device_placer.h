@@ -33,7 +33,7 @@ void dca__placer_audit(struct qp_set *set, const struct dca_qp *except);
 
 /* As dca__supply(), for a whole buffer. It drops the pool's lock. */
 int dca__placed_attach(struct request *request);
-/* The request::place for a turn. It cannot name the pages, so only charges them. */
+/* The request::take for a turn. It cannot name the pages, so only charges them. */
 int dca__placed_grant(struct request *request, struct shortage *shortage);
 /* Part of upkeep: gives when to call again. It drops the lock. */
 uint64_t dca__placer_detach_idle(struct qp_set *set, uint64_t now_ns);

@@ -167,7 +167,7 @@ int dca__placer_withdraw(struct qp_set *set, uint64_t reserved_size,
 	if (ret < 0 || ret > 2)
 		return dca__op_failed(set->device, "shrink", ret);
 	if (!ret) {
-		/* With a larger reserve, a refusal says nothing of the mems. */
+		/* If the caller asked to keep more free, that may be why the device refused. */
 		if (reserved_size <= set->device->config.reserved_size)
 			rest_from_shrinking(set);
 		return 0;

@@ -29,7 +29,7 @@ static uint64_t size_with_little_waste(const struct heap *heap, uint64_t pages,
 	return best;
 }
 
-/* The pages of a mem that could serve a request with no other's help. */
+/* The pages that a request needs if a single mem is to serve it. */
 static uint64_t pages_alone(const struct request *request)
 {
 	struct heap *heap = request->set->heap;
@@ -55,7 +55,7 @@ uint64_t dca__growth_for(const struct request *request,
 		return 0;
 	/* Empty mems that are too small can make way for one larger. */
 	if (least > room) {
-		/* With such a run, a device that places pages is only slow to free it. */
+		/* If a run is free to the core, the device is only slow to free it too. */
 		if (placed &&
 		    memtable_has(&heap->mems.live, SCORE_RUN, request->pages))
 			return 0;
@@ -67,7 +67,7 @@ uint64_t dca__growth_for(const struct request *request,
 	}
 	if (least > room)
 		return 0;
-	/* Such a device may need the buffer to be one run. */
+	/* A device that places pages may need the buffer to be one run. */
 	pages = min_u64(round_up(placed ? request->pages : least, unit), room);
 	/* After a refusal, the least that will do has the best chance. */
 	return heap->resizer.failures ?
@@ -113,7 +113,7 @@ void dca__watch_headroom(struct qp_set *set)
 		set->device->upkeep_wanted = true;
 }
 
-void dca__make_way(struct qp_set *set, uint64_t pages, uint32_t run)
+void dca__release_small_mems(struct qp_set *set, uint64_t pages, uint32_t run)
 {
 	const struct mems *mems = &set->heap->mems;
 	uint64_t before = mems->registered_pages;

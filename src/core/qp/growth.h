@@ -20,7 +20,7 @@ void dca__watch_headroom(struct qp_set *set);
 /* The rest is for the thread that is resizing. */
 
 /* Releases about @pages of empty mems that are too small for a @run. */
-void dca__make_way(struct qp_set *set, uint64_t pages, uint32_t run);
+void dca__release_small_mems(struct qp_set *set, uint64_t pages, uint32_t run);
 /* Registers one mem. Empty ones go first if there is no room. */
 int dca__grow(struct qp_set *set, uint64_t pages);
 int dca__fill_floor(struct qp_set *set);

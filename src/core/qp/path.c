@@ -61,7 +61,7 @@ void dca__qp_to_fast_path(struct dca_qp *qp)
 	shard_unlock(qp->cache->shard);
 }
 
-void dca__qp_move(struct dca_qp *qp, struct cache *cache)
+void dca__qp_set_cache(struct dca_qp *qp, struct cache *cache)
 {
 	struct cache *from = qp->cache;
 
@@ -84,5 +84,5 @@ void dca__qp_follow_thread(struct dca_qp *qp)
 		return;
 	cache = dca__cache_of_thread(qp_layout(qp));
 	if (cache && cache != qp->cache)
-		dca__qp_move(qp, cache);
+		dca__qp_set_cache(qp, cache);
 }

@@ -48,7 +48,7 @@ static int add_qp(struct qp_set *set, const struct dca_qp_attr *attr,
 	body->user_data = attr->user_data;
 	body->waiter.account = layout_account(layout) & 1U;
 	want_least(&body->waiter, layout);
-	dca__qp_move(*qp, cache);
+	dca__qp_set_cache(*qp, cache);
 	inbox->users++;
 	return 0;
 
@@ -137,7 +137,7 @@ void dca__qp_destroy(struct dca_qp *qp)
 	strip(qp);
 	dca__waiter_inbox(qp_waiter(qp))->users--;
 	free(qp_placed(qp));
-	dca__qp_move(qp, NULL);
+	dca__qp_set_cache(qp, NULL);
 	dca__qptable_remove(&set->qps, qp);
 	dca__layout_put(layout);
 }

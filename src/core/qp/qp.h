@@ -103,7 +103,7 @@ static always_inline struct qp_chunk *chunk_of(const void *inside)
 				   (uintptr_t)inside % QP_CHUNK_SIZE);
 }
 
-static always_inline size_t place_in_chunk(const struct dca_qp *qp)
+static always_inline size_t index_in_chunk(const struct dca_qp *qp)
 {
 	return (uintptr_t)qp % QP_CHUNK_SIZE / sizeof(*qp) % CHUNK_RECORDS;
 }
@@ -116,13 +116,13 @@ static always_inline struct qp_annex *qp_annex(const struct dca_qp *qp)
 
 static always_inline struct qp_body *qp_body(const struct dca_qp *qp)
 {
-	return &chunk_of(qp)->bodies[place_in_chunk(qp)];
+	return &chunk_of(qp)->bodies[index_in_chunk(qp)];
 }
 
 /* Where its qp_num lies, which is 0 if it has none. */
 static inline uint64_t *qp_number(const struct dca_qp *qp)
 {
-	return &chunk_of(qp)->numbers[place_in_chunk(qp)];
+	return &chunk_of(qp)->numbers[index_in_chunk(qp)];
 }
 
 static inline struct qp_body *body_of_waiter(const struct waiter *waiter)
@@ -138,10 +138,10 @@ static inline struct dca_qp *qp_of_waiter(const struct waiter *waiter)
 
 static always_inline uint32_t qp_id(const struct dca_qp *qp)
 {
-	return qp->chunk * CHUNK_RECORDS + (uint32_t)place_in_chunk(qp);
+	return qp->chunk * CHUNK_RECORDS + (uint32_t)index_in_chunk(qp);
 }
 
-/* The place of an id, where the QP may be dead; or NULL. Needs no lock. */
+/* The QP of an id, which may be dead; or NULL. Needs no lock. */
 static always_inline struct dca_qp *qptable_at(const struct qptable *table,
 					       uint32_t id)
 {
@@ -279,7 +279,8 @@ int dca__qp_create(struct qp_set *set, const struct dca_qp_attr *attr,
 
 /* The rest is for a QP on the slow path. */
 
-void dca__qp_move(struct dca_qp *qp, struct cache *cache);
+/* Puts it on the shard of @cache; NULL is for a QP that is being destroyed. */
+void dca__qp_set_cache(struct dca_qp *qp, struct cache *cache);
 /* Moves it to the calling thread's shard. Without memory for that, it stays. */
 void dca__qp_follow_thread(struct dca_qp *qp);
 void dca__qp_quiesce(struct dca_qp *qp);

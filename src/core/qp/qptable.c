@@ -8,7 +8,7 @@ static_assert(sizeof(struct qp_annex) == sizeof(struct dca_qp),
 static const struct table_kind qp_table = {
 	.record_size = QP_CHUNK_SIZE / CHUNK_RECORDS,
 	.max_records = DCA_MAX_QPS,
-	/* The generation of each place, which old tokens must not match. */
+	/* The generation of each id, which old tokens must not match. */
 	.notes_size = CHUNK_RECORDS * sizeof(uint16_t),
 	.aligned = true,
 	.rotates = true,

@@ -8,7 +8,7 @@
 
 /* The pool's lock guards it, but as marked. */
 struct qptable {
-	/* Read with no lock, for tokens. An unused place is a dead QP. */
+	/* Read with no lock, for tokens. An unused record is a dead QP. */
 	struct table by_id;
 	/*
 	 * A lookup takes only @number_lock, so that polling never waits for upkeep.

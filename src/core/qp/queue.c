@@ -222,7 +222,7 @@ static bool fits_dest(const struct waiter *waiter, const struct dest *dest)
 	       qp_of_waiter(waiter)->cache->dest_cap;
 }
 
-/* Only one is let in at a time, so that a refund does not walk all of them. */
+/* One parked waiter is in line at a time, so that a refund does not walk them all. */
 void dca__queue_unpark(struct qp_set *set, struct dest *dest)
 {
 	if (!dest || dest->unparked)

@@ -9,7 +9,7 @@
 /* For each shard, what bins may then keep rather than give up. */
 #define BIN_ALLOWANCE (6U << 20)
 
-static int place_buffer(struct request *request, struct shortage *shortage)
+static int take_buffer(struct request *request, struct shortage *shortage)
 {
 	request->buffer = dca__bin_take(request->bin);
 	return request->buffer ? 0 :
@@ -17,7 +17,7 @@ static int place_buffer(struct request *request, struct shortage *shortage)
 						  &request->buffer, shortage);
 }
 
-static int place_blocks(struct request *request, struct shortage *shortage)
+static int take_blocks(struct request *request, struct shortage *shortage)
 {
 	struct block *block = request->bin && request->order.count == 1 ?
 				      dca__bin_take(request->bin) :
@@ -44,7 +44,7 @@ static void request_blocks(struct request *request, struct qp_set *set,
 			   struct block_order order)
 {
 	*request = (struct request){
-		.place = place_blocks,
+		.take = take_blocks,
 		.set = set,
 		.order = order,
 		.account = order.account,
@@ -69,8 +69,7 @@ void dca__request_of_qp(struct request *request, struct dca_qp *qp,
 		request->bin = &cache->slots->of[class_of(length)];
 	} else {
 		*request = (struct request){
-			.place = qp_placed(qp) ? dca__placed_grant :
-						 place_buffer,
+			.take = qp_placed(qp) ? dca__placed_grant : take_buffer,
 			.set = set,
 			.bin = &cache->buffers,
 			.account = account,
@@ -177,15 +176,15 @@ int dca__supply_at_hand(struct request *request, struct shortage *shortage)
 {
 	struct store *store = &request->set->store;
 	uint64_t batch = request->pages;
-	int ret = request->place(request, shortage);
+	int ret = request->take(request, shortage);
 
-	if (ret == NO_PLACE && prefers_growth(request, shortage))
+	if (ret == NO_PAGES && prefers_growth(request, shortage))
 		return ret;
-	for (; ret == NO_PLACE; batch = min_u64(2 * batch, ALL_PAGES)) {
+	for (; ret == NO_PAGES; batch = min_u64(2 * batch, ALL_PAGES)) {
 		if (!dca__store_reclaim(store, batch) &&
 		    !dca__reopen_emptying_mem(store, shortage->pages_each))
 			break;
-		ret = request->place(request, shortage);
+		ret = request->take(request, shortage);
 	}
 	return ret;
 }
@@ -211,11 +210,11 @@ int dca__supply(struct request *request)
 	if (!ret) {
 		/* What this QP now holds may be in a waiter's way. */
 		set->queue.has_new_pressure |= request->qp && set->queue.queued;
-		/* It may have used the empty mem for which a grower held others back. */
+		/* If this took the empty mem that a grower was to replace, others need not wait. */
 		set->queue.changed |= set->queue.grower && set->queue.queued;
 		dca__watch_headroom(set);
 		return 0;
 	}
 	dca__dest_refund(set, request->dest, request->bytes);
-	return ret == NO_PLACE ? grow(request, &shortage) : ret;
+	return ret == NO_PAGES ? grow(request, &shortage) : ret;
 }

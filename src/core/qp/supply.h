@@ -13,8 +13,8 @@
 
 /* A wish for a whole buffer, or for blocks. */
 struct request {
-	/* Takes the memory and charges the account. Gives 0, NO_PLACE or -errno. */
-	int (*place)(struct request *request, struct shortage *shortage);
+	/* Takes the memory and charges the account. Gives 0, NO_PAGES or -errno. */
+	int (*take)(struct request *request, struct shortage *shortage);
 	struct qp_set *set;
 	struct dca_qp *qp; /* NULL for a lease */
 	struct block_order order; /* of no blocks, for a buffer */
@@ -41,11 +41,12 @@ void dca__request_of_waiter(struct request *request, struct qp_set *set,
 			    struct waiter *waiter);
 
 /*
- * Admits, places, reclaims and grows, and charges the destination. Gives 0,
+ * Takes the memory unless a waiter comes first, emptying bins and growing the pool
+ * as needed, and charges the destination. Gives 0,
  * LOOK_AGAIN or -errno.
  */
 int dca__supply(struct request *request);
-/* Only places and reclaims, so the lock stays held. Gives 0, NO_PLACE or -errno. */
+/* Only takes it, emptying bins as needed, so the lock stays held. Gives 0, NO_PAGES or -errno. */
 int dca__supply_at_hand(struct request *request, struct shortage *shortage);
 
 #endif

@@ -4,7 +4,7 @@
 #include "growth.h"
 #include "supply.h"
 
-/* A control waiter needs no room under its destination's cap, and keeps none from others. */
+/* Charges a grant to the destination. Control waiters are exempt from that cap. */
 static void charge_dest(const struct waiter *waiter, uint64_t bytes)
 {
 	if (waiter->account != ACCOUNT_CONTROL)
@@ -191,7 +191,7 @@ static bool try_to_serve(struct qp_set *set, struct waiter *waiter)
 		give_turn(set, waiter);
 		return true;
 	}
-	/* Before parking, which clears it: two of one peer could then fail for ever. */
+	/* Test this first. Parking clears it, so two QPs of a peer could retry without pause. */
 	if (waiter->stuck)
 		return false;
 	dca__request_of_waiter(&request, set, waiter);
@@ -207,9 +207,9 @@ static bool try_to_serve(struct qp_set *set, struct waiter *waiter)
 	set->heap->serving = false;
 	if (!ret)
 		give_turn_with(set, waiter, &request);
-	else if (ret != NO_PLACE)
+	else if (ret != NO_PAGES)
 		waiter_set_stuck(&set->queue, waiter, true);
-	return !ret || (ret == NO_PLACE &&
+	return !ret || (ret == NO_PAGES &&
 			offer_growth(set, waiter, &request, &shortage));
 }
 
@@ -222,7 +222,7 @@ static bool serve(struct qp_set *set, struct waiter *waiter)
 }
 
 /* Whether @b need not be tried, as @a has just failed. */
-static bool would_fail_alike(const struct waiter *a, const struct waiter *b)
+static bool wants_the_same_as(const struct waiter *a, const struct waiter *b)
 {
 	if (a->count != b->count || a->is_lease != b->is_lease)
 		return false;
@@ -258,7 +258,7 @@ static void serve_aside(struct qp_set *set, enum account account)
 	list_for_each_safe(node, &set->queue.lines[account].aside) {
 		struct waiter *waiter = container_of(node, struct waiter, node);
 
-		if (failed && would_fail_alike(failed, waiter))
+		if (failed && wants_the_same_as(failed, waiter))
 			continue;
 		if (serve(set, waiter))
 			continue;
@@ -291,7 +291,7 @@ static bool serve_account(struct qp_set *set, enum account account)
 			continue;
 		if (!first->stood_aside)
 			return false;
-		/* It is back from its destination, and has had its time in front. */
+		/* It stood aside before it was parked, so it may not hold the line again. */
 		dca__queue_stand_aside(set, first);
 	}
 	return !leader_aside(&set->queue, line);
