@@ -31,14 +31,13 @@ static struct mem *find_mem(const struct heap *heap, enum score score,
 static int64_t take_runs(struct heap *heap, const struct demand *demand,
 			 struct page_runs runs, enum score score)
 {
-	uint32_t left = runs.pages_each * runs.count;
-
-	while (left) {
+	CHECK(runs.pages_each || !runs.count);
+	while (runs.count) {
 		struct mem *mem = heap->reserve.mem;
 		bool in_reserve = demand->account == ACCOUNT_CONTROL && mem &&
 				  pagemap_longest(&mem->map) >= runs.pages_each;
 		const struct pagemap *map;
-		uint32_t first, pages;
+		uint32_t first, count;
 
 		if (!in_reserve)
 			mem = find_mem(heap, score, runs.pages_each);
@@ -46,15 +45,15 @@ static int64_t take_runs(struct heap *heap, const struct demand *demand,
 			break;
 		map = in_reserve ? &mem->map : mem_bulk_map(mem);
 		first = dca__pagemap_find(map, runs.pages_each);
-		pages = runs.count > 1 ? dca__pagemap_run(map, first, left) :
-					 left;
-		pages -= pages % runs.pages_each;
-		if (dca__extents_take(&heap->found, mem, first, pages,
-				      demand->use))
+		count = dca__pagemap_run(map, first,
+					 runs.count * runs.pages_each) /
+			runs.pages_each;
+		if (dca__extents_take(&heap->found, mem, first,
+				      count * runs.pages_each, demand->use))
 			return -ENOMEM;
-		left -= pages;
+		runs.count -= count;
 	}
-	return left;
+	return (int64_t)runs.count * runs.pages_each;
 }
 
 /* The same for a whole demand, of which it takes all or nothing. */
