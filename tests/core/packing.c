@@ -250,6 +250,21 @@ TEST_EACH(a_huge_mem_does_not_stay, 7)
 	expect_ge(device().pinned_bytes, _i < 2 ? 3 * MIB : 0);
 }
 
+/* Both mems have expired by the second call, and one may go in each. */
+TEST(an_idle_huge_mem_is_replaced_on_a_budget_of_one)
+{
+	struct dca_lease huge;
+
+	open_pool(.unit_size = MIB, .min_size = MIB, .maintain_budget = 1);
+	huge = lease_of(20 * MIB);
+	shrink_all();
+	put_lease(huge);
+	for (uint64_t call = 0; call < 10; call++)
+		maintain(call * 2 * SECOND);
+	expect_eq(device().pinned_bytes, MIB);
+	expect_eq(stats().growths, 3);
+}
+
 REGISTER_TEST(a_header_does_not_double_a_power_of_two, 3, false)
 {
 	static struct dca_lease leases[65536];

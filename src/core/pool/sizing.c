@@ -144,11 +144,15 @@ void dca__replace_oversized(struct round *round, const struct packing *packing)
 	if (!mem || mem->state != MEM_LIVE || mem->bulk_map ||
 	    !exceeds_reserved_size(round->pool))
 		return;
-	if (packing->replacement_pages <= dca__heap_room(heap)) {
-		if (grow(round, packing->replacement_pages) && !mem->bulk_map)
-			dca__mem_replace(mem);
-	} else if (mem->expired && spend(round, &round->mem_budget)) {
+	if (packing->replacement_pages > dca__heap_room(heap)) {
 		/* Under a tight cap it goes first, and the pool then grows back. */
-		dca__heap_release_mem(heap, mem);
+		if (mem->expired && spend(round, &round->mem_budget))
+			dca__heap_release_mem(heap, mem);
+	} else if (grow(round, packing->replacement_pages) && !mem->bulk_map) {
+		/* If it is idle it goes now, or the newer one might be released instead. */
+		if (mem->expired)
+			dca__heap_release_mem(heap, mem);
+		else
+			dca__mem_replace(mem);
 	}
 }
