@@ -103,33 +103,48 @@ static bool grow_for_deferred(struct round *round)
 	return is_needed;
 }
 
-static void grow_ahead(struct round *round)
+/* At the limit on mems, only a larger one in place of empty ones adds pages. */
+static uint64_t mem_that_adds(const struct dca_pool *pool, uint64_t pages)
 {
-	const struct pool_config *config = &round->pool->device.config;
-	const struct heap *heap = &round->pool->heap;
+	uint64_t room = dca__heap_room(&pool->heap),
+		 empty = pool->heap.mems.empty_pages;
+
+	if (room)
+		return min_u64(pages, room);
+	pages = min_u64(pages + empty, dca__heap_room_if_emptied(&pool->heap));
+	return pages > empty ? pages : 0;
+}
+
+/* A mem that was just grown for a request is still empty, and must not be replaced. */
+static void grow_ahead(struct round *round, bool may_replace)
+{
+	struct dca_pool *pool = round->pool;
+	const struct pool_config *config = &pool->device.config;
 	uint64_t pages;
 
 	/* A turn to register is charged for pages that its own claim will add. */
-	if (round->pool->set.queue.grower)
+	if (pool->set.queue.grower)
 		return;
 	do {
 		pages = max_u64(sub_or_zero(config->floor_pages,
-					    heap->mems.registered_pages),
+					    pool->heap.mems.registered_pages),
 				sub_or_zero(config->headroom_pages,
-					    heap_spare_pages(heap)));
-		pages = min_u64(round_up(pages, config->unit_pages),
-				dca__heap_room(heap));
-	} while (pages && grow(round, pages));
+					    heap_spare_pages(&pool->heap)));
+		pages = mem_that_adds(pool,
+				      round_up(pages, config->unit_pages));
+	} while (pages && (may_replace || dca__heap_room(&pool->heap)) &&
+		 grow(round, pages));
 }
 
 void dca__adjust_size(struct round *round)
 {
 	uint32_t stale_before = round->pool->heap.mems.stale_count;
+	bool grew = grow_for_deferred(round);
 
 	/* A request may need the idle mems beside the one just grown for it, so keep them. */
-	if (!grow_for_deferred(round))
+	if (!grew)
 		release_expired(round);
-	grow_ahead(round);
+	grow_ahead(round, !grew);
 	retry_stale(round, stale_before);
 	round->pool->set.deferred.refused = round->now_ns <
 					    round->pool->schedule.retry_ns;
