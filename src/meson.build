@@ -1,13 +1,15 @@
 lib_sources = []
 lib_deps = [threads]
 lib_args = ['-DDCA_VERSION_STRING="@0@"'.format(meson.project_version())]
+# Packing a few fields into a vector register costs more than storing each, and a
+# copied message would take a jump through the PLT.
+lib_args += cc.get_supported_arguments('-fno-tree-slp-vectorize', '-fno-plt')
 headers = [
   'api.h',
   'backend.h',
   'dca.h',
   'event.h',
   'lease.h',
-  'loan.h',
   'pool.h',
   'qp.h',
   'send.h',

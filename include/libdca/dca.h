@@ -9,7 +9,6 @@
 #include <libdca/backend.h>
 #include <libdca/event.h>
 #include <libdca/lease.h>
-#include <libdca/loan.h>
 #include <libdca/pool.h>
 #include <libdca/qp.h>
 #include <libdca/send.h>

@@ -17,6 +17,11 @@
 #define WRITE_ONCE(field, value) \
 	__atomic_store_n(&(field), value, __ATOMIC_RELAXED)
 
+/* The same, in order with what follows or precedes. */
+#define READ_ACQUIRE(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
+#define WRITE_RELEASE(field, value) \
+	__atomic_store_n(&(field), value, __ATOMIC_RELEASE)
+
 /* READ_ONCE(field) == value. On x86 that is one instruction, which compilers miss. */
 #if defined(__x86_64__) && !defined(__clang__)
 #define READS_AS(field, value)                                        \

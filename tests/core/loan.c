@@ -1,14 +1,15 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Loans: the send buffers of a service that keeps its own queues. */
+/* Loans: the send buffers of the verbs layer. */
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "borrowing.h"
 #include "loop.h"
 
 #define BORROWERS 8
 
 static struct dca_service *service;
-static struct dca_borrower *borrowers[BORROWERS];
+static struct borrower accounts[BORROWERS], *borrowers[BORROWERS];
 static uint32_t borrower_count;
 
 static uint64_t no_upkeep(void *context, uint64_t now_ns)
@@ -29,69 +30,59 @@ static void open_service(void)
 static void close_service(void)
 {
 	while (borrower_count)
-		expect_ok(dca_borrower_destroy(borrowers[--borrower_count]));
+		close_borrower(borrowers[--borrower_count]);
 	expect_ok(dca_service_destroy(service));
 	expect_eq(stats().attached_bytes, 0);
 	expect_eq(stats().attached_qps, 0);
 }
 
-/* Its user_data is its place in borrowers[]. Peer 0 is no destination. */
-static struct dca_borrower *new_borrower(bool control, uint8_t peer)
+/* Peer 0 is no destination. */
+static struct borrower *new_borrower(bool control, uint8_t peer)
 {
-	const uint8_t gid[DCA_GID_SIZE] = { peer };
-
-	expect_ok(dca_borrower_create(service, control, gid, borrower_count,
-				      &borrowers[borrower_count]));
+	borrowers[borrower_count] = &accounts[borrower_count];
+	expect_ok(open_borrower(borrowers[borrower_count], service, control,
+				peer));
 	return borrowers[borrower_count++];
 }
 
-static struct dca_loan borrow(struct dca_borrower *borrower, uint32_t length)
+static struct loan borrow(struct borrower *borrower, uint32_t length)
 {
-	struct dca_loan loan;
+	struct loan loan;
 
-	expect_ok(dca_borrow(borrower, length, &loan));
+	expect_ok(take_loan(borrower, length, &loan));
 	expect(loan.handle && (uintptr_t)loan.addr % 64 == 0);
 	expect_eq(loan.length, length);
 	return loan;
 }
 
-static int try_borrow(struct dca_borrower *borrower, uint32_t length)
+static int try_borrow(struct borrower *borrower, uint32_t length)
 {
-	struct dca_loan loan;
-	int ret = dca_borrow(borrower, length, &loan);
+	struct loan loan;
+	int ret = take_loan(borrower, length, &loan);
 
 	if (!ret)
-		dca_repay(borrower, loan.handle);
+		repay(borrower, loan.handle);
 	return ret;
 }
 
 /* NULL if nobody's turn has come. */
-static struct dca_borrower *next_turn(void)
+static struct borrower *next_turn(void)
 {
 	struct dca_event event;
 
 	if (!dca_service_poll(service, 1, &event))
 		return NULL;
 	expect_eq(event.kind, DCA_EVENT_TURN);
-	return borrowers[event.user_data];
+	return (struct borrower *)(uintptr_t)event.user_data;
 }
 
-TEST(borrowers_refuse_bad_arguments)
+TEST(a_loan_that_can_never_fit_is_refused_at_once)
 {
-	const uint8_t gid[DCA_GID_SIZE] = { 0 };
-	struct dca_borrower *borrower;
+	struct borrower *borrower;
 
 	open_ring_pool(2);
 	open_service();
-	expect_eq(dca_borrower_create(NULL, false, gid, 0, &borrower), -EINVAL);
-	expect_eq(dca_borrower_create(service, false, NULL, 0, &borrower),
-		  -EINVAL);
-	expect_eq(dca_borrower_create(service, false, gid, 0, NULL), -EINVAL);
-	expect_eq(dca_borrower_destroy(NULL), -EINVAL);
-	expect_eq(dca_borrower_wait(NULL), -EINVAL);
-
 	borrower = new_borrower(false, 0);
-	expect_eq(try_borrow(borrower, 0), -EINVAL);
 	expect_eq(try_borrow(borrower, 2 * RING + 1), -E2BIG);
 	expect_eq(stats().registered_bytes, 0);
 	expect_ok(try_borrow(borrower, 2 * RING));
@@ -101,21 +92,18 @@ TEST(borrowers_refuse_bad_arguments)
 
 TEST(a_device_that_places_pages_gives_no_loans)
 {
-	const uint8_t gid[DCA_GID_SIZE] = { 0 };
-
 	open_mock(.flags = DCA_MOCK_PLACES_PAGES);
 	open_pool();
 	open_service();
-	expect_eq(dca_borrower_create(service, false, gid, 0, borrowers),
-		  -EOPNOTSUPP);
+	expect_eq(open_borrower(accounts, service, false, 0), -EOPNOTSUPP);
 	close_service();
 }
 
 /* Each loan is filled with its own byte, so two that overlap are found out. */
-static void churn(struct dca_borrower *borrower, uint8_t first_byte,
+static void churn(struct borrower *borrower, uint8_t first_byte,
 		  unsigned int steps)
 {
-	struct dca_loan loans[32] = { 0 };
+	struct loan loans[32] = { 0 };
 	uint32_t state = first_byte;
 
 	for (unsigned int step = 0; step < steps + COUNT(loans); step++) {
@@ -125,7 +113,7 @@ static void churn(struct dca_borrower *borrower, uint8_t first_byte,
 
 		if (loans[i].handle) {
 			expect(is_filled(loans[i].addr, loans[i].length, byte));
-			dca_repay(borrower, loans[i].handle);
+			repay(borrower, loans[i].handle);
 			loans[i].handle = NULL;
 		} else if (step < steps) {
 			loans[i] = borrow(borrower,
@@ -148,8 +136,8 @@ TEST_EACH(loans_are_repaid_in_any_order, 2)
 
 TEST(a_loan_is_registered_and_counts_as_attached)
 {
-	struct dca_borrower *borrower;
-	struct dca_loan first, second;
+	struct borrower *borrower;
+	struct loan first, second;
 	struct dca_qp *qp;
 
 	open_pool();
@@ -161,10 +149,10 @@ TEST(a_loan_is_registered_and_counts_as_attached)
 		second = borrow(borrower, 2 * PAGE);
 		expect_eq(stats().attached_bytes, 3 * PAGE);
 		expect_eq(stats().attached_qps, 1);
-		expect_eq(dca_borrower_destroy(borrower), -EBUSY);
-		dca_repay(borrower, first.handle);
+		expect_eq(borrower->held, 3 * PAGE);
+		repay(borrower, first.handle);
 		expect_eq(stats().attached_bytes, 2 * PAGE);
-		dca_repay(borrower, second.handle);
+		repay(borrower, second.handle);
 		expect_eq(stats().attached_qps, 0);
 	}
 
@@ -173,7 +161,7 @@ TEST(a_loan_is_registered_and_counts_as_attached)
 	qp = new_qp(.flags = DCA_QP_SPARSE);
 	expect_eq(claim_bytes(qp, 100).lkey, first.lkey);
 	drain(qp);
-	dca_repay(borrower, first.handle);
+	repay(borrower, first.handle);
 	close_service();
 }
 
@@ -181,7 +169,7 @@ TEST(borrowers_of_one_peer_share_its_cap_but_for_control)
 {
 	const uint8_t gid[DCA_GID_SIZE] = { 1 };
 	struct dca_dest_info peer = SIZED(dca_dest_info);
-	struct dca_loan loan;
+	struct loan loan;
 
 	open_pool(.dest_max_size = RING);
 	open_service();
@@ -190,12 +178,12 @@ TEST(borrowers_of_one_peer_share_its_cap_but_for_control)
 	expect_eq(peer.attached_bytes, RING);
 	expect_eq(try_borrow(borrowers[0], RING + 1), -E2BIG);
 	expect_eq(try_borrow(new_borrower(false, 1), 1), -EAGAIN);
-	expect_ok(dca_borrower_wait(borrowers[1]));
+	expect_ok(await_loan(borrowers[1]));
 	expect_ok(try_borrow(new_borrower(false, 2), RING));
 	expect_ok(try_borrow(new_borrower(true, 1), 2 * RING));
 	expect(!next_turn());
 
-	dca_repay(borrowers[0], loan.handle);
+	repay(borrowers[0], loan.handle);
 	expect(next_turn() == borrowers[1]);
 	expect_ok(try_borrow(borrowers[1], 1));
 	expect_ok(dca_pool_query_dest(pool, gid, &peer));
@@ -205,37 +193,37 @@ TEST(borrowers_of_one_peer_share_its_cap_but_for_control)
 
 TEST(only_a_control_borrower_gets_the_reserve)
 {
-	struct dca_loan loan;
+	struct loan loan;
 
 	open_ring_pool(4, .control_size = RING);
 	open_service();
 	loan = borrow(new_borrower(false, 0), 3 * RING);
 	expect_eq(try_borrow(borrowers[0], 1), -EAGAIN);
-	expect_ok(dca_borrower_wait(borrowers[0]));
+	expect_ok(await_loan(borrowers[0]));
 	expect_ok(try_borrow(new_borrower(true, 0), RING));
 	expect(!next_turn());
-	dca_repay(borrowers[0], loan.handle);
+	repay(borrowers[0], loan.handle);
 	close_service();
 }
 
 TEST(turns_come_in_order_and_only_to_the_service)
 {
-	struct dca_loan loan;
+	struct loan loan;
 
 	open_ring_pool(1);
 	open_service();
 	loan = borrow(new_borrower(false, 0), RING);
 	for (int i = 1; i < 5; i++) {
 		expect_eq(try_borrow(new_borrower(i == 4, 0), RING), -EAGAIN);
-		expect_ok(dca_borrower_wait(borrowers[i]));
+		expect_ok(await_loan(borrowers[i]));
 	}
-	dca_repay(borrowers[0], loan.handle);
+	repay(borrowers[0], loan.handle);
 	expect(!next_ready());
 	expect_eq(try_borrow(borrowers[0], 1), -EAGAIN);
 
 	/* The control one is first. Destroying it passes its turn on. */
 	expect(next_turn() == borrowers[4]);
-	expect_ok(dca_borrower_destroy(borrowers[--borrower_count]));
+	close_borrower(borrowers[--borrower_count]);
 	expect(next_turn() == borrowers[1]);
 	/* A loan that can never be had leaves the turn as it is. */
 	expect_eq(try_borrow(borrowers[1], RING + 1), -E2BIG);
@@ -250,25 +238,25 @@ TEST(turns_come_in_order_and_only_to_the_service)
 
 TEST(loans_can_be_repaid_after_the_device_is_lost)
 {
-	struct dca_loan loan;
+	struct loan loan;
 
 	open_ring_pool(1);
 	open_service();
 	expect_ok(try_borrow(new_borrower(false, 0), 64));
 	loan = borrow(borrowers[0], 64);
 	expect_eq(try_borrow(new_borrower(false, 0), RING), -EAGAIN);
-	expect_ok(dca_borrower_wait(borrowers[1]));
+	expect_ok(await_loan(borrowers[1]));
 	expect_ok(dca_backend_set_lost(backend));
 	expect(next_turn() == borrowers[1]);
 	expect_eq(try_borrow(borrowers[0], 64), -ENODEV);
-	expect_eq(dca_borrower_wait(borrowers[0]), -ENODEV);
-	dca_repay(borrowers[0], loan.handle);
+	expect_eq(await_loan(borrowers[0]), -ENODEV);
+	repay(borrowers[0], loan.handle);
 	close_service();
 }
 
 static void *churn_on_thread(void *place)
 {
-	struct dca_borrower **borrower = place;
+	struct borrower **borrower = place;
 
 	churn(*borrower, (uint8_t)(1 + 32 * (borrower - borrowers)), 3000);
 	return NULL;
@@ -284,7 +272,7 @@ TEST_ONCE(borrowers_change_threads_beside_upkeep)
 	for (int i = 0; i < COUNT(threads); i++)
 		new_borrower(false, (uint8_t)(i % 2));
 	for (int round = 0; round < 2; round++) {
-		struct dca_loan loans[COUNT(threads)];
+		struct loan loans[COUNT(threads)];
 
 		/* These are out while the borrower moves to another thread. */
 		for (int i = 0; i < COUNT(threads); i++) {
@@ -294,7 +282,7 @@ TEST_ONCE(borrowers_change_threads_beside_upkeep)
 		}
 		for (int i = 0; i < COUNT(threads); i++) {
 			join_thread(threads[i]);
-			dca_repay(borrowers[i], loans[i].handle);
+			repay(borrowers[i], loans[i].handle);
 		}
 	}
 	close_service();
@@ -302,7 +290,7 @@ TEST_ONCE(borrowers_change_threads_beside_upkeep)
 
 TEST(a_forked_child_can_destroy_a_borrower_that_has_loans)
 {
-	struct dca_loan loan;
+	struct loan loan;
 	pid_t child;
 	int status;
 
@@ -312,26 +300,27 @@ TEST(a_forked_child_can_destroy_a_borrower_that_has_loans)
 	child = fork();
 	if (!child) {
 		/* What it cannot free would be a leak to Valgrind. */
-		if (try_borrow(borrowers[0], 100) == -ENODEV &&
-		    !dca_borrower_destroy(borrowers[0]) &&
-		    !dca_service_destroy(service) && !dca_pool_destroy(pool))
+		const int ret = try_borrow(borrowers[0], 100);
+
+		close_borrower(borrowers[0]);
+		if (ret == -ENODEV && !dca_service_destroy(service) &&
+		    !dca_pool_destroy(pool))
 			execlp("true", "true", NULL);
 		_exit(1);
 	}
 	expect_eq(waitpid(child, &status, 0), child);
 	expect_eq(status, 0);
 	memset(loan.addr, 1, loan.length);
-	dca_repay(borrowers[0], loan.handle);
+	repay(borrowers[0], loan.handle);
 	close_service();
 }
 
 /* Borrows pages for as long as that is fair, and gives how many. */
-static uint32_t take_share(struct dca_borrower *borrower,
-			   struct dca_loan *loans)
+static uint32_t take_share(struct borrower *borrower, struct loan *loans)
 {
 	uint32_t count = 0;
 
-	while (dca_is_fair_share(service, count * PAGE, PAGE))
+	while (is_fair_share(pool, count * PAGE, PAGE))
 		loans[count++] = borrow(borrower, PAGE);
 	return count;
 }
@@ -339,7 +328,7 @@ static uint32_t take_share(struct dca_borrower *borrower,
 /* The limit is the pool's cap, or what the backend says that it can still pin. */
 TEST_EACH(stalled_borrowers_leave_a_quarter_for_the_rest, 2)
 {
-	static struct dca_loan loans[BORROWERS][256];
+	static struct loan loans[BORROWERS][256];
 	uint32_t counts[BORROWERS], sum = 0;
 
 	open_pool(.unit_size = RING, .min_size = MIB, .max_size = _i ? 0 : MIB);
@@ -355,11 +344,11 @@ TEST_EACH(stalled_borrowers_leave_a_quarter_for_the_rest, 2)
 
 	for (int i = 0; i < BORROWERS; i++) {
 		while (counts[i])
-			dca_repay(borrowers[i], loans[i][--counts[i]].handle);
+			repay(borrowers[i], loans[i][--counts[i]].handle);
 	}
 	/* What now lies in bins counts as free. */
-	expect(dca_is_fair_share(service, 0, 128 * PAGE));
-	expect(!dca_is_fair_share(service, 0, 129 * PAGE));
+	expect(is_fair_share(pool, 0, 128 * PAGE));
+	expect(!is_fair_share(pool, 0, 129 * PAGE));
 	close_service();
 }
 
@@ -369,30 +358,29 @@ TEST(the_share_follows_the_room_that_the_backend_reports)
 	open_service();
 	new_borrower(false, 0);
 	expect_eq(dca_backend_set_room(NULL, 0), -EINVAL);
-	expect(dca_is_fair_share(service, 16 * MIB, PAGE));
+	expect(is_fair_share(pool, 16 * MIB, PAGE));
 	expect_ok(dca_backend_set_room(backend, 4 * MIB));
 	/* The pool takes note at its next call that is not served from a bin. */
 	expect_ok(try_borrow(borrowers[0], PAGE));
-	expect(!dca_is_fair_share(service, 16 * MIB, PAGE));
-	expect(dca_is_fair_share(service, 0, 2 * MIB));
+	expect(!is_fair_share(pool, 16 * MIB, PAGE));
+	expect(is_fair_share(pool, 0, 2 * MIB));
 	expect_ok(dca_backend_set_room(backend, UINT64_MAX));
-	expect(dca_is_fair_share(service, 16 * MIB, PAGE));
+	expect(is_fair_share(pool, 16 * MIB, PAGE));
 	close_service();
 }
 
 TEST(the_share_follows_the_pool_after_its_last_borrower)
 {
-	struct dca_borrower *borrower;
+	struct borrower borrower;
 	struct dca_lease lease;
 
 	open_pool(.unit_size = RING, .max_size = MIB);
 	open_service();
-	expect_ok(dca_borrower_create(
-		service, false, (uint8_t[DCA_GID_SIZE]){ 0 }, 0, &borrower));
-	expect_ok(dca_borrower_destroy(borrower));
-	expect(dca_is_fair_share(service, 0, PAGE));
+	expect_ok(open_borrower(&borrower, service, false, 0));
+	close_borrower(&borrower);
+	expect(is_fair_share(pool, 0, PAGE));
 	lease = lease_of(MIB);
-	expect(!dca_is_fair_share(service, 0, PAGE));
+	expect(!is_fair_share(pool, 0, PAGE));
 	put_lease(lease);
 	close_service();
 }
@@ -400,24 +388,24 @@ TEST(the_share_follows_the_pool_after_its_last_borrower)
 TEST(an_address_is_the_programs_if_it_may_be_a_lease_or_a_slot)
 {
 	struct dca_lease lease;
-	struct dca_loan loan;
+	struct loan loan;
 
 	open_pool(.unit_size = MIB);
 	open_service();
 	loan = borrow(new_borrower(false, 0), 100);
 	lease = lease_of(100);
-	expect(dca_is_free_or_on_loan(service, loan.addr));
-	expect(!dca_is_free_or_on_loan(service, (char *)lease.addr + 99));
-	expect(!dca_is_free_or_on_loan(service, &lease));
-	expect(!dca_is_free_or_on_loan(service, NULL));
+	expect(is_free_or_on_loan(pool, loan.addr));
+	expect(!is_free_or_on_loan(pool, (char *)lease.addr + 99));
+	expect(!is_free_or_on_loan(pool, &lease));
+	expect(!is_free_or_on_loan(pool, NULL));
 	put_lease(lease);
-	dca_repay(borrowers[0], loan.handle);
-	expect(dca_is_free_or_on_loan(service, lease.addr));
-	expect(dca_is_free_or_on_loan(service, loan.addr));
+	repay(borrowers[0], loan.handle);
+	expect(is_free_or_on_loan(pool, lease.addr));
+	expect(is_free_or_on_loan(pool, loan.addr));
 
 	new_qp();
-	expect(!dca_is_free_or_on_loan(service, loan.addr));
+	expect(!is_free_or_on_loan(pool, loan.addr));
 	destroy_qp(nth_qp(0));
-	expect(dca_is_free_or_on_loan(service, loan.addr));
+	expect(is_free_or_on_loan(pool, loan.addr));
 	close_service();
 }

@@ -22,7 +22,11 @@ core_tests = {
   'events': {},
   'lease': {},
   'lease_request': {},
-  'loan': {},
+  'loan': {
+    'sources': 'borrowing.c',
+    'c_args': lib_args,
+    'deps': [fixture_dep, libdca_static_dep],
+  },
   'loss': {},
   'maintain': {},
   'memory': {'c_args': lib_args},
@@ -75,6 +79,7 @@ foreach name, options : core_tests
     executable(
       name,
       name + '.c',
+      options.get('sources', []),
       c_args: options.get('c_args', []),
       link_args: options.get('link_args', []),
       dependencies: options.get('deps', core_test_deps),

@@ -90,6 +90,14 @@ TEST_EACH(sending_allocates_nothing, 8)
 	expect_eq(allocations, 0);
 }
 
+TEST_EACH(nor_does_it_after_upkeep_has_emptied_the_bins, 3)
+{
+	warm_up(_i);
+	expect_ok(dca_pool_maintain(pool, 0, NULL));
+	expect_ok(run_traffic());
+	expect_eq(allocations, 0);
+}
+
 /* From here on, any system call but exit kills the process. */
 static int forbid_system_calls(void)
 {

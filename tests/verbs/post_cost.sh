@@ -8,8 +8,8 @@ count=$(dirname "$0")/../../bench/count
 command -v valgrind >/dev/null || exit 77
 
 declare -A budgets=(
-	[tiny]=690 [copied]=880 [own-key]=680 [reserved]=1040 [bursts]=850
-	[mixed]=870 [two-entries]=910 [chains]=780 [two-cqs]=980 [private]=930
+	[tiny]=470 [copied]=560 [own-key]=460 [reserved]=740 [bursts]=470
+	[mixed]=540 [two-entries]=640 [chains]=460 [two-cqs]=630 [private]=570
 )
 
 status=0

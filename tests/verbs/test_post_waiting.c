@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* What follows a refusal: turns, and polls in the caller's stead. */
-#include "../../src/verbs/post/records.h"
+#include "../../src/verbs/post/post.h"
 #include "posting.h"
 
 START_TEST(a_large_copy_needs_no_more_of_the_pool_for_being_held)

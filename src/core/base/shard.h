@@ -116,6 +116,12 @@ static always_inline bool gate_try(struct shard *shard)
 	return shard_is_open_to_all(shard) || gate_enter(shard);
 }
 
+/* The same, with the two tests in the order that suits a thread-safe pool. */
+static always_inline bool gate_pass(struct shard *shard)
+{
+	return likely(gate_enter(shard)) || shard_is_open_to_all(shard);
+}
+
 /*
  * Enters by whichever way is open. It fails only in a forked child that has not
  * yet taken the pool's lock. A thread is in at most one shard at a time.

@@ -68,8 +68,7 @@ static inline int table_add(struct table *table, uint32_t *index)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Whether @index, which may be anything, has a place. Needs no lock. */
-static always_inline bool table_covers(const struct table *table,
-				       uint32_t index)
+static always_inline bool table_covers(const struct table *table, size_t index)
 {
 	return index / CHUNK_RECORDS <
 	       __atomic_load_n(&table->chunk_count, __ATOMIC_ACQUIRE);
@@ -77,7 +76,7 @@ static always_inline bool table_covers(const struct table *table,
 
 /* The records of the chunk that holds a covered index. Needs no lock. */
 static always_inline void *table_chunk_of(const struct table *table,
-					  uint32_t index)
+					  size_t index)
 {
 	return __atomic_load_n(&table->addrs,
 			       __ATOMIC_ACQUIRE)[index / CHUNK_RECORDS];

@@ -157,7 +157,7 @@ static bool try_push(struct bin *bin, void *item)
 	shard_lock(bin->shard);
 	has_room = bin_has_room(bin);
 	if (has_room && bin->content == BIN_OF_LEASES)
-		block_set_tag(item, bin->holder, block_class(item));
+		bin_adopt(bin, item);
 	if (has_room)
 		bin_push(bin, item);
 	shard_unlock(bin->shard);

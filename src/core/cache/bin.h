@@ -44,7 +44,7 @@ struct bins {
 	bool stay_closed; /* waiters need to see all that is freed */
 };
 
-/* These four need the shard's lock, and not the pool's. */
+/* These five need the shard's lock, and not the pool's. */
 
 /* NULL if the bin is empty. */
 static always_inline void *bin_peek(const struct bin *bin)
@@ -68,6 +68,17 @@ static always_inline void bin_push(struct bin *bin, void *item)
 
 	*top = item;
 	WRITE_ONCE(bin->top, top + 1);
+}
+
+/* Gives the bin a lease's block, which the pool's lock has guarded until now. */
+static inline void bin_adopt(struct bin *bin, struct block *block)
+{
+	struct lease_view *view = lease_view(block);
+
+	block_set_tag(block, bin->holder, block_class(block));
+	WRITE_RELEASE(view->addr, block_addr(block));
+	WRITE_RELEASE(view->lkey, block->mem->region.desc.lkey);
+	WRITE_RELEASE(view->bin, bin);
 }
 
 /* Whole buffers count with slots, as both are a QP's. */

@@ -38,6 +38,19 @@ struct block {
 	uint32_t tag;
 };
 
+/*
+ * A lease that belongs to a shard's bin, as its user's calls need it. It lies at a
+ * fixed distance from the block's record. That shard guards it. The rest is constant
+ * while the lease is out, so it can be read with no lock if @id then still matches.
+ */
+struct lease_view {
+	_Alignas(sizeof(struct block)) void *addr;
+	uint32_t lkey, length;
+	_Alignas(8)
+		uint64_t id; /* while it is out; else 0, or another record's */
+	struct bin *bin;
+};
+
 /* So many blocks of one length. */
 struct block_order {
 	enum block_kind kind;
@@ -86,8 +99,13 @@ static always_inline char *block_addr(const struct block *block)
 	return mem_addr(block->mem, block->offset);
 }
 
+static always_inline struct lease_view *lease_view(struct block *block)
+{
+	return (struct lease_view *)(block + CHUNK_RECORDS);
+}
+
 static always_inline struct block *block_at(const struct table *table,
-					    uint32_t index)
+					    size_t index)
 {
 	return table_record(table, struct block, index);
 }

@@ -21,9 +21,9 @@ static void leave(struct shard *shard)
 void dca__lease_begin(struct block *block, struct class_bins *bins,
 		      uint32_t length, struct dca_lease *lease)
 {
-	lease_begin(block, length, lease);
 	shard_lock(bins->shard);
-	block_set_tag(block, bins->number, block_class(block));
+	bin_adopt(&bins->of[block_class(block)], block);
+	lease_begin(block, length, lease);
 	shard_unlock(bins->shard);
 }
 
@@ -34,9 +34,11 @@ static struct block *take_from_shard(struct store *store, uint64_t id)
 	struct shard *shard = block ? enter(store, block) : NULL;
 	bool is_out = block && lease_has_id(block, id);
 
-	if (is_out)
+	if (is_out) {
+		lease_hide(block, id);
 		block_set_tag(block, account_of_bins(block_holder(block)),
 			      block_class(block));
+	}
 	leave(shard);
 	return is_out ? block : NULL;
 }

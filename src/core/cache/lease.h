@@ -44,7 +44,7 @@ static always_inline struct class_bins *lease_bins(const struct store *store,
 			       __ATOMIC_ACQUIRE);
 }
 
-/* The next five need what guards the block. */
+/* The rest of the inline functions need what guards the block. */
 
 static always_inline bool lease_has_id(const struct block *block, uint64_t id)
 {
@@ -70,14 +70,39 @@ static always_inline void lease_describe(const struct block *block,
 	lease->reserved = 0;
 }
 
-/* Makes a lease of a block that is alone. */
+/* Makes a lease of a block that is alone, and that a bin has adopted. */
 static always_inline void lease_begin(struct block *block, uint32_t length,
 				      struct dca_lease *lease)
 {
+	struct lease_view *view = lease_view(block);
+
 	block->stamp++;
+	*lease = (struct dca_lease){ view->addr, length,
+				     lease_id(block, block->next), view->lkey,
+				     0 };
 	block->length = length;
-	lease_describe(block, block->next, lease);
-	unpoison(block_addr(block), length);
+	WRITE_RELEASE(view->length, length);
+	WRITE_RELEASE(view->id, lease->id);
+	unpoison(lease->addr, length);
+}
+
+/* Needs the shard of @bin. The verbs layer has it inline, for each receive. */
+static always_inline bool lease_cached(struct bin *bin, uint32_t length,
+				       struct dca_lease *lease)
+{
+	struct block *block = bin_peek(bin);
+
+	if (unlikely(!block))
+		return false;
+	bin_pop(bin);
+	lease_begin(block, length, lease);
+	return true;
+}
+
+/* From now on, a call with @id must take the pool's lock. */
+static always_inline void lease_hide(struct block *block, uint64_t id)
+{
+	WRITE_ONCE(lease_view(block)->id, id ^ 1);
 }
 
 static always_inline void lease_end(struct block *block)

@@ -26,7 +26,8 @@ struct slab {
 static const struct table_kind block_tables[BLOCK_KINDS] = {
 	[BLOCK_SLOT] = { .record_size = sizeof(struct block),
 			 .max_records = (1U << 30) - 1 },
-	[BLOCK_LEASE] = { .record_size = sizeof(struct block),
+	[BLOCK_LEASE] = { .record_size = sizeof(struct block) +
+					 sizeof(struct lease_view),
 			  .max_records = 1U << LEASE_INDEX_BITS },
 };
 
@@ -44,6 +45,23 @@ void dca__slabs_free(struct slabs *slabs)
 {
 	for (enum block_kind kind = 0; kind < BLOCK_KINDS; kind++)
 		dca__table_free(&slabs->blocks[kind]);
+	while (slabs->spare_count)
+		free(slabs->spare[--slabs->spare_count]);
+}
+
+static struct slab *new_record(struct slabs *slabs, enum block_kind kind,
+			       uint32_t cells)
+{
+	for (uint32_t i = slabs->spare_count; i--;) {
+		struct slab *slab = slabs->spare[i];
+
+		if (slab->kind == kind && slab->cells == cells) {
+			slabs->spare[i] = slabs->spare[--slabs->spare_count];
+			return slab;
+		}
+	}
+	return malloc(sizeof(struct slab) +
+		      (kind == BLOCK_LEASE ? cells * sizeof(uint32_t) : 0));
 }
 
 static uint32_t waste(uint32_t size, uint32_t pages)
@@ -148,9 +166,7 @@ static int add_slab(struct slabs *slabs, const struct block_order *order,
 	if (ret)
 		return ret;
 	cells = extent.pages * DCA_PAGE_SIZE / size;
-	slab = malloc(sizeof(*slab) + (order->kind == BLOCK_LEASE ?
-					       cells * sizeof(*slab->leases) :
-					       0));
+	slab = new_record(slabs, order->kind, cells);
 	if (!slab) {
 		dca__heap_give_unused(order->account, &extent);
 		return -ENOMEM;
@@ -172,7 +188,7 @@ static int add_slab(struct slabs *slabs, const struct block_order *order,
 	return 0;
 }
 
-static void remove_slab(struct slab *slab)
+static void remove_slab(struct slabs *slabs, struct slab *slab)
 {
 	struct mem *mem = slab->mem;
 	uint32_t size = class_size(slab->class);
@@ -182,7 +198,10 @@ static void remove_slab(struct slab *slab)
 	mark_pages(mem, slab->first_page, slab->pages, 1, 0);
 	give_pages(mem, slab->first_page, slab->pages, use_of(slab->kind, size),
 		   slab->account);
-	free(slab);
+	if (slabs->spare_count < ARRAY_SIZE(slabs->spare))
+		slabs->spare[slabs->spare_count++] = slab;
+	else
+		free(slab);
 }
 
 static struct slab *first_open(struct slabs *slabs,
@@ -255,7 +274,7 @@ void dca__slab_give(struct slabs *slabs, const struct block *block)
 	slab->mem->unused_bytes += size;
 	slabs->heap->has_more_room = true;
 	if (slab->free == low_bits(slab->cells))
-		remove_slab(slab);
+		remove_slab(slabs, slab);
 }
 
 void dca__slab_set_lease(const struct block *block, uint32_t index)

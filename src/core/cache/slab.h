@@ -29,6 +29,9 @@ struct slabs {
 	 * mem::closed_slabs when it is next looked at.
 	 */
 	struct list open[BLOCK_KINDS][ACCOUNTS][CLASSES];
+	/* Upkeep empties bins, and filling them again should allocate nothing. */
+	struct slab *spare[64];
+	uint32_t spare_count;
 	uint32_t census; /* rises with each count of the pages that bins hold */
 	uint32_t stamp_seed; /* for records that have none of their own */
 };

@@ -7,7 +7,7 @@
 
 #define HUGE_PAGE_SIZE (2U << 20)
 
-enum backing {
+enum page_kind {
 	BACKING_SMALL,
 	BACKING_THP,
 	BACKING_HUGETLB,
@@ -19,7 +19,7 @@ enum backing {
 struct region {
 	struct dca_mem desc;
 	struct device *device;
-	enum backing backing;
+	enum page_kind backing;
 };
 
 /* 0 if memory can prefer @node; -EPERM if no policy may be set at all. */

@@ -10,20 +10,6 @@ static struct class_bins **hint_of_thread(struct dca_pool *pool)
 			.lease_hints[thread_hash(THREAD_HINT_BITS)];
 }
 
-/* In the shard of @bins. */
-static always_inline bool get_cached(struct class_bins *bins, uint32_t class,
-				     size_t length, struct dca_lease *lease)
-{
-	struct bin *bin = bin_of_class(bins, class);
-	struct block *block = bin_peek(bin);
-
-	if (unlikely(!block))
-		return false;
-	bin_pop(bin);
-	lease_begin(block, (uint32_t)length, lease);
-	return true;
-}
-
 static enum account account_of(const struct dca_lease_attr *attr)
 {
 	return attr->flags & DCA_LEASE_CONTROL ? ACCOUNT_CONTROL : ACCOUNT_BULK;
@@ -103,8 +89,8 @@ static bool get_from_own_bins(struct dca_pool *pool,
 	if (!bins || !shard_lock(bins->shard))
 		return false;
 	done = !bins->shard->closed &&
-	       get_cached(bins, class_of_small((size_t)length),
-			  (uint32_t)attr->length, lease);
+	       lease_cached(&bins->of[class_of_small((size_t)length)],
+			    (uint32_t)attr->length, lease);
 	shard_unlock(bins->shard);
 	return done;
 }
@@ -170,7 +156,8 @@ int dca_lease_get(struct dca_pool *pool, size_t length, struct dca_lease *lease)
 	shard = bins->shard;
 	if (likely(gate_try(shard))) {
 		bool done =
-			get_cached(bins, class_of_small(length), length, lease);
+			lease_cached(bin_of_class(bins, class_of_small(length)),
+				     (uint32_t)length, lease);
 
 		gate_leave(shard);
 		if (likely(done))
@@ -179,62 +166,39 @@ int dca_lease_get(struct dca_pool *pool, size_t length, struct dca_lease *lease)
 	return get_slowly(pool, length, lease);
 }
 
-/* In the shard of @bins, which the record named a moment ago. */
-static always_inline bool is_out_from(const struct class_bins *bins,
-				      const struct block *block, uint64_t id)
-{
-	return block_holder(block) == bins->number && lease_has_id(block, id);
-}
-
-/* The same, for a block that had @tag then. */
-static always_inline bool put_cached(struct class_bins *bins,
-				     struct block *block, uint32_t tag,
+/* In the shard of @bin, which the lease's view named a moment ago. */
+static always_inline bool put_cached(struct bin *bin, struct block *block,
 				     uint64_t id)
 {
-	struct bin *bin = bin_of_class(bins, class_in_tag(tag));
-
-	if (unlikely(!READS_AS(block->tag, tag) || !lease_has_id(block, id) ||
+	if (unlikely(!READS_AS(lease_view(block)->id, id) ||
 		     mem_is_emptying(block->mem) || !bin_has_room(bin)))
 		return false;
+	lease_hide(block, id);
 	lease_end(block);
 	bin_push(bin, block);
 	return true;
 }
 
-/* Enters the shard that a record names, and gives its bins; or NULL. */
-static always_inline struct class_bins *lock_bins_of(struct dca_pool *pool,
-						     const struct block *block)
-{
-	struct class_bins *bins =
-		lease_bins(&pool->set.store, block_holder(block));
-
-	/* The shut bins have a shard of zeros, which cannot be entered. */
-	return shard_lock(bins->shard) ? bins : NULL;
-}
-
 static never_inline int put_slowly(struct dca_pool *pool, uint64_t id)
 {
-	struct class_bins *bins;
 	struct block *block;
-	int ret;
+	struct bin *bin;
+	int ret = 0;
 
 	if (!pool)
 		return -EINVAL;
 	block = lease_record(&pool->set.store, id);
 	if (!block)
 		return -ESTALE;
-	bins = lock_bins_of(pool, block);
-	if (bins) {
-		bool done = !bins->shard->closed &&
-			    block_holder(block) == bins->number &&
-			    put_cached(bins, block, READ_ONCE(block->tag), id);
+	bin = READ_ACQUIRE(lease_view(block)->bin);
+	if (bin && shard_lock(bin->shard)) {
+		bool done = !bin->shard->closed && put_cached(bin, block, id);
 
-		shard_unlock(bins->shard);
+		shard_unlock(bin->shard);
 		if (done)
 			return 0;
 	}
 	pool_enter(pool);
-	ret = 0;
 	if (!pool->device.torn) {
 		dca__lease_end_wait(&pool->set, id);
 		ret = dca__lease_put(&pool->set.store, id);
@@ -243,22 +207,27 @@ static never_inline int put_slowly(struct dca_pool *pool, uint64_t id)
 	return ret;
 }
 
+static always_inline bool leads_to_a_record(const struct dca_pool *pool,
+					    uint64_t id)
+{
+	return table_covers(lease_table(&pool->set.store), lease_index(id));
+}
+
 int dca_lease_put(struct dca_pool *pool, uint64_t id)
 {
-	struct class_bins *bins;
 	struct block *block;
 	struct shard *shard;
-	uint32_t tag;
+	struct bin *bin;
 
-	if (unlikely(!pool || !table_covers(lease_table(&pool->set.store),
-					    lease_index(id))))
+	if (unlikely(!pool || !leads_to_a_record(pool, id)))
 		return put_slowly(pool, id);
 	block = block_at(lease_table(&pool->set.store), lease_index(id));
-	tag = READ_ONCE(block->tag);
-	bins = lease_bins(&pool->set.store, holder_in_tag(tag));
-	shard = bins->shard;
-	if (likely(gate_try(shard))) {
-		bool done = put_cached(bins, block, tag, id);
+	bin = READ_ACQUIRE(lease_view(block)->bin);
+	if (unlikely(!bin))
+		return put_slowly(pool, id);
+	shard = bin->shard;
+	if (likely(gate_pass(shard))) {
+		bool done = put_cached(bin, block, id);
 
 		gate_leave(shard);
 		if (likely(done))
@@ -270,7 +239,6 @@ int dca_lease_put(struct dca_pool *pool, uint64_t id)
 static never_inline int find_slowly(struct dca_pool *pool, uint64_t id,
 				    struct dca_lease *lease)
 {
-	struct class_bins *bins;
 	struct dca_lease found;
 	struct block *block;
 	int ret;
@@ -280,17 +248,6 @@ static never_inline int find_slowly(struct dca_pool *pool, uint64_t id,
 	block = lease_record(&pool->set.store, id);
 	if (!block)
 		return -ESTALE;
-	bins = lock_bins_of(pool, block);
-	if (bins) {
-		bool is_out = is_out_from(bins, block, id);
-
-		if (is_out)
-			lease_describe(block, block->next, lease);
-		shard_unlock(bins->shard);
-		if (is_out)
-			return 0;
-	}
-
 	pool_enter(pool);
 	ret = dca__lease_read(&pool->set.store, block, &found);
 	dca__pool_leave(pool);
@@ -303,28 +260,21 @@ static never_inline int find_slowly(struct dca_pool *pool, uint64_t id,
 
 int dca_lease_find(struct dca_pool *pool, uint64_t id, struct dca_lease *lease)
 {
-	struct class_bins *bins;
-	struct block *block;
-	struct shard *shard;
-	uint32_t tag;
+	struct lease_view *view;
+	struct dca_lease found;
 
-	if (unlikely(!pool || !lease ||
-		     !table_covers(lease_table(&pool->set.store),
-				   lease_index(id))))
+	if (unlikely(!pool || !lease || !leads_to_a_record(pool, id)))
 		return find_slowly(pool, id, lease);
-	block = block_at(lease_table(&pool->set.store), lease_index(id));
-	tag = READ_ONCE(block->tag);
-	bins = lease_bins(&pool->set.store, holder_in_tag(tag));
-	shard = bins->shard;
-	if (unlikely(!gate_enter(shard) && !shard_is_open_to_all(shard)))
+	view = lease_view(
+		block_at(lease_table(&pool->set.store), lease_index(id)));
+	found = (struct dca_lease){ READ_ACQUIRE(view->addr),
+				    READ_ACQUIRE(view->length), id,
+				    READ_ACQUIRE(view->lkey), 0 };
+	/* The id was given out before this call, so one look at it is enough. */
+	if (unlikely(READ_ONCE(view->id) != id || !id))
 		return find_slowly(pool, id, lease);
-	if (likely(READS_AS(block->tag, tag) && lease_has_id(block, id))) {
-		lease_describe(block, lease_index(id), lease);
-		gate_leave(shard);
-		return 0;
-	}
-	gate_leave(shard);
-	return find_slowly(pool, id, lease);
+	*lease = found;
+	return 0;
 }
 
 int dca_lease_lookup(struct dca_pool *pool, const void *addr,

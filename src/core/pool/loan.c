@@ -1,17 +1,9 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/*
- * Loans. A borrower is a sparse QP that never claims: its blocks are in no ring,
- * and its send cursor only counts their grains.
- */
 #include <string.h>
 
 #include "call.h"
+#include "loan.h"
 #include "share.h"
-
-static always_inline struct dca_qp *qp_of(struct dca_borrower *borrower)
-{
-	return (struct dca_qp *)borrower;
-}
 
 static uint32_t longest_loan(const struct dca_pool *pool, bool control,
 			     const uint8_t *dest_gid)
@@ -24,190 +16,128 @@ static uint32_t longest_loan(const struct dca_pool *pool, bool control,
 	return (uint32_t)max_u64(bytes_in(pages), 1);
 }
 
-int dca_borrower_create(struct dca_service *service, bool control,
-			const uint8_t *dest_gid, uint64_t user_data,
-			struct dca_borrower **borrower)
+int dca__borrower_init(struct borrower *borrower, struct dca_service *service,
+		       bool control, const uint8_t *dest_gid)
 {
+	struct dca_pool *pool = service->pool;
 	struct dca_qp_attr attr = {
 		.flags = DCA_QP_SPARSE | (control ? DCA_QP_CONTROL : 0),
-		.user_data = user_data,
+		.user_data = (uintptr_t)borrower,
+		.send = { 1, longest_loan(pool, control, dest_gid) },
 	};
-	struct dca_pool *pool;
-	struct dca_qp *qp;
 	int ret;
 
-	if (!service || !dest_gid || !borrower)
-		return -EINVAL;
-	pool = service->pool;
 	if (device_places_pages(&pool->device))
 		return -EOPNOTSUPP;
 	memcpy(attr.dest_gid, dest_gid, DCA_GID_SIZE);
-	attr.send.depth = 1;
-	attr.send.slot_size = longest_loan(pool, control, dest_gid);
+	*borrower = (struct borrower){ 0 };
 
 	pool_enter(pool);
-	ret = dca__qp_create(&pool->set, &attr, &service->inbox, NULL, &qp);
+	ret = dca__qp_create(&pool->set, &attr, &service->inbox, NULL,
+			     &borrower->qp);
 	if (!ret) {
-		qp_body(qp)->borrows = true;
+		qp_body(borrower->qp)->borrows = true;
 		pool->borrowers++;
-		*borrower = (struct dca_borrower *)qp;
 	}
 	dca__pool_leave(pool);
 	return ret;
 }
 
-int dca_borrower_destroy(struct dca_borrower *borrower)
+void dca__borrower_free(struct borrower *borrower)
 {
-	struct dca_qp *qp = qp_of(borrower);
-	struct dca_pool *pool;
-	int ret = 0;
+	struct dca_pool *pool = dca__qp_enter(borrower->qp);
 
-	if (!qp)
-		return -EINVAL;
-	pool = dca__qp_enter(qp);
+	CHECK(!borrower->held || pool->device.forked);
 	/* A child cannot repay, so its exit must free the pool. */
-	pool->device.torn |= pool->device.forked && qp->send.grains;
-	if (pool->device.torn) {
-		/* Nothing can be walked. */
-	} else if (qp->send.grains) {
-		dca__qp_to_fast_path(qp);
-		ret = -EBUSY;
-	} else {
-		dca__qp_destroy(qp);
+	pool->device.torn |= pool->device.forked && borrower->held;
+	if (!pool->device.torn) {
+		dca__qp_destroy(borrower->qp);
 		/* Without borrowers, nothing keeps it up to date. */
 		if (!--pool->borrowers)
 			WRITE_ONCE(pool->least_share, 0);
 	}
 	dca__pool_leave(pool);
-	return ret;
 }
 
-int dca_borrower_wait(struct dca_borrower *borrower)
+int dca__borrower_wait(struct borrower *borrower)
 {
-	return dca_qp_wait(qp_of(borrower));
+	borrower->bins = NULL;
+	return dca_qp_wait(borrower->qp);
 }
 
-int dca_borrower_cancel_wait(struct dca_borrower *borrower)
-{
-	return dca_qp_cancel_wait(qp_of(borrower));
-}
-
-/* In the QP's shard. */
-static always_inline bool borrow_cached(struct dca_qp *qp, struct cache *cache,
-					uint32_t length, struct dca_loan *loan)
-{
-	uint32_t path = READ_ONCE(qp->path);
-	struct class_bins *bins = cache->slots;
-	struct block *block;
-	struct bin *bin;
-
-	if (unlikely(!(path & PATH_FAST) || length - 1 >= MAX_CLASS_SIZE))
-		return false;
-	bin = bin_of_class(bins, class_of_small(length));
-	block = bin_peek(bin);
-	if (unlikely(!block || !try_charge(qp, cache, path, bin->size)))
-		return false;
-	bin_pop(bin);
-	block->length = length;
-	loan_begin(qp, &bins->attached_qps, block, bin->size, loan);
-	return true;
-}
+/* The arguments of the four that call_on_qp() runs. */
+struct call {
+	struct borrower *borrower;
+	struct block *loan;
+	uint32_t length;
+};
 
 /* A QP moves to the shard of the thread that borrows, which takes the slow path. */
 static int borrow_in_shard(struct dca_qp *qp, void *args)
 {
-	const struct claim *claim = args;
+	struct call *call = args;
 
-	return dca__stays_on_shard(qp) &&
-			       borrow_cached(qp, qp->cache, claim->length,
-					     claim->loan) ?
+	if (dca__stays_on_shard(qp) && call->length <= MAX_CLASS_SIZE)
+		call->loan = borrow_cached(call->borrower, qp->cache->slots,
+					   qp->path, call->length);
+	return call->loan ? 0 : NEEDS_SLOW_PATH;
+}
+
+static int borrow_from_pool(struct dca_qp *qp, void *args)
+{
+	struct call *call = args;
+	struct claim claim = { .count = 1,
+			       .length = call->length,
+			       .loan = &call->loan };
+	int ret = dca__claim(qp, &claim);
+
+	if (!ret)
+		loan_begin(call->borrower, &qp_set(qp)->sparse_attached,
+			   call->loan);
+	return ret;
+}
+
+int dca__borrow(struct borrower *borrower, uint32_t length, struct block **loan)
+{
+	struct call call = { borrower, NULL, length };
+	struct dca_qp *qp = borrower->qp;
+	int ret;
+
+	/* Before the claim, which would end a turn. */
+	if (length > qp_cache(qp)->send.slot_size)
+		return -E2BIG;
+	ret = call_on_qp(qp_pool(qp), qp, borrow_in_shard, borrow_from_pool,
+			 &call);
+	/* On any other path it waits, or has a destination to charge. */
+	borrower->bins = READS_AS(qp->path, PATH_BLOCKS) ? qp_cache(qp)->slots :
+							   NULL;
+	*loan = call.loan;
+	return ret;
+}
+
+static int repay_in_shard(struct dca_qp *qp, void *args)
+{
+	const struct call *call = args;
+
+	return repay_cached(call->borrower, qp->cache->slots, qp->path,
+			    call->loan) ?
 		       0 :
 		       NEEDS_SLOW_PATH;
 }
 
-static int borrow_from_pool(struct dca_qp *qp, void *claim)
+static int repay_to_pool(struct dca_qp *qp, void *args)
 {
-	return dca__claim(qp, claim);
-}
+	const struct call *call = args;
 
-static never_inline int borrow_slowly(struct dca_qp *qp, uint32_t length,
-				      struct dca_loan *loan)
-{
-	struct claim claim = { .count = 1, .length = length, .loan = loan };
-
-	if (!length)
-		return -EINVAL;
-	/* Before the claim, which would end a turn. */
-	if (length > qp_cache(qp)->send.slot_size)
-		return -E2BIG;
-	return call_on_qp(qp_pool(qp), qp, borrow_in_shard, borrow_from_pool,
-			  &claim);
-}
-
-int dca_borrow(struct dca_borrower *borrower, uint32_t length,
-	       struct dca_loan *loan)
-{
-	struct dca_qp *qp = qp_of(borrower);
-	struct cache *cache = qp_cache(qp);
-	struct shard *shard = cache->shard;
-
-	/* Only its own calls move a borrower, so it is still at @cache. */
-	if (likely(gate_enter(shard) || shard_is_open_to_all(shard))) {
-		bool done = borrow_cached(qp, cache, length, loan);
-
-		gate_leave(shard);
-		if (likely(done))
-			return 0;
-	}
-	return borrow_slowly(qp, length, loan);
-}
-
-/* In the QP's shard. */
-static always_inline bool repay_cached(struct dca_qp *qp, struct cache *cache,
-				       struct block *block)
-{
-	uint32_t path = READ_ONCE(qp->path);
-	struct class_bins *bins = cache->slots;
-	uint32_t size = bin_of_class(bins, block_class(block))->size;
-
-	if (unlikely(!(path & PATH_FAST) ||
-		     !try_cache_block(qp, cache, path, block)))
-		return false;
-	loan_end(qp, &bins->attached_qps, size);
-	return true;
-}
-
-static int repay_in_shard(struct dca_qp *qp, void *block)
-{
-	return repay_cached(qp, qp->cache, block) ? 0 : NEEDS_SLOW_PATH;
-}
-
-static int repay_to_pool(struct dca_qp *qp, void *block)
-{
-	loan_end(qp, &qp_set(qp)->sparse_attached, block_size(block));
-	dca__sparse_free(qp, block);
+	loan_end(call->borrower, &qp_set(qp)->sparse_attached, call->loan);
+	dca__sparse_free(qp, call->loan);
 	return 0;
 }
 
-static never_inline void repay_slowly(struct dca_qp *qp, struct block *block)
+void dca__repay(struct borrower *borrower, struct block *loan)
 {
-	call_on_qp(qp_pool(qp), qp, repay_in_shard, repay_to_pool, block);
-}
-
-void dca_repay(struct dca_borrower *borrower, void *handle)
-{
-	struct dca_qp *qp = qp_of(borrower);
-	struct cache *cache = qp_cache(qp);
-	struct shard *shard = cache->shard;
-
-	if (likely(gate_enter(shard) || shard_is_open_to_all(shard))) {
-		bool done = repay_cached(qp, cache, handle);
-
-		gate_leave(shard);
-		if (likely(done))
-			return;
-	}
-	repay_slowly(qp, handle);
+	call_on_qp(qp_pool(borrower->qp), borrower->qp, repay_in_shard,
+		   repay_to_pool, &(struct call){ borrower, loan, 0 });
 }
 
 /* What the ends of mems have free is of no use to loans of @length. */
@@ -220,11 +150,12 @@ static uint64_t remainders(const struct dca_pool *pool, uint32_t length)
 			div_round_up(pool->heap.mems.live_pages, mem_pages));
 }
 
-static never_inline bool is_share_exactly(struct dca_pool *pool, uint64_t bytes,
-					  uint32_t length)
+bool dca__is_fair_share(struct dca_pool *pool, uint64_t held, uint32_t length)
 {
-	uint64_t share;
+	uint64_t share, bytes = held + 3 * (uint64_t)length;
 
+	if (is_surely_fair(pool, held, length))
+		return true;
 	pool_enter(pool);
 	share = share_of(pool, dca__store_census(&pool->set.store).bytes);
 	bytes += 2 * remainders(pool, length);
@@ -232,19 +163,8 @@ static never_inline bool is_share_exactly(struct dca_pool *pool, uint64_t bytes,
 	return bytes <= share;
 }
 
-bool dca_is_fair_share(struct dca_service *service, uint64_t held,
-		       uint32_t length)
+bool dca__is_free_or_on_loan(struct dca_pool *pool, const void *addr)
 {
-	/* What it takes counts once as held, and twice as no longer free. */
-	uint64_t bytes = held + 3 * (uint64_t)length;
-
-	return bytes <= READ_ONCE(service->pool->least_share) / 2 ||
-	       is_share_exactly(service->pool, bytes, length);
-}
-
-bool dca_is_free_or_on_loan(struct dca_service *service, const void *addr)
-{
-	struct dca_pool *pool = service->pool;
 	struct dca_lease lease;
 	bool sure;
 

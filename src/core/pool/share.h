@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* How much of a pool one borrower may hold: see dca_is_fair_share(). */
+/* How much of a pool one borrower may hold: see dca__is_fair_share(). */
 #ifndef DCA_CORE_SHARE_H
 #define DCA_CORE_SHARE_H
 

@@ -205,7 +205,7 @@ static always_inline bool complete_sparse(struct dca_qp *qp,
 	while (slot_case == ANY_SLOT && tail + 1 != head) {
 		struct block *oldest = block_at(table, newest->next);
 
-		if (!try_cache_block(qp, cache, path, oldest))
+		if (!try_cache_block(qp, cache->slots, path, oldest))
 			return false;
 		block_unlink_after(table, newest, oldest);
 		WRITE_ONCE(qp->send.tail, ++tail);
@@ -213,7 +213,7 @@ static always_inline bool complete_sparse(struct dca_qp *qp,
 			return true;
 	}
 
-	if (!try_cache_block(qp, cache, path, newest))
+	if (!try_cache_block(qp, cache->slots, path, newest))
 		return false;
 	if (!(path & PATH_RINGS) || others_are_drained(qp, DCA_RING_SEND))
 		WRITE_ONCE(bins->attached_qps, bins->attached_qps - 1);

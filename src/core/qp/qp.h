@@ -37,7 +37,6 @@ struct cursor {
 		uint32_t position;
 		/* Otherwise, while slots are claimed: the newest one's block. */
 		uint32_t newest;
-		uint32_t grains; /* of a borrower: the size of all its loans */
 	};
 };
 

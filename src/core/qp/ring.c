@@ -284,7 +284,8 @@ uint64_t dca__qp_bytes(const struct dca_qp *qp)
 	uint64_t bytes = 0;
 
 	if (qp_body(qp)->borrows)
-		return (uint64_t)qp->send.grains * GRAIN;
+		return READ_ONCE(
+			((struct borrower *)(uintptr_t)qp_user_data(qp))->held);
 	if (buffer)
 		return bytes_in(buffer->layout->pages) *
 		       (buffer->older ? 2 : 1);

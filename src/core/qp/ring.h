@@ -24,7 +24,7 @@ struct claim {
 	uint32_t count;
 	uint32_t length;
 	struct dca_slot *slots;
-	struct dca_loan *loan; /* in place of @slots, for a borrower */
+	struct block **loan; /* in place of @slots, for a borrower */
 };
 
 static inline uint32_t claim_length(const struct layout *layout,

@@ -58,8 +58,7 @@ void dca__sparse_claim(struct dca_qp *qp, const struct claim *claim,
 	struct block *last = block_at(table, last_block);
 
 	if (claim->loan) {
-		loan_begin(qp, &qp_set(qp)->sparse_attached, last,
-			   block_size(last), claim->loan);
+		*claim->loan = last;
 		return;
 	}
 	if (!qp_claimed(qp))
@@ -156,7 +155,7 @@ static int remove_block(struct dca_qp *qp, struct cursor *cursor,
 	const struct table *table = slot_table(cache);
 	bool fast = qp_is_on_fast_path(qp);
 
-	if (fast && !try_cache_block(qp, cache, qp->path, block))
+	if (fast && !try_cache_block(qp, cache->slots, qp->path, block))
 		return NEEDS_SLOW_PATH;
 	/* The inline completion of a last slot does not look at @last_found. */
 	if (fast && cache->last_found.qp == qp &&

@@ -10,10 +10,9 @@
 #ifndef DCA_CORE_SPARSE_H
 #define DCA_CORE_SPARSE_H
 
-#include <libdca/loan.h>
-
 #include "../base/poison.h"
 #include "attach.h"
+#include "borrower.h"
 
 struct claim;
 
@@ -43,10 +42,10 @@ static always_inline void sparse_link(const struct cache *cache,
 
 /* Caches a sparse slot's block. The caller then takes it out of the ring. */
 static always_inline bool try_cache_block(struct dca_qp *qp,
-					  struct cache *cache, uint32_t path,
-					  struct block *block)
+					  struct class_bins *bins,
+					  uint32_t path, struct block *block)
 {
-	struct bin *bin = bin_of_class(cache->slots, block_class(block));
+	struct bin *bin = bin_of_class(bins, block_class(block));
 
 	if (unlikely(mem_is_emptying(block->mem) || !bin_has_room(bin) ||
 		     !try_refund(qp, path, bin->size)))
@@ -54,29 +53,6 @@ static always_inline bool try_cache_block(struct dca_qp *qp,
 	poison(block_addr(block), block->length);
 	bin_push(bin, block);
 	return true;
-}
-
-/* These two keep a borrower's books. @attached counts the QPs that hold blocks. */
-static always_inline void loan_begin(struct dca_qp *qp, uint32_t *attached,
-				     struct block *block, uint32_t size,
-				     struct dca_loan *loan)
-{
-	uint32_t grains = qp->send.grains;
-
-	WRITE_ONCE(*attached, *attached + !grains);
-	qp->send.grains = grains + size / GRAIN;
-	loan->addr = block_addr(block);
-	loan->handle = block;
-	loan->lkey = block->mem->region.desc.lkey;
-	WRITE_ONCE(loan->length, block->length);
-	unpoison(loan->addr, block->length);
-}
-
-static always_inline void loan_end(struct dca_qp *qp, uint32_t *attached,
-				   uint32_t size)
-{
-	qp->send.grains -= size / GRAIN;
-	WRITE_ONCE(*attached, *attached - !qp->send.grains);
 }
 
 /* For a QP on a fast path: takes cached blocks. May give NEEDS_SLOW_PATH. */

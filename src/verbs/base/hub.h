@@ -14,6 +14,7 @@
 
 #include <libdca/dca.h>
 
+#include "../../core/base/table.h"
 #include "lock.h"
 #include "util.h"
 
@@ -42,6 +43,8 @@ struct hub {
 
 	struct list qps; /* for dumps; under verbs_wrappers::lock */
 	void (*on_hunger)(struct hub *hub); /* as @hungry leaves 0 */
+	void (*feed_hungry)(
+		struct hub *hub); /* in each call, until it is 0 again */
 
 	/* Under verbs_wrappers::hubs_lock */
 	struct list node;
@@ -64,6 +67,7 @@ struct hub {
 	pthread_mutex_t lock; /* for the rest */
 	struct list watched[WATCH_NONE]; /* CQs */
 	uint32_t watched_count[WATCH_NONE];
+	struct table wrappers; /* of QPs */
 	struct list with_events; /* QPs */
 	struct list tended; /* receive queues that have asked for upkeep */
 	uint32_t tended_count;

@@ -69,6 +69,7 @@ static never_inline void close_seat(struct lock *lock)
 	lock->may_bias = fence_all_threads();
 	while (__atomic_load_n(&seat->taken, __ATOMIC_ACQUIRE))
 		back_off(&tries);
+	lock->held = NULL;
 	lock->closed_ns = coarse_ns();
 }
 
@@ -82,6 +83,7 @@ static never_inline void open_seat(struct lock *lock)
 		if (!seat->thread)
 			WRITE_ONCE(seat->thread, this_thread());
 		if (seat->thread == this_thread()) {
+			lock->held = seat;
 			__atomic_store_n(&lock->open, seat, __ATOMIC_RELEASE);
 			return;
 		}
@@ -94,7 +96,6 @@ void dca__lock_take_mutex(struct lock *lock)
 		await_mutex(lock);
 	if (unlikely(lock->open != &lock->nobody))
 		close_seat(lock);
-	lock->held = NULL;
 	lock->streak = lock->last_thread == this_thread() ? lock->streak + 1 :
 							    1;
 	lock->last_thread = this_thread();

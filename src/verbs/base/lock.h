@@ -22,10 +22,11 @@ struct seat {
 	bool taken; /* only that thread writes it */
 };
 
-/* The mutex guards all but @held, which the lock's holder owns. */
+/* The mutex guards it. */
 struct lock {
 	struct seat *open; /* or &@nobody */
-	struct seat *held; /* NULL if the holder has the mutex */
+	struct seat *
+		held; /* the last to open; NULL once that is closed and empty */
 	struct seat seats[LOCK_SEATS], nobody;
 	atomic_int mutex;
 	bool may_bias;
@@ -55,7 +56,6 @@ static always_inline bool lock_take_seat(struct lock *lock)
 		return false;
 	}
 	__atomic_signal_fence(__ATOMIC_SEQ_CST);
-	lock->held = seat;
 	return true;
 }
 

@@ -30,8 +30,8 @@ static bool has_failed(const struct dca_verbs_qp *qp)
 static bool is_running(const struct dca_verbs_qp *qp)
 {
 	return last_state(qp->real) == IBV_QPS_RTS && !has_failed(qp) &&
-	       !qp->closing && qp->real_depth &&
-	       !(qp->forced_flags & MAY_LAG) && !READ_ONCE(qp->cq->hub->lost);
+	       !qp->closing && qp->real_depth && !qp->is_unordered &&
+	       !READ_ONCE(qp->cq->hub->lost);
 }
 
 /* A refusal from the backlog would fail the QP, so a first bind must go at once. */

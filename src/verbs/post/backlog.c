@@ -2,7 +2,6 @@
 #include "backlog.h"
 #include "events.h"
 #include "reserve.h"
-#include "room.h"
 #include "submit.h"
 
 /* Most that one QP posts before the next has its turn. */
@@ -19,14 +18,13 @@ void dca__retire_rare(struct dca_verbs_qp *qp, uint32_t flags)
 	if (flags & PROBE) {
 		qp->sig_all = SIG_ALL_KNOWN;
 		qp->depth -= qp->attr.depth == 1;
-		qp->cq->in_flight++;
+		qp->cq->room.in_flight++;
 		qp->cq->probes--;
 	}
 }
 
 void dca__follow_up(struct dca_verbs_qp *qp)
 {
-	reserves_release(qp->cq, qp);
 	if (unlikely(qp->failed) && !outstanding(qp))
 		qp->failed = false;
 	if (qp->backlog)
@@ -41,7 +39,7 @@ void dca__follow_up(struct dca_verbs_qp *qp)
 
 bool dca__flush_oldest(struct dca_verbs_qp *qp, bool reports)
 {
-	struct request *request = request_of(qp->requests.first);
+	struct record *request = record_of(qp->requests.first);
 	struct dca_verbs_cq *cq = qp->cq;
 
 	if (reports && !(request->flags & HIDDEN)) {
@@ -63,14 +61,13 @@ bool dca__flush_oldest(struct dca_verbs_qp *qp, bool reports)
 	dca__retire_rare(qp, request->flags);
 	if (qp->in_flight) {
 		qp->unsignaled = min_u32(qp->unsignaled, --qp->in_flight);
-		cq->in_flight--;
+		cq->room.in_flight--;
 	} else {
 		qp->backlog = request->wr.next;
 		qp->backlogged--;
 		cq->stats.held--;
 	}
-	record_free(cq, qp, fifo_remove(&qp->requests, &qp->requests.first));
-	reserves_release(cq, qp);
+	dca__record_free(qp, fifo_remove(&qp->requests, &qp->requests.first));
 	return true;
 }
 
@@ -78,12 +75,13 @@ bool dca__flush_oldest(struct dca_verbs_qp *qp, bool reports)
 static int post_batch(struct dca_verbs_qp *qp, struct ibv_send_wr *last,
 		      uint32_t count)
 {
-	/* Two signals to a queue keep it busy while the first half is polled. */
-	uint32_t every = min_u32(qp->signal_every, (qp->real_depth + 1) / 2);
-	uint32_t before = qp->in_flight - count;
+	uint32_t every = qp->signal_every, before = qp->in_flight - count;
 	struct ibv_send_wr *rest = last->next;
 	int ret;
 
+	/* With two signals to a queue, more can follow once the first half is done. */
+	if (rest)
+		every = min_u32(every, (qp->real_depth + 1) / 2);
 	last->next = NULL;
 	ret = dca__submit(qp, qp->backlog, every);
 	last->next = rest;
@@ -96,6 +94,7 @@ static int post_batch(struct dca_verbs_qp *qp, struct ibv_send_wr *last,
 	qp->backlog = rest;
 	qp->backlogged -= count;
 	qp->cq->stats.held -= count;
+	open_window(qp);
 	return ret;
 }
 
@@ -111,7 +110,7 @@ static never_inline void give_up(struct dca_verbs_qp *qp)
 	if (query_qp(qp->real, IBV_QP_STATE, &attr))
 		attr.qp_state = last_state(qp->real);
 	if (attr.qp_state == IBV_QPS_RTS)
-		request_of(refused)->flags |= REFUSED;
+		record_of(refused)->flags |= REFUSED;
 	move_qp(qp->real, IBV_QPS_ERR);
 	fail(qp);
 	if (!qp->in_flight)
@@ -125,7 +124,7 @@ static never_inline void give_up(struct dca_verbs_qp *qp)
 	refused->num_sge = 0;
 	refused->send_flags = IBV_SEND_SIGNALED;
 	qp->in_flight++;
-	qp->cq->in_flight++;
+	qp->cq->room.in_flight++;
 	if (!post_batch(qp, refused, 1))
 		return;
 	/* iWARP refuses that too. Reviews go on, once its flushes are polled. */
@@ -150,7 +149,7 @@ static bool post_some(struct dca_verbs_cq *cq, struct dca_verbs_qp *qp)
 			wr->num_sge = 0;
 		}
 		qp->in_flight++;
-		cq->in_flight++;
+		cq->room.in_flight++;
 		last = wr;
 	}
 	if (!last)

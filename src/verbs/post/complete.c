@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Finding what a completion is for by its QP, which may be unwrapped or gone. */
 #include "complete.h"
-#include "room.h"
 
 /* A completion can be late by so many ids, and still be known as the library's. */
 #define RECENT_IDS (UINT64_C(1) << 24)
@@ -17,33 +16,34 @@ static bool is_fatal(const struct dca_verbs_qp *qp, enum ibv_wc_status status)
 static void believe_sig_all(struct dca_verbs_qp *qp)
 {
 	qp->cq->has_had_sig_all = true;
-	qp->forced_flags |= ASKED;
+	qp->forced_signal = IBV_SEND_SIGNALED;
 	qp->unsignaled = 0;
 	for (struct ibv_send_wr *wr = qp->requests.first; wr; wr = wr->next) {
 		wr->send_flags |= IBV_SEND_SIGNALED;
-		if (!(request_of(wr)->flags & HIDDEN))
-			request_of(wr)->flags |= ASKED;
+		if (!(record_of(wr)->flags & HIDDEN))
+			record_of(wr)->flags |= ASKED;
 	}
 }
 
 /* Gives the record of @id, which is spare by now; or NULL if there is none. */
-static const struct request *retire_through(struct dca_verbs_qp *qp,
-					    uint64_t id)
+static const struct record *retire_through(struct dca_verbs_qp *qp, uint64_t id)
 {
 	struct ibv_send_wr **link = &qp->requests.first;
+	struct dca_verbs_cq *cq = qp->cq;
 
 	/* A provider may run a request that it said it had refused. */
 	while (*link && (*link)->wr_id <= id) {
-		struct request *request = request_of(*link);
+		struct record *request = record_of(*link);
 
-		if (unlikely(request->flags & MAY_LAG) &&
-		    request->wr.wr_id != id) {
-			link = &request->wr.next;
-			continue;
-		}
-		if (unlikely(request->flags & RARE_FLAGS))
+		if (unlikely(request->flags & (MAY_LAG | RARE_FLAGS))) {
+			if (request->flags & MAY_LAG &&
+			    request->wr.wr_id != id) {
+				link = &request->wr.next;
+				continue;
+			}
 			dca__retire_rare(qp, request->flags);
-		retire(qp->cq, qp, link);
+		}
+		retire(cq, qp, link);
 		if (request->wr.wr_id == id)
 			return request;
 	}
@@ -52,7 +52,7 @@ static const struct request *retire_through(struct dca_verbs_qp *qp,
 
 static enum outcome complete_send(struct dca_verbs_qp *qp, struct ibv_wc *wc)
 {
-	const struct request *request = retire_through(qp, wc->wr_id);
+	const struct record *request = retire_through(qp, wc->wr_id);
 	uint32_t flags = request ? request->flags : HIDDEN;
 
 	qp->progress_ns = qp->cq->now_ns;
@@ -88,17 +88,11 @@ static enum outcome complete_send(struct dca_verbs_qp *qp, struct ibv_wc *wc)
 	return wc->status || flags & ASKED ? REPORTED : CONSUMED;
 }
 
-void dca__visit_end(struct dca_verbs_cq *cq, struct recv_queue *queue)
-{
-	if (queue)
-		visit_end(cq, queue);
-}
-
 /* While receives are aside, recovery needs to know which QP each message is of. */
 static void guess_again(struct dca_verbs_cq *cq, struct recv_queue *queue)
 {
-	if (queue->srq && !queue->stats.set_aside)
-		cq->likely_srq = srq_of(queue);
+	cq->likely_srq = queue->srq && !queue->stats.set_aside ? srq_of(queue) :
+								 NULL;
 }
 
 static bool is_recent(uint64_t id, uint64_t next_id)
@@ -115,56 +109,24 @@ static bool is_of_ghost(struct ghosts *ghosts, const struct ibv_wc *wc)
 	return false;
 }
 
-/* Returns whether @wc is of an SRQ, which is then visited. */
-static bool complete_shared(struct dca_verbs_cq *cq, struct ibv_wc *wc,
-			    struct recv_queue **visited)
-{
-	struct hub *hub = cq->hub;
-	uint64_t lease_id = 0;
-
-	if (*visited && (*visited)->srq)
-		lease_id = recv_arrive(*visited, wc->wr_id);
-	if (!lease_id && READ_ONCE(hub->has_srqs)) {
-		dca__visit_end(cq, *visited);
-		*visited = NULL;
-		pthread_mutex_lock(&hub->srqs_lock);
-		list_for_each(node, &hub->srqs) {
-			struct dca_verbs_srq *srq =
-				container_of(node, struct dca_verbs_srq, node);
-
-			lock_take(&srq->lock);
-			lease_id = recv_arrive(&srq->queue, wc->wr_id);
-			if (lease_id) {
-				*visited = &srq->queue;
-				break;
-			}
-			lock_drop(&srq->lock);
-		}
-		pthread_mutex_unlock(&hub->srqs_lock);
-	}
-	if (!lease_id)
-		return false;
-	wc->wr_id = lease_id;
-	return true;
-}
-
 static enum outcome complete_unwrapped(struct dca_verbs_cq *cq,
-				       struct ibv_wc *wc,
-				       struct recv_queue **visited)
+				       struct ibv_wc *wc)
 {
 	bool wanted = !is_of_ghost(&cq->ghosts, wc);
+	uint64_t lease_id = dca__visit_srqs(&cq->visitor, cq->hub, wc->wr_id);
 
-	if (!complete_shared(cq, wc, visited)) {
+	if (!lease_id) {
 		if (!wanted || is_recent(wc->wr_id, cq->next_id))
 			return CONSUMED;
 		return REPORTED;
 	}
+	wc->wr_id = lease_id;
 	if (!wanted) {
-		recv_discard(*visited, wc->wr_id);
+		recv_discard(cq->visitor.queue, wc->wr_id);
 		return CONSUMED;
 	}
-	srq_of(*visited)->has_strangers |= !wc->status;
-	dca__room_feed(cq, srq_of(*visited), cq->stats.qps);
+	srq_of(cq->visitor.queue)->has_strangers |= !wc->status;
+	dca__room_feed(&cq->room, srq_of(cq->visitor.queue), cq->room.senders);
 	return RECEIVED;
 }
 
@@ -174,8 +136,7 @@ static bool is_in_flight(const struct dca_verbs_qp *qp, uint64_t id)
 	       id < (qp->backlog ? qp->backlog->wr_id : qp->cq->next_id);
 }
 
-enum outcome dca__complete_by_qp(struct dca_verbs_cq *cq, struct ibv_wc *wc,
-				 struct recv_queue **visited)
+enum outcome dca__complete_by_qp(struct dca_verbs_cq *cq, struct ibv_wc *wc)
 {
 	struct dca_verbs_qp *qp =
 		qp_of_name(map_find(&cq->qps, cq->name_base + wc->qp_num));
@@ -183,7 +144,7 @@ enum outcome dca__complete_by_qp(struct dca_verbs_cq *cq, struct ibv_wc *wc,
 	uint64_t id = wc->wr_id, lease_id;
 
 	if (unlikely(!qp))
-		return complete_unwrapped(cq, wc, visited);
+		return complete_unwrapped(cq, wc);
 	if (may_be_send) {
 		if (qp->cq == cq && is_in_flight(qp, id))
 			return complete_send(qp, wc);
@@ -193,19 +154,17 @@ enum outcome dca__complete_by_qp(struct dca_verbs_cq *cq, struct ibv_wc *wc,
 			return REPORTED;
 	}
 	if (!qp->receives) {
-		cq->has_had_callers_receives = true;
+		cq->room.has_had_callers_receives = true;
+		cq->likely_srq = NULL;
 		return REPORTED;
 	}
-	visit(cq, visited, qp->receives, qp->receives->srq);
-	lease_id = recv_arrive(qp->receives, id);
+	visit(&cq->visitor, qp->receives, qp->receives->srq);
+	lease_id = dca__recv_arrive(qp->receives, id);
 	if (unlikely(!lease_id))
 		return is_recent(id, qp->receives->next_id) ? CONSUMED :
 							      REPORTED;
-	if (qp->receives->srq) {
-		qp->receiver.low = id + 1;
-		*known_slot(srq_of(qp->receives), wc->qp_num) = wc->qp_num;
-		guess_again(cq, qp->receives);
-	}
+	qp->receiver.low = id + 1;
+	guess_again(cq, qp->receives);
 	wc->wr_id = lease_id;
 	return RECEIVED;
 }

@@ -1,14 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/*
- * Acting on one completion, for a poll or a harvest.
- *
- * A run of completions is often of one receive queue. That is then *visited*: it
- * stays locked, and is refilled once. *@visited is that queue, or NULL.
- */
+/* Acting on one completion, for a poll or a harvest. */
 #ifndef DCA_VERBS_COMPLETE_H
 #define DCA_VERBS_COMPLETE_H
 
-#include "../recv/refill.h"
+#include "../recv/visit.h"
 #include "backlog.h"
 #include "reserve.h"
 
@@ -19,117 +14,102 @@ enum outcome {
 };
 
 /* For a completion that the CQ's guesses do not explain. */
-enum outcome dca__complete_by_qp(struct dca_verbs_cq *cq, struct ibv_wc *wc,
-				 struct recv_queue **visited);
-void dca__visit_end(struct dca_verbs_cq *cq, struct recv_queue *queue);
-
-static always_inline void visit_end(struct dca_verbs_cq *cq,
-				    struct recv_queue *queue)
-{
-	if (unlikely(queue->least < queue->ceiling))
-		dca__recv_note_load(queue, cq->empties);
-	refill(queue);
-	if (likely(queue->srq))
-		lock_drop(&srq_of(queue)->lock);
-}
-
-static always_inline void visit(struct dca_verbs_cq *cq,
-				struct recv_queue **visited,
-				struct recv_queue *queue, bool is_shared)
-{
-	if (*visited == queue)
-		return;
-	if (unlikely(*visited))
-		dca__visit_end(cq, *visited);
-	if (is_shared)
-		lock_take(&srq_of(queue)->lock);
-	*visited = queue;
-}
+enum outcome dca__complete_by_qp(struct dca_verbs_cq *cq, struct ibv_wc *wc);
 
 static always_inline void retire(struct dca_verbs_cq *cq,
 				 struct dca_verbs_qp *qp,
 				 struct ibv_send_wr **link)
 {
 	qp->in_flight--;
-	cq->in_flight--;
-	record_free(cq, qp, fifo_remove(&qp->requests, link));
+	cq->room.in_flight--;
+	free_with_spent(cq, qp, fifo_remove(&qp->requests, link));
 }
 
 /* Whether a success of @id retires only the oldest request, and says no more. */
 static always_inline bool is_oldest(const struct dca_verbs_qp *qp, uint64_t id)
 {
-	const struct ibv_send_wr *oldest = qp->requests.first;
-
-	return oldest != qp->backlog && oldest->wr_id == id &&
-	       !(request_of(oldest)->flags & RARE_FLAGS);
+	return qp->in_flight && qp->requests.first->wr_id == id &&
+	       !(record_of(qp->requests.first)->flags & RARE_FLAGS);
 }
 
 static always_inline enum outcome complete_oldest(struct dca_verbs_cq *cq,
 						  struct dca_verbs_qp *qp,
 						  struct ibv_wc *wc)
 {
-	const struct request *request = request_of(qp->requests.first);
-	enum outcome outcome = request->flags & ASKED ? REPORTED : CONSUMED;
+	const struct record *request = record_of(qp->requests.first);
 
-	wc->wr_id = request->wr_id;
 	qp->progress_ns = cq->now_ns;
 	retire(cq, qp, &qp->requests.first);
-	if (qp->may_have_spent)
-		reserves_release(cq, qp);
-	if (unlikely(qp->awaited || qp->failed || qp->backlog))
-		dca__follow_up(qp);
-	return outcome;
+	if (unlikely(!qp->window)) {
+		if (unlikely(qp->awaited || qp->failed))
+			dca__follow_up(qp);
+		else if (qp->backlog)
+			backlog_wake(qp);
+	}
+	if (!(request->flags & ASKED))
+		return CONSUMED;
+	wc->wr_id = request->wr_id;
+	return REPORTED;
 }
 
-/* Gives the lease of a receive that has succeeded; or 0, if that takes more care. */
-static always_inline uint64_t arrive(struct dca_verbs_cq *cq,
-				     const struct ibv_wc *wc,
-				     struct recv_queue **visited)
+/* Gives the queue that a receive is most likely of, which it visits; or NULL. */
+static always_inline struct recv_queue *visit_likely(struct dca_verbs_cq *cq,
+						     const struct ibv_wc *wc)
 {
 	struct dca_verbs_srq *srq = cq->likely_srq;
 	struct dca_verbs_qp *qp;
 
-	if (srq && likely(!((wc->wr_id - srq->queue.first_id) >> 48))) {
-		visit(cq, visited, &srq->queue, true);
-		if (unlikely(*known_slot(srq, wc->qp_num) != wc->qp_num))
-			return 0;
-	} else {
-		qp = qp_of_name(map_find(&cq->qps, cq->name_base + wc->qp_num));
-		if (!qp || !qp->receives || qp->receives->srq)
-			return 0;
-		visit(cq, visited, qp->receives, false);
+	if (likely(srq)) {
+		visit(&cq->visitor, &srq->queue, true);
+		return &srq->queue;
 	}
-	return recv_arrive(*visited, wc->wr_id);
+	qp = qp_of_name(map_find(&cq->qps, cq->name_base + wc->qp_num));
+	if (!qp || !qp->receives || qp->receives->srq)
+		return NULL;
+	visit(&cq->visitor, qp->receives, false);
+	return qp->receives;
 }
 
-static always_inline enum outcome complete(struct dca_verbs_cq *cq,
-					   struct ibv_wc *wc,
-					   struct recv_queue **visited)
+/* Returns whether @wc is of the queue, and if so gives it its lease's id. */
+static always_inline bool arrive(struct recv_queue *queue, struct ibv_wc *wc)
 {
-	uint64_t id = wc->wr_id, lease_id;
-	struct recv_queue *queue;
+	uint64_t lease_id;
+
+	if (likely(wc->wr_id == queue->first_posted))
+		lease_id = recv_arrive_in_order(queue);
+	else if (!(lease_id = dca__recv_arrive(queue, wc->wr_id)))
+		return false;
+	wc->wr_id = lease_id;
+	return true;
+}
+
+/* If it @hands_over, the caller is to see a receive at once. */
+static always_inline enum outcome complete(struct dca_verbs_cq *cq,
+					   struct ibv_wc *wc, bool hands_over)
+{
 	enum outcome outcome;
 
 	/* Only a success has a valid opcode. */
 	if (unlikely(wc->status)) {
 		/* No guess will do. */
 	} else if (wc->opcode & IBV_WC_RECV) {
-		lease_id = arrive(cq, wc, visited);
-		if (likely(lease_id)) {
-			wc->wr_id = lease_id;
+		struct recv_queue *queue = visit_likely(cq, wc);
+
+		if (likely(queue) && likely(arrive(queue, wc))) {
+			if (hands_over)
+				recv_hand_over(queue, wc, false);
 			return RECEIVED;
 		}
 	} else {
 		struct dca_verbs_qp *qp =
-			cq->likely_senders[id % LIKELY_SENDERS];
+			cq->likely_senders[wc->wr_id % LIKELY_SENDERS];
 
-		if (likely(qp && is_oldest(qp, id)))
+		if (likely(qp && is_oldest(qp, wc->wr_id)))
 			return complete_oldest(cq, qp, wc);
 	}
-	/* A copy, so that the caller's can stay in a register. */
-	queue = *visited;
-	outcome = dca__complete_by_qp(cq, wc, &queue);
-	*visited = queue;
+	outcome = dca__complete_by_qp(cq, wc);
+	if (hands_over && outcome == RECEIVED)
+		recv_hand_over(cq->visitor.queue, wc, true);
 	return outcome;
 }
 

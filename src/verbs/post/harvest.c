@@ -10,25 +10,25 @@
 static int harvest_batch(struct dca_verbs_cq *cq)
 {
 	struct ibv_wc batch[BATCH];
-	struct recv_queue *visited = NULL;
 	int room, polled;
 
 	kept_make_room(&cq->kept, BATCH);
 	room = (int)min_u32(kept_room(&cq->kept), BATCH);
 	polled = room ? cq->ops->poll_cq(cq->real, room, batch) : -ENOMEM;
 	for (int i = 0; i < polled; i++) {
-		enum outcome outcome = complete(cq, &batch[i], &visited);
+		enum outcome outcome = complete(cq, &batch[i], false);
 
 		if (outcome == RECEIVED)
-			visited->kept++;
+			cq->visitor.queue->kept++;
 		if (outcome == CONSUMED)
 			cq->stats.hidden++;
 		else
 			kept_push(&cq->kept, &batch[i],
-				  outcome == RECEIVED ? visited : NULL);
+				  outcome == RECEIVED ? cq->visitor.queue :
+							NULL);
 	}
-	dca__visit_end(cq, visited);
-	cq->empties += !polled;
+	dca__visit_end(&cq->visitor);
+	cq->visitor.empties += !polled;
 	dca__backlog_run(cq);
 	return polled;
 }
@@ -53,7 +53,6 @@ struct harvest dca__harvest(struct dca_verbs_cq *cq, uint32_t most_kept)
 
 int dca__harvest_take(struct dca_verbs_cq *cq, int max, struct ibv_wc *wc)
 {
-	struct recv_queue *visited = NULL;
 	int count;
 
 	for (count = 0; count < max && cq->kept.count; count++) {
@@ -62,18 +61,17 @@ int dca__harvest_take(struct dca_verbs_cq *cq, int max, struct ibv_wc *wc)
 		wc[count] = kept->wc;
 		if (!kept->queue)
 			continue;
-		visit(cq, &visited, kept->queue, kept->queue->srq);
-		visited->kept--;
-		recv_hand_over(visited, &wc[count]);
+		visit(&cq->visitor, kept->queue, kept->queue->srq);
+		cq->visitor.queue->kept--;
+		recv_hand_over(cq->visitor.queue, &wc[count], true);
 	}
-	dca__visit_end(cq, visited);
+	dca__visit_end(&cq->visitor);
 	return count;
 }
 
 void dca__harvest_purge(struct dca_verbs_cq *cq, kept_filter_fn *matches,
 			const void *key)
 {
-	struct recv_queue *visited = NULL;
 	uint32_t left = 0;
 
 	for (uint32_t i = 0; i < cq->kept.count; i++) {
@@ -82,11 +80,11 @@ void dca__harvest_purge(struct dca_verbs_cq *cq, kept_filter_fn *matches,
 		if (!matches(kept, key)) {
 			*kept_at(&cq->kept, left++) = *kept;
 		} else if (kept->queue) {
-			visit(cq, &visited, kept->queue, kept->queue->srq);
-			visited->kept--;
-			recv_discard(visited, kept->wc.wr_id);
+			visit(&cq->visitor, kept->queue, kept->queue->srq);
+			cq->visitor.queue->kept--;
+			recv_discard(cq->visitor.queue, kept->wc.wr_id);
 		}
 	}
 	cq->kept.count = left;
-	dca__visit_end(cq, visited);
+	dca__visit_end(&cq->visitor);
 }

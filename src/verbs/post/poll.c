@@ -3,7 +3,6 @@
 #include "complete.h"
 #include "harvest.h"
 #include "review.h"
-#include "room.h"
 #include "watch.h"
 
 /* So many empty polls in a row show a caller that spins, with time to spare. */
@@ -33,78 +32,97 @@ static never_inline int end_spin(struct dca_verbs_cq *cq, int cancel_state)
 	return 0;
 }
 
-/* Acts on the completions from @wc to @end. Gives the end of those to report. */
-static always_inline struct ibv_wc *complete_all(struct dca_verbs_cq *cq,
-						 struct ibv_wc *wc,
-						 const struct ibv_wc *end)
+/* A call's arguments, and how many completions it has for the caller. */
+struct poll {
+	struct ibv_wc *wc;
+	int max, count;
+};
+
+/* Acts on @polled completions at @wc, and leaves there those that it counts. */
+static always_inline void complete_all(struct dca_verbs_cq *cq,
+				       struct poll *poll, struct ibv_wc *wc,
+				       int polled)
 {
-	struct recv_queue *visited = NULL;
-	struct ibv_wc *out = wc;
-
-	do {
-		enum outcome outcome = complete(cq, wc, &visited);
-
-		if (outcome == CONSUMED) {
+	for (struct ibv_wc *out = wc;;) {
+		if (complete(cq, out, true) == CONSUMED) {
 			cq->stats.hidden++;
-			continue;
+			poll->count--;
+		} else {
+			out++;
 		}
-		if (outcome == RECEIVED)
-			recv_hand_over(visited, wc);
-		if (unlikely(out != wc))
+		if (!--polled)
+			return;
+		/* Before its wr_id changes, or the copy would wait for that store. */
+		if (unlikely(out != ++wc))
 			*out = *wc;
-		out++;
-	} while (++wc != end);
-	if (visited)
-		visit_end(cq, visited);
-	return out;
+	}
 }
 
-/*
- * Polls until @wc is full or nothing is left. It has @count already, and @emptied
- * says whether the real CQ was empty after those.
- */
-static never_inline int poll_rest(struct dca_verbs_cq *cq, int max,
-				  struct ibv_wc *wc, int count, bool emptied)
+static void take_kept(struct dca_verbs_cq *cq, struct poll *poll)
 {
-	for (;;) {
-		int polled;
+	if (cq->kept.count)
+		poll->count += dca__harvest_take(cq, poll->max - poll->count,
+						 poll->wc + poll->count);
+}
 
-		if (!list_empty(&cq->ready))
-			dca__backlog_run(cq);
-		if (unlikely(cq->review_is_due) && (emptied || count == max))
-			dca__review(cq, emptied);
-		if (cq->kept.count)
-			count += dca__harvest_take(cq, max - count, wc + count);
-		if (count == max || emptied)
-			break;
-		polled = cq->ops->poll_cq(cq->real, max - count, wc + count);
-		if (unlikely(polled < 0))
-			return count ? count : -EIO;
-		emptied = polled < max - count;
-		if (!polled && !count && !list_empty(&cq->ready))
-			dca__room_lend(cq);
-		if (polled)
-			count = (int)(complete_all(cq, wc + count,
-						   wc + count + polled) -
-				      wc);
-	}
-	cq->empties += emptied;
+/* What follows from a poll's completions, and from the time. Gives its result. */
+static never_inline int follow_up(struct dca_verbs_cq *cq, struct poll *poll,
+				  bool emptied)
+{
+	if (emptied && !list_empty(&cq->ready))
+		dca__room_lend(&cq->room);
+	dca__backlog_run(cq);
+	if (unlikely(cq->review_is_due))
+		dca__review(cq, emptied);
+	take_kept(cq, poll);
+	cq->visitor.empties += emptied;
+	cq->stats.polled += (uint32_t)poll->count;
 	WRITE_ONCE(cq->polled, true);
 	WRITE_ONCE(cq->polls_fast, cq->may_poll_fast && !cq->kept.count &&
 					   list_empty(&cq->ready));
-	return count;
+	return poll->count;
+}
+
+/*
+ * Polls until the caller's array is full or the real CQ is empty, since a caller
+ * takes a short count to mean that. The real CQ has just given @polled.
+ */
+static never_inline int poll_rest(struct dca_verbs_cq *cq, struct poll *poll,
+				  int polled)
+{
+	bool emptied = false;
+
+	for (;;) {
+		int room;
+
+		poll->count += polled;
+		if (polled)
+			complete_all(cq, poll, poll->wc + poll->count - polled,
+				     polled);
+		room = poll->max - poll->count;
+		if (!room || emptied)
+			break;
+		polled = cq->ops->poll_cq(cq->real, room,
+					  poll->wc + poll->count);
+		if (unlikely(polled < 0))
+			break;
+		emptied = polled < room;
+	}
+	dca__visit_end(&cq->visitor);
+	return follow_up(cq, poll, emptied) || polled >= 0 ? poll->count : -EIO;
 }
 
 static never_inline int enter_and_poll(struct dca_verbs_cq *cq, int max,
 				       struct ibv_wc *wc)
 {
+	struct poll poll = { wc, max, 0 };
 	int cancel_state, count;
 
-	if (!cq || max <= 0 || !wc)
-		return cq && !max ? 0 : -EINVAL;
+	if (!wc)
+		return -EINVAL;
 	cancel_state = dca__cq_enter(cq, false);
-	count = poll_rest(cq, max, wc, 0, false);
-	cq->stats.polled += count > 0 ? (uint32_t)count : 0;
+	take_kept(cq, &poll);
+	count = poll_rest(cq, &poll, 0);
 	cq->empty_polls = count ? 0 : cq->empty_polls + 1;
 	if (cq->empty_polls >= SPIN_POLLS)
 		return end_spin(cq, cancel_state);
@@ -112,30 +130,53 @@ static never_inline int enter_and_poll(struct dca_verbs_cq *cq, int max,
 	return count;
 }
 
-int dca_verbs_poll_cq(struct dca_verbs_cq *cq, int max, struct ibv_wc *wc)
+/* The real CQ has given nothing, or has filled the array. This drops the lock. */
+static never_inline int end_poll(struct dca_verbs_cq *cq, struct poll *poll,
+				 int polled)
 {
-	int polled, count = 0;
-
-	if (unlikely(!cq) || unlikely(max <= 0) || unlikely(!wc) ||
-	    unlikely(!cq_enter_fast(cq, &cq->polls_fast)))
-		return enter_and_poll(cq, max, wc);
-	polled = cq->ops->poll_cq(cq->real, max, wc);
-	if (likely(polled > 0)) {
+	if (polled > 0) {
 		cq->empty_polls = 0;
-		count = (int)(complete_all(cq, wc, wc + polled) - wc);
+		poll->count = 0;
+		polled = poll_rest(cq, poll, polled);
 	} else if (unlikely(polled || ++cq->empty_polls >= SPIN_POLLS ||
 			    READ_ONCE(cq->hub->hungry))) {
-		lock_drop(&cq->lock);
-		return polled ? -EIO : enter_and_poll(cq, max, wc);
+		lock_drop_seat(&cq->lock);
+		return polled ? -EIO : enter_and_poll(cq, poll->max, poll->wc);
+	} else {
+		cq->visitor.empties++;
 	}
-	if (likely(polled < max && list_empty(&cq->ready)))
-		cq->empties++;
-	else
-		count = poll_rest(cq, max, wc, count, polled < max);
-	if (likely(count > 0))
-		cq->stats.polled += (uint32_t)count;
 	lock_drop_seat(&cq->lock);
-	return count;
+	return polled;
+}
+
+int dca_verbs_poll_cq(struct dca_verbs_cq *cq, int max, struct ibv_wc *wc)
+{
+	struct poll poll;
+	int polled;
+
+	if (unlikely(max <= 0))
+		return cq && !max ? 0 : -EINVAL;
+	if (unlikely(!cq))
+		return -EINVAL;
+	if (unlikely(!wc) || unlikely(!cq_enter_fast(cq, &cq->polls_fast)))
+		return enter_and_poll(cq, max, wc);
+	poll.wc = wc;
+	poll.max = max;
+	polled = cq->ops->poll_cq(cq->real, max, wc);
+	if (unlikely(polled <= 0) || unlikely(polled == poll.max))
+		return end_poll(cq, &poll, polled);
+	cq->empty_polls = 0;
+	poll.count = polled;
+	complete_all(cq, &poll, wc, polled);
+	visit_end(&cq->visitor);
+	if (unlikely(!list_empty(&cq->ready))) {
+		follow_up(cq, &poll, true);
+	} else {
+		cq->visitor.empties++;
+		cq->stats.polled += (uint32_t)poll.count;
+	}
+	lock_drop_seat(&cq->lock);
+	return poll.count;
 }
 
 int dca_verbs_cq_collect(struct dca_verbs_cq *cq)

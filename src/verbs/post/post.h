@@ -17,16 +17,19 @@
 #ifndef DCA_VERBS_POST_H
 #define DCA_VERBS_POST_H
 
-#include "../recv/srq.h"
-#include "ghosts.h"
-#include "kept.h"
+#include "../../core/qp/borrower.h"
+#include "../cq/feeds.h"
+#include "../cq/ghosts.h"
+#include "../cq/kept.h"
 
 /* A QP that has had no completion for this long counts as stalled. */
 #define STALL_NS (250 * NS_PER_MS)
 
 #define LIKELY_SENDERS 32
+/* So many records come from the heap, and stay. Later ones have pages that can go. */
+#define HEAP_RECORDS 16U
 
-enum request_flags {
+enum record_flags {
 	HAS_LOAN = 1 << 0,
 	ASKED = IBV_SEND_SIGNALED, /* the caller wants its completion */
 	MAY_LAG = 1 << 2, /* a later completion says nothing of it */
@@ -45,11 +48,12 @@ enum request_flags {
  * The record of a request, or of a reserve. @wr is what the device gets: its wr_id
  * is the next of the CQ's count, and its next links the records of a queue.
  */
-struct request {
+struct record {
 	struct ibv_send_wr wr;
 	uint64_t wr_id; /* the caller's */
 	uint32_t flags;
-	struct dca_loan loan;
+	struct block *
+		loan; /* with HAS_LOAN, whose memory is the first of @entries */
 	struct ibv_sge entries[3];
 	/* For more entries, or what a held request points to. It stays for reuse. */
 	void *extra;
@@ -81,35 +85,33 @@ enum sig_all {
  * Their ids rise. The newest @unsignaled in flight are its tail.
  */
 struct dca_verbs_qp {
-	/* A send needs this cache line, and a copy or a private receive the next. */
+	/* What every send needs comes first. */
 	_Alignas(64) struct dca_verbs_cq *cq;
 	struct ibv_qp *real;
 	struct fifo requests;
-	struct ibv_send_wr *backlog;
 	uint64_t progress_ns; /* of its last completion, or first post since */
 	uint32_t in_flight;
 	/*
-	 * Below this, a request needs only room on the CQ, and a batch only a signal
-	 * on its last. It is 0 unless dca__admit() has found that to be so.
+	 * Below this, a request needs only room on the CQ, a batch only a signal on
+	 * its last, and a completion nothing more. Else it is 0: see open_window().
 	 */
-	uint16_t window;
-	uint16_t max_inline;
-	uint8_t opcodes; /* a bit for each that needs no care */
-	uint8_t max_entries;
-	uint8_t forced_flags; /* request_flags that all of its requests get */
+	uint32_t window;
+	uint32_t opcodes; /* a bit for each that needs no care */
+	uint32_t max_entries, max_inline;
+	uint8_t forced_signal; /* IBV_SEND_SIGNALED if it has sq_sig_all */
+	bool has_spent; /* reserves */
+
+	struct borrower borrower; /* of its copies and reserves */
+	struct fifo spent, reserves; /* see reserve.h */
 	uint8_t pd_index;
 	uint8_t awaited;
 	bool failed; /* it posts nothing until all that is outstanding ends */
-	bool may_have_spent; /* reserves */
 	bool may_copy; /* it uses the pool, and the CPU may touch that */
-
 	uint64_t name; /* its device above its number; every map's key */
 	struct recv_queue *receives; /* NULL if the caller posts them */
 	uint64_t user_data;
-	struct dca_borrower *borrower;
-	uint64_t pool_bytes; /* of its copies and reserves */
-	struct fifo spent, reserves; /* see reserve.h */
 
+	struct ibv_send_wr *backlog;
 	uint32_t backlogged;
 	uint32_t depth; /* the caller's, and one for each that is HIDDEN */
 	/* Lowered if the provider turns out to have less. */
@@ -125,6 +127,7 @@ struct dca_verbs_qp {
 	struct list ready_node;
 	bool wants_write; /* a success would set @may_write */
 	bool has_empty_write; /* outstanding */
+	bool is_unordered;
 	bool reads_lag; /* iWARP may complete a send before an earlier read */
 	bool depth_is_trusted;
 	bool checks_rnr_timer; /* once it is connected */
@@ -142,6 +145,7 @@ struct dca_verbs_qp {
 	struct dca_verbs_qp_attr attr;
 
 	struct list node; /* in hub::qps */
+	uint32_t index; /* in hub::wrappers */
 
 	/* Under exposures::lock; see expose/exposure.h */
 	struct exposed *exposed; /* NULL until its first exposure */
@@ -152,21 +156,16 @@ struct dca_verbs_qp {
 	bool turn_is_due, drained_is_due;
 };
 
-/*
- * Each request in flight but a PROBE counts against @room, signaled or not, as a
- * flush completes them all. Kept completions are older than all on the real CQ.
- */
+/* Kept completions are older than all on the real CQ. */
 struct dca_verbs_cq {
 	struct lock lock;
 	struct hub *hub;
+	struct dca_pool *pool; /* the hub's */
 	struct ibv_cq *real;
 	const struct ibv_context_ops *ops; /* the provider's */
 	uint64_t next_id;
 	uint64_t post_id; /* that, as the present post began */
 	struct ibv_send_wr *spare; /* records */
-	uint32_t in_flight;
-	uint32_t share_limit; /* see room.h */
-	bool has_own_signals; /* ever */
 	bool has_reserves; /* the hub's, as of the last tick */
 
 	/* watch.h. Upkeep clears the first three with no lock. */
@@ -176,6 +175,8 @@ struct dca_verbs_cq {
 	bool may_poll_fast, review_is_due;
 	uint64_t now_ns; /* coarse_ns(), as of the last tick or slow call */
 
+	struct room room;
+
 	/* Guesses that spare most completions the map. */
 	struct dca_verbs_srq *likely_srq; /* or NULL */
 	struct dca_verbs_qp *likely_senders[LIKELY_SENDERS]; /* by id */
@@ -184,23 +185,14 @@ struct dca_verbs_cq {
 	uint64_t name_base; /* plus a qp_num is that QP's name */
 	struct list ready; /* QPs whose backlog may be able to move */
 	struct kept kept;
-	uint32_t empties; /* times that a poll found the real CQ empty */
+	struct visitor visitor;
 	uint32_t empty_polls; /* in a row */
-	/* But for in_flight, kept and requests. */
+	/* But for qps, in_flight, kept and requests. */
 	struct dca_verbs_cq_stats stats;
 	/* All below @next_id that were of no request taken. */
 	uint64_t ids_unused;
 
-	/* room.c */
-	uint32_t room, max_sends;
-	uint32_t probes; /* in flight, beside @in_flight */
-	uint32_t callers_size; /* the CQ's, as the caller made it */
-	uint32_t lent; /* beyond @room, in place of what stalled QPs hold */
-	uint64_t our_receives, callers_receives; /* that may complete here */
-	struct list feeds;
-	bool has_tried_resize, cannot_resize;
-	bool has_had_callers_receives; /* one has completed */
-	bool has_unsized_queues; /* of receives, which the caller fills */
+	uint32_t probes; /* in flight, but not counted against the room */
 
 	/* watch.c and review.c */
 	/* QPs that a review must look at; some are idle by now. */
@@ -225,9 +217,14 @@ struct dca_verbs_cq {
 	struct ghosts ghosts;
 };
 
-static always_inline struct request *request_of(const struct ibv_send_wr *wr)
+static always_inline struct record *record_of(const struct ibv_send_wr *wr)
 {
-	return container_of(wr, struct request, wr);
+	return container_of(wr, struct record, wr);
+}
+
+static inline bool records_may_shrink(const struct dca_verbs_cq *cq)
+{
+	return cq->records > HEAP_RECORDS;
 }
 
 static inline void fifo_init(struct fifo *fifo)
@@ -243,15 +240,15 @@ static always_inline void fifo_push(struct fifo *fifo, struct ibv_send_wr *wr)
 }
 
 /* Takes out the record that @link points to. */
-static always_inline struct request *fifo_remove(struct fifo *fifo,
-						 struct ibv_send_wr **link)
+static always_inline struct record *fifo_remove(struct fifo *fifo,
+						struct ibv_send_wr **link)
 {
 	struct ibv_send_wr *wr = *link;
 
 	*link = wr->next;
-	if (!wr->next)
+	if (likely(!wr->next))
 		fifo->end = link;
-	return request_of(wr);
+	return record_of(wr);
 }
 
 static always_inline struct dca_verbs_qp *qp_of_name(const uint64_t *name)
@@ -285,6 +282,15 @@ static inline bool is_in_error(const struct dca_verbs_qp *qp)
 static always_inline bool awaits_signal(const struct dca_verbs_qp *qp)
 {
 	return qp->in_flight > qp->unsignaled;
+}
+
+/* Whether one more of its requests may go to the device. */
+static always_inline bool has_room(struct dca_verbs_cq *cq,
+				   const struct dca_verbs_qp *qp)
+{
+	return qp->in_flight < qp->real_depth &&
+	       (likely(is_within_share(&cq->room, qp->in_flight)) ||
+		dca__room_find(&cq->room, qp->in_flight, !awaits_signal(qp)));
 }
 
 /* Whether it has more outstanding than a tail. */

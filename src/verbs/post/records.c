@@ -12,12 +12,12 @@ struct chunk {
 	struct chunk *next;
 	uint32_t count;
 	uint32_t cold; /* of those, as a trim counts them */
-	_Alignas(16) struct request records[];
+	_Alignas(16) struct record records[];
 };
 
 static size_t chunk_size(uint32_t count)
 {
-	return sizeof(struct chunk) + count * sizeof(struct request);
+	return sizeof(struct chunk) + count * sizeof(struct record);
 }
 
 static bool is_mapped(uint32_t count)
@@ -83,14 +83,14 @@ bool dca__records_trim(struct dca_verbs_cq *cq)
 		return false;
 	/* A use overwrites the flags. */
 	for (struct ibv_send_wr *wr = cq->spare; wr; wr = wr->next) {
-		struct request *record = request_of(wr);
+		struct record *record = record_of(wr);
 
 		record->chunk->cold += record->flags == COLD;
 		any_were_used |= record->flags != COLD;
 		record->flags = COLD;
 	}
 	for (struct ibv_send_wr **link = &cq->spare; *link;) {
-		if (is_unused(request_of(*link)->chunk))
+		if (is_unused(record_of(*link)->chunk))
 			*link = (*link)->next;
 		else
 			link = &(*link)->next;
@@ -112,7 +112,7 @@ void dca__records_free(struct dca_verbs_cq *cq)
 		free_chunk(cq, &cq->chunks);
 }
 
-void *dca__record_extra(struct request *request, size_t size)
+void *dca__record_extra(struct record *request, size_t size)
 {
 	if (size > request->extra_size) {
 		free(request->extra);
@@ -122,16 +122,28 @@ void *dca__record_extra(struct request *request, size_t size)
 	return request->extra;
 }
 
-int dca__borrowed(struct dca_verbs_qp *qp, struct request *request,
-		  uint32_t length, int result)
+int dca__record_borrow(struct dca_verbs_qp *qp, struct record *record,
+		       uint32_t length)
 {
 	struct hub *hub = qp->cq->hub;
+	struct block *loan;
+	int result = OVER_SHARE;
 
+	if (!qp->borrower.held || !will_complete(qp) ||
+	    qp->attr.flags & DCA_QP_CONTROL ||
+	    dca__is_fair_share(hub->pool, qp->borrower.held, length))
+		result = dca__borrow(&qp->borrower, length, &loan);
+	/* Each of these loans needs a look at its request, or at its lkey. */
+	if (!qp->may_copy || qp->pd_index)
+		qp->borrower.bins = NULL;
 	if (!result) {
-		dca_verbs_lkey(hub->pool, request->loan.lkey, qp->pd_index,
-			       &request->loan.lkey);
+		record_lend(record, loan, length);
+		if (qp->pd_index)
+			dca_verbs_lkey(hub->pool, record->entries[0].lkey,
+				       qp->pd_index, &record->entries[0].lkey);
 		/* That has ended its wait in the pool, which sends no event. */
-		dca__event_give(qp, AWAITS_MEMORY);
+		if (qp->awaited)
+			dca__event_give(qp, AWAITS_MEMORY);
 		return 0;
 	}
 	if (result != -EAGAIN && result != -ENOMEM && result != OVER_SHARE)
@@ -141,7 +153,7 @@ int dca__borrowed(struct dca_verbs_qp *qp, struct request *request,
 				     result == -ENOMEM))
 		return result == OVER_SHARE ? result : -EAGAIN;
 	/* A wait for that much would hold up the line for ever. */
-	dca_borrower_cancel_wait(qp->borrower);
+	dca_qp_cancel_wait(qp->borrower.qp);
 	dca__event_give(qp, AWAITS_MEMORY);
 	return -E2BIG;
 }

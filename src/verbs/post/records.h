@@ -3,13 +3,11 @@
 #ifndef DCA_VERBS_RECORDS_H
 #define DCA_VERBS_RECORDS_H
 
+#include "../../core/pool/loan.h"
 #include "post.h"
 
 /* A result beside the pool's: the QP has its share, and must await a completion. */
 #define OVER_SHARE (-EDQUOT)
-
-/* So many come from the heap, and stay. Later ones have pages that can go back. */
-#define HEAP_RECORDS 16U
 
 /* Adds spare records. Gives the first, or NULL. */
 struct ibv_send_wr *dca__records_grow(struct dca_verbs_cq *cq);
@@ -17,57 +15,57 @@ struct ibv_send_wr *dca__records_grow(struct dca_verbs_cq *cq);
 bool dca__records_trim(struct dca_verbs_cq *cq);
 void dca__records_free(struct dca_verbs_cq *cq);
 /* Gives @size bytes that last while the record is in use, or NULL. */
-void *dca__record_extra(struct request *request, size_t size);
-/* What to make of dca_borrow()'s result, if that or the QP is not as usual. */
-int dca__borrowed(struct dca_verbs_qp *qp, struct request *request,
-		  uint32_t length, int result);
-
-static inline bool records_may_shrink(const struct dca_verbs_cq *cq)
-{
-	return cq->records > HEAP_RECORDS;
-}
+void *dca__record_extra(struct record *request, size_t size);
+/* Sets the record's loan, with the lkey of the QP's PD. */
+int dca__record_borrow(struct dca_verbs_qp *qp, struct record *record,
+		       uint32_t length);
 
 /* The first spare record, which stays so; or NULL without memory. */
-static always_inline struct request *record_peek(struct dca_verbs_cq *cq)
+static always_inline struct record *record_peek(struct dca_verbs_cq *cq)
 {
 	struct ibv_send_wr *wr = cq->spare;
 
 	if (unlikely(!wr) && !(wr = dca__records_grow(cq)))
 		return NULL;
-	return request_of(wr);
+	return record_of(wr);
 }
 
-/* Sets the record's loan, with the lkey of the QP's PD. */
-static always_inline int record_borrow(struct dca_verbs_qp *qp,
-				       struct request *request, uint32_t length)
+static always_inline void record_lend(struct record *record, struct block *loan,
+				      uint32_t length)
 {
-	int ret;
+	record->loan = loan;
+	record->entries[0] = (struct ibv_sge){ (uintptr_t)block_addr(loan),
+					       length,
+					       loan->mem->region.desc.lkey };
+}
 
-	if (qp->pool_bytes &&
-	    unlikely(!dca_is_fair_share(qp->cq->hub->service, qp->pool_bytes,
-					length)) &&
-	    will_complete(qp) && !(qp->attr.flags & DCA_QP_CONTROL))
-		ret = OVER_SHARE;
-	else
-		ret = dca_borrow(qp->borrower, length, &request->loan);
-	if (unlikely(ret || qp->pd_index || qp->awaited) &&
-	    (ret = dca__borrowed(qp, request, length, ret)))
-		return ret;
-	qp->pool_bytes += length;
-	return 0;
+/* dca__record_borrow(), if that takes no call. */
+static always_inline bool record_try_borrow(struct dca_verbs_cq *cq,
+					    struct dca_verbs_qp *qp,
+					    struct record *record,
+					    uint64_t length)
+{
+	struct block *loan = NULL;
+
+	if (!qp->borrower.held ||
+	    likely(is_surely_fair(cq->pool, qp->borrower.held, length)))
+		loan = try_borrow(&qp->borrower,
+				  (size_t)min_u64(length, SIZE_MAX));
+	if (likely(loan))
+		record_lend(record, loan, (uint32_t)length);
+	return loan;
 }
 
 /* For one that is in no queue. Its fields can be read until the next is taken. */
 static always_inline void record_free(struct dca_verbs_cq *cq,
 				      struct dca_verbs_qp *qp,
-				      struct request *request)
+				      struct record *record)
 {
-	request->wr.next = cq->spare;
-	cq->spare = &request->wr;
-	if (request->flags & HAS_LOAN) {
-		qp->pool_bytes -= request->loan.length;
-		dca_repay(qp->borrower, request->loan.handle);
-	}
+	record->wr.next = cq->spare;
+	cq->spare = &record->wr;
+	if (record->flags & HAS_LOAN &&
+	    unlikely(!try_repay(&qp->borrower, record->loan)))
+		dca__repay(&qp->borrower, record->loan);
 }
 
 #endif

@@ -4,7 +4,7 @@
 static always_inline uint64_t offset_in(const struct ibv_send_wr *reserve,
 					const struct ibv_sge *entry)
 {
-	return entry->addr - (uintptr_t)request_of(reserve)->loan.addr;
+	return entry->addr - record_of(reserve)->entries[0].addr;
 }
 
 /* The link to the reserve in which @entry begins, or to the NULL at the end. */
@@ -14,7 +14,7 @@ static always_inline struct ibv_send_wr **find(struct fifo *fifo,
 	struct ibv_send_wr **link = &fifo->first;
 
 	while (*link &&
-	       offset_in(*link, entry) >= request_of(*link)->loan.length)
+	       offset_in(*link, entry) >= record_of(*link)->entries[0].length)
 		link = &(*link)->next;
 	return link;
 }
@@ -33,7 +33,7 @@ static always_inline bool may_use(const struct ibv_send_wr *wr,
 				  const struct ibv_send_wr *reserve)
 {
 	return offset_in(reserve, entry) + entry->length <=
-		       request_of(reserve)->loan.length &&
+		       record_of(reserve)->entries[0].length &&
 	       !fetches(wr->opcode);
 }
 
@@ -45,8 +45,8 @@ static never_inline int spend_again(struct dca_verbs_qp *qp,
 	struct ibv_send_wr *reserve = *find(&qp->spent, entry);
 
 	if (!reserve)
-		return dca_is_free_or_on_loan(qp->cq->hub->service,
-					      (void *)(uintptr_t)entry->addr) ?
+		return dca__is_free_or_on_loan(qp->cq->hub->pool,
+					       (void *)(uintptr_t)entry->addr) ?
 			       -EINVAL :
 			       0;
 	if (reserve->wr_id < qp->cq->post_id || !may_use(wr, entry, reserve))
@@ -68,7 +68,7 @@ int dca__reserves_spend(struct dca_verbs_qp *qp, const struct ibv_send_wr *wr)
 			fifo_remove(&qp->reserves, link);
 			reserve->wr_id = qp->cq->next_id;
 			fifo_push(&qp->spent, reserve);
-			qp->may_have_spent = true;
+			qp->has_spent = true;
 		} else if (entry->length &&
 			   atomic_load_explicit(
 				   verbs_mems_like(qp->cq->hub->device,
@@ -87,7 +87,7 @@ static bool names(const struct ibv_send_wr *chain,
 	for (; chain; chain = chain->next) {
 		for (int i = 0; i < chain->num_sge; i++) {
 			if (offset_in(reserve, &chain->sg_list[i]) <
-				    request_of(reserve)->loan.length &&
+				    record_of(reserve)->entries[0].length &&
 			    !is_empty_rest(chain, &chain->sg_list[i]))
 				return true;
 		}
@@ -105,22 +105,29 @@ void dca__reserves_reopen(struct dca_verbs_qp *qp,
 		else
 			link = &(*link)->next;
 	}
+	qp->has_spent = qp->spent.first;
+}
+
+void dca__record_free(struct dca_verbs_qp *qp, struct record *record)
+{
+	free_with_spent(qp->cq, qp, record);
 }
 
 int dca__unreserve(struct dca_verbs_qp *qp, const struct ibv_sge *sge)
 {
 	struct ibv_send_wr **link = find(&qp->reserves, sge);
-	struct request *reserve;
+	struct record *reserve;
 
 	if (!*link)
 		return -EINVAL;
 	reserve = fifo_remove(&qp->reserves, link);
 	/* One that was reopened may be named by a request that was taken. */
-	if (reserve->wr.wr_id) {
+	if (qp->requests.first &&
+	    qp->requests.first->wr_id <= reserve->wr.wr_id) {
 		fifo_push(&qp->spent, &reserve->wr);
-		reserves_release(qp->cq, qp);
+		qp->has_spent = true;
 	} else {
-		record_free(qp->cq, qp, reserve);
+		dca__record_free(qp, reserve);
 	}
 	return 0;
 }

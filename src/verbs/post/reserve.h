@@ -18,17 +18,32 @@ int dca__reserves_spend(struct dca_verbs_qp *qp, const struct ibv_send_wr *wr);
 /* A post stopped at @rest. What that chain names is the caller's again. */
 void dca__reserves_reopen(struct dca_verbs_qp *qp,
 			  const struct ibv_send_wr *rest);
+/* free_with_spent(), as a call. */
+void dca__record_free(struct dca_verbs_qp *qp, struct record *record);
 int dca__unreserve(struct dca_verbs_qp *qp, const struct ibv_sge *sge);
 
-/* Frees the spent ones that no outstanding request can name. */
-static always_inline void reserves_release(struct dca_verbs_cq *cq,
-					   struct dca_verbs_qp *qp)
+/* Takes out a spent one that no outstanding request can name; or gives NULL. */
+static always_inline struct record *take_spent(struct dca_verbs_qp *qp)
 {
-	while (qp->spent.first &&
-	       (!qp->requests.first ||
-		qp->requests.first->wr_id > qp->spent.first->wr_id))
-		record_free(cq, qp, fifo_remove(&qp->spent, &qp->spent.first));
-	qp->may_have_spent = qp->spent.first;
+	struct record *reserve;
+
+	if (likely(!qp->has_spent) ||
+	    (qp->requests.first &&
+	     qp->requests.first->wr_id <= qp->spent.first->wr_id))
+		return NULL;
+	reserve = fifo_remove(&qp->spent, &qp->spent.first);
+	qp->has_spent = qp->spent.first;
+	return reserve;
+}
+
+/* Frees @record, and then all of those. */
+static always_inline void free_with_spent(struct dca_verbs_cq *cq,
+					  struct dca_verbs_qp *qp,
+					  struct record *record)
+{
+	do
+		record_free(cq, qp, record);
+	while ((record = take_spent(qp)));
 }
 
 static always_inline bool fetches(enum ibv_wr_opcode opcode)

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "review.h"
+#include "../recv/rnr.h"
 #include "events.h"
 #include "take.h"
 #include "watch.h"
@@ -12,37 +13,10 @@
 #define FIRST_CHECK_NS (100 * NS_PER_MS)
 /* Kept completions that a CQ has room for at rest. */
 #define MOST_KEPT_AT_REST 256U
-/* InfiniBand's codes for an RNR pause. rdma_cm always sets the first. */
-#define RNR_TIMER_655_MS 0
-#define RNR_TIMER_41_MS 24 /* at 10 ms, a herd's retries starve a soft device */
-#define RNR_RETRY_FOR_EVER 7
 
 static struct dca_verbs_qp *qp_of_node(struct list *node)
 {
 	return container_of(node, struct dca_verbs_qp, active_node);
-}
-
-/*
- * A shorter pause also makes a peer that counts its retries give up sooner. Our
- * own setting is the best guess at the peer's, and an elastic queue is a promise.
- */
-static void check_rnr_timer(struct dca_verbs_qp *qp)
-{
-	const int mask = IBV_QP_STATE | IBV_QP_MIN_RNR_TIMER;
-	struct ibv_qp_attr attr;
-
-	if (last_state(qp->real) < IBV_QPS_RTS)
-		return;
-	qp->checks_rnr_timer = false;
-	if (query_qp(qp->real, mask | IBV_QP_RNR_RETRY, &attr) ||
-	    attr.qp_state != IBV_QPS_RTS ||
-	    attr.min_rnr_timer != RNR_TIMER_655_MS ||
-	    (attr.rnr_retry % RNR_RETRY_FOR_EVER && !qp->has_elastic_receives))
-		return;
-	attr = (struct ibv_qp_attr){ .qp_state = IBV_QPS_RTS,
-				     .min_rnr_timer = RNR_TIMER_41_MS };
-	/* Firmware may refuse it. */
-	ibv_modify_qp(qp->real, &attr, mask);
 }
 
 /*
@@ -57,13 +31,13 @@ static void flush_for_device(struct dca_verbs_qp *qp)
 	for (uint32_t i = 0; i < qp->in_flight; i++, wr = wr->next) {
 		if ((wr->send_flags & IBV_SEND_SIGNALED || qp->failures ||
 		     qp->hidden_failed) &&
-		    !(request_of(wr)->flags & DOOMED))
+		    !(record_of(wr)->flags & DOOMED))
 			return;
 	}
 	fail(qp);
 	while (qp->in_flight &&
-	       dca__flush_oldest(qp, request_of(qp->requests.first)->flags &
-					     DOOMED))
+	       dca__flush_oldest(qp,
+				 record_of(qp->requests.first)->flags & DOOMED))
 		;
 	dca__follow_up(qp);
 }
@@ -117,8 +91,10 @@ static bool review_qp(struct dca_verbs_qp *qp, bool emptied)
 
 	if (CHECKING)
 		dca__qp_check(qp);
-	if (qp->checks_rnr_timer)
-		check_rnr_timer(qp);
+	if (qp->checks_rnr_timer && last_state(qp->real) >= IBV_QPS_RTS) {
+		qp->checks_rnr_timer = false;
+		dca__lower_rnr_timer(qp->real, qp->has_elastic_receives);
+	}
 	if (qp->in_flight && emptied && check_is_due(qp, stalled_ns))
 		check_state(qp);
 	if (qp->unsignaled)
@@ -156,7 +132,8 @@ static bool trim(struct dca_verbs_cq *cq)
 static void choose_watch(struct dca_verbs_cq *cq)
 {
 	/* It rises as a request is taken, and again as that ends. */
-	uint64_t activity = 2 * cq->next_id - cq->in_flight - cq->stats.held;
+	uint64_t activity =
+		2 * cq->next_id - cq->room.in_flight - cq->stats.held;
 	bool may_trim = trim(cq);
 
 	if (activity != cq->activity) {
@@ -199,9 +176,7 @@ void dca__review(struct dca_verbs_cq *cq, bool emptied)
 		list_move_tail(&cq->active, again.next);
 
 	if (list_empty(&cq->ready))
-		cq->lent = 0;
-	else if (emptied)
-		dca__room_lend(cq);
+		cq->room.lent = 0;
 	dca__backlog_run(cq);
 	if (emptied && cq->ghosts.count)
 		dca__ghosts_expire(&cq->ghosts);
@@ -224,8 +199,8 @@ static uint64_t bytes_of(const struct fifo *fifo)
 	uint64_t bytes = 0;
 
 	for (; *link; link = &(*link)->next) {
-		if (request_of(*link)->flags & HAS_LOAN)
-			bytes += request_of(*link)->loan.length;
+		if (record_of(*link)->flags & HAS_LOAN)
+			bytes += record_of(*link)->entries[0].length;
 	}
 	CHECK(link == fifo->end);
 	return bytes;
@@ -249,9 +224,9 @@ void dca__qp_check(const struct dca_verbs_qp *qp)
 	CHECK(qp->in_flight <= qp->real_depth + qp->failed);
 	CHECK(!qp->failed || count);
 	CHECK(!qp->window || (!qp->backlog && !qp->unsignaled && !qp->failed &&
-			      !list_empty(&qp->active_node)));
-	CHECK(!qp->spent.first || (count && qp->may_have_spent));
-	CHECK(qp->pool_bytes == bytes_of(&qp->requests) +
-					bytes_of(&qp->reserves) +
-					bytes_of(&qp->spent));
+			      !qp->awaited && !list_empty(&qp->active_node)));
+	CHECK(qp->has_spent == !!qp->spent.first && (count || !qp->has_spent));
+	CHECK(qp->borrower.held == bytes_of(&qp->requests) +
+					   bytes_of(&qp->reserves) +
+					   bytes_of(&qp->spent));
 }

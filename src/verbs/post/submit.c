@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "submit.h"
+#include "records.h"
 
 static bool is_share(struct dca_verbs_qp *qp, uint32_t times)
 {
-	return !qp->pool_bytes || dca_is_fair_share(qp->cq->hub->service,
-						    times * qp->pool_bytes, 0);
+	return !qp->borrower.held ||
+	       dca__is_fair_share(qp->cq->hub->pool, times * qp->borrower.held,
+				  0);
 }
 
 /* There must be room for the empty write, and nobody may need what it holds. */
@@ -14,8 +16,9 @@ static bool may_leave_tail(struct dca_verbs_qp *qp)
 
 	if (qp->attr.signal_every <= 1 || !qp->may_write ||
 	    qp->in_flight >= qp->proven_depth || qp->backlogged ||
-	    outstanding(qp) >= qp->depth || cq->in_flight > cq->room / 2 ||
-	    request_of(newest_request(qp))->flags & HIDDEN || !is_share(qp, 2))
+	    outstanding(qp) >= qp->depth ||
+	    cq->room.in_flight > cq->room.size / 2 ||
+	    record_of(newest_request(qp))->flags & HIDDEN || !is_share(qp, 2))
 		return false;
 	cq->may_have_tails = true;
 	return true;
@@ -24,19 +27,29 @@ static bool may_leave_tail(struct dca_verbs_qp *qp)
 /*
  * Signals one request in @every, and the last unless a tail may stay. A refusal
  * in mid-batch would leave a tail too, so it signals before an opcode that is new.
+ * Returns whether none is.
  */
-static void add_signals(struct dca_verbs_qp *qp, struct ibv_send_wr *wr,
+static bool add_signals(struct dca_verbs_qp *qp, struct ibv_send_wr *wr,
 			uint32_t every)
 {
-	for (; wr; wr = wr->next) {
-		if (++qp->unsignaled >= every ||
-		    (wr->next ? wr->next->opcode != wr->opcode &&
-					!needs_no_care(qp, wr->next->opcode) :
-				!may_leave_tail(qp)))
+	bool are_known = needs_no_care(qp, wr->opcode);
+	uint32_t tail = qp->unsignaled;
+
+	for (; wr->next; wr = wr->next) {
+		if (unlikely(!needs_no_care(qp, wr->next->opcode))) {
+			are_known = false;
+			if (wr->next->opcode != wr->opcode)
+				add_signal(qp->cq, wr);
+		}
+		if (++tail >= every || wr->send_flags & IBV_SEND_SIGNALED) {
 			add_signal(qp->cq, wr);
-		if (wr->send_flags & IBV_SEND_SIGNALED)
-			qp->unsignaled = 0;
+			tail = 0;
+		}
 	}
+	if (++tail >= every || !may_leave_tail(qp))
+		add_signal(qp->cq, wr);
+	qp->unsignaled = wr->send_flags & IBV_SEND_SIGNALED ? 0 : tail;
+	return are_known;
 }
 
 static void count_tail(struct dca_verbs_qp *qp)
@@ -57,7 +70,7 @@ int dca__submit_refused(struct dca_verbs_qp *qp, struct ibv_send_wr *first,
 	/* rxe and siw name no request when it is the doorbell that fails. */
 	for (bad = bad ? bad : first; bad; bad = bad->next) {
 		qp->in_flight--;
-		qp->cq->in_flight--;
+		qp->cq->room.in_flight--;
 	}
 	count_tail(qp);
 	qp->window = 0;
@@ -81,14 +94,14 @@ static struct ibv_send_wr *choose_probe(struct dca_verbs_qp *qp,
 {
 	if (qp->sig_all != SIG_ALL_UNKNOWN || qp->real_depth < 2)
 		return NULL;
-	while (wr && request_of(wr)->flags & (ASKED | MAY_LAG | HIDDEN) &&
-	       !(request_of(wr)->flags & EMPTY_WRITE))
+	while (wr && record_of(wr)->flags & (ASKED | MAY_LAG | HIDDEN) &&
+	       !(record_of(wr)->flags & EMPTY_WRITE))
 		wr = wr->next;
 	if (!wr)
 		return NULL;
 	if (!wr->next && !qp->may_write && !qp->cq->has_had_sig_all &&
 	    !is_share(qp, qp->cq->probes / 2)) {
-		request_of(wr)->flags |= UNPROBED;
+		record_of(wr)->flags |= UNPROBED;
 		return NULL;
 	}
 	qp->cq->stats.own_signals -= !!(wr->send_flags & IBV_SEND_SIGNALED);
@@ -101,11 +114,11 @@ static struct ibv_send_wr *choose_probe(struct dca_verbs_qp *qp,
 static void note_taken(struct dca_verbs_qp *qp, struct ibv_send_wr *wr,
 		       bool is_probe)
 {
-	struct request *request = request_of(wr);
+	struct record *request = record_of(wr);
 
 	if (wr->opcode < IBV_WR_BIND_MW &&
 	    !(wr->opcode == IBV_WR_RDMA_READ && qp->reads_lag))
-		qp->opcodes |= (uint8_t)(1U << wr->opcode);
+		qp->opcodes |= 1U << wr->opcode;
 	if (wr->opcode == IBV_WR_RDMA_WRITE && qp->wants_write)
 		request->flags |= PROVES_WRITE;
 	if (is_in_error(qp)) {
@@ -117,7 +130,7 @@ static void note_taken(struct dca_verbs_qp *qp, struct ibv_send_wr *wr,
 		qp->sig_all = SIG_ALL_PROBING;
 		/* Or no later request could end it. */
 		qp->depth += qp->attr.depth == 1;
-		qp->cq->in_flight--;
+		qp->cq->room.in_flight--;
 		qp->cq->probes++;
 		qp->cq->may_have_tails = true;
 	}
@@ -127,20 +140,22 @@ int dca__submit(struct dca_verbs_qp *qp, struct ibv_send_wr *first,
 		uint32_t signal_every)
 {
 	struct ibv_send_wr *probe, *bad = NULL;
+	bool are_known;
 	int ret;
 
 	qp->window = 0;
 	/* Beyond the proven depth, any request may be the last that fits. */
-	add_signals(qp, first,
-		    qp->in_flight > qp->proven_depth ? 1 : signal_every);
+	are_known = add_signals(
+		qp, first, qp->in_flight > qp->proven_depth ? 1 : signal_every);
 	probe = choose_probe(qp, first);
 	ret = qp->cq->ops->post_send(qp->real, first, &bad);
 	if (ret)
 		ret = dca__submit_refused(qp, first, bad = bad ? bad : first,
 					  ret);
-	for (struct ibv_send_wr *wr = first; wr != (ret ? bad : NULL);
-	     wr = wr->next)
-		note_taken(qp, wr, wr == probe);
+	if (!are_known || probe || qp->wants_write || is_in_error(qp)) {
+		for (; first != (ret ? bad : NULL); first = first->next)
+			note_taken(qp, first, first == probe);
+	}
 	qp->proven_depth = max_u32(qp->proven_depth, qp->in_flight);
 	/* The next review must not take long to reach it. */
 	if (qp->unsignaled || is_in_error(qp))

@@ -3,7 +3,7 @@
 #ifndef DCA_VERBS_SUBMIT_H
 #define DCA_VERBS_SUBMIT_H
 
-#include "room.h"
+#include "post.h"
 
 /*
  * A batch is the newest requests in flight, from @first to one that has no next.
@@ -18,7 +18,7 @@ int dca__submit_refused(struct dca_verbs_qp *qp, struct ibv_send_wr *first,
 static always_inline bool needs_no_care(const struct dca_verbs_qp *qp,
 					enum ibv_wr_opcode opcode)
 {
-	return (uint32_t)qp->opcodes >> opcode % 32 & 1;
+	return qp->opcodes >> opcode % 32 & 1;
 }
 
 static always_inline void add_signal(struct dca_verbs_cq *cq,
@@ -28,23 +28,16 @@ static always_inline void add_signal(struct dca_verbs_cq *cq,
 		return;
 	wr->send_flags |= IBV_SEND_SIGNALED;
 	cq->stats.own_signals++;
-	if (unlikely(!cq->has_own_signals))
-		dca__room_for_own_signals(cq);
+	if (unlikely(!cq->room.has_own_signals))
+		dca__room_for_own_signals(&cq->room);
 }
 
-/* The same as dca__submit(), which has little to do while the window is open. */
-static always_inline int submit(struct dca_verbs_cq *cq,
-				struct dca_verbs_qp *qp,
-				struct ibv_send_wr *first)
+/* Lets the QP's next requests skip all that is rare, if nothing rare is going on. */
+static inline void open_window(struct dca_verbs_qp *qp)
 {
-	struct ibv_send_wr *bad = NULL;
-	int ret;
-
-	if (unlikely(!qp->window || last_state(qp->real) == IBV_QPS_ERR))
-		return dca__submit(qp, first, qp->signal_every);
-	add_signal(cq, newest_request(qp));
-	ret = qp->cq->ops->post_send(qp->real, first, &bad);
-	return unlikely(ret) ? dca__submit_refused(qp, first, bad, ret) : 0;
+	if (qp->signal_every == UINT32_MAX && !qp->backlog && !qp->unsignaled &&
+	    !qp->sig_all && !qp->has_failed && !qp->wants_write && !qp->awaited)
+		qp->window = min_u32(qp->depth, qp->proven_depth);
 }
 
 #endif

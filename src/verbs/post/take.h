@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Taking the caller's requests: the one path that they all go. */
+/* Taking the caller's requests: each gets a record, whatever its shape. */
 #ifndef DCA_VERBS_TAKE_H
 #define DCA_VERBS_TAKE_H
 
@@ -7,100 +7,131 @@
 
 #include "backlog.h"
 #include "reserve.h"
-#include "room.h"
 #include "submit.h"
-
-/* Results beside 0 and -errno. */
-#define TAKE_MORE 1 /* take_batch() must be called again */
-#define TAKE_LATER 2 /* the request must go to the backlog */
-#define TAKE_PROBE 3 /* dca__take() must put a probe before it */
 
 /* Only binds and TSO use the fields of a request beyond these. */
 #define USUAL_WR_SIZE offsetof(struct ibv_send_wr, bind_mw)
 
+#define NO_COPY 1
+
+/* Records that are to be posted together, and the caller's request for the first. */
+struct batch {
+	struct ibv_send_wr **start; /* the link to them */
+	struct ibv_send_wr *callers;
+};
+
+/* Takes all of a chain, or stops at *@next. Each record gets @flags. */
+int dca__take(struct dca_verbs_qp *qp, struct ibv_send_wr **next,
+	      uint32_t flags);
 /*
- * For a request that the window does not let through: gives 0 if it can go to the
- * device now, TAKE_LATER, or an error. It opens the window for the next, if it can.
+ * Undoes what the provider refused of @batch, and moves *@next back to that. Gives
+ * @refusal, or 0 if those can be taken another way.
  */
-int dca__admit(struct dca_verbs_qp *qp, const struct ibv_send_wr *wr,
-	       bool in_batch);
-int dca__describe_rare(struct dca_verbs_qp *qp, struct request *request,
-		       const struct ibv_send_wr *callers, bool now);
-int dca__keep_inline(struct dca_verbs_qp *qp, struct request *request,
-		     uint64_t length);
-int dca__own_entries(struct request *request);
-int dca__take_later(struct dca_verbs_qp *qp, const struct ibv_send_wr *wr,
-		    uint32_t flags);
-/*
- * Undoes what the provider refused with @error, of the batch that begins at @first.
- * Moves *@next, the caller's request for that, past the others.
- */
-int dca__take_back(struct dca_verbs_qp *qp, const struct ibv_send_wr *first,
-		   struct ibv_send_wr **next, int error);
-/* Takes all of a chain, or stops at *@next. */
-int dca__take(struct dca_verbs_qp *qp, struct ibv_send_wr **next);
+int dca__take_back(struct dca_verbs_qp *qp, const struct batch *batch,
+		   struct ibv_send_wr **next, int refusal);
 /* Takes one request of the library's own. */
 int dca__take_hidden(struct dca_verbs_qp *qp, struct ibv_send_wr *wr);
 /* Ends the QP's tail with an empty write, if that is safe and there is room. */
 void dca__end_tail(struct dca_verbs_qp *qp);
 
-/* Copies an inline request's @length bytes to the pool. */
-static always_inline int copy(struct dca_verbs_cq *cq, struct dca_verbs_qp *qp,
-			      struct request *request,
-			      const struct ibv_send_wr *wr, uint64_t length)
-{
-	const struct ibv_sge *from = wr->sg_list;
-	char *to;
-	int ret;
+/* describe.c. These make a record say what the device is to get. */
+int dca__describe_rare(struct dca_verbs_qp *qp, struct record *request,
+		       const struct ibv_send_wr *callers, bool now);
+/* Gives 0 with a loan for @length inline bytes, NO_COPY, or an error. */
+int dca__prepare_copy(struct dca_verbs_qp *qp, struct record *request,
+		      uint64_t length);
+int dca__copy_entries(struct record *request);
 
-	request->wr.send_flags &= ~(unsigned int)IBV_SEND_INLINE;
-	request->wr.sg_list = request->entries;
-	request->wr.num_sge = length != 0;
-	if (unlikely(length - 1 >= DCA_MAX_MEM_SIZE))
-		return length ? -E2BIG : 0;
-	ret = record_borrow(qp, request, (uint32_t)length);
-	if (unlikely(ret))
-		return ret;
-	request->flags |= HAS_LOAN;
-	to = request->loan.addr;
-	request->entries[0].addr = (uintptr_t)to;
-	request->entries[0].length = (uint32_t)length;
-	request->entries[0].lkey = request->loan.lkey;
-	cq->stats.copies++;
-	cq->stats.copied_bytes += length;
-	for (const char *end = to + length; to != end; to += from++->length) {
-		if (likely(from->length))
-			memcpy(to, (void *)(uintptr_t)from->addr, from->length);
-	}
-	return 0;
+/* How a request is taken. */
+enum way {
+	IN_WINDOW, /* it goes to the device at once, and its entries fit */
+	AT_ONCE,
+	BACKLOGGED, /* nothing in its record may point to what is the caller's */
+};
+
+/* Whether @wr can go to the device with none of the care of dca__take(). */
+static always_inline bool is_in_window(const struct dca_verbs_cq *cq,
+				       const struct dca_verbs_qp *qp,
+				       const struct ibv_send_wr *wr)
+{
+	return last_state(qp->real) != IBV_QPS_ERR &&
+	       qp->in_flight < qp->window &&
+	       is_within_share(&cq->room, qp->in_flight) &&
+	       needs_no_care(qp, wr->opcode) &&
+	       (uint32_t)wr->num_sge <= qp->max_entries;
 }
 
-/* Unless it goes @now, nothing in a record may point to what is the caller's. */
-static always_inline int describe(struct dca_verbs_cq *cq,
-				  struct dca_verbs_qp *qp,
-				  struct request *request,
-				  const struct ibv_send_wr *wr, bool now)
+/* The same for one that must wait behind others. */
+static always_inline bool joins_backlog(const struct dca_verbs_qp *qp,
+					const struct ibv_send_wr *wr)
+{
+	return qp->backlog && outstanding(qp) < qp->depth && !qp->sig_all &&
+	       (uint32_t)wr->num_sge <= qp->max_entries;
+}
+
+static always_inline uint64_t length_of(const struct ibv_send_wr *wr)
 {
 	uint64_t length = 0;
 
-	if (unlikely(wr->opcode >= IBV_WR_RDMA_READ)) {
-		int ret = dca__describe_rare(qp, request, wr, now);
-
-		if (ret)
-			return ret;
-	}
-	if (!(wr->send_flags & IBV_SEND_INLINE))
-		return likely(now) ? 0 : dca__own_entries(request);
-	if (likely(wr->num_sge))
-		length = wr->sg_list->length;
-	for (int i = 1; unlikely(i < wr->num_sge); i++)
+	for (int i = 0; i < wr->num_sge; i++)
 		length += wr->sg_list[i].length;
-	if (length - 1 < qp->max_inline && now &&
-	    (uint32_t)wr->num_sge <= qp->max_entries)
+	return length;
+}
+
+static always_inline void gather(char *to, const struct ibv_send_wr *wr)
+{
+	for (int i = 0; i < wr->num_sge; i++) {
+		const struct ibv_sge *from = &wr->sg_list[i];
+
+		if (likely(from->length))
+			to = mempcpy(to, (void *)(uintptr_t)from->addr,
+				     from->length);
+	}
+}
+
+/* Copies an inline request's @length bytes to the pool. */
+static always_inline int copy(struct dca_verbs_cq *cq, struct dca_verbs_qp *qp,
+			      struct record *request,
+			      const struct ibv_send_wr *wr, uint64_t length)
+{
+	char *to;
+	int ret;
+
+	if (unlikely(!record_try_borrow(cq, qp, request, length)) &&
+	    (ret = dca__prepare_copy(qp, request, length)))
+		return ret == NO_COPY ? 0 : ret;
+	request->flags |= HAS_LOAN;
+	request->wr.send_flags &= ~(unsigned int)IBV_SEND_INLINE;
+	request->wr.sg_list = request->entries;
+	request->wr.num_sge = 1;
+	cq->stats.copies++;
+	cq->stats.copied_bytes += length;
+	to = (char *)(uintptr_t)request->entries[0].addr;
+	if (likely(wr->num_sge == 1))
+		memcpy(to, (void *)(uintptr_t)wr->sg_list->addr,
+		       (size_t)length);
+	else
+		gather(to, wr);
+	return 0;
+}
+
+static always_inline int describe(struct dca_verbs_cq *cq,
+				  struct dca_verbs_qp *qp,
+				  struct record *request,
+				  const struct ibv_send_wr *wr, enum way way)
+{
+	uint64_t length;
+	int ret;
+
+	if (unlikely(wr->opcode >= IBV_WR_RDMA_READ) &&
+	    (ret = dca__describe_rare(qp, request, wr, way != BACKLOGGED)))
+		return ret;
+	if (!(wr->send_flags & IBV_SEND_INLINE))
+		return way == BACKLOGGED ? dca__copy_entries(request) : 0;
+	length = likely(wr->num_sge == 1) ? wr->sg_list->length : length_of(wr);
+	if (way != BACKLOGGED && length - 1 < qp->max_inline &&
+	    (way == IN_WINDOW || (uint32_t)wr->num_sge <= qp->max_entries))
 		return 0;
-	if (unlikely(!qp->may_copy) && length)
-		return uses_pool(qp) ? -EOPNOTSUPP :
-				       dca__keep_inline(qp, request, length);
 	return copy(cq, qp, request, wr, length);
 }
 
@@ -108,77 +139,59 @@ static always_inline int describe(struct dca_verbs_cq *cq,
 static always_inline int take_one(struct dca_verbs_cq *cq,
 				  struct dca_verbs_qp *qp,
 				  const struct ibv_send_wr *wr, uint32_t flags,
-				  bool now)
+				  enum way way)
 {
-	struct request *request = record_peek(cq);
+	struct record *request;
+	uint64_t id;
 	int ret;
 
+	if (unlikely(cq->has_reserves) && dca__reserves_spend(qp, wr))
+		return -EINVAL;
+	request = record_peek(cq);
 	if (unlikely(!request))
 		return -ENOMEM;
-	if (cq->has_reserves && unlikely(dca__reserves_spend(qp, wr)))
-		return -EINVAL;
 	/* All but wr_id and next, which still links the spare records. */
 	memcpy(&request->wr.sg_list, &wr->sg_list,
 	       USUAL_WR_SIZE - offsetof(struct ibv_send_wr, sg_list));
 	request->wr_id = wr->wr_id;
-	request->flags = flags | (wr->send_flags & ASKED);
-	if (unlikely(qp->forced_flags)) {
-		request->flags |= qp->forced_flags;
-		request->wr.send_flags |= qp->forced_flags & ASKED;
-	}
-	ret = describe(cq, qp, request, wr, now);
+	request->wr.send_flags = wr->send_flags | qp->forced_signal;
+	request->flags = flags | (request->wr.send_flags & ASKED);
+	if (way != IN_WINDOW && qp->is_unordered)
+		request->flags |= MAY_LAG;
+	ret = describe(cq, qp, request, wr, way);
 	if (unlikely(ret))
 		return ret;
 	cq->spare = request->wr.next;
-	cq->likely_senders[cq->next_id % LIKELY_SENDERS] = qp;
-	request->wr.wr_id = cq->next_id++;
+	id = cq->next_id++;
+	cq->likely_senders[id % LIKELY_SENDERS] = qp;
+	request->wr.wr_id = id;
 	fifo_push(&qp->requests, &request->wr);
+	if (way != BACKLOGGED) {
+		qp->in_flight++;
+		cq->room.in_flight++;
+	}
 	return 0;
 }
 
-/*
- * Takes requests from *@next on, and moves that past them: those that can go to
- * the device in one batch, or else all of them into the backlog.
- */
-static always_inline int take_batch(struct dca_verbs_cq *cq,
+static always_inline int take_later(struct dca_verbs_cq *cq,
 				    struct dca_verbs_qp *qp,
-				    struct ibv_send_wr **next, uint32_t flags)
+				    const struct ibv_send_wr *wr,
+				    uint32_t flags)
 {
-	struct ibv_send_wr *wr = *next, **start = qp->requests.end;
-	int ret, error;
+	int ret = take_one(cq, qp, wr, flags, BACKLOGGED);
 
-	if (likely(!qp->requests.first))
-		qp->progress_ns = cq->now_ns;
-	do {
-		if (unlikely(qp->in_flight >= qp->window ||
-			     !is_within_share(cq, qp) ||
-			     !needs_no_care(qp, wr->opcode) ||
-			     (uint32_t)wr->num_sge > qp->max_entries) &&
-		    (ret = dca__admit(qp, wr, *start))) {
-			if (ret != TAKE_LATER)
-				break;
-			ret = *start ? TAKE_MORE :
-				       dca__take_later(qp, wr, flags);
-			if (ret)
-				break;
-			start = qp->requests.end;
-			continue;
-		}
-		ret = take_one(cq, qp, wr, flags, true);
-		if (unlikely(ret))
-			break;
-		qp->in_flight++;
-		cq->in_flight++;
-	} while (unlikely(wr = wr->next));
-
-	if (likely(*start) && unlikely(error = submit(cq, qp, *start))) {
-		struct ibv_send_wr *bad = *next;
-
-		ret = dca__take_back(qp, *start, &bad, error);
-		wr = bad;
-	}
-	*next = wr;
-	return ret;
+	if (unlikely(ret))
+		return ret;
+	qp->backlogged++;
+	cq->stats.held++;
+	cq->stats.held_back++;
+	if (qp->backlog)
+		return 0;
+	qp->backlog = newest_request(qp);
+	qp->window = 0;
+	if (!awaits_signal(qp))
+		backlog_wake(qp);
+	return 0;
 }
 
 #endif

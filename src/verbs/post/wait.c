@@ -70,7 +70,7 @@ int dca__sleep_on(struct dca_verbs_qp *qp, struct patience *patience)
 	return tend(qp, patience, true);
 }
 
-static int refuse(struct dca_verbs_qp *qp, int error)
+static int promise_turn(struct dca_verbs_qp *qp, int error)
 {
 	dca__event_owe(qp,
 		       error == -EAGAIN ? AWAITS_MEMORY : AWAITS_COMPLETION);
@@ -82,7 +82,8 @@ static int refuse(struct dca_verbs_qp *qp, int error)
 	return -EAGAIN;
 }
 
-int dca__wait(struct dca_verbs_qp *qp, int error, struct patience *patience)
+static int wait_once(struct dca_verbs_qp *qp, int error,
+		     struct patience *patience)
 {
 	struct dca_verbs_cq *cq = qp->cq;
 	int ret;
@@ -101,12 +102,21 @@ int dca__wait(struct dca_verbs_qp *qp, int error, struct patience *patience)
 		patience->pause_ns = 0;
 		return 0;
 	}
-	ret = error == -EAGAIN ? dca_borrower_wait(qp->borrower) : 0;
+	ret = error == -EAGAIN ? dca__borrower_wait(&qp->borrower) : 0;
 	if (ret)
 		return ret;
 	/* Even a call that may not block gives upkeep one chance to find memory. */
 	ret = error == -EAGAIN && !patience->tended ?
 		      tend(qp, patience, false) :
 		      dca__sleep_on(qp, patience);
-	return ret == -ETIMEDOUT ? refuse(qp, error) : ret;
+	return ret == -ETIMEDOUT ? promise_turn(qp, error) : ret;
+}
+
+int dca__wait(struct dca_verbs_qp *qp, int error, struct patience *patience)
+{
+	int cancel_state = defer_cancel();
+	int ret = wait_once(qp, error, patience);
+
+	allow_cancel(cancel_state);
+	return ret;
 }

@@ -15,7 +15,7 @@ struct patience {
 	bool tended;
 };
 
-/* Cancellation must be deferred for these, and they drop the lock meanwhile. */
+/* These drop the lock meanwhile. The last two need cancellation deferred. */
 
 /* After a post or a reserve met @error. Gives 0 to try again, or its result. */
 int dca__wait(struct dca_verbs_qp *qp, int error, struct patience *patience);

@@ -1,10 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "watch.h"
-#include "events.h"
 
 #define FIRST_TICK_NS NS_PER_MS
 #define LATE_TICK_NS (64 * NS_PER_MS)
-#define MAIL_BATCH 32
 /* As a call's cancel state: it has not changed that. */
 #define STAYS_CANCELLABLE (-1)
 
@@ -75,60 +73,6 @@ void dca__cq_refresh(struct dca_verbs_cq *cq, bool posts)
 			    (is_fresh || cq->watch == WATCH_NONE);
 }
 
-static void deliver(const struct dca_event *event)
-{
-	void *addressee = (void *)(uintptr_t)event->user_data;
-
-	if (event->kind == DCA_EVENT_LEASE) {
-		struct recv_queue *queue = addressee;
-
-		lock_take(queue->lock);
-		dca__recv_refill(queue);
-		lock_drop(queue->lock);
-	} else {
-		struct dca_verbs_qp *qp = addressee;
-
-		lock_take(&qp->cq->lock);
-		dca__event_give(qp, AWAITS_MEMORY);
-		lock_drop(&qp->cq->lock);
-	}
-}
-
-void dca__take_mail(struct hub *hub)
-{
-	struct dca_event events[MAIL_BATCH];
-	int count;
-
-	do {
-		count = dca_service_poll(hub->service, MAIL_BATCH, events);
-		for (int i = 0; i < count; i++)
-			deliver(&events[i]);
-	} while (count == MAIL_BATCH);
-}
-
-void dca__slow_posts(struct hub *hub)
-{
-	pthread_mutex_lock(&hub->lock);
-	list_for_each(node, &hub->watched[WATCH_BUSY])
-		WRITE_ONCE(container_of(node, struct dca_verbs_cq, watch_node)
-				   ->posts_fast,
-			   false);
-	pthread_mutex_unlock(&hub->lock);
-}
-
-static void feed_hungry(struct hub *hub)
-{
-	int cancel_state;
-
-	if (!READ_ONCE(hub->hungry))
-		return;
-	cancel_state = defer_cancel();
-	pthread_mutex_lock(&hub->upkeep_lock);
-	dca__take_mail(hub);
-	pthread_mutex_unlock(&hub->upkeep_lock);
-	allow_cancel(cancel_state);
-}
-
 int dca__cq_enter(struct dca_verbs_cq *cq, bool posts)
 {
 	/* A system call in the provider is a point of cancellation. */
@@ -136,7 +80,8 @@ int dca__cq_enter(struct dca_verbs_cq *cq, bool posts)
 						      STAYS_CANCELLABLE;
 
 	/* A lease that has come is posted before a send invites a message. */
-	feed_hungry(cq->hub);
+	if (READ_ONCE(cq->hub->hungry))
+		cq->hub->feed_hungry(cq->hub);
 	lock_take(&cq->lock);
 	if (!(posts ? READ_ONCE(cq->posts_fast) : READ_ONCE(cq->polls_fast)))
 		dca__cq_refresh(cq, posts);

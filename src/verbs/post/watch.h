@@ -18,10 +18,6 @@ void dca__cq_set_watch(struct dca_verbs_cq *cq, enum watch watch);
 void dca__cq_read_clock(struct dca_verbs_cq *cq);
 /* Readies the CQ for a call, which may be one that @posts. */
 void dca__cq_refresh(struct dca_verbs_cq *cq, bool posts);
-/* Posts the leases that have come, and passes on turns. Needs upkeep_lock alone. */
-void dca__take_mail(struct hub *hub);
-/* Has every CQ's next post look for leases that have come. Needs no CQ's lock. */
-void dca__slow_posts(struct hub *hub);
 /* Takes the lock, for any call. Gives what to pass to dca__cq_leave(). */
 int dca__cq_enter(struct dca_verbs_cq *cq, bool posts);
 void dca__cq_leave(struct dca_verbs_cq *cq, int cancel_state);

@@ -31,7 +31,7 @@ static void find_consumed(struct recv_queue *queue)
 	       !dca_lease_find(queue->hub->pool,
 			       *recv_slot(queue, queue->first_posted),
 			       &lease) &&
-	       !begins_with(lease.addr, CANARY ^ queue->first_posted))
+	       !begins_with(lease.addr, queue->first_posted))
 		queue->first_posted++;
 }
 
@@ -96,7 +96,6 @@ uint64_t dca__srq_leave(struct dca_verbs_srq *srq, struct receiver *receiver)
 
 	list_remove(&receiver->node);
 	srq->members--;
-	*known_slot(srq, receiver->real->qp_num) = 0;
 	find_consumed(queue);
 	if (!recv_overtaken(queue))
 		return 0;

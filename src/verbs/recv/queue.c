@@ -6,6 +6,8 @@
 
 /* FIT moves a message that fills under one part in so many of its buffer. */
 #define FIT_RATIO 4U
+/* For overtaken receives to complete, before upkeep looks for them. */
+#define SWEEP_DELAY_NS (2 * NS_PER_MS)
 
 int dca__recv_init(struct recv_queue *queue, uint32_t room, uint32_t flags)
 {
@@ -14,7 +16,6 @@ int dca__recv_init(struct recv_queue *queue, uint32_t room, uint32_t flags)
 	queue->next_id = queue->first_posted = queue->first_id;
 	queue->load.first_posted = queue->first_id;
 	queue->target = queue->least;
-	queue->pool = queue->hub->pool;
 	queue->lease_size = max_u32(queue->buffer_size, sizeof(uint64_t));
 	if (flags & DCA_VERBS_RECEIVE_FIT)
 		queue->fits_below = queue->buffer_size / FIT_RATIO;
@@ -125,6 +126,21 @@ uint64_t dca__recv_take_overtaken(struct recv_queue *queue, uint64_t id)
 	return lease_id;
 }
 
+uint64_t dca__recv_arrive(struct recv_queue *queue, uint64_t id)
+{
+	if (id - queue->first_posted >= recv_posted(queue))
+		return dca__recv_take_overtaken(queue, id);
+	if (id == queue->first_posted)
+		return recv_arrive_in_order(queue);
+	queue->first_posted = id + 1;
+	/* Those that it has overtaken are not replaced until upkeep has looked. */
+	if (queue->srq && !queue->lacks_sweep) {
+		queue->lacks_sweep = true;
+		dca__recv_ask_upkeep(queue, SWEEP_DELAY_NS);
+	}
+	return dca__recv_take_overtaken(queue, id);
+}
+
 void dca__recv_cancel_waits(struct recv_queue *queue)
 {
 	if (queue->waiting)
@@ -140,7 +156,7 @@ void dca__recv_cancel_waits(struct recv_queue *queue)
 
 void dca__recv_stop(struct recv_queue *queue)
 {
-	queue->least = queue->target = queue->ceiling = 0;
+	queue->least = queue->target = queue->ceiling = queue->steady = 0;
 	dca__recv_cancel_waits(queue);
 }
 

@@ -7,15 +7,14 @@
  * whose own completions have not been seen are *overtaken*: each is still being
  * filled, or lies on another CQ, or was lost with its QP (see srq.h).
  *
+ * Each posted buffer begins with its id, as a *canary*, until a message does.
+ *
  * A function that takes a queue expects its lock.
  */
 #ifndef DCA_VERBS_QUEUE_H
 #define DCA_VERBS_QUEUE_H
 
 #include "../base/hub.h"
-
-/* Each buffer begins with this, mixed with its id, until a message does. */
-#define CANARY UINT64_C(0x5ca1ab1e0ddba115)
 
 /* An overtaken receive that has left the ring. */
 struct straggler {
@@ -48,13 +47,15 @@ struct recv_queue {
 	uint32_t mask, waiting, pending;
 	uint32_t target; /* to have posted; from @least to @ceiling */
 	uint32_t least, ceiling;
+	/* @ceiling, if each arrival is simply replaced from @bin; else 0. */
+	uint32_t steady;
 	uint32_t withdrawing; /* posted, and about to be withdrawn */
 	uint32_t peak; /* the highest target that it has reached */
 	uint32_t buffer_size;
-	uint32_t lease_size; /* the same, if the canary fits in that */
 	uint32_t fits_below; /* a shorter message is moved */
 	uint32_t pd_index;
-	struct dca_pool *pool;
+	uint32_t lease_size; /* @buffer_size, if the canary fits in that */
+	struct bin *bin; /* that the last lease came from */
 	struct ibv_srq *srq; /* one of these two is NULL */
 	struct ibv_qp *qp;
 
@@ -76,6 +77,18 @@ struct recv_queue {
 	uint64_t due_ns;
 };
 
+struct receive {
+	struct ibv_recv_wr wr;
+	struct ibv_sge entry;
+};
+
+/* A CQ, as its receive queues know it: see visit.h. */
+struct visitor {
+	struct recv_queue *queue; /* that it is visiting, or NULL */
+	uint32_t empties; /* times that a poll found the real CQ empty */
+	struct receive receive; /* for a refill of one */
+};
+
 /* queue.c */
 /* The caller has set the sizes and handles. @room is the ring's least. */
 int dca__recv_init(struct recv_queue *queue, uint32_t room, uint32_t flags);
@@ -85,7 +98,9 @@ void dca__recv_free(struct recv_queue *queue);
 void dca__recv_ask_upkeep(struct recv_queue *queue, uint64_t delay_ns);
 /* Moves the receive of @id out of the ring, if it is there. */
 int dca__recv_evict(struct recv_queue *queue, uint64_t id);
-/* recv_arrive() for one that is not posted. If it was aside, it is pending again. */
+/* Ends the receive of a completion's @id, and gives its lease; or 0 if none. */
+uint64_t dca__recv_arrive(struct recv_queue *queue, uint64_t id);
+/* The same for one that is not posted. If it was aside, it is pending again. */
 uint64_t dca__recv_take_overtaken(struct recv_queue *queue, uint64_t id);
 void dca__recv_cancel_waits(struct recv_queue *queue);
 /* Posts no more, as its QP has failed or it is going. */
@@ -124,25 +139,25 @@ static always_inline uint64_t *recv_slot(const struct recv_queue *queue,
 	return &queue->ring[id & queue->mask];
 }
 
-/* Ends the receive of a completion's @id, and gives its lease; or 0 if none. */
-static always_inline uint64_t recv_arrive(struct recv_queue *queue, uint64_t id)
+/* dca__recv_arrive() for first_posted, which the device takes next. */
+static always_inline uint64_t recv_arrive_in_order(struct recv_queue *queue)
 {
-	uint64_t *slot = recv_slot(queue, id), lease_id = *slot;
+	uint64_t *slot = recv_slot(queue, queue->first_posted++),
+		 lease_id = *slot;
 
-	if (unlikely(id - queue->first_posted >= recv_posted(queue)))
-		return dca__recv_take_overtaken(queue, id);
 	*slot = 0;
-	queue->first_posted = id + 1;
 	return lease_id;
 }
 
-/* The program now sees @wc, whose wr_id is the lease from recv_arrive(). */
+/* The program now sees @wc, whose wr_id is the lease from its arrival. */
 static always_inline void recv_hand_over(struct recv_queue *queue,
-					 struct ibv_wc *wc)
+					 struct ibv_wc *wc,
+					 bool may_have_failed)
 {
 	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it was visited. */
 	queue->pending--;
-	if (unlikely(wc->status || wc->byte_len < queue->fits_below))
+	if (unlikely((may_have_failed && wc->status) ||
+		     wc->byte_len < queue->fits_below))
 		wc->wr_id = dca__recv_finish(queue, wc, wc->wr_id);
 }
 

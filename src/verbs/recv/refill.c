@@ -2,14 +2,13 @@
 /* Refills that have to wait for the pool, or that the provider refuses. */
 #include <inttypes.h>
 
+#include "../../core/pool/loan.h"
 #include "refill.h"
 
 /* Receives in one post. */
 #define REFILL_BATCH 32U
 /* Before a refill that failed is tried again. */
 #define RETRY_NS (16 * NS_PER_MS)
-/* For overtaken receives to complete, before upkeep looks for them. */
-#define SWEEP_DELAY_NS (2 * NS_PER_MS)
 
 /* Frees the slot of @id, which may still be that of an overtaken receive. */
 static always_inline int clear_slot(struct recv_queue *queue, uint64_t id)
@@ -75,18 +74,36 @@ static never_inline int await_lease(struct recv_queue *queue,
 	return ret;
 }
 
-int dca__recv_lease_slowly(struct recv_queue *queue, struct dca_lease *lease)
+/* For a lease that dca_lease_get() has just given. A bin lasts as its pool does. */
+static struct bin *bin_of(struct dca_pool *pool, uint64_t id)
+{
+	return lease_view(lease_record(&pool->set.store, id))->bin;
+}
+
+/* Gives a lease for the next id, and frees that id's slot. */
+static never_inline int lease_slowly(struct recv_queue *queue,
+				     struct dca_lease *lease)
 {
 	if (!queue->waiting) {
 		int ret = clear_slot(queue, queue->next_id);
 
 		if (ret)
 			return ret;
-		ret = dca_lease_get(queue->pool, queue->lease_size, lease);
+		ret = dca_lease_get(queue->hub->pool, queue->lease_size, lease);
+		/* On another PD, each lkey must be looked up. */
+		if (!ret && !queue->pd_index)
+			queue->bin = bin_of(queue->hub->pool, lease->id);
 		if (ret != -EAGAIN && ret != -ENOMEM)
 			return ret;
 	}
 	return await_lease(queue, lease);
+}
+
+static int retry_later(struct recv_queue *queue, int error)
+{
+	if (error != -ENODEV)
+		dca__recv_ask_upkeep(queue, RETRY_NS);
+	return error;
 }
 
 int dca__recv_take_back(struct recv_queue *queue, const struct ibv_recv_wr *bad,
@@ -110,41 +127,83 @@ int dca__recv_take_back(struct recv_queue *queue, const struct ibv_recv_wr *bad,
 			" posted: it keeps the places of lost ones",
 			recv_posted(queue));
 	}
+	queue->steady = 0;
 	if (!queue->qp || error != -ENOMEM || !recv_posted(queue))
-		return error;
+		return retry_later(queue, error);
 	/* The provider had overstated the QP's receive queue. */
 	queue->target = queue->ceiling = recv_posted(queue);
 	queue->least = min_u32(queue->least, queue->ceiling);
 	return 0;
 }
 
-int dca__recv_refill_rest(struct recv_queue *queue, int ret)
+/* How many to post. It is negative if there is a surplus. */
+static int32_t wanted(const struct recv_queue *queue)
+{
+	int32_t lacking = (int32_t)(queue->target + queue->withdrawing -
+				    recv_posted(queue));
+	int32_t room = (int32_t)(queue->ceiling - queue->pending);
+
+	return lacking < room ? lacking : room;
+}
+
+/* For a lease that has come from elsewhere than the bin. Its slot is free. */
+static void describe_next(struct recv_queue *queue, struct dca_lease lease,
+			  struct receive *receive)
+{
+	uint64_t id = queue->next_id++;
+
+	if (queue->pd_index)
+		dca_verbs_lkey(queue->hub->pool, lease.lkey, queue->pd_index,
+			       &lease.lkey);
+	describe_receive(queue, id, recv_slot(queue, id), lease, receive);
+	link_receive(receive, &receive[1].wr);
+	queue->pending++;
+}
+
+/* Posts up to @most, which is at least 1. */
+static int post_leases(struct recv_queue *queue, uint32_t most)
 {
 	struct receive batch[REFILL_BATCH];
+	struct dca_lease lease;
+	uint32_t count = 0;
+	int ret = 0, error;
 
-	while (!ret && wanted(queue) > 0)
-		ret = post_leases(queue, batch,
-				  min_u32((uint32_t)wanted(queue),
-					  REFILL_BATCH));
-	queue->peak = max_u32(queue->peak,
-			      min_u32(recv_posted(queue), queue->target));
-	if (ret == -EINPROGRESS)
-		return 0;
-	/* Leases that it has no room for must not be kept from others. */
-	dca__recv_cancel_waits(queue);
-	if (ret && ret != -ENODEV) {
-		dca__recv_ask_upkeep(queue, RETRY_NS);
-	} else if (queue->srq && !queue->lacks_sweep && lacking(queue) > 0 &&
-		   recv_overtaken(queue)) {
-		queue->lacks_sweep = true;
-		dca__recv_ask_upkeep(queue, SWEEP_DELAY_NS);
+	while (count < most) {
+		if (likely(queue->bin))
+			count += describe_cached(queue, batch + count,
+						 most - count, true);
+		if (likely(count == most) ||
+		    (ret = lease_slowly(queue, &lease)))
+			break;
+		describe_next(queue, lease, &batch[count++]);
 	}
-	return ret;
+	if (unlikely(ret) && ret != -EINPROGRESS)
+		retry_later(queue, ret);
+	if (unlikely(!count))
+		return ret;
+	batch[count - 1].wr.next = NULL;
+	error = post_receives(queue, batch, queue->srq);
+	return unlikely(error) ? error : ret;
 }
 
 int dca__recv_refill(struct recv_queue *queue)
 {
-	return refill(queue);
+	int ret = 0;
+
+	while (!ret && wanted(queue) > 0)
+		ret = post_leases(queue, min_u32((uint32_t)wanted(queue),
+						 REFILL_BATCH));
+	queue->peak = max_u32(queue->peak,
+			      min_u32(recv_posted(queue), queue->target));
+	queue->steady = !ret && queue->bin && queue->least == queue->ceiling ?
+				queue->ceiling :
+				0;
+	if (ret == -EINPROGRESS)
+		return 0;
+	/* Leases that it has no room for must not be kept from others. */
+	if (queue->waiting)
+		dca__recv_cancel_waits(queue);
+	return ret;
 }
 
 void dca__recv_repost(struct recv_queue *queue, uint64_t lease_id)
@@ -159,6 +218,7 @@ void dca__recv_repost(struct recv_queue *queue, uint64_t lease_id)
 	dca_lease_find(queue->hub->pool, lease_id, &lease);
 	queue->pending--;
 	queue->undelivered++;
-	describe_receive(queue, &lease, batch);
-	post_receives(queue, batch, batch + 1);
+	describe_next(queue, lease, batch);
+	batch->wr.next = NULL;
+	post_receives(queue, batch, true);
 }

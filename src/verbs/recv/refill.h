@@ -3,109 +3,81 @@
 #ifndef DCA_VERBS_REFILL_H
 #define DCA_VERBS_REFILL_H
 
+#include "../../core/cache/lease.h"
 #include "queue.h"
 
-struct receive {
-	struct ibv_recv_wr wr;
-	struct ibv_sge entry;
-};
-
-/* Gives a lease for the next id, and frees that id's slot. */
-int dca__recv_lease_slowly(struct recv_queue *queue, struct dca_lease *lease);
-/* Takes back the receives from @bad on, which the provider refused with @error. */
+/*
+ * Takes back the receives from @bad on, which the provider refused with @error, and
+ * has upkeep try again.
+ */
 int dca__recv_take_back(struct recv_queue *queue, const struct ibv_recv_wr *bad,
 			int error);
-/* For a refill that takes several batches, or has met @ret. */
-int dca__recv_refill_rest(struct recv_queue *queue, int ret);
 
-static always_inline void describe_receive(struct recv_queue *queue,
-					   const struct dca_lease *lease,
-					   struct receive *receive)
+static always_inline void link_receive(struct receive *receive,
+				       struct ibv_recv_wr *next)
 {
-	uint64_t id = queue->next_id++;
-
-	*recv_slot(queue, id) = lease->id;
-	queue->pending++;
-	*(uint64_t *)lease->addr = CANARY ^ id;
-	receive->entry.addr = (uintptr_t)lease->addr;
-	receive->entry.length = queue->buffer_size;
-	receive->entry.lkey = lease->lkey;
-	receive->wr.wr_id = id;
-	receive->wr.next = &receive[1].wr;
+	receive->wr.next = next;
 	receive->wr.sg_list = &receive->entry;
 	receive->wr.num_sge = 1;
-	if (unlikely(queue->pd_index))
-		dca_verbs_lkey(queue->pool, lease->lkey, queue->pd_index,
-			       &receive->entry.lkey);
+}
+
+/* Makes the receive of @id, whose @slot is free. The caller counts it. */
+static always_inline void describe_receive(const struct recv_queue *queue,
+					   uint64_t id, uint64_t *slot,
+					   struct dca_lease lease,
+					   struct receive *receive)
+{
+	*slot = lease.id;
+	*(uint64_t *)lease.addr = id;
+	receive->entry.addr = (uintptr_t)lease.addr;
+	receive->entry.length = queue->buffer_size;
+	receive->entry.lkey = lease.lkey;
+	receive->wr.wr_id = id;
 }
 
 static always_inline int post_receives(struct recv_queue *queue,
-				       struct receive *first,
-				       struct receive *end)
+				       struct receive *first, bool is_shared)
 {
 	struct ibv_recv_wr *bad = NULL;
-	int ret;
+	int ret = is_shared ? ibv_post_srq_recv(queue->srq, &first->wr, &bad) :
+			      ibv_post_recv(queue->qp, &first->wr, &bad);
 
-	end[-1].wr.next = NULL;
-	ret = likely(queue->srq) ?
-		      ibv_post_srq_recv(queue->srq, &first->wr, &bad) :
-		      ibv_post_recv(queue->qp, &first->wr, &bad);
 	return unlikely(ret) ?
 		       dca__recv_take_back(queue, bad ? bad : &first->wr, ret) :
 		       0;
 }
 
-/* Negative if there is a surplus. */
-static always_inline int32_t lacking(const struct recv_queue *queue)
+/*
+ * Makes up to @most receives from the queue's bin, which takes no call. Gives how
+ * many. If it @links, each leads to the next.
+ */
+static always_inline uint32_t describe_cached(struct recv_queue *queue,
+					      struct receive *batch,
+					      uint32_t most, bool links)
 {
-	return (int32_t)(queue->target + queue->withdrawing -
-			 recv_posted(queue));
-}
-
-static always_inline int32_t wanted(const struct recv_queue *queue)
-{
-	int32_t room = (int32_t)(queue->ceiling - queue->pending);
-
-	return lacking(queue) < room ? lacking(queue) : room;
-}
-
-/* Posts up to @count, which is at least 1. @batch has room for them. */
-static always_inline int post_leases(struct recv_queue *queue,
-				     struct receive *batch, uint32_t count)
-{
-	struct receive *end = batch;
+	uint64_t id = queue->next_id, *ring = queue->ring;
+	uint32_t mask = queue->mask, length = queue->lease_size;
+	struct bin *bin = queue->bin;
+	struct shard *shard = bin->shard;
 	struct dca_lease lease;
-	int ret = 0, error;
+	uint32_t count;
 
-	do {
+	if (unlikely(!gate_pass(shard)))
+		return 0;
+	for (count = 0; count < most; count++, id++, batch++) {
+		uint64_t *slot = &ring[id & mask];
+
 		/* The slot is also taken if a lease waits there. */
-		if (unlikely(*recv_slot(queue, queue->next_id) ||
-			     dca_lease_get(queue->pool, queue->lease_size,
-					   &lease)) &&
-		    (ret = dca__recv_lease_slowly(queue, &lease)))
+		if (unlikely(*slot || !lease_cached(bin, length, &lease)))
 			break;
-		describe_receive(queue, &lease, end++);
-	} while (unlikely(--count));
-	if (unlikely(end == batch))
-		return ret;
-	error = post_receives(queue, batch, end);
-	return unlikely(error) ? error : ret;
-}
-
-/* As dca__recv_refill(). The call is worth its cost only for several. */
-static always_inline int refill(struct recv_queue *queue)
-{
-	int ret = 0;
-
-	if (likely(lacking(queue) == 1 && queue->pending < queue->ceiling &&
-		   queue->target <= queue->peak && !queue->waiting)) {
-		struct receive receive;
-
-		ret = post_leases(queue, &receive, 1);
-		if (likely(!ret))
-			return 0;
+		describe_receive(queue, id, slot, lease, batch);
+		if (links)
+			link_receive(batch, &batch[1].wr);
 	}
-	return dca__recv_refill_rest(queue, ret);
+	gate_leave(shard);
+	queue->next_id = id;
+	queue->pending += count;
+	return count;
 }
 
 #endif

@@ -17,8 +17,6 @@
 #include "queue.h"
 #include "srq_qps.h"
 
-#define KNOWN_RECEIVERS 2048
-
 /* A wrapped QP that receives from an SRQ. It can hold ids from @low to @high. */
 struct receiver {
 	uint64_t low; /* just past that of a completion that it had */
@@ -68,8 +66,6 @@ struct dca_verbs_srq {
 	bool is_cut; /* a CQ holds it down for those aside; under upkeep_lock */
 	bool has_strangers; /* as far as is known; it only sizes CQs */
 	bool psns_move; /* the provider's ibv_query_qp() gives the live one */
-	/* Numbers of some wrapped QPs, by their low bits. Others need looking up. */
-	uint32_t known[KNOWN_RECEIVERS];
 
 	/* strangers.c, under upkeep_lock */
 	struct kernel_srq in_kernel;
@@ -108,17 +104,12 @@ static inline struct dca_verbs_srq *srq_of(struct recv_queue *queue)
 	return container_of(queue, struct dca_verbs_srq, queue);
 }
 
-static always_inline uint32_t *known_slot(struct dca_verbs_srq *srq,
-					  uint32_t qp_num)
-{
-	return &srq->known[qp_num % KNOWN_RECEIVERS];
-}
-
 /* Has it post no more than @most. dca__srq_withdraw() takes back any surplus. */
 static inline void srq_limit(struct dca_verbs_srq *srq, uint32_t most)
 {
 	struct recv_queue *queue = &srq->queue;
 
+	queue->steady = 0;
 	queue->ceiling = min_u32(most, srq->max_posted);
 	queue->least = min_u32(most, srq->min_posted);
 	queue->stats.shrinks += queue->target > queue->ceiling;

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* How many receives an elastic queue keeps: it rises at once, and falls slowly. */
+#include "../../core/pool/loan.h"
 #include "queue.h"
 
 /* The target rises so many times over when the load passes half of it. */
@@ -11,9 +12,9 @@
 static bool may_grow_to(const struct recv_queue *queue, uint32_t target)
 {
 	return queue->srq ||
-	       dca_is_fair_share(queue->hub->service,
-				 (uint64_t)target * queue->buffer_size,
-				 queue->buffer_size);
+	       dca__is_fair_share(queue->hub->pool,
+				  (uint64_t)target * queue->buffer_size,
+				  queue->buffer_size);
 }
 
 /*

@@ -22,7 +22,7 @@ static bool is_keeper(const struct dca_verbs_srq *srq, uint64_t id,
 static void take_completion(struct dca_verbs_srq *srq, const struct ibv_wc *wc)
 {
 	struct recv_queue *queue = &srq->queue;
-	uint64_t lease_id = recv_arrive(queue, wc->wr_id);
+	uint64_t lease_id = dca__recv_arrive(queue, wc->wr_id);
 
 	if (!lease_id) {
 		srq->loopback.sends--;

@@ -164,9 +164,9 @@ static void release(struct dca_verbs_qp *qp)
 			cq->likely_senders[i] = NULL;
 	}
 	dca__events_drop(qp);
-	dca_borrower_destroy(qp->borrower);
-	cq->stats.qps--;
-	dca__room_plan(cq);
+	dca__borrower_free(&qp->borrower);
+	cq->room.senders--;
+	dca__room_plan(&cq->room);
 }
 
 static bool is_of_qp(const struct kept_wc *kept, const void *qp_num)
@@ -217,12 +217,12 @@ static void forget(struct dca_verbs_qp *qp)
 static void forget_in_child(struct dca_verbs_qp *qp)
 {
 	dca__exposures_forget_in_child(qp);
-	dca_borrower_destroy(qp->borrower);
+	dca__borrower_free(&qp->borrower);
 	if (qp->attr.receive_size) {
 		dca__recv_free(qp->receives);
 		free(qp->receives);
 	}
-	qp->cq->stats.qps--;
+	qp->cq->room.senders--;
 }
 
 int dca_verbs_qp_destroy(struct dca_verbs_qp *qp)
@@ -240,12 +240,12 @@ int dca_verbs_qp_destroy(struct dca_verbs_qp *qp)
 		lock_drop(&qp->cq->lock);
 		if (!ret)
 			ret = dca__exposures_end_all(qp);
-		if (!ret)
+		if (!ret) {
 			forget(qp);
+			dca__qp_free(qp);
+		}
 	}
 	allow_cancel(cancel_state);
-	if (!ret)
-		free(qp);
 	return ret;
 }
 

@@ -2,8 +2,8 @@
 /* The life of a wrapped CQ, and what can be asked of it. */
 #include "../post/harvest.h"
 #include "../post/records.h"
-#include "../post/room.h"
 #include "../post/watch.h"
+#include "../recv/visit.h"
 #include "provider.h"
 #include "upkeep.h"
 
@@ -24,20 +24,25 @@ static struct dca_verbs_cq *new_cq(struct hub *hub, struct ibv_cq *real,
 		return NULL;
 	dca__lock_init(&cq->lock);
 	cq->hub = hub;
+	cq->pool = hub->pool;
 	cq->real = real;
 	cq->key = (uintptr_t)real;
 	cq->ids_unused = cq->next_id = first_wr_id(cq);
 	cq->ops = attr->ops ? attr->ops : &real->context->ops;
-	cq->max_sends = attr->max_sends;
-	cq->callers_size = (uint32_t)real->cqe;
+	cq->room = (struct room){ .max_sends = attr->max_sends,
+				  .callers_size = (uint32_t)real->cqe,
+				  .qps = &cq->qps,
+				  .cq = real,
+				  .service = hub->service };
+	visitor_init(&cq->visitor);
 	cq->watch = WATCH_NONE;
 	map_init(&cq->qps);
 	list_init(&cq->ready);
-	list_init(&cq->feeds);
+	list_init(&cq->room.feeds);
 	list_init(&cq->active);
 	list_init(&cq->watch_node);
 	dca__provider_describe_cq(cq);
-	dca__room_plan(cq);
+	dca__room_plan(&cq->room);
 	if (dca__kept_resize(&cq->kept, 0))
 		return cq;
 	free_cq(cq);
@@ -111,7 +116,7 @@ int dca_verbs_cq_resize(struct dca_verbs_cq *cq, uint32_t size)
 	dca__cq_enter(cq, false);
 	dca__harvest(cq, UINT32_MAX);
 	if (cq->kept.count <= size)
-		ret = dca__room_resize(cq, size);
+		ret = dca__room_resize(&cq->room, size);
 	lock_drop(&cq->lock);
 	allow_cancel(cancel_state);
 	return ret;
@@ -127,17 +132,17 @@ static bool any_completion(const struct kept_wc *kept, const void *key)
 /* Lets an SRQ that this CQ had held down post as many as the others allow. */
 static void unfeed(struct dca_verbs_cq *cq, struct dca_verbs_srq *srq)
 {
-	bool was_limit = dca__room_fed(cq, srq) < srq->max_posted;
+	bool was_limit = dca__room_fed(&cq->room, srq) < srq->max_posted;
 	uint32_t most = srq->max_posted;
 
-	dca__room_unfeed(cq, srq);
+	dca__room_unfeed(&cq->room, srq);
 	if (!was_limit)
 		return;
 	list_for_each(node, &cq->hub->cqs) {
 		struct dca_verbs_cq *other = cq_of_node(node);
 
 		lock_take(&other->lock);
-		most = min_u32(most, dca__room_fed(other, srq));
+		most = min_u32(most, dca__room_fed(&other->room, srq));
 		lock_drop(&other->lock);
 	}
 	lock_take(&srq->lock);
@@ -150,11 +155,11 @@ static int unlist(struct dca_verbs_cq *cq)
 {
 	struct verbs_wrappers *wrappers = &cq->hub->device->wrappers;
 
-	if (cq->stats.qps || cq->private_queues)
+	if (cq->room.senders || cq->private_queues)
 		return -EBUSY;
 	lock_take(&cq->lock);
 	/* Receives that are left on the real CQ would be lost to their SRQ. */
-	if (!list_empty(&cq->feeds))
+	if (!list_empty(&cq->room.feeds))
 		dca__harvest(cq, UINT32_MAX);
 	dca__harvest_purge(cq, any_completion, NULL);
 	dca__cq_set_watch(cq, WATCH_NONE);
@@ -189,7 +194,7 @@ int dca_verbs_cq_destroy(struct dca_verbs_cq *cq)
 		allow_cancel(cancel_state);
 		if (!ret)
 			free_cq(cq);
-	} else if (cq->stats.qps) {
+	} else if (cq->room.senders) {
 		ret = -EBUSY;
 	} else if (!dca__lock_was_held(&cq->lock)) {
 		while (cq->kept.count) {
@@ -198,7 +203,7 @@ int dca_verbs_cq_destroy(struct dca_verbs_cq *cq)
 			if (kept->queue)
 				dca_lease_put(hub->pool, kept->wc.wr_id);
 		}
-		list_for_each_safe(node, &cq->feeds)
+		list_for_each_safe(node, &cq->room.feeds)
 			free(node);
 		free_cq(cq);
 	}
@@ -250,7 +255,8 @@ int dca_verbs_cq_query(struct dca_verbs_cq *cq,
 	lock_take(&cq->lock);
 	now = cq->stats;
 	now.requests = cq->next_id - cq->ids_unused;
-	now.in_flight = cq->in_flight + cq->probes;
+	now.qps = cq->room.senders;
+	now.in_flight = cq->room.in_flight + cq->probes;
 	now.kept = cq->kept.count;
 	lock_drop(&cq->lock);
 	return dca_struct_write(&now, sizeof(now), stats);

@@ -29,7 +29,7 @@ glance_at(const struct dca_verbs_qp *qp, uint64_t now_ns)
 	struct dca_verbs_qp_stats stats = {
 		.in_flight = qp->in_flight,
 		.held = qp->backlogged,
-		.pool_bytes = qp->pool_bytes,
+		.pool_bytes = qp->borrower.held,
 		.failures = qp->failures,
 		.exposed_bytes = qp->exposed_bytes,
 	};

@@ -27,7 +27,7 @@ int dca_verbs_qp_query(struct dca_verbs_qp *qp,
 	now = (struct dca_verbs_qp_stats){
 		.in_flight = qp->in_flight,
 		.held = qp->backlogged,
-		.pool_bytes = qp->pool_bytes,
+		.pool_bytes = qp->borrower.held,
 		.stalled_ns =
 			will_complete(qp) ?
 				max_u64(coarse_ns() - qp->progress_ns, 1) :

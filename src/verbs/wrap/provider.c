@@ -30,7 +30,8 @@ void dca__provider_describe_cq(struct dca_verbs_cq *cq)
 				   vendor == VENDOR_SIW ||
 				   vendor == VENDOR_RDMAVT;
 	/* If its kernel refuses a resize, bnxt_re unmaps the ring that is in use. */
-	cq->cannot_resize = !cq->domain || vendor == VENDOR_BNXT_RE;
+	cq->room.max_cqe = cq->domain ? cq->domain->max_cqe : 0;
+	cq->room.cannot_resize = !cq->domain || vendor == VENDOR_BNXT_RE;
 }
 
 /* Makes a QP whose sq_sig_all is not what was @claimed, and asks about that. */
@@ -108,10 +109,10 @@ static void choose_signals(struct dca_verbs_qp *qp, bool sig_all, bool is_known)
 						   UINT32_MAX;
 	qp->reads_lag = verbs_is_iwarp(qp->real->context);
 	if (sig_all && is_known)
-		qp->forced_flags |= ASKED;
+		qp->forced_signal = IBV_SEND_SIGNALED;
 	if (qp->attr.flags & DCA_QP_UNORDERED ||
 	    qp->cq->domain->vendor_id == VENDOR_EFA) {
-		qp->forced_flags |= MAY_LAG;
+		qp->is_unordered = true;
 		qp->signal_every = 1;
 		return;
 	}
@@ -141,9 +142,8 @@ int dca__provider_describe_qp(struct dca_verbs_qp *qp,
 	qp->depth_is_trusted = trust & QUERY_TELLS_SIZES;
 	qp->proven_depth = qp->depth_is_trusted ? qp->real_depth : 1;
 	qp->depth = qp->attr.depth ? qp->attr.depth : qp->real_depth;
-	qp->max_entries = (uint8_t)min_u32(init.cap.max_send_sge, UINT8_MAX);
-	qp->max_inline =
-		(uint16_t)min_u32(init.cap.max_inline_data, UINT16_MAX);
+	qp->max_entries = init.cap.max_send_sge;
+	qp->max_inline = init.cap.max_inline_data;
 	*receives = qp->real->srq ? 0 : init.cap.max_recv_wr;
 	choose_signals(qp, init.sq_sig_all, trust & QUERY_TELLS_SIG_ALL);
 	return 0;

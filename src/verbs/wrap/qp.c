@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Wrapping a QP. */
 #include "qp.h"
+#include "../../core/pool/loan.h"
 #include "../post/harvest.h"
-#include "../post/room.h"
 #include "../post/watch.h"
 #include "dump.h"
 #include "provider.h"
@@ -30,11 +30,41 @@ static int read_attr(const struct dca_verbs_qp_attr *given,
 	return attr->depth > DCA_MAX_DEPTH ? -E2BIG : 0;
 }
 
+static struct dca_verbs_qp *take_place(struct hub *hub, uint32_t *index)
+{
+	struct table *table = &hub->wrappers;
+	char *place = NULL;
+
+	pthread_mutex_lock(&hub->lock);
+	if (!table_add(table, index)) {
+		place = (char *)table_chunk_of(table, *index) +
+			*index % CHUNK_RECORDS *
+				(size_t)table->kind->record_size;
+		unpoison(place, sizeof(struct dca_verbs_qp));
+	}
+	pthread_mutex_unlock(&hub->lock);
+	return (struct dca_verbs_qp *)place;
+}
+
+void dca__qp_free(struct dca_verbs_qp *qp)
+{
+	struct hub *hub = qp->cq->hub;
+	uint32_t index = qp->index;
+
+	poison(qp, sizeof(*qp));
+	pthread_mutex_lock(&hub->lock);
+	dca__table_remove(&hub->wrappers, index);
+	/* One empty chunk may stay, or a QP that comes and goes would fault it in. */
+	if (hub->wrappers.empty.next != hub->wrappers.empty.prev)
+		dca__table_trim(&hub->wrappers);
+	pthread_mutex_unlock(&hub->lock);
+}
+
 static struct dca_verbs_qp *new_qp(struct dca_verbs_cq *cq, struct ibv_qp *real,
 				   const struct dca_verbs_qp_attr *attr)
 {
-	struct dca_verbs_qp *qp =
-		aligned_alloc(_Alignof(struct dca_verbs_qp), sizeof(*qp));
+	uint32_t index;
+	struct dca_verbs_qp *qp = take_place(cq->hub, &index);
 
 	if (!qp)
 		return NULL;
@@ -47,6 +77,7 @@ static struct dca_verbs_qp *new_qp(struct dca_verbs_cq *cq, struct ibv_qp *real,
 			      DCA_VERBS_NO_CPU_ACCESS) &&
 			    !(attr->flags & DCA_VERBS_QP_NO_POOL),
 		.attr = *attr,
+		.index = index,
 	};
 	fifo_init(&qp->requests);
 	fifo_init(&qp->reserves);
@@ -120,8 +151,8 @@ static void count_sender(struct dca_verbs_qp *qp)
 	struct dca_verbs_cq *cq = qp->cq;
 
 	lock_take(&cq->lock);
-	cq->stats.qps++;
-	dca__room_plan(cq);
+	cq->room.senders++;
+	dca__room_plan(&cq->room);
 	if (qp->receives && qp->real->qp_type == IBV_QPT_RC && !qp->reads_lag) {
 		qp->checks_rnr_timer = true;
 		list_add_tail(&cq->active, &qp->active_node);
@@ -164,16 +195,16 @@ static int set_up(struct dca_verbs_qp *qp)
 		return ret;
 	if (!qp->real_depth && (qp->depth || !qp->attr.receive_size))
 		return -EINVAL;
-	ret = dca_borrower_create(hub->service, qp->attr.flags & DCA_QP_CONTROL,
-				  qp->attr.dest_gid, (uintptr_t)qp,
-				  &qp->borrower);
+	ret = dca__borrower_init(&qp->borrower, hub->service,
+				 qp->attr.flags & DCA_QP_CONTROL,
+				 qp->attr.dest_gid);
 	if (ret)
 		return ret;
 	pthread_mutex_lock(&hub->upkeep_lock);
 	ret = wrap(qp, receives);
 	pthread_mutex_unlock(&hub->upkeep_lock);
 	if (ret)
-		dca_borrower_destroy(qp->borrower);
+		dca__borrower_free(&qp->borrower);
 	else
 		dca__dump_enlist(qp);
 	return ret;
@@ -205,7 +236,7 @@ int dca_verbs_qp_create(struct dca_verbs_cq *send_cq, struct ibv_qp *qp,
 	ret = set_up(new);
 	allow_cancel(cancel_state);
 	if (ret)
-		free(new);
+		dca__qp_free(new);
 	else
 		*out = new;
 	return ret;

@@ -8,4 +8,7 @@
 /* Undoes dca_verbs_qp_create(), for a QP that holds nothing. Expects upkeep_lock. */
 void dca__qp_unwrap(struct dca_verbs_qp *qp);
 
+/* Frees the wrapper itself. */
+void dca__qp_free(struct dca_verbs_qp *qp);
+
 #endif

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include <inttypes.h>
 
-#include "../post/room.h"
 #include "../post/watch.h"
+#include "mail.h"
 #include "receives.h"
 #include "upkeep.h"
 
@@ -47,7 +47,7 @@ static int open_shared(struct dca_verbs_qp *qp, struct dca_verbs_srq *srq)
 	lock_take(&cq->lock);
 	lock_take(&srq->lock);
 	ceiling = srq->queue.ceiling;
-	ret = dca__room_feed(cq, srq, cq == qp->cq || cq->stats.qps);
+	ret = dca__room_feed(&cq->room, srq, cq == qp->cq || cq->room.senders);
 	lock_drop(&cq->lock);
 	if (!ret && srq->queue.ceiling < ceiling && !withdraw_surplus(srq)) {
 		srq_limit(srq, ceiling);
@@ -61,7 +61,8 @@ static int open_shared(struct dca_verbs_qp *qp, struct dca_verbs_srq *srq)
 	lock_drop(&srq->lock);
 	if (ret == -E2BIG) {
 		lock_take(&cq->lock);
-		dca__room_unfeed(cq, srq);
+		cq->likely_srq = NULL;
+		dca__room_unfeed(&cq->room, srq);
 		lock_drop(&cq->lock);
 	}
 	return ret;
@@ -121,8 +122,8 @@ static void release_private(struct dca_verbs_qp *qp, uint32_t claimed)
 	__atomic_sub_fetch(&cq->hub->receive_bytes, committed(qp),
 			   __ATOMIC_RELAXED);
 	lock_take(&cq->lock);
-	cq->our_receives -= claimed;
-	dca__room_plan(cq);
+	cq->room.our_receives -= claimed;
+	dca__room_plan(&cq->room);
 	lock_drop(&cq->lock);
 }
 
@@ -150,9 +151,9 @@ static int open_private(struct dca_verbs_qp *qp, uint32_t depth)
 		return ret;
 
 	lock_take(&cq->lock);
-	attr->max_receives =
-		dca__room_claim(cq, attr->min_receives, attr->max_receives,
-				(cq == qp->cq && qp->depth) || cq->stats.qps);
+	attr->max_receives = dca__room_claim(
+		&cq->room, attr->min_receives, attr->max_receives,
+		(cq == qp->cq && qp->depth) || cq->room.senders);
 	lock_drop(&cq->lock);
 	ret = attr->max_receives ? new_queue(qp) : -E2BIG;
 	if (ret)
@@ -165,11 +166,11 @@ static void count_own_receives(struct dca_verbs_qp *qp, int64_t change)
 	struct dca_verbs_cq *cq = qp->recv_cq;
 
 	lock_take(&cq->lock);
-	cq->callers_receives += (uint64_t)change;
+	cq->room.callers_receives += (uint64_t)change;
 	/* Those of another's SRQ cannot be counted, nor a queue of unknown size. */
-	cq->has_unsized_queues |= qp->real->srq ||
-				  (!change && !qp->depth_is_trusted);
-	dca__room_plan(cq);
+	cq->room.has_unsized_queues |= qp->real->srq ||
+				       (!change && !qp->depth_is_trusted);
+	dca__room_plan(&cq->room);
 	lock_drop(&cq->lock);
 }
 

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* The life of an SRQ. */
 #include "../post/harvest.h"
-#include "../post/room.h"
 #include "../post/watch.h"
+#include "mail.h"
 #include "upkeep.h"
 
 #define DEFAULT_BUFFER_SIZE 4096U
@@ -189,7 +189,8 @@ static void unlist(struct dca_verbs_srq *srq)
 		dca__cq_refresh(cq, false);
 		dca__harvest(cq, UINT32_MAX);
 		dca__harvest_purge(cq, is_of_queue, &srq->queue);
-		dca__room_unfeed(cq, srq);
+		cq->likely_srq = NULL;
+		dca__room_unfeed(&cq->room, srq);
 		lock_drop(&cq->lock);
 	}
 	pthread_mutex_lock(&hub->srqs_lock);

@@ -4,9 +4,9 @@
 #include "../post/events.h"
 #include "../post/harvest.h"
 #include "../post/review.h"
-#include "../post/room.h"
 #include "../post/watch.h"
 #include "dump.h"
+#include "mail.h"
 
 /* Between two visits of a CQ whose backlog only upkeep moves. */
 #define BUSY_PAUSE_NS (100 * NS_PER_US)
@@ -28,6 +28,8 @@ static void visit_cq(struct dca_verbs_cq *cq, uint64_t now_ns)
 		dca__cq_read_clock(cq);
 		if (!list_empty(&cq->active) || cq->ghosts.count)
 			harvest = dca__harvest(cq, DCA_VERBS_MAX_KEPT);
+		if (harvest.emptied && !harvest.found)
+			dca__room_lend(&cq->room);
 		dca__review(cq, harvest.emptied);
 		moves = harvest.found && cq->stats.held;
 		lock_drop(&cq->lock);
@@ -122,8 +124,8 @@ static void refeed_cqs(struct dca_verbs_srq *srq)
 
 		lock_take(&cq->lock);
 		lock_take(&srq->lock);
-		is_cut |= dca__room_refeed(cq, srq);
-		most = min_u32(most, dca__room_fed(cq, srq));
+		is_cut |= dca__room_refeed(&cq->room, srq);
+		most = min_u32(most, dca__room_fed(&cq->room, srq));
 		cq->likely_srq = NULL;
 		lock_drop(&srq->lock);
 		lock_drop(&cq->lock);
@@ -283,6 +285,11 @@ static int new_hub(struct dca_pool *pool, struct verbs_device *device,
 		.take_events = dca__events_take,
 		.dump = dca__dump_qps,
 	};
+	/* Side by side, and an odd number of lines apart, they miss the cache least. */
+	static const struct table_kind wrappers = {
+		.record_size = sizeof(struct dca_verbs_qp) | CACHE_LINE,
+		.max_records = DCA_MAX_QPS,
+	};
 	struct hub *hub = aligned_alloc(_Alignof(struct hub), sizeof(*hub));
 	int ret;
 
@@ -293,9 +300,11 @@ static int new_hub(struct dca_pool *pool, struct verbs_device *device,
 			     .info.struct_size = sizeof(hub->info),
 			     .owner = getpid(),
 			     .on_hunger = dca__slow_posts,
+			     .feed_hungry = dca__feed_hungry,
 			     .upkeep_lock = PTHREAD_MUTEX_INITIALIZER,
 			     .srqs_lock = PTHREAD_MUTEX_INITIALIZER,
 			     .lock = PTHREAD_MUTEX_INITIALIZER };
+	dca__table_init(&hub->wrappers, &wrappers);
 	list_init(&hub->qps);
 	list_init(&hub->cqs);
 	list_init(&hub->srqs);
@@ -373,6 +382,7 @@ void dca__hub_put(struct hub *hub)
 	if (is_last) {
 		dca_service_destroy(hub->service);
 		dca__exposures_destroy(hub);
+		dca__table_free(&hub->wrappers);
 		free(hub);
 	}
 }
