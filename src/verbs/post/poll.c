@@ -36,6 +36,7 @@ static never_inline int end_spin(struct dca_verbs_cq *cq, int cancel_state)
 struct poll {
 	struct ibv_wc *wc;
 	int max, count;
+	bool emptied; /* the real CQ */
 };
 
 /* Acts on @polled completions at @wc, and leaves there those that it counts. */
@@ -65,64 +66,52 @@ static void take_kept(struct dca_verbs_cq *cq, struct poll *poll)
 						 poll->wc + poll->count);
 }
 
-/* What follows from a poll's completions, and from the time. Gives its result. */
-static never_inline int follow_up(struct dca_verbs_cq *cq, struct poll *poll,
-				  bool emptied)
+/*
+ * Polls until the caller's array is full or the real CQ is empty, since a caller
+ * takes a short count to mean that. Then does what follows from it, and from the time.
+ */
+static never_inline int poll_rest(struct dca_verbs_cq *cq, struct poll *poll)
 {
-	if (emptied && !list_empty(&cq->ready))
+	int polled = 0;
+
+	while (poll->count < poll->max && !poll->emptied) {
+		struct ibv_wc *wc = poll->wc + poll->count;
+
+		polled =
+			cq->ops->poll_cq(cq->real, poll->max - poll->count, wc);
+		if (unlikely(polled < 0))
+			break;
+		poll->count += polled;
+		poll->emptied = poll->count < poll->max;
+		if (polled)
+			complete_all(cq, poll, wc, polled);
+	}
+	dca__visit_end(&cq->visitor);
+	if (poll->emptied && !list_empty(&cq->ready))
 		dca__room_lend(&cq->room);
 	dca__backlog_run(cq);
 	if (unlikely(cq->review_is_due))
-		dca__review(cq, emptied);
+		dca__review(cq, poll->emptied);
 	take_kept(cq, poll);
-	cq->visitor.empties += emptied;
+	cq->visitor.empties += poll->emptied;
 	cq->stats.polled += (uint32_t)poll->count;
 	WRITE_ONCE(cq->polled, true);
 	WRITE_ONCE(cq->polls_fast, cq->may_poll_fast && !cq->kept.count &&
 					   list_empty(&cq->ready));
-	return poll->count;
-}
-
-/*
- * Polls until the caller's array is full or the real CQ is empty, since a caller
- * takes a short count to mean that. The real CQ has just given @polled.
- */
-static never_inline int poll_rest(struct dca_verbs_cq *cq, struct poll *poll,
-				  int polled)
-{
-	bool emptied = false;
-
-	for (;;) {
-		int room;
-
-		poll->count += polled;
-		if (polled)
-			complete_all(cq, poll, poll->wc + poll->count - polled,
-				     polled);
-		room = poll->max - poll->count;
-		if (!room || emptied)
-			break;
-		polled = cq->ops->poll_cq(cq->real, room,
-					  poll->wc + poll->count);
-		if (unlikely(polled < 0))
-			break;
-		emptied = polled < room;
-	}
-	dca__visit_end(&cq->visitor);
-	return follow_up(cq, poll, emptied) || polled >= 0 ? poll->count : -EIO;
+	return poll->count || polled >= 0 ? poll->count : -EIO;
 }
 
 static never_inline int enter_and_poll(struct dca_verbs_cq *cq, int max,
 				       struct ibv_wc *wc)
 {
-	struct poll poll = { wc, max, 0 };
+	struct poll poll = { .wc = wc, .max = max };
 	int cancel_state, count;
 
 	if (!wc)
 		return -EINVAL;
 	cancel_state = dca__cq_enter(cq, false);
 	take_kept(cq, &poll);
-	count = poll_rest(cq, &poll, 0);
+	count = poll_rest(cq, &poll);
 	cq->empty_polls = count ? 0 : cq->empty_polls + 1;
 	if (cq->empty_polls >= SPIN_POLLS)
 		return end_spin(cq, cancel_state);
@@ -130,23 +119,18 @@ static never_inline int enter_and_poll(struct dca_verbs_cq *cq, int max,
 	return count;
 }
 
-/* The real CQ has given nothing, or has filled the array. This drops the lock. */
-static never_inline int end_poll(struct dca_verbs_cq *cq, struct poll *poll,
-				 int polled)
+/* The real CQ has given nothing, or an error. This drops the lock. */
+static never_inline int end_empty_poll(struct dca_verbs_cq *cq,
+				       const struct poll *poll, int polled)
 {
-	if (polled > 0) {
-		cq->empty_polls = 0;
-		poll->count = 0;
-		polled = poll_rest(cq, poll, polled);
-	} else if (unlikely(polled || ++cq->empty_polls >= SPIN_POLLS ||
-			    READ_ONCE(cq->hub->hungry))) {
-		lock_drop_seat(&cq->lock);
-		return polled ? -EIO : enter_and_poll(cq, poll->max, poll->wc);
-	} else {
-		cq->visitor.empties++;
-	}
+	bool is_done = !polled && ++cq->empty_polls < SPIN_POLLS &&
+		       !READ_ONCE(cq->hub->hungry);
+
+	cq->visitor.empties += is_done;
 	lock_drop_seat(&cq->lock);
-	return polled;
+	if (likely(is_done))
+		return 0;
+	return polled ? -EIO : enter_and_poll(cq, poll->max, poll->wc);
 }
 
 int dca_verbs_poll_cq(struct dca_verbs_cq *cq, int max, struct ibv_wc *wc)
@@ -163,16 +147,18 @@ int dca_verbs_poll_cq(struct dca_verbs_cq *cq, int max, struct ibv_wc *wc)
 	poll.wc = wc;
 	poll.max = max;
 	polled = cq->ops->poll_cq(cq->real, max, wc);
-	if (unlikely(polled <= 0) || unlikely(polled == poll.max))
-		return end_poll(cq, &poll, polled);
+	if (unlikely(polled <= 0))
+		return end_empty_poll(cq, &poll, polled);
 	cq->empty_polls = 0;
 	poll.count = polled;
+	poll.emptied = polled < poll.max;
 	complete_all(cq, &poll, wc, polled);
-	visit_end(&cq->visitor);
-	if (unlikely(!list_empty(&cq->ready))) {
-		follow_up(cq, &poll, true);
+	if (unlikely(!(poll.emptied || poll.count == poll.max) ||
+		     !list_empty(&cq->ready))) {
+		poll_rest(cq, &poll);
 	} else {
-		cq->visitor.empties++;
+		visit_end(&cq->visitor);
+		cq->visitor.empties += poll.emptied;
 		cq->stats.polled += (uint32_t)poll.count;
 	}
 	lock_drop_seat(&cq->lock);
