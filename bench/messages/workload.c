@@ -36,6 +36,11 @@ const struct kind kinds[] = {
 	/* Small buffers, so that 8 for each endpoint do not swamp the caches. */
 	{ "private", "64 bytes, into private receives", .length = 64,
 	  .burst = 1, .buffer_size = 128, .has_private_receives = true },
+	{ "private-few",
+	  "the same, where both have 256 buffers: 32 endpoints send",
+	  .length = 64, .burst = 1, .buffer_size = BUFFER_SIZE,
+	  .has_private_receives = true,
+	  .senders = SHARED_RECEIVES / PRIVATE_RECEIVES },
 	{ 0 },
 };
 
@@ -60,7 +65,8 @@ void *session_open(size_t size, struct ibv_pd *pd, const struct kind *kind)
 		const uint32_t place = random_below(&dice, i + 1);
 
 		session->order[i] = session->order[place];
-		session->order[place] = (uint16_t)i;
+		session->order[place] =
+			(uint16_t)(kind->senders ? i % kind->senders : i);
 	}
 	for (uint32_t i = 0; i < MIXED_LENGTHS; i++)
 		session->lengths[i] =

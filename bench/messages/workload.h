@@ -37,6 +37,7 @@ struct kind {
 	enum source source;
 	uint32_t length; /* 0 is log-uniform, from 16 to BUFFER_SIZE */
 	uint32_t burst;
+	uint32_t senders; /* the first so many endpoints; 0 is all */
 	uint32_t inline_size; /* that the QPs are made with */
 	uint32_t buffer_size; /* of a receive */
 	bool has_header; /* which lies apart from the rest */

@@ -10,6 +10,7 @@ command -v valgrind >/dev/null || exit 77
 declare -A budgets=(
 	[tiny]=470 [copied]=560 [own-key]=460 [reserved]=740 [bursts]=470
 	[mixed]=540 [two-entries]=640 [chains]=460 [two-cqs]=630 [private]=570
+	[private-few]=570
 )
 
 status=0

@@ -44,6 +44,15 @@ static always_inline struct class_bins *lease_bins(const struct store *store,
 			       __ATOMIC_ACQUIRE);
 }
 
+/* For the id of a lease that is out. */
+static always_inline void lease_prefetch(const struct store *store, uint64_t id)
+{
+	struct block *block = block_at(lease_table(store), lease_index(id));
+
+	__builtin_prefetch(block);
+	__builtin_prefetch(lease_view(block));
+}
+
 /* The rest of the inline functions need what guards the block. */
 
 static always_inline bool lease_has_id(const struct block *block, uint64_t id)

@@ -52,37 +52,6 @@ static always_inline enum outcome complete_oldest(struct dca_verbs_cq *cq,
 	return REPORTED;
 }
 
-/* Gives the queue that a receive is most likely of, which it visits; or NULL. */
-static always_inline struct recv_queue *visit_likely(struct dca_verbs_cq *cq,
-						     const struct ibv_wc *wc)
-{
-	struct dca_verbs_srq *srq = cq->likely_srq;
-	struct dca_verbs_qp *qp;
-
-	if (likely(srq)) {
-		visit(&cq->visitor, &srq->queue, true);
-		return &srq->queue;
-	}
-	qp = qp_of_name(map_find(&cq->qps, cq->name_base + wc->qp_num));
-	if (!qp || !qp->receives || qp->receives->srq)
-		return NULL;
-	visit(&cq->visitor, qp->receives, false);
-	return qp->receives;
-}
-
-/* Returns whether @wc is of the queue, and if so gives it its lease's id. */
-static always_inline bool arrive(struct recv_queue *queue, struct ibv_wc *wc)
-{
-	uint64_t lease_id;
-
-	if (likely(wc->wr_id == queue->first_posted))
-		lease_id = recv_arrive_in_order(queue);
-	else if (!(lease_id = dca__recv_arrive(queue, wc->wr_id)))
-		return false;
-	wc->wr_id = lease_id;
-	return true;
-}
-
 /* If it @hands_over, the caller is to see a receive at once. */
 static always_inline enum outcome complete(struct dca_verbs_cq *cq,
 					   struct ibv_wc *wc, bool hands_over)
@@ -93,9 +62,10 @@ static always_inline enum outcome complete(struct dca_verbs_cq *cq,
 	if (unlikely(wc->status)) {
 		/* No guess will do. */
 	} else if (wc->opcode & IBV_WC_RECV) {
-		struct recv_queue *queue = visit_likely(cq, wc);
+		struct recv_queue *queue =
+			arrive(&cq->visitor, cq->likely_srq, wc);
 
-		if (likely(queue) && likely(arrive(queue, wc))) {
+		if (likely(queue)) {
 			if (hands_over)
 				recv_hand_over(queue, wc, false);
 			return RECEIVED;

@@ -2,6 +2,7 @@
 /* The records of a receive queue, from a post until the lease is handed over. */
 #include <string.h>
 
+#include "../../core/pool/loan.h"
 #include "queue.h"
 
 /* FIT moves a message that fills under one part in so many of its buffer. */
@@ -16,6 +17,7 @@ int dca__recv_init(struct recv_queue *queue, uint32_t room, uint32_t flags)
 	queue->next_id = queue->first_posted = queue->first_id;
 	queue->load.first_posted = queue->first_id;
 	queue->target = queue->least;
+	queue->store = &queue->hub->pool->set.store;
 	queue->lease_size = max_u32(queue->buffer_size, sizeof(uint64_t));
 	if (flags & DCA_VERBS_RECEIVE_FIT)
 		queue->fits_below = queue->buffer_size / FIT_RATIO;

@@ -41,24 +41,29 @@ struct load {
  * that the program has not seen, so refills keep it within @ceiling.
  */
 struct recv_queue {
+	/* What each message needs comes first. */
+	uint64_t qp_num; /* a private one's key, in visitor::queues */
 	uint64_t *ring;
 	uint64_t next_id;
 	uint64_t first_posted; /* all below it are consumed */
-	uint32_t mask, waiting, pending;
-	uint32_t target; /* to have posted; from @least to @ceiling */
-	uint32_t least, ceiling;
+	uint32_t mask, pending;
 	/* @ceiling, if each arrival is simply replaced from @bin; else 0. */
 	uint32_t steady;
-	uint32_t withdrawing; /* posted, and about to be withdrawn */
-	uint32_t peak; /* the highest target that it has reached */
-	uint32_t buffer_size;
 	uint32_t fits_below; /* a shorter message is moved */
-	uint32_t pd_index;
-	uint32_t lease_size; /* @buffer_size, if the canary fits in that */
-	struct bin *bin; /* that the last lease came from */
+	uint32_t buffer_size;
+	uint32_t lease_size; /* the same, if the canary fits in that */
+	struct bin *
+		bin; /* that the last lease came from; it lasts as the pool does */
 	struct ibv_srq *srq; /* one of these two is NULL */
 	struct ibv_qp *qp;
+	const struct store *store; /* of the pool */
 
+	uint32_t waiting;
+	uint32_t target; /* to have posted; from @least to @ceiling */
+	uint32_t least, ceiling;
+	uint32_t withdrawing; /* posted, and about to be withdrawn */
+	uint32_t peak; /* the highest target that it has reached */
+	uint32_t pd_index;
 	struct lock *lock; /* an SRQ's own, or else that of the QP's CQ */
 	struct hub *hub;
 	/* Only the counters that do not follow from the other fields. */
@@ -85,6 +90,7 @@ struct receive {
 /* A CQ, as its receive queues know it: see visit.h. */
 struct visitor {
 	struct recv_queue *queue; /* that it is visiting, or NULL */
+	struct map queues; /* the private ones that complete there */
 	uint32_t empties; /* times that a poll found the real CQ empty */
 	struct receive receive; /* for a refill of one */
 };

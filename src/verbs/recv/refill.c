@@ -2,7 +2,6 @@
 /* Refills that have to wait for the pool, or that the provider refuses. */
 #include <inttypes.h>
 
-#include "../../core/pool/loan.h"
 #include "refill.h"
 
 /* Receives in one post. */
@@ -74,12 +73,6 @@ static never_inline int await_lease(struct recv_queue *queue,
 	return ret;
 }
 
-/* For a lease that dca_lease_get() has just given. A bin lasts as its pool does. */
-static struct bin *bin_of(struct dca_pool *pool, uint64_t id)
-{
-	return lease_view(lease_record(&pool->set.store, id))->bin;
-}
-
 /* Gives a lease for the next id, and frees that id's slot. */
 static never_inline int lease_slowly(struct recv_queue *queue,
 				     struct dca_lease *lease)
@@ -92,7 +85,9 @@ static never_inline int lease_slowly(struct recv_queue *queue,
 		ret = dca_lease_get(queue->hub->pool, queue->lease_size, lease);
 		/* On another PD, each lkey must be looked up. */
 		if (!ret && !queue->pd_index)
-			queue->bin = bin_of(queue->hub->pool, lease->id);
+			queue->bin = lease_view(lease_record(queue->store,
+							     lease->id))
+					     ->bin;
 		if (ret != -EAGAIN && ret != -ENOMEM)
 			return ret;
 	}

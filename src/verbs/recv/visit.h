@@ -17,6 +17,7 @@ uint64_t dca__visit_srqs(struct visitor *visitor, struct hub *hub, uint64_t id);
 static inline void visitor_init(struct visitor *visitor)
 {
 	*visitor = (struct visitor){ 0 };
+	map_init(&visitor->queues);
 	link_receive(&visitor->receive, NULL);
 }
 
@@ -51,6 +52,43 @@ static always_inline void visit(struct visitor *visitor,
 	visitor->queue = queue;
 	if (is_shared)
 		lock_take(&srq_of(queue)->lock);
+}
+
+/* Returns whether @wc is of the queue, and if so gives it its lease's id. */
+static always_inline bool arrive_at(struct visitor *visitor,
+				    struct recv_queue *queue, bool is_shared,
+				    struct ibv_wc *wc)
+{
+	uint64_t lease_id;
+
+	visit(visitor, queue, is_shared);
+	if (likely(wc->wr_id == queue->first_posted))
+		lease_id = recv_arrive_in_order(queue);
+	else if (!(lease_id = dca__recv_arrive(queue, wc->wr_id)))
+		return false;
+	/* It was posted long ago, and the program is about to ask for it. */
+	if (!is_shared)
+		lease_prefetch(queue->store, lease_id);
+	wc->wr_id = lease_id;
+	return true;
+}
+
+/* The same for @srq, or without one for the QP's own queue. Gives that, or NULL. */
+static always_inline struct recv_queue *
+arrive(struct visitor *visitor, struct dca_verbs_srq *srq, struct ibv_wc *wc)
+{
+	struct recv_queue *queue;
+	uint64_t *key;
+
+	if (likely(srq))
+		return likely(arrive_at(visitor, &srq->queue, true, wc)) ?
+			       &srq->queue :
+			       NULL;
+	key = map_find(&visitor->queues, wc->qp_num);
+	if (unlikely(!key))
+		return NULL;
+	queue = container_of(key, struct recv_queue, qp_num);
+	return likely(arrive_at(visitor, queue, false, wc)) ? queue : NULL;
 }
 
 #endif

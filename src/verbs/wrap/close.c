@@ -187,6 +187,8 @@ static void silence(struct dca_verbs_cq *cq, struct dca_verbs_qp *qp)
 {
 	purge(cq, qp);
 	map_remove(&cq->qps, &qp->name);
+	if (qp->receives)
+		map_remove(&cq->visitor.queues, &qp->receives->qp_num);
 	/* A QP that we did not stop has no flushes of our making. */
 	if (uses_pool(qp) || qp->receives)
 		dca__ghosts_add(&cq->ghosts, qp->real->qp_num);

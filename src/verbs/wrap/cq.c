@@ -11,6 +11,7 @@ static void free_cq(struct dca_verbs_cq *cq)
 {
 	dca__records_free(cq);
 	map_free(&cq->qps);
+	map_free(&cq->visitor.queues);
 	free(cq->kept.ring);
 	free(cq);
 }

@@ -104,7 +104,8 @@ static int new_queue(struct dca_verbs_qp *qp)
 				      .buffer_size = attr->receive_size,
 				      .pd_index = qp->pd_index,
 				      .hub = qp->cq->hub,
-				      .qp = qp->real };
+				      .qp = qp->real,
+				      .qp_num = qp->real->qp_num };
 	if (dca__recv_init(queue, attr->max_receives, attr->receive_flags)) {
 		free(queue);
 		return -ENOMEM;
@@ -203,8 +204,11 @@ int dca__receives_start(struct dca_verbs_qp *qp)
 	lock_take(qp->receives->lock);
 	ret = dca__recv_refill(qp->receives);
 	/* Those that are posted cannot be taken back, so upkeep adds the rest. */
-	if (qp->receives->pending)
+	if (qp->receives->pending) {
+		/* If this fails, each completion only takes longer to explain. */
+		map_add(&qp->recv_cq->visitor.queues, &qp->receives->qp_num);
 		ret = 0;
+	}
 	lock_drop(qp->receives->lock);
 	return ret;
 }
