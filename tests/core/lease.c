@@ -57,6 +57,33 @@ TEST(a_lease_is_found_until_it_is_put_once)
 	put_lease(second);
 }
 
+/* A record whose page was given back reads as zeros, and a bin may then adopt it. */
+TEST(no_lease_ever_has_the_id_0)
+{
+	static struct dca_lease old[3000], new[150];
+
+	open_pool();
+	for (size_t i = 0; i < COUNT(old); i++)
+		old[i] = lease_of(64);
+	for (size_t i = 0; i < 1100; i++)
+		put_lease(old[i]);
+	maintain(0);
+	maintain(100 * SECOND);
+	for (size_t i = 1500; i < 1510; i++)
+		put_lease(old[i]);
+	for (size_t i = 0; i < COUNT(new); i++) {
+		new[i] = lease_of(64);
+		expect_eq(dca_lease_put(pool, 0), -ESTALE);
+		expect_eq(dca_lease_find(pool, 0, &old[0]), -ESTALE);
+	}
+	for (size_t i = 1100; i < COUNT(old); i++) {
+		if (i < 1500 || i >= 1510)
+			put_lease(old[i]);
+	}
+	for (size_t i = 0; i < COUNT(new); i++)
+		put_lease(new[i]);
+}
+
 TEST(leases_and_rings_share_the_cap)
 {
 	struct dca_lease lease, other;

@@ -356,6 +356,44 @@ START_TEST(a_blocked_post_polls_the_other_cqs_of_the_pool)
 }
 END_TEST
 
+/* Plain verbs needs all 60 entries: 56 for receives, and 4 for signaled sends. */
+START_TEST(room_that_is_lent_for_the_callers_signals_takes_none_of_ours)
+{
+	struct ibv_sge entry;
+	struct ibv_recv_wr *bad, receive = { .sg_list = &entry, .num_sge = 1 };
+	struct ibv_wc wc;
+	struct link links[8];
+
+	set_nic_flag(DCA_NIC_NO_RESIZE_CQ, true);
+	open_cq((struct dca_pool_attr){ 0 }, 60, 0);
+	entry = (struct ibv_sge){ (uintptr_t)own, 64, own_lkey };
+	link_init.cap.max_recv_wr = 7;
+	link_init.cap.max_recv_sge = 1;
+	for (int i = 0; i < 8; i++) {
+		links[i] = open_link(
+			(struct dca_verbs_qp_attr){ .created = &link_init });
+		for (int j = 0; j < 7; j++)
+			assert_ok(ibv_post_recv(links[i].real, &receive, &bad));
+	}
+	for (int i = 0; i < 8; i++)
+		assert_ok(post_bytes(links[i], i, 8,
+				     i < 4 ? IBV_SEND_SIGNALED : 0));
+	assert_ok(dca_verbs_poll_cq(cq, 1, &wc));
+	for (int i = 0; i < 8; i++) {
+		nic_run_all(links[i].real);
+		for (int j = 0; j < 7; j++)
+			require(nic_receive(links[i].real, 0));
+	}
+	ck_assert_uint_eq(nic_stats().violations, 0);
+	for (int i = 0; i < 60; i++)
+		ck_assert_int_eq(dca_verbs_poll_cq(cq, 1, &wc), 1);
+	for (int i = 0; i < 8; i++) {
+		nic_run_all(links[i].real);
+		close_link(links[i]);
+	}
+}
+END_TEST
+
 Suite *test_suite(void)
 {
 	TCase *tests;
@@ -383,5 +421,8 @@ Suite *test_suite(void)
 	tcase_add_loop_test(tests, qps_share_max_sends_in_turn, 0, 2);
 	tcase_add_test(tests, a_blocked_post_polls_the_other_cqs_of_the_pool);
 	tcase_add_test(tests, the_poll_of_one_qps_completion_posts_for_another);
+	tcase_add_test(
+		tests,
+		room_that_is_lent_for_the_callers_signals_takes_none_of_ours);
 	return suite;
 }

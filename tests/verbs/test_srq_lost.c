@@ -237,6 +237,8 @@ START_TEST(one_list_that_lacks_a_stranger_puts_nothing_of_it)
 	listing.omitted = stranger;
 	while (listing.omitted)
 		die_in_mid_message(1);
+	if (_i % 2)
+		die_in_mid_message(3 * BOUND);
 	end_beside_other_leases(stranger, 7);
 	destroy_stalled_qp(stranger);
 	assert_ok(dca_verbs_srq_destroy(srq));
@@ -292,9 +294,11 @@ START_TEST(strangers_have_room_to_complete_their_first_messages)
 	uint32_t count = 40;
 	struct link link;
 
-	set_nic_flag(DCA_NIC_NO_RESIZE_CQ, _i);
+	set_nic_flag(DCA_NIC_NO_RESIZE_CQ, _i & 1);
 	open_srq(0, 64, 80);
+	listing.is_off = _i & 2;
 	link = open_one();
+	exchange(link.real);
 	for (int i = 0; i < 40; i++) {
 		strangers[i] = create_stalled_qp(pds[0], link_init);
 		begin(strangers[i], 0);
@@ -305,7 +309,7 @@ START_TEST(strangers_have_room_to_complete_their_first_messages)
 		nic_end_receive(strangers[i]);
 	for (; nic_posted(link_init.srq); count++)
 		require(nic_receive(link.real, 0));
-	ck_assert_uint_eq(count, _i ? 79 : 104);
+	ck_assert_uint_eq(count, _i & 1 ? 79 : 104);
 	while (count--)
 		expect_message(0);
 	for (int i = 0; i < 40; i++)
@@ -403,7 +407,7 @@ Suite *test_suite(void)
 	tcase_add_test(tests, real_qps_may_outlive_their_wrappers_a_while);
 	tcase_add_loop_test(
 		tests, strangers_have_room_to_complete_their_first_messages, 0,
-		2);
+		4);
 	tcase_add_loop_test(tests, those_that_are_aside_have_room_to_complete,
 			    0, 2);
 	tcase_add_test(

@@ -113,12 +113,6 @@ static always_inline bool gate_enter(struct shard *shard)
 /* Enters if that takes no lock. Leave with gate_leave(). */
 static always_inline bool gate_try(struct shard *shard)
 {
-	return shard_is_open_to_all(shard) || gate_enter(shard);
-}
-
-/* The same, with the two tests in the order that suits a thread-safe pool. */
-static always_inline bool gate_pass(struct shard *shard)
-{
 	return likely(gate_enter(shard)) || shard_is_open_to_all(shard);
 }
 

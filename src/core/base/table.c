@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "pages.h"
+#include "poison.h"
 #include "table.h"
 
 /* Chunks of other users that are passed over, before one is shared after all. */
@@ -57,6 +58,7 @@ static void free_addrs(char **addrs)
 void dca__table_free(struct table *table)
 {
 	for (uint32_t i = 0; i < table->chunk_count; i++) {
+		unpoison(table->addrs[i], chunk_size(table));
 		munmap(table->addrs[i], chunk_size(table));
 		free(table->chunks[i]);
 	}

@@ -76,6 +76,7 @@ static inline void bin_adopt(struct bin *bin, struct block *block)
 	struct lease_view *view = lease_view(block);
 
 	block_set_tag(block, bin->holder, block_class(block));
+	lease_hide(block, block->next);
 	WRITE_RELEASE(view->addr, block_addr(block));
 	WRITE_RELEASE(view->lkey, block->mem->region.desc.lkey);
 	WRITE_RELEASE(view->bin, bin);

@@ -46,8 +46,7 @@ struct block {
 struct lease_view {
 	_Alignas(sizeof(struct block)) void *addr;
 	uint32_t lkey, length;
-	_Alignas(8)
-		uint64_t id; /* while it is out; else 0, or another record's */
+	_Alignas(8) uint64_t id; /* while it is out: see lease_hide() */
 	struct bin *bin;
 };
 
@@ -102,6 +101,12 @@ static always_inline char *block_addr(const struct block *block)
 static always_inline struct lease_view *lease_view(struct block *block)
 {
 	return (struct lease_view *)(block + CHUNK_RECORDS);
+}
+
+/* With a bit of its index flipped, no id that leads to this record matches. */
+static always_inline void lease_hide(struct block *block, uint64_t id)
+{
+	WRITE_ONCE(lease_view(block)->id, id ^ 1);
 }
 
 static always_inline struct block *block_at(const struct table *table,

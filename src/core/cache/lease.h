@@ -108,12 +108,6 @@ static always_inline bool lease_cached(struct bin *bin, uint32_t length,
 	return true;
 }
 
-/* From now on, a call with @id must take the pool's lock. */
-static always_inline void lease_hide(struct block *block, uint64_t id)
-{
-	WRITE_ONCE(lease_view(block)->id, id ^ 1);
-}
-
 static always_inline void lease_end(struct block *block)
 {
 	block->stamp++;

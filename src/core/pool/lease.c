@@ -226,7 +226,7 @@ int dca_lease_put(struct dca_pool *pool, uint64_t id)
 	if (unlikely(!bin))
 		return put_slowly(pool, id);
 	shard = bin->shard;
-	if (likely(gate_pass(shard))) {
+	if (likely(gate_try(shard))) {
 		bool done = put_cached(bin, block, id);
 
 		gate_leave(shard);

@@ -95,7 +95,7 @@ static always_inline struct block *try_borrow(struct borrower *borrower,
 	struct block *loan;
 
 	if (unlikely(!bins || length - 1 >= MAX_CLASS_SIZE ||
-		     !gate_pass(shard = bins->shard)))
+		     !gate_try(shard = bins->shard)))
 		return NULL;
 	loan = borrow_cached(borrower, bins, PATH_BLOCKS, length);
 	gate_leave(shard);
@@ -109,7 +109,7 @@ static always_inline bool try_repay(struct borrower *borrower,
 	struct shard *shard;
 	bool done;
 
-	if (unlikely(!bins || !gate_pass(shard = bins->shard)))
+	if (unlikely(!bins || !gate_try(shard = bins->shard)))
 		return false;
 	done = repay_cached(borrower, bins, PATH_BLOCKS, loan);
 	gate_leave(shard);

@@ -22,7 +22,7 @@ struct seat {
 	bool taken; /* only that thread writes it */
 };
 
-/* The mutex guards it. */
+/* To change it takes the mutex. Whoever holds the lock may read @held. */
 struct lock {
 	struct seat *open; /* or &@nobody */
 	struct seat *

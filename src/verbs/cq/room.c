@@ -91,11 +91,26 @@ int dca__room_resize(struct room *room, uint32_t size)
 	return 0;
 }
 
-static bool has_one_for(const struct room *room, uint32_t in_flight,
-			bool is_idle)
+/*
+ * Whether the caller seems to post no receives here. A QP that only sends must still
+ * be made with a receive queue, and that is then usually of one.
+ */
+static bool receives_seem_unused(const struct room *room)
 {
+	return !room->has_had_callers_receives && !room->has_unsized_queues &&
+	       room->callers_receives <= room->qps->count;
+}
+
+static bool has_one_for(const struct room *room, uint32_t in_flight,
+			bool is_idle, bool is_asked)
+{
+	/* What a caller signals is its own to budget, unless ours have taken some. */
+	bool may_borrow = receives_seem_unused(room) ||
+			  (is_asked && !room->has_own_signals);
+
 	return is_within_share(room, in_flight) ||
-	       (is_idle && room->in_flight < room->size + room->lent);
+	       (is_idle &&
+		room->in_flight < room->size + (may_borrow ? room->lent : 0));
 }
 
 void dca__room_for_own_signals(struct room *room)
@@ -107,24 +122,16 @@ void dca__room_for_own_signals(struct room *room)
 		resize(room, room->in_flight + LEAST_GROWTH);
 }
 
-bool dca__room_find(struct room *room, uint32_t in_flight, bool is_idle)
+bool dca__room_find(struct room *room, uint32_t in_flight, bool is_idle,
+		    bool is_asked)
 {
-	if (has_one_for(room, in_flight, is_idle))
+	if (has_one_for(room, in_flight, is_idle, is_asked))
 		return true;
 	return !room->cannot_resize && room->size != room->max_sends &&
 	       resize(room,
 		      2 * (uint64_t)max_u32(room->in_flight, added_room(room)) +
 			      LEAST_GROWTH) &&
-	       has_one_for(room, in_flight, is_idle);
-}
-
-/* What a caller signals is its own to budget. A QP that only sends has a queue of one. */
-static bool may_lend(const struct room *room)
-{
-	return room->cannot_resize && !room->max_sends &&
-	       (!room->has_own_signals ||
-		(!room->has_had_callers_receives && !room->has_unsized_queues &&
-		 room->callers_receives <= room->qps->count));
+	       has_one_for(room, in_flight, is_idle, is_asked);
 }
 
 void dca__room_lend(struct room *room)
@@ -133,7 +140,7 @@ void dca__room_lend(struct room *room)
 	uint64_t most =
 		min_u64(sub_or_zero(size, room->our_receives), size / 2);
 
-	room->lent = may_lend(room) ?
+	room->lent = room->cannot_resize && !room->max_sends ?
 			     (uint32_t)min_u64(room->in_flight,
 					       sub_or_zero(most, room->size)) :
 			     0;

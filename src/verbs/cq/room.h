@@ -39,8 +39,12 @@ struct room {
 void dca__room_plan(struct room *room);
 /* Makes sure of as much room again as is in flight, if the CQ can grow. */
 bool dca__room_grow(struct room *room);
-/* Whether a QP with so many @in_flight may have another. An idle one awaits none. */
-bool dca__room_find(struct room *room, uint32_t in_flight, bool is_idle);
+/*
+ * Whether a QP with so many @in_flight may have another. An idle one awaits
+ * no completion, and a request is asked for if the caller signals it.
+ */
+bool dca__room_find(struct room *room, uint32_t in_flight, bool is_idle,
+		    bool is_asked);
 /* The caller has budgeted only for its own signals, so the library's first needs this. */
 void dca__room_for_own_signals(struct room *room);
 /*

@@ -37,8 +37,9 @@ static bool is_running(const struct dca_verbs_qp *qp)
 /* A refusal from the backlog would fail the QP, so a first bind must go at once. */
 static bool may_bind(const struct binder *binder, struct dca_verbs_qp *qp)
 {
-	return is_running(qp) && (binder->binds == BINDS_TAKEN ||
-				  (!qp->backlog && has_room(qp->cq, qp)));
+	return is_running(qp) &&
+	       (binder->binds == BINDS_TAKEN ||
+		(!qp->backlog && has_room(qp->cq, qp, false)));
 }
 
 bool dca__binding_is_possible(const struct binder *binder,

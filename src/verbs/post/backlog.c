@@ -11,7 +11,7 @@ void dca__retire_rare(struct dca_verbs_qp *qp, uint32_t flags)
 {
 	if (flags & HIDDEN) {
 		qp->depth--;
-		qp->window = 0;
+		qp->fast_depth = 0;
 	}
 	if (flags & EMPTY_WRITE)
 		qp->has_empty_write = false;
@@ -94,7 +94,7 @@ static int post_batch(struct dca_verbs_qp *qp, struct ibv_send_wr *last,
 	qp->backlog = rest;
 	qp->backlogged -= count;
 	qp->cq->stats.held -= count;
-	open_window(qp);
+	allow_fast_path(qp);
 	return ret;
 }
 
@@ -141,7 +141,8 @@ static bool post_some(struct dca_verbs_cq *cq, struct dca_verbs_qp *qp)
 	int cancel_state, ret;
 
 	for (struct ibv_send_wr *wr = qp->backlog;
-	     wr && count < LONGEST_BATCH && has_room(cq, qp);
+	     wr && count < LONGEST_BATCH &&
+	     has_room(cq, qp, record_of(wr)->flags & ASKED);
 	     wr = wr->next, count++) {
 		/* It will only be flushed, and its region may be gone by now. */
 		if (wr->opcode == IBV_WR_BIND_MW && is_in_error(qp)) {

@@ -20,7 +20,7 @@ void dca__retire_rare(struct dca_verbs_qp *qp, uint32_t flags);
 static inline void fail(struct dca_verbs_qp *qp)
 {
 	qp->failed = qp->has_failed = true;
-	qp->window = 0;
+	qp->fast_depth = 0;
 }
 
 static inline void backlog_wake(struct dca_verbs_qp *qp)

@@ -40,7 +40,7 @@ static always_inline enum outcome complete_oldest(struct dca_verbs_cq *cq,
 
 	qp->progress_ns = cq->now_ns;
 	retire(cq, qp, &qp->requests.first);
-	if (unlikely(!qp->window)) {
+	if (unlikely(!qp->fast_depth)) {
 		if (unlikely(qp->awaited || qp->failed))
 			dca__follow_up(qp);
 		else if (qp->backlog)

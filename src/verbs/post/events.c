@@ -26,7 +26,7 @@ void dca__event_owe(struct dca_verbs_qp *qp, enum awaited reason)
 		return;
 	cancel(qp, reason & AWAITS_TURN ? AWAITS_TURN : AWAITS_DRAIN);
 	qp->awaited |= (uint8_t)reason;
-	qp->window = 0;
+	qp->fast_depth = 0;
 }
 
 void dca__event_give(struct dca_verbs_qp *qp, unsigned int reasons)

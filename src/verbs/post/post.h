@@ -93,9 +93,9 @@ struct dca_verbs_qp {
 	uint32_t in_flight;
 	/*
 	 * Below this, a request needs only room on the CQ, a batch only a signal on
-	 * its last, and a completion nothing more. Else it is 0: see open_window().
+	 * its last, and a completion nothing more. Else it is 0: see allow_fast_path().
 	 */
-	uint32_t window;
+	uint32_t fast_depth;
 	uint32_t opcodes; /* a bit for each that needs no care */
 	uint32_t max_entries, max_inline;
 	uint8_t forced_signal; /* IBV_SEND_SIGNALED if it has sq_sig_all */
@@ -286,11 +286,12 @@ static always_inline bool awaits_signal(const struct dca_verbs_qp *qp)
 
 /* Whether one more of its requests may go to the device. */
 static always_inline bool has_room(struct dca_verbs_cq *cq,
-				   const struct dca_verbs_qp *qp)
+				   const struct dca_verbs_qp *qp, bool is_asked)
 {
 	return qp->in_flight < qp->real_depth &&
 	       (likely(is_within_share(&cq->room, qp->in_flight)) ||
-		dca__room_find(&cq->room, qp->in_flight, !awaits_signal(qp)));
+		dca__room_find(&cq->room, qp->in_flight, !awaits_signal(qp),
+			       is_asked));
 }
 
 /* Whether it has more outstanding than a tail. */

@@ -166,7 +166,7 @@ void dca__review(struct dca_verbs_cq *cq, bool emptied)
 			list_move_tail(&again, &qp->active_node);
 		} else {
 			list_remove(&qp->active_node);
-			qp->window = 0;
+			qp->fast_depth = 0;
 			/* The provider may have refused a request for another reason. */
 			qp->real_depth =
 				max_u32(qp->real_depth, qp->stated_depth);
@@ -223,8 +223,9 @@ void dca__qp_check(const struct dca_verbs_qp *qp)
 	CHECK(tail == qp->unsignaled && !qp->backlog == !qp->backlogged);
 	CHECK(qp->in_flight <= qp->real_depth + qp->failed);
 	CHECK(!qp->failed || count);
-	CHECK(!qp->window || (!qp->backlog && !qp->unsignaled && !qp->failed &&
-			      !qp->awaited && !list_empty(&qp->active_node)));
+	CHECK(!qp->fast_depth ||
+	      (!qp->backlog && !qp->unsignaled && !qp->failed && !qp->awaited &&
+	       !list_empty(&qp->active_node)));
 	CHECK(qp->has_spent == !!qp->spent.first && (count || !qp->has_spent));
 	CHECK(qp->borrower.held == bytes_of(&qp->requests) +
 					   bytes_of(&qp->reserves) +

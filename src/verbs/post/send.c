@@ -63,11 +63,11 @@ static always_inline int post_now(struct dca_verbs_cq *cq,
 
 	if (likely(!qp->in_flight))
 		qp->progress_ns = cq->now_ns;
-	while (likely(!(ret = take_one(cq, qp, wr, 0, IN_WINDOW))) &&
+	while (likely(!(ret = take_one(cq, qp, wr, 0, USUAL))) &&
 	       unlikely(wr = wr->next)) {
 		/* Or gcc would keep the counts in registers, which a lone request pays for. */
 		__atomic_signal_fence(__ATOMIC_SEQ_CST);
-		if (!is_in_window(cq, qp, wr))
+		if (!is_usual(cq, qp, wr))
 			break;
 	}
 	if (unlikely(ret) && !*batch.start)
@@ -114,9 +114,8 @@ int dca_verbs_post_send(struct dca_verbs_qp *qp, struct ibv_send_wr *wr,
 	if (unlikely(!cq_enter_fast(cq, &cq->posts_fast)))
 		return enter_and_post(qp, wr, bad_wr);
 	cq->post_id = cq->next_id;
-	return likely(is_in_window(cq, qp, wr)) ?
-		       post_now(cq, qp, wr, bad_wr) :
-		       post_later(cq, qp, wr, bad_wr);
+	return likely(is_usual(cq, qp, wr)) ? post_now(cq, qp, wr, bad_wr) :
+					      post_later(cq, qp, wr, bad_wr);
 }
 
 static always_inline int reserve(struct dca_verbs_cq *cq,

@@ -73,7 +73,7 @@ int dca__submit_refused(struct dca_verbs_qp *qp, struct ibv_send_wr *first,
 		qp->cq->room.in_flight--;
 	}
 	count_tail(qp);
-	qp->window = 0;
+	qp->fast_depth = 0;
 	if (error == -ENOMEM && !qp->depth_is_trusted && qp->in_flight) {
 		qp->real_depth = qp->in_flight;
 		qp->proven_depth = min_u32(qp->proven_depth, qp->in_flight);
@@ -143,7 +143,7 @@ int dca__submit(struct dca_verbs_qp *qp, struct ibv_send_wr *first,
 	bool are_known;
 	int ret;
 
-	qp->window = 0;
+	qp->fast_depth = 0;
 	/* Beyond the proven depth, any request may be the last that fits. */
 	are_known = add_signals(
 		qp, first, qp->in_flight > qp->proven_depth ? 1 : signal_every);

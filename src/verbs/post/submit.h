@@ -33,11 +33,11 @@ static always_inline void add_signal(struct dca_verbs_cq *cq,
 }
 
 /* Lets the QP's next requests skip all that is rare, if nothing rare is going on. */
-static inline void open_window(struct dca_verbs_qp *qp)
+static inline void allow_fast_path(struct dca_verbs_qp *qp)
 {
 	if (qp->signal_every == UINT32_MAX && !qp->backlog && !qp->unsignaled &&
 	    !qp->sig_all && !qp->has_failed && !qp->wants_write && !qp->awaited)
-		qp->window = min_u32(qp->depth, qp->proven_depth);
+		qp->fast_depth = min_u32(qp->depth, qp->proven_depth);
 }
 
 #endif

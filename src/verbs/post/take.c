@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-2-Clause
-/* Taking requests that the window does not let through. */
+/* Taking requests that need more care than send.c takes. */
 #include "take.h"
 
 /* Results beside 0 and -errno. */
@@ -35,7 +35,11 @@ static always_inline int admit(struct dca_verbs_qp *qp,
 		qp->progress_ns = cq->now_ns;
 	if (list_empty(&qp->active_node))
 		list_add_tail(&cq->active, &qp->active_node);
-	return qp->failed || !has_room(cq, qp) ? TAKE_LATER : 0;
+	return qp->failed || !has_room(cq, qp,
+				       (wr->send_flags | qp->forced_signal) &
+					       ASKED) ?
+		       TAKE_LATER :
+		       0;
 }
 
 static void untake(struct dca_verbs_qp *qp, struct record *request)
@@ -95,7 +99,7 @@ static never_inline int take_batch(struct dca_verbs_qp *qp,
 	refusal = dca__submit(qp, *batch.start, qp->signal_every);
 	if (unlikely(refusal))
 		return dca__take_back(qp, &batch, next, refusal);
-	open_window(qp);
+	allow_fast_path(qp);
 	return ret;
 }
 
@@ -156,6 +160,6 @@ void dca__end_tail(struct dca_verbs_qp *qp)
 {
 	/* One at a time, or a peer that is not ready would get a queue of them. */
 	if (qp->unsignaled && qp->may_write && !qp->backlog && !qp->failed &&
-	    !qp->has_empty_write && has_room(qp->cq, qp))
+	    !qp->has_empty_write && has_room(qp->cq, qp, false))
 		take_empty_write(qp);
 }

@@ -44,18 +44,18 @@ int dca__copy_entries(struct record *request);
 
 /* How a request is taken. */
 enum way {
-	IN_WINDOW, /* it goes to the device at once, and its entries fit */
+	USUAL, /* it goes to the device at once, and its entries fit */
 	AT_ONCE,
 	BACKLOGGED, /* nothing in its record may point to what is the caller's */
 };
 
 /* Whether @wr can go to the device with none of the care of dca__take(). */
-static always_inline bool is_in_window(const struct dca_verbs_cq *cq,
-				       const struct dca_verbs_qp *qp,
-				       const struct ibv_send_wr *wr)
+static always_inline bool is_usual(const struct dca_verbs_cq *cq,
+				   const struct dca_verbs_qp *qp,
+				   const struct ibv_send_wr *wr)
 {
 	return last_state(qp->real) != IBV_QPS_ERR &&
-	       qp->in_flight < qp->window &&
+	       qp->in_flight < qp->fast_depth &&
 	       is_within_share(&cq->room, qp->in_flight) &&
 	       needs_no_care(qp, wr->opcode) &&
 	       (uint32_t)wr->num_sge <= qp->max_entries;
@@ -130,7 +130,7 @@ static always_inline int describe(struct dca_verbs_cq *cq,
 		return way == BACKLOGGED ? dca__copy_entries(request) : 0;
 	length = likely(wr->num_sge == 1) ? wr->sg_list->length : length_of(wr);
 	if (way != BACKLOGGED && length - 1 < qp->max_inline &&
-	    (way == IN_WINDOW || (uint32_t)wr->num_sge <= qp->max_entries))
+	    (way == USUAL || (uint32_t)wr->num_sge <= qp->max_entries))
 		return 0;
 	return copy(cq, qp, request, wr, length);
 }
@@ -156,7 +156,7 @@ static always_inline int take_one(struct dca_verbs_cq *cq,
 	request->wr_id = wr->wr_id;
 	request->wr.send_flags = wr->send_flags | qp->forced_signal;
 	request->flags = flags | (request->wr.send_flags & ASKED);
-	if (way != IN_WINDOW && qp->is_unordered)
+	if (way != USUAL && qp->is_unordered)
 		request->flags |= MAY_LAG;
 	ret = describe(cq, qp, request, wr, way);
 	if (unlikely(ret))
@@ -188,7 +188,7 @@ static always_inline int take_later(struct dca_verbs_cq *cq,
 	if (qp->backlog)
 		return 0;
 	qp->backlog = newest_request(qp);
-	qp->window = 0;
+	qp->fast_depth = 0;
 	if (!awaits_signal(qp))
 		backlog_wake(qp);
 	return 0;

@@ -62,7 +62,7 @@ static always_inline uint32_t describe_cached(struct recv_queue *queue,
 	struct dca_lease lease;
 	uint32_t count;
 
-	if (unlikely(!gate_pass(shard)))
+	if (unlikely(!gate_try(shard)))
 		return 0;
 	for (count = 0; count < most; count++, id++, batch++) {
 		uint64_t *slot = &ring[id & mask];

@@ -69,7 +69,7 @@ struct dca_verbs_srq {
 
 	/* strangers.c, under upkeep_lock */
 	struct kernel_srq in_kernel;
-	struct qp_list listed;
+	struct qp_list listed, older; /* the last two */
 	uint64_t strangers_low; /* no stranger holds an id below it */
 	bool was_unlisted; /* and that has been logged */
 };

@@ -67,7 +67,8 @@ static int fetch(struct dca_verbs_srq *srq, const struct ibv_qp *member,
  * A wrapper is stopped before it goes, so its QP starts afresh as a stranger. A
  * number that has passed to a new QP keeps a bound that is only too low.
  */
-static bool bound_strangers(struct qp_list *list, const struct qp_list *last)
+static bool bound_strangers(struct qp_list *list, const struct qp_list *last,
+			    const struct qp_list *older)
 {
 	bool has_strangers = false;
 
@@ -76,6 +77,9 @@ static bool bound_strangers(struct qp_list *list, const struct qp_list *last)
 		struct listed_qp *qp = &list->qps[i];
 		const struct listed_qp *before = find_listed(last, qp->qp_num);
 
+		/* A destroy that fails can leave it out of a list. */
+		if (!before)
+			before = find_listed(older, qp->qp_num);
 		qp->low = before ? before->low : last->consumed;
 		if (qp->is_ours)
 			qp->low = list->consumed;
@@ -102,11 +106,13 @@ void dca__srq_look_for_strangers(struct dca_verbs_srq *srq)
 	bool has_strangers;
 	int ret;
 
-	if (!member)
-		return;
-	ret = fetch(srq, member, &list);
+	ret = member ? fetch(srq, member, &list) : -ENOENT;
 	if (ret) {
-		warn_once(srq, ret);
+		if (member)
+			warn_once(srq, ret);
+		lock_take(&srq->lock);
+		srq->has_strangers = true;
+		lock_drop(&srq->lock);
 		return;
 	}
 	list_for_each(node, &srq->receivers)
@@ -114,15 +120,16 @@ void dca__srq_look_for_strangers(struct dca_verbs_srq *srq)
 			  container_of(node, struct receiver, node)->real);
 	mark_ours(&list, srq->leaving);
 	mark_ours(&list, srq->loopback.qp);
-	has_strangers = bound_strangers(&list, &last);
+	has_strangers = bound_strangers(&list, &last, &srq->older);
 	/*
-	 * The list before counts, not this one. The CQs have been emptied since, of
+	 * The list before counts too. The CQs have been emptied since, of
 	 * any last message of a QP that it lacks. And some kernels stop listing a QP
 	 * as they begin to destroy it.
 	 */
-	srq->strangers_low = last.low;
+	srq->strangers_low = min_u64(last.low, list.low);
+	free(srq->older.qps);
+	srq->older = last;
 	srq->listed = list;
-	free(last.qps);
 
 	lock_take(&srq->lock);
 	srq->has_strangers = has_strangers;

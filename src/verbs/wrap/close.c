@@ -269,7 +269,7 @@ static void start_afresh(struct dca_verbs_qp *qp)
 	}
 	qp->has_failed = qp->hidden_failed = false;
 	qp->failures = 0;
-	qp->window = 0;
+	qp->fast_depth = 0;
 }
 
 int dca_verbs_qp_reset(struct dca_verbs_qp *qp)

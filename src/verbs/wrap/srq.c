@@ -226,6 +226,7 @@ int dca_verbs_srq_destroy(struct dca_verbs_srq *srq)
 	allow_cancel(cancel_state);
 	if (!ret) {
 		free(srq->listed.qps);
+		free(srq->older.qps);
 		free(srq);
 		dca__hub_put(hub);
 	}
