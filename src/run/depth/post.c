@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "post.h"
+#include "../../common/sync.h"
 
 static const struct ibv_context_ops *provider(struct ibv_context *ibv)
 {
@@ -14,14 +15,57 @@ static never_inline int pass_post(struct ibv_qp *ibv, struct ibv_send_wr *wr,
 	return provider(ibv->context)->post_send(ibv, wr, bad_wr);
 }
 
+/*
+ * Served QPs, laid out as they are in the heap, where a provider's takes 256 bytes or
+ * more. So they seldom collide, as they would if hashed. One that does is in the table.
+ */
+static struct shortcut {
+	const struct ibv_qp *ibv;
+	struct dca_verbs_qp *wrapped;
+} shortcuts[1 << 14];
+
+static always_inline struct shortcut *shortcut_of(const struct ibv_qp *ibv)
+{
+	return &shortcuts[(uintptr_t)ibv / 256 % ARRAY_SIZE(shortcuts)];
+}
+
+void dca__depth_add_shortcut(const struct depth_qp *qp)
+{
+	struct shortcut *shortcut = shortcut_of(qp->ibv);
+	const struct ibv_qp *none = NULL;
+
+	/* The program has not seen the QP yet, so nobody reads it half made. */
+	if (__atomic_compare_exchange_n(&shortcut->ibv, &none, qp->ibv, false,
+					__ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
+		shortcut->wrapped = qp->wrapped;
+}
+
+void dca__depth_remove_shortcut(const struct ibv_qp *ibv)
+{
+	struct shortcut *shortcut = shortcut_of(ibv);
+
+	if (READS_AS(shortcut->ibv, ibv))
+		WRITE_RELEASE(shortcut->ibv, NULL);
+}
+
+static never_inline int find_and_post(struct ibv_qp *ibv,
+				      struct ibv_send_wr *wr,
+				      struct ibv_send_wr **bad_wr)
+{
+	const struct depth_qp *qp = table_find(ibv);
+
+	return qp ? depth_post(qp->wrapped, wr, bad_wr) :
+		    pass_post(ibv, wr, bad_wr);
+}
+
 static int post_send(struct ibv_qp *ibv, struct ibv_send_wr *wr,
 		     struct ibv_send_wr **bad_wr)
 {
-	const struct table_entry *entry = table_entry(ibv);
+	const struct shortcut *shortcut = shortcut_of(ibv);
 
-	if (likely(entry))
-		return depth_post(entry->wrapper, wr, bad_wr);
-	return pass_post(ibv, wr, bad_wr);
+	return likely(READS_AS(shortcut->ibv, ibv)) ?
+		       depth_post(shortcut->wrapped, wr, bad_wr) :
+		       find_and_post(ibv, wr, bad_wr);
 }
 
 static never_inline int pass_poll(struct ibv_cq *ibv, int max,

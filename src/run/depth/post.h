@@ -17,6 +17,9 @@ static always_inline int depth_post(struct dca_verbs_qp *qp,
 	return ret == -ENOSPC ? ENOMEM : -ret;
 }
 
+/* Let a served QP's posts skip the table, until it is about to be freed. */
+void dca__depth_add_shortcut(const struct depth_qp *qp);
+void dca__depth_remove_shortcut(const struct ibv_qp *ibv);
 /* The provider's post, but each bind of type 1 goes to its ibv_bind_mw(). */
 int dca__depth_post_or_bind(struct ibv_qp *ibv, struct ibv_send_wr *wr,
 			    struct ibv_send_wr **bad_wr);

@@ -3,6 +3,7 @@
 
 #include "depth.h"
 #include "events.h"
+#include "post.h"
 #include "qp.h"
 #include "qp_ex.h"
 
@@ -109,7 +110,8 @@ static int wrap(struct depth_qp *qp)
 	int ret = dca_verbs_qp_create(qp->cq->wrapped, qp->ibv, &attr,
 				      &qp->wrapped);
 
-	dca__depth_table_set_wrapper(qp->ibv, qp->wrapped);
+	if (!ret)
+		dca__depth_add_shortcut(qp);
 	return ret;
 }
 
@@ -289,6 +291,7 @@ static void unserve(struct depth_qp *qp)
 		/* This too sends what is held. With no pool memory, it cannot fail. */
 		dca_verbs_qp_destroy(qp->wrapped);
 	}
+	dca__depth_remove_shortcut(qp->ibv);
 	dca__depth_table_remove(qp->ibv);
 	context_lock(context);
 	context->counts.saved_entries -= entries_saved(qp);
