@@ -133,6 +133,26 @@ static never_inline int end_empty_poll(struct dca_verbs_cq *cq,
 	return polled ? -EIO : enter_and_poll(cq, poll->max, poll->wc);
 }
 
+/* Ends a poll to which the real CQ has given @polled. This drops the lock. */
+static always_inline int end_poll(struct dca_verbs_cq *cq, struct poll *poll,
+				  int polled, bool emptied)
+{
+	cq->empty_polls = 0;
+	poll->count = polled;
+	complete_all(cq, poll, poll->wc, polled);
+	if (unlikely(!(emptied || poll->count == poll->max) ||
+		     !list_empty(&cq->ready))) {
+		poll->emptied = emptied;
+		poll_rest(cq, poll);
+	} else {
+		visit_end(&cq->visitor);
+		cq->visitor.empties += emptied;
+		cq->stats.polled += (uint32_t)poll->count;
+	}
+	lock_drop_seat(&cq->lock);
+	return poll->count;
+}
+
 int dca_verbs_poll_cq(struct dca_verbs_cq *cq, int max, struct ibv_wc *wc)
 {
 	struct poll poll;
@@ -149,20 +169,8 @@ int dca_verbs_poll_cq(struct dca_verbs_cq *cq, int max, struct ibv_wc *wc)
 	polled = cq->ops->poll_cq(cq->real, max, wc);
 	if (unlikely(polled <= 0))
 		return end_empty_poll(cq, &poll, polled);
-	cq->empty_polls = 0;
-	poll.count = polled;
-	poll.emptied = polled < poll.max;
-	complete_all(cq, &poll, wc, polled);
-	if (unlikely(!(poll.emptied || poll.count == poll.max) ||
-		     !list_empty(&cq->ready))) {
-		poll_rest(cq, &poll);
-	} else {
-		visit_end(&cq->visitor);
-		cq->visitor.empties += poll.emptied;
-		cq->stats.polled += (uint32_t)poll.count;
-	}
-	lock_drop_seat(&cq->lock);
-	return poll.count;
+	return likely(polled < poll.max) ? end_poll(cq, &poll, polled, true) :
+					   end_poll(cq, &poll, polled, false);
 }
 
 int dca_verbs_cq_collect(struct dca_verbs_cq *cq)
