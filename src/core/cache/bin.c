@@ -70,8 +70,7 @@ static void free_item(struct store *store, const struct bin *bin, void *item)
 	if (bin->content == BIN_OF_BUFFERS)
 		dca__buffer_free(item);
 	else
-		dca__block_free(&store->slabs, bin_block_kind(bin),
-				bin->account, item);
+		dca__block_free(&store->slabs, item);
 }
 
 static uint32_t first_room(const struct bin *bin)

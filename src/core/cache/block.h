@@ -165,8 +165,6 @@ static always_inline void block_unlink(const struct table *table,
 
 struct slabs;
 
-/* Pages that an order needs in an empty pool. */
-uint64_t dca__order_pages(const struct block_order *order);
 /*
  * Takes all of an order or nothing, and gives the last block of their circle.
  * Gives 0, NO_PAGES, -ENOMEM, or -E2BIG if there are too many records.
@@ -177,29 +175,18 @@ int dca__blocks_take(struct slabs *slabs, const struct block_order *order,
 struct block *dca__block_take_spare(struct slabs *slabs,
 				    const struct block_order *order);
 /* Frees a block that is alone. */
-void dca__block_free(struct slabs *slabs, enum block_kind kind,
-		     enum account account, struct block *block);
+void dca__block_free(struct slabs *slabs, struct block *block);
 /* Frees the whole circle of a block, none of which has been used. */
 void dca__blocks_undo(struct slabs *slabs, enum block_kind kind,
-		      enum account account, uint32_t index);
+		      uint32_t index);
 
-/* A lease's record that is alone, and has no memory; and its end. */
+/* A lease's record that is alone, and has no memory. */
 int dca__block_blank(struct slabs *slabs, uint32_t length,
 		     struct block **blank);
-void dca__block_drop_blank(struct slabs *slabs, struct block *blank);
 /* Has a blank record share the memory of another, and join its circle. */
 void dca__block_share(struct slabs *slabs, const struct block *block,
 		      struct block *blank);
-/* Ends a record that shares its memory. */
+/* Ends a record that shares its memory, or has none. */
 void dca__block_forget(struct slabs *slabs, struct block *block);
-/* The record of the lease whose block holds @addr, out or cached; or NULL. */
-struct block *dca__lease_block_at(struct slabs *slabs, const void *addr);
-
-/*
- * Counts a cached block in the current census, and gives the pages that then
- * turn out to hold only cached blocks.
- */
-uint32_t dca__block_count_cached(struct slabs *slabs,
-				 const struct block *block);
 
 #endif

@@ -53,16 +53,12 @@ int dca__lease_put(struct store *store, uint64_t id)
 		return -ESTALE;
 	if (!block->mem || !block_is_alone(lease_table(store), block)) {
 		block->stamp++;
-		if (block->mem)
-			dca__block_forget(&store->slabs, block);
-		else
-			dca__block_drop_blank(&store->slabs, block);
+		dca__block_forget(&store->slabs, block);
 		return 0;
 	}
 	lease_end(block);
 	if (bins == &store->caches.shut || mem_is_emptying(block->mem))
-		dca__block_free(&store->slabs, BLOCK_LEASE,
-				account_of_bins(holder), block);
+		dca__block_free(&store->slabs, block);
 	else
 		dca__bin_give(store, &bins->of[block_class(block)], block);
 	return 0;

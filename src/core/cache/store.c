@@ -25,7 +25,9 @@ int dca__store_prepare(struct store *store)
 
 	if (dca__table_prepare(&store->buffers) ||
 	    dca__table_prepare(&slabs->blocks[BLOCK_SLOT]) ||
-	    dca__table_prepare(&slabs->blocks[BLOCK_LEASE]))
+	    dca__table_prepare(&slabs->blocks[BLOCK_LEASE]) ||
+	    dca__table_prepare(&slabs->records[SLAB_NARROW]) ||
+	    dca__table_prepare(&slabs->records[SLAB_WIDE]))
 		return -ENOMEM;
 	return 0;
 }
@@ -60,8 +62,8 @@ void dca__store_cached_pages(struct store *store, uint64_t pages[BLOCK_KINDS])
 		} else if (bin_count(bin)) {
 			shard_lock(bin->shard);
 			for (void **item = bin->items; item < bin->top; item++)
-				*sum += dca__block_count_cached(&store->slabs,
-								*item);
+				*sum += dca__slab_count_cached(&store->slabs,
+							       *item);
 			shard_unlock(bin->shard);
 		}
 	}
@@ -108,6 +110,8 @@ bool dca__store_trim(struct store *store)
 	return dca__table_trim(&store->buffers) ||
 	       dca__table_trim(&slabs->blocks[BLOCK_SLOT]) ||
 	       dca__table_trim(&slabs->blocks[BLOCK_LEASE]) ||
+	       dca__table_trim(&slabs->records[SLAB_NARROW]) ||
+	       dca__table_trim(&slabs->records[SLAB_WIDE]) ||
 	       dca__table_trim(&store->caches.of_layouts) ||
 	       dca__table_trim(&store->heap->dests.by_index);
 }

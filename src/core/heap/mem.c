@@ -94,7 +94,7 @@ struct mem *dca__mem_new(struct heap *heap, uint32_t pages)
 
 	if (dca__memtable_make_room(&heap->mems.live))
 		return NULL;
-	mem = calloc(1, sizeof(*mem) + pages * sizeof(mem->page_users[0]));
+	mem = calloc(1, sizeof(*mem) + pages * sizeof(struct slab *));
 	if (!mem)
 		return NULL;
 	if (dca__pagemap_init(&mem->map, pages)) {

@@ -62,10 +62,10 @@ struct mem {
 	bool tailored;
 	bool replaced; /* by a smaller one, so it stays emptying */
 
-	/* The cache layer's own: see slab.h. */
+	/* The cache layer's own: see slab.c. */
 	uint32_t unused_bytes; /* in its slabs */
 	struct list closed_slabs;
-	uintptr_t page_users[];
+	struct slab *slabs[]; /* that each page is part of, or NULL */
 };
 
 /*

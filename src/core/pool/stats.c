@@ -45,8 +45,8 @@ static uint64_t pages_granted_in(struct qp_set *set, const struct list *turns)
 			pages += dca__waiter_pages(waiter);
 		for (uint32_t i = 0, index = body_of_waiter(waiter)->granted;
 		     i < waiter->count; i++) {
-			pages += dca__block_count_cached(
-				&set->store.slabs, block_at(table, index));
+			pages += dca__slab_count_cached(&set->store.slabs,
+							block_at(table, index));
 			index = block_at(table, index)->next;
 		}
 	}

@@ -140,8 +140,7 @@ void dca__sparse_free(struct dca_qp *qp, struct block *block)
 	dca__dest_refund(qp_set(qp), qp_annex(qp)->dest,
 			 rounded_size(block->length));
 	if (mem_is_emptying(block->mem))
-		dca__block_free(&cache->store->slabs, BLOCK_SLOT,
-				layout_account(cache->layout), block);
+		dca__block_free(&cache->store->slabs, block);
 	else
 		dca__bin_give(cache->store,
 			      &cache->slots->of[block_class(block)], block);

@@ -24,7 +24,7 @@ void dca__turn_release(struct qp_set *set, struct waiter *waiter)
 		dca__buffer_undo(store_buffer(&set->store,
 					      body_of_waiter(waiter)->granted));
 	} else {
-		dca__blocks_undo(&set->store.slabs, BLOCK_SLOT, waiter->account,
+		dca__blocks_undo(&set->store.slabs, BLOCK_SLOT,
 				 body_of_waiter(waiter)->granted);
 	}
 	waiter->grant = GRANT_NOTHING;
