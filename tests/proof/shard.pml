@@ -15,10 +15,10 @@
 #define STREAK_TO_REOPEN 2
 #define BUFFER_SIZE 4
 
-mtype = { INSIDE, OWNER_KNOWS, GATE, UNLOCKED, DATA };
+mtype = { INSIDE, GATE, UNLOCKED, DATA };
 
 /* Memory, as the guests see it. */
-bool gate_open = true, inside = false, owner_knows = false, unlocked = true;
+bool gate_open = true, inside = false, unlocked = true;
 bit data = 0;
 byte streak = 0;
 
@@ -26,7 +26,6 @@ chan stores = [BUFFER_SIZE] of { mtype, bit };
 /* The owner reads its own stores before they land. Only it opens the gate. */
 byte gate_stores = 0, data_stores = 0;
 bit own_data;
-bool own_knows = false;
 
 /* What is really so. */
 byte in_shard = 0;
@@ -40,7 +39,6 @@ inline land_one()
 	stores?place,value;
 	if
 	:: place == INSIDE -> inside = value
-	:: place == OWNER_KNOWS -> owner_knows = value
 	:: place == GATE -> gate_open = value; gate_stores--
 	:: place == UNLOCKED -> unlocked = value
 	:: place == DATA -> data = value; data_stores--
@@ -106,21 +104,11 @@ again:	if
 	fi;
 
 	/* dca__shard_lock() */
-	if
-	:: !own_knows && !owner_sees_gate_open ->
-		own_knows = true;
-		stores!OWNER_KNOWS,true
-	:: else
-	fi;
 	atomic { empty(stores) && unlocked -> unlocked = false }
 	streak++;
 	if
 	:: streak == STREAK_TO_REOPEN ->
 		streak = 0;
-#ifndef FAULT_STALE_ANSWER
-		own_knows = false;
-		stores!OWNER_KNOWS,false;
-#endif
 		atomic { stores!GATE,true; gate_stores++ }
 	:: else
 	fi;
@@ -142,14 +130,10 @@ active [GUESTS] proctype guest()
 		:: gate_open ->
 			/* shut_gate() */
 			gate_open = false;
-			if
-			:: owner_knows
-			:: true ->
 #ifndef FAULT_NO_MEMBARRIER
-				d_step { land_all(); skip }
+			d_step { land_all(); skip }
 #endif
-				!inside
-			fi
+			!inside
 		:: else
 		fi;
 		streak = 0;

@@ -4,8 +4,6 @@
 #include "pages.h"
 #include "shard.h"
 
-/* How long a polling owner has to answer, before its core is interrupted. */
-#define ANSWER_NS 5000
 /* An owner that takes the lock this often in a row gets its gate back. */
 #define STREAK_TO_REOPEN 1024U
 
@@ -88,26 +86,12 @@ void dca__shards_revive(struct shards *shards)
 	}
 }
 
-static bool owner_answers(const struct shard *shard)
-{
-	uint64_t deadline_ns = monotonic_ns() + ANSWER_NS;
-
-	while (!__atomic_load_n(&shard->owner_knows, __ATOMIC_ACQUIRE)) {
-		if (monotonic_ns() > deadline_ns)
-			return false;
-		relax();
-	}
-	return true;
-}
-
 static never_inline void shut_gate(struct shard *shard)
 {
 	uint32_t tries = 0;
 
 	WRITE_ONCE(shard->shards->used_by_several, true);
 	__atomic_store_n(&shard->gate, GATE_SHUT, __ATOMIC_SEQ_CST);
-	if (owner_answers(shard))
-		return;
 	/* After this, either the owner sees the gate shut or we see it inside. */
 	if (!fence_all_threads())
 		WRITE_ONCE(shard->shards->has_membarrier, false);
@@ -121,7 +105,6 @@ static void note_owner(struct shard *shard)
 	    !READ_ONCE(shard->shards->has_membarrier))
 		return;
 	shard->owner_streak = 0;
-	WRITE_ONCE(shard->owner_knows, false);
 	WRITE_ONCE(shard->gate, shard->owner);
 }
 
@@ -139,20 +122,16 @@ static void note_remote_thread(struct shard *shard)
 
 bool dca__shard_lock(struct shard *shard)
 {
-	bool mine = shard->owner == this_thread();
 	uint32_t tries = 0;
 
 	if (unlikely(!shard->intact))
 		return false;
-	if (mine && !READ_ONCE(shard->owner_knows) &&
-	    READ_ONCE(shard->gate) == GATE_SHUT)
-		__atomic_store_n(&shard->owner_knows, true, __ATOMIC_RELEASE);
 	while (!__atomic_exchange_n(&shard->unlocked, 0, __ATOMIC_ACQUIRE)) {
 		do
 			back_off(&tries);
 		while (!READ_ONCE(shard->unlocked));
 	}
-	if (mine)
+	if (shard->owner == this_thread())
 		note_owner(shard);
 	else
 		note_remote_thread(shard);

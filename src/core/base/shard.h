@@ -4,9 +4,8 @@
  *
  * Each is a biased lock. A sending thread has one of its own, and enters
  * through its *gate*, with plain loads and stores. Any other thread takes the
- * shard's spin lock and shuts the gate. It then waits for the owner to say that
- * it has seen this, or forces the issue with membarrier(). From then on the
- * owner takes the lock too, until it has been alone for a while.
+ * shard's spin lock, shuts the gate, calls membarrier() and waits for the owner to
+ * leave. From then on the owner takes the lock too, until it has been alone for a while.
  * tests/proof/shard.pml is a model of this protocol: change the two together.
  */
 #ifndef DCA_CORE_SHARD_H
@@ -28,7 +27,6 @@ struct shard {
 	/* Changed under the spin lock, and only ever opened to @owner. */
 	_Alignas(SHARD_SIZE) uintptr_t gate;
 	bool inside; /* the owner came through the gate; it alone writes this */
-	bool owner_knows; /* that the gate is shut; likewise */
 	bool intact; /* false in a forked child */
 	/* For good: every call must go to the pool. The shard guards it. */
 	bool closed;
