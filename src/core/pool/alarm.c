@@ -117,7 +117,7 @@ static bool may_go_on(const struct dca_pool *pool,
 	    alarm_upkeep_ns(&pool->alarm) < sleeper->upkeep_ns)
 		return true;
 	if (!qp)
-		return false;
+		return pool->worker_stops;
 	if (pool->device.lost || qp_body(qp)->quiesced)
 		return true;
 	if (sleeper->wants_room)
@@ -151,15 +151,8 @@ void dca__alarm_update(struct dca_pool *pool)
 			container_of(node, struct sleeper, node);
 
 		if (may_go_on(pool, sleeper))
-			dca__sleeper_wake(sleeper);
+			pthread_cond_signal(&sleeper->cond);
 	}
-}
-
-void dca__sleeper_wake(struct sleeper *sleeper)
-{
-	if (!sleeper->woken)
-		pthread_cond_signal(&sleeper->cond);
-	sleeper->woken = true;
 }
 
 void dca__sleep(struct dca_pool *pool, struct sleeper *sleeper,
@@ -168,7 +161,6 @@ void dca__sleep(struct dca_pool *pool, struct sleeper *sleeper,
 	struct timespec deadline;
 
 	sleeper->upkeep_ns = alarm_upkeep_ns(&pool->alarm);
-	sleeper->woken = false;
 	if (may_go_on(pool, sleeper))
 		return;
 	deadline = timespec_of(within_reach(until_ns));

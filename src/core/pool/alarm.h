@@ -14,7 +14,6 @@ struct sleeper {
 	pthread_cond_t cond; /* from cond_init_monotonic() */
 	uint64_t upkeep_ns; /* when that was due as it fell asleep */
 	bool does_upkeep; /* so it must wake when that is due sooner */
-	bool woken;
 	/* What a claim waits for: room in @ring, or else a turn. NULL for the worker. */
 	const struct dca_qp *qp;
 	enum dca_ring ring;
@@ -51,7 +50,6 @@ void dca__alarm_wake_for_upkeep(struct dca_pool *pool);
 /* Drops the lock until @until_ns or what the sleeper waits for, or a little sooner. */
 void dca__sleep(struct dca_pool *pool, struct sleeper *sleeper,
 		uint64_t until_ns);
-void dca__sleeper_wake(struct sleeper *sleeper);
 
 static inline uint64_t alarm_upkeep_ns(const struct alarm *alarm)
 {

@@ -32,10 +32,11 @@ struct dca_pool {
 	struct list services;
 	struct stall_search stall_search; /* of dca_pool_find_stalled() */
 	struct stall_search dispatch_search;
-	struct worker *worker;
+	pthread_t worker; /* or the standby, if @has_worker */
 	/* A borrower's share, if bins held nothing. It is read without the lock. */
 	_Alignas(8) uint64_t least_share;
 	uint32_t borrowers;
+	bool has_worker, worker_stops;
 	bool maintaining;
 	bool servicing; /* a thread is running the upkeep of services */
 	bool loss_handled;
