@@ -74,14 +74,6 @@ static always_inline uint32_t block_class(const struct block *block)
 	return class_in_tag(READ_ONCE(block->tag));
 }
 
-/* The bytes that it takes. A lease's class may be larger than its length needs. */
-static inline uint32_t block_size(const struct block *block)
-{
-	return block_class(block) == NO_CLASS ?
-		       (uint32_t)bytes_in(pages_for(block->length)) :
-		       class_size(block_class(block));
-}
-
 static always_inline uint32_t block_holder(const struct block *block)
 {
 	return holder_in_tag(READ_ONCE(block->tag));

@@ -43,8 +43,6 @@ static int get_from_pool(struct dca_pool *pool,
 	    *hint_of_thread(pool) == &store->caches.shut)
 		__atomic_store_n(hint_of_thread(pool), bins, __ATOMIC_RELEASE);
 
-	if (attr->alignment <= DCA_PAGE_SIZE)
-		request->bin = &bins->of[class_of(request->order.length)];
 	do
 		ret = pool->device.lost ? -ENODEV : dca__supply(request);
 	while (ret == LOOK_AGAIN);
@@ -57,8 +55,8 @@ static int get_from_pool(struct dca_pool *pool,
 
 	dca__lease_begin(block_at(lease_table(store), request->last_block),
 			 bins, (uint32_t)attr->length, lease);
-	if (request->bin)
-		dca__bin_refill(store, request->bin, &request->order);
+	dca__bin_refill(store, &bins->of[class_of(request->order.length)],
+			&request->order);
 	return 0;
 }
 

@@ -92,7 +92,9 @@ static int claim_blocks(struct dca_qp *qp, const struct claim *claim,
 	if (ret)
 		return ret;
 	dca__sparse_claim(qp, claim, request->last_block);
-	dca__bin_refill(&request->set->store, request->bin, &request->order);
+	dca__bin_refill(&request->set->store,
+			&qp->cache->slots->of[class_of(request->order.length)],
+			&request->order);
 	return 0;
 }
 

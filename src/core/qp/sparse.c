@@ -19,7 +19,7 @@ static void append(struct dca_qp *qp, struct cursor *cursor,
 	block->length = length;
 	block_set_tag(block, qp_id(qp), block_class(block));
 	if (cursor_claimed(cursor))
-		sparse_link(qp->cache, cursor, block, block_size(block));
+		sparse_link(qp->cache, cursor, block, rounded_size(length));
 	else
 		cursor->newest = block->next;
 	if (qp->cache->unordered)

@@ -11,7 +11,7 @@
 
 static int take_buffer(struct request *request, struct shortage *shortage)
 {
-	request->buffer = dca__bin_take(request->bin);
+	request->buffer = dca__bin_take(&request->qp->cache->buffers);
 	return request->buffer ? 0 :
 				 dca__buffer_take(qp_layout(request->qp),
 						  &request->buffer, shortage);
@@ -19,18 +19,9 @@ static int take_buffer(struct request *request, struct shortage *shortage)
 
 static int take_blocks(struct request *request, struct shortage *shortage)
 {
-	struct block *block = request->bin && request->order.count == 1 ?
-				      dca__bin_take(request->bin) :
-				      NULL;
-	int ret;
+	int ret = dca__blocks_take(&request->set->store.slabs, &request->order,
+				   &request->last_block, shortage);
 
-	if (block) {
-		block->length = request->order.length;
-		request->last_block = block->next;
-		return 0;
-	}
-	ret = dca__blocks_take(&request->set->store.slabs, &request->order,
-			       &request->last_block, shortage);
 	/* The records of cached blocks count against the limit too. */
 	if (ret == -E2BIG &&
 	    dca__store_reclaim(&request->set->store, ALL_PAGES))
@@ -66,12 +57,10 @@ void dca__request_of_qp(struct request *request, struct dca_qp *qp,
 						     .account = account,
 						     .length = length,
 						     .count = count });
-		request->bin = &cache->slots->of[class_of(length)];
 	} else {
 		*request = (struct request){
 			.take = qp_placed(qp) ? dca__placed_grant : take_buffer,
 			.set = set,
-			.bin = &cache->buffers,
 			.account = account,
 			.pages = cache->layout->pages,
 			.bytes = bytes_in(cache->layout->pages),

@@ -18,7 +18,6 @@ struct request {
 	struct qp_set *set;
 	struct dca_qp *qp; /* NULL for a lease */
 	struct block_order order; /* of no blocks, for a buffer */
-	struct bin *bin; /* to look in first; or NULL */
 	enum account account;
 	uint64_t pages; /* that it would need in an empty pool */
 	struct dest *dest;
