@@ -139,9 +139,10 @@ int dca_pool_complete(struct dca_pool *pool, uint64_t token,
 	if (unlikely(!shard))
 		return complete_slowly(pool, token, user_data);
 	/* The path is read again in the shard. This look only sends other paths on sooner. */
-	if (unlikely(!READS_AS(qp->path, PATH_WARM) || !gate_try(shard)))
+	if (unlikely(!READS_AS(qp->path, PATH_WARM) ||
+		     !enter_by_gate(qp, cache, shard)))
 		return complete_on_any_path(pool, token, user_data, qp);
-	done = qp_is_at(qp, cache, shard) && READS_AS(qp->path, PATH_WARM) &&
+	done = shard_of(cache) == shard && READS_AS(qp->path, PATH_WARM) &&
 	       complete_in_shard(qp, cache, PATH_WARM, token, user_data);
 	gate_leave(shard);
 	return likely(done) ? 0 : complete_slowly(pool, token, user_data);
