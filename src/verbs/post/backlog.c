@@ -133,17 +133,25 @@ static never_inline void give_up(struct dca_verbs_qp *qp)
 	list_move(&qp->cq->active, &qp->active_node);
 }
 
-/* Returns whether the QP may be able to post more. */
-static bool post_some(struct dca_verbs_cq *cq, struct dca_verbs_qp *qp)
+/* Counts as in flight those that there is room for, and gives the last; or NULL. */
+static struct ibv_send_wr *take_room(struct dca_verbs_cq *cq,
+				     struct dca_verbs_qp *qp)
 {
+	const uint32_t all = qp->backlogged,
+		       most = qp->in_flight + LONGEST_BATCH;
 	struct ibv_send_wr *last = NULL;
-	uint32_t count = 0;
-	int cancel_state, ret;
 
+	if (all && !qp->has_rare_backlog &&
+	    outstanding(qp) <= min_u32(qp->real_depth, most) &&
+	    is_within_share(&cq->room, qp->in_flight + 3 * all)) {
+		qp->in_flight += all;
+		cq->room.in_flight += all;
+		return newest_request(qp);
+	}
 	for (struct ibv_send_wr *wr = qp->backlog;
-	     wr && count < LONGEST_BATCH &&
+	     wr && qp->in_flight < most &&
 	     has_room(cq, qp, record_of(wr)->flags & ASKED);
-	     wr = wr->next, count++) {
+	     wr = wr->next) {
 		/* It will only be flushed, and its region may be gone by now. */
 		if (wr->opcode == IBV_WR_BIND_MW && is_in_error(qp)) {
 			wr->opcode = IBV_WR_SEND;
@@ -153,6 +161,17 @@ static bool post_some(struct dca_verbs_cq *cq, struct dca_verbs_qp *qp)
 		cq->room.in_flight++;
 		last = wr;
 	}
+	return last;
+}
+
+/* Returns whether the QP may be able to post more. */
+static bool post_some(struct dca_verbs_cq *cq, struct dca_verbs_qp *qp)
+{
+	const uint32_t before = qp->in_flight;
+	struct ibv_send_wr *last = take_room(cq, qp);
+	const uint32_t count = qp->in_flight - before;
+	int cancel_state, ret;
+
 	if (!last)
 		return false;
 	ret = post_batch(qp, last, count);

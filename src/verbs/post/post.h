@@ -113,6 +113,7 @@ struct dca_verbs_qp {
 
 	struct ibv_send_wr *backlog;
 	uint32_t backlogged;
+	bool has_rare_backlog; /* one of its opcodes may need care */
 	uint32_t depth; /* the caller's, and one for each that is HIDDEN */
 	/* Lowered if the provider turns out to have less. */
 	uint32_t real_depth, stated_depth;
@@ -158,35 +159,34 @@ struct dca_verbs_qp {
 
 /* Kept completions are older than all on the real CQ. */
 struct dca_verbs_cq {
-	struct lock lock;
-	struct hub *hub;
-	struct dca_pool *pool; /* the hub's */
+	/* What every post or poll needs comes first. */
 	struct ibv_cq *real;
 	const struct ibv_context_ops *ops; /* the provider's */
 	uint64_t next_id;
 	uint64_t post_id; /* that, as the present post began */
 	struct ibv_send_wr *spare; /* records */
+	struct dca_pool *pool; /* the hub's */
+	struct dca_verbs_srq
+		*likely_srq; /* a guess at the next receive's; or NULL */
+	struct list ready; /* QPs whose backlog may be able to move */
+	uint32_t empty_polls; /* in a row */
 	bool has_reserves; /* the hub's, as of the last tick */
-
 	/* watch.h. Upkeep clears the first three with no lock. */
 	bool posts_fast;
 	bool polls_fast; /* also: nothing is kept, and no QP is ready */
 	bool polled;
-	bool may_poll_fast, review_is_due;
 	uint64_t now_ns; /* coarse_ns(), as of the last tick or slow call */
-
+	struct lock lock;
 	struct room room;
+	/* By id: a guess that spares most completions the map. */
+	struct dca_verbs_qp *likely_senders[LIKELY_SENDERS];
 
-	/* Guesses that spare most completions the map. */
-	struct dca_verbs_srq *likely_srq; /* or NULL */
-	struct dca_verbs_qp *likely_senders[LIKELY_SENDERS]; /* by id */
-
+	struct hub *hub;
+	bool may_poll_fast, review_is_due;
 	struct map qps; /* that send or receive here */
 	uint64_t name_base; /* plus a qp_num is that QP's name */
-	struct list ready; /* QPs whose backlog may be able to move */
 	struct kept kept;
 	struct visitor visitor;
-	uint32_t empty_polls; /* in a row */
 	/* But for qps, in_flight, kept and requests. */
 	struct dca_verbs_cq_stats stats;
 	/* All below @next_id that were of no request taken. */

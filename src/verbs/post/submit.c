@@ -140,13 +140,18 @@ int dca__submit(struct dca_verbs_qp *qp, struct ibv_send_wr *first,
 		uint32_t signal_every)
 {
 	struct ibv_send_wr *probe, *bad = NULL;
-	bool are_known;
+	bool is_usual, are_known;
 	int ret;
 
 	qp->fast_depth = 0;
 	/* Beyond the proven depth, any request may be the last that fits. */
-	are_known = add_signals(
-		qp, first, qp->in_flight > qp->proven_depth ? 1 : signal_every);
+	if (qp->in_flight > qp->proven_depth)
+		signal_every = 1;
+	/* A whole backlog, if it needs no care, needs no look at any but its last. */
+	is_usual = signal_every == UINT32_MAX && first == qp->backlog &&
+		   !qp->has_rare_backlog;
+	are_known = add_signals(qp, is_usual ? newest_request(qp) : first,
+				signal_every);
 	probe = choose_probe(qp, first);
 	ret = qp->cq->ops->post_send(qp->real, first, &bad);
 	if (ret)

@@ -185,6 +185,8 @@ static always_inline int take_later(struct dca_verbs_cq *cq,
 	qp->backlogged++;
 	cq->stats.held++;
 	cq->stats.held_back++;
+	qp->has_rare_backlog = !needs_no_care(qp, wr->opcode) ||
+			       (qp->backlog && qp->has_rare_backlog);
 	if (qp->backlog)
 		return 0;
 	qp->backlog = newest_request(qp);
