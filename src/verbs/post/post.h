@@ -54,7 +54,7 @@ struct record {
 	uint32_t flags;
 	struct block *
 		loan; /* with HAS_LOAN, whose memory is the first of @entries */
-	struct ibv_sge entries[3];
+	_Alignas(8) struct ibv_sge entries[3];
 	/* For more entries, or what a held request points to. It stays for reuse. */
 	void *extra;
 	size_t extra_size;

@@ -33,10 +33,15 @@ static always_inline struct record *record_peek(struct dca_verbs_cq *cq)
 static always_inline void record_lend(struct record *record, struct block *loan,
 				      uint32_t length)
 {
+	/*
+	 * A record mostly gets the loan that it had last. Left unwritten, its address
+	 * can be used before the processor has followed the bin's pointers.
+	 */
+	if (unlikely(record->entries[0].addr != (uintptr_t)block_addr(loan)))
+		record->entries[0].addr = (uintptr_t)block_addr(loan);
+	record->entries[0].length = length;
+	record->entries[0].lkey = loan->mem->region.desc.lkey;
 	record->loan = loan;
-	record->entries[0] = (struct ibv_sge){ (uintptr_t)block_addr(loan),
-					       length,
-					       loan->mem->region.desc.lkey };
 }
 
 /* dca__record_borrow(), if that takes no call. */

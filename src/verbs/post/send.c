@@ -129,7 +129,7 @@ static always_inline int reserve(struct dca_verbs_cq *cq,
 	    (unlikely(!record_try_borrow(cq, qp, record, length)) &&
 	     (ret = dca__record_borrow(qp, record, max_u32(length, 1)))))
 		return ret;
-	*sge = (struct ibv_sge){ record->entries[0].addr, length,
+	*sge = (struct ibv_sge){ READ_ONCE(record->entries[0].addr), length,
 				 record->entries[0].lkey };
 	cq->spare = record->wr.next;
 	record->flags = HAS_LOAN;

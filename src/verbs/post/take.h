@@ -106,7 +106,7 @@ static always_inline int copy(struct dca_verbs_cq *cq, struct dca_verbs_qp *qp,
 	request->wr.num_sge = 1;
 	cq->stats.copies++;
 	cq->stats.copied_bytes += length;
-	to = (char *)(uintptr_t)request->entries[0].addr;
+	to = (char *)(uintptr_t)READ_ONCE(request->entries[0].addr);
 	if (likely(wr->num_sge == 1))
 		memcpy(to, (void *)(uintptr_t)wr->sg_list->addr,
 		       (size_t)length);

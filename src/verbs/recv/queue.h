@@ -45,7 +45,7 @@ struct recv_queue {
 	uint64_t qp_num; /* a private one's key, in visitor::queues */
 	uint64_t *ring;
 	uint64_t next_id;
-	uint64_t first_posted; /* all below it are consumed */
+	_Alignas(8) uint64_t first_posted; /* all below it are consumed */
 	uint32_t mask, pending;
 	/* @ceiling, if each arrival is simply replaced from @bin; else 0. */
 	uint32_t steady;

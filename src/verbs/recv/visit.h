@@ -62,7 +62,8 @@ static always_inline bool arrive_at(struct visitor *visitor,
 	uint64_t lease_id;
 
 	visit(visitor, queue, is_shared);
-	if (likely(wc->wr_id == queue->first_posted))
+	/* So compared, the ring can be read before the completion has been. */
+	if (likely(READS_AS(queue->first_posted, wc->wr_id)))
 		lease_id = recv_arrive_in_order(queue);
 	else if (!(lease_id = dca__recv_arrive(queue, wc->wr_id)))
 		return false;
