@@ -59,12 +59,20 @@ static always_inline void loan_end(struct borrower *borrower,
 		WRITE_ONCE(*attached, *attached - 1);
 }
 
+/* A copy waits for its class, and most are short enough to need no table. */
+static always_inline uint32_t class_of_loan(size_t length)
+{
+	return likely(length <= 16 * (size_t)GRAIN) ?
+		       (uint32_t)(length - 1) / GRAIN :
+		       class_of_small(length);
+}
+
 /* These two need the shard of @bins, and the QP's @path, which is a fast one. */
 static always_inline struct block *borrow_cached(struct borrower *borrower,
 						 struct class_bins *bins,
 						 uint32_t path, size_t length)
 {
-	struct bin *bin = bin_of_class(bins, class_of_small(length));
+	struct bin *bin = bin_of_class(bins, class_of_loan(length));
 	struct block *loan = bin_peek(bin);
 
 	if (unlikely(!loan || !try_charge(borrower->qp, borrower->qp->cache,

@@ -50,6 +50,7 @@ void dca__turn_announce(struct qp_set *set, struct waiter *waiter)
 	dca__queue_move(set, waiter, WAIT_READY);
 }
 
+/* An error, or a lease, is delivered as a turn too. */
 static void give_turn(struct qp_set *set, struct waiter *waiter)
 {
 	struct dca_pool_stats *stats = &set->device->stats;

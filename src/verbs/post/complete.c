@@ -53,6 +53,7 @@ static const struct record *retire_through(struct dca_verbs_qp *qp, uint64_t id)
 static enum outcome complete_send(struct dca_verbs_qp *qp, struct ibv_wc *wc)
 {
 	const struct record *request = retire_through(qp, wc->wr_id);
+	/* With no record, there is nothing to report. */
 	uint32_t flags = request ? request->flags : HIDDEN;
 
 	qp->progress_ns = qp->cq->now_ns;
@@ -139,10 +140,12 @@ static bool is_in_flight(const struct dca_verbs_qp *qp, uint64_t id)
 enum outcome dca__complete_by_qp(struct dca_verbs_cq *cq, struct ibv_wc *wc)
 {
 	struct dca_verbs_qp *qp =
-		qp_of_name(map_find(&cq->qps, cq->name_base + wc->qp_num));
+		cq->likely_senders[wc->wr_id % LIKELY_SENDERS];
 	bool may_be_send = wc->status || !(wc->opcode & IBV_WC_RECV);
 	uint64_t id = wc->wr_id, lease_id;
 
+	if (!qp || qp->name != cq->name_base + wc->qp_num)
+		qp = qp_of_name(map_find(&cq->qps, cq->name_base + wc->qp_num));
 	if (unlikely(!qp))
 		return complete_unwrapped(cq, wc);
 	if (may_be_send) {

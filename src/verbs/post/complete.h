@@ -16,6 +16,7 @@ enum outcome {
 /* For a completion that the CQ's guesses do not explain. */
 enum outcome dca__complete_by_qp(struct dca_verbs_cq *cq, struct ibv_wc *wc);
 
+/* For a request that has completed, well or not. */
 static always_inline void retire(struct dca_verbs_cq *cq,
 				 struct dca_verbs_qp *qp,
 				 struct ibv_send_wr **link)

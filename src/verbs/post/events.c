@@ -8,7 +8,7 @@ static void unlist_if_none_is_due(struct dca_verbs_qp *qp)
 		list_remove(&qp->event_node);
 }
 
-static void cancel(struct dca_verbs_qp *qp, unsigned int reasons)
+void dca__event_cancel(struct dca_verbs_qp *qp, unsigned int reasons)
 {
 	struct hub *hub = qp->cq->hub;
 
@@ -24,7 +24,8 @@ void dca__event_owe(struct dca_verbs_qp *qp, enum awaited reason)
 {
 	if (qp->awaited & reason)
 		return;
-	cancel(qp, reason & AWAITS_TURN ? AWAITS_TURN : AWAITS_DRAIN);
+	dca__event_cancel(qp,
+			  reason & AWAITS_TURN ? AWAITS_TURN : AWAITS_DRAIN);
 	qp->awaited |= (uint8_t)reason;
 	qp->fast_depth = 0;
 }
@@ -47,11 +48,6 @@ void dca__event_give(struct dca_verbs_qp *qp, unsigned int reasons)
 	pthread_mutex_unlock(&hub->lock);
 	if (is_first)
 		dca_service_notify(hub->service);
-}
-
-void dca__events_drop(struct dca_verbs_qp *qp)
-{
-	cancel(qp, AWAITS_EVENT);
 }
 
 uint32_t dca__events_take(void *context, uint32_t max, struct dca_event *events)

@@ -12,8 +12,8 @@
 void dca__event_owe(struct dca_verbs_qp *qp, enum awaited reason);
 /* Makes those due that are owed for any of @reasons. */
 void dca__event_give(struct dca_verbs_qp *qp, unsigned int reasons);
-/* Leaves the QP with none, owed or due. */
-void dca__events_drop(struct dca_verbs_qp *qp);
+/* Drops them instead, owed or due. */
+void dca__event_cancel(struct dca_verbs_qp *qp, unsigned int reasons);
 /* The hub's take_events op. It needs no lock. */
 uint32_t dca__events_take(void *context, uint32_t max,
 			  struct dca_event *events);

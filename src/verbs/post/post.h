@@ -39,14 +39,15 @@ enum record_flags {
 	DOOMED = 1 << 6, /* posted in ERR, so the device will never read it */
 	COLD = 1 << 7, /* a spare record that the last trim saw too */
 	PROVES_WRITE = 1 << 8, /* a success shows that the peer takes writes */
-	UNPROBED = 1 << 9, /* signaled, though it would have been the PROBE */
+	UNPROBED = 1 << 9, /* signaled, as PROBEs hold too much of the pool */
 	EMPTY_WRITE = 1 << 10, /* one kind of HIDDEN */
 	RARE_FLAGS = UNPROBED | HIDDEN | PROBE | REFUSED | PROVES_WRITE,
 };
 
 /*
  * The record of a request, or of a reserve. @wr is what the device gets: its wr_id
- * is the next of the CQ's count, and its next links the records of a queue.
+ * is the next of the CQ's count, and its next links the records of a queue. Once it
+ * is posted, its sg_list may point to what the caller has reused.
  */
 struct record {
 	struct ibv_send_wr wr;
@@ -112,7 +113,7 @@ struct dca_verbs_qp {
 	uint64_t user_data;
 
 	struct ibv_send_wr *backlog;
-	uint32_t backlogged;
+	uint32_t backlogged; /* the public statistics call these held */
 	bool has_rare_backlog; /* one of its opcodes may need care */
 	uint32_t depth; /* the caller's, and one for each that is HIDDEN */
 	/* Lowered if the provider turns out to have less. */

@@ -22,7 +22,7 @@ static struct dca_verbs_qp *qp_of_node(struct list *node)
 /*
  * The device has taken the command to flush the QP, so it reads no more, and the CQ
  * is empty. It still owes a completion for a signaled request, and for any behind a
- * failure. The rest has succeeded, or was never begun.
+ * failure. Of the rest, the DOOMED were never begun and the others succeeded.
  */
 static void flush_for_device(struct dca_verbs_qp *qp)
 {

@@ -59,6 +59,7 @@ static always_inline int post_now(struct dca_verbs_cq *cq,
 {
 	const struct batch batch = { qp->requests.end, wr };
 	struct ibv_send_wr *bad = NULL;
+	struct ibv_qp *real = qp->real;
 	int ret, refusal;
 
 	if (likely(!qp->in_flight))
@@ -73,7 +74,7 @@ static always_inline int post_now(struct dca_verbs_cq *cq,
 	if (unlikely(ret) && !*batch.start)
 		return post_rest(qp, wr, bad_wr, ret);
 	add_signal(cq, newest_request(qp));
-	refusal = cq->ops->post_send(qp->real, *batch.start, &bad);
+	refusal = cq->ops->post_send(real, *batch.start, &bad);
 	if (unlikely(refusal)) {
 		refusal = dca__submit_refused(qp, *batch.start, bad, refusal);
 		ret = dca__take_back(qp, &batch, &bad, refusal);

@@ -36,7 +36,8 @@ static always_inline void add_signal(struct dca_verbs_cq *cq,
 static inline void allow_fast_path(struct dca_verbs_qp *qp)
 {
 	if (qp->signal_every == UINT32_MAX && !qp->backlog && !qp->unsignaled &&
-	    !qp->sig_all && !qp->has_failed && !qp->wants_write && !qp->awaited)
+	    qp->sig_all == SIG_ALL_KNOWN && !qp->has_failed &&
+	    !qp->wants_write && !qp->awaited)
 		qp->fast_depth = min_u32(qp->depth, qp->proven_depth);
 }
 

@@ -65,7 +65,8 @@ static always_inline bool is_usual(const struct dca_verbs_cq *cq,
 static always_inline bool joins_backlog(const struct dca_verbs_qp *qp,
 					const struct ibv_send_wr *wr)
 {
-	return qp->backlog && outstanding(qp) < qp->depth && !qp->sig_all &&
+	return qp->backlog && outstanding(qp) < qp->depth &&
+	       qp->sig_all == SIG_ALL_KNOWN &&
 	       (uint32_t)wr->num_sge <= qp->max_entries;
 }
 
@@ -129,6 +130,7 @@ static always_inline int describe(struct dca_verbs_cq *cq,
 	if (!(wr->send_flags & IBV_SEND_INLINE))
 		return way == BACKLOGGED ? dca__copy_entries(request) : 0;
 	length = likely(wr->num_sge == 1) ? wr->sg_list->length : length_of(wr);
+	/* A length of 0 wraps, since not every provider takes that inline. */
 	if (way != BACKLOGGED && length - 1 < qp->max_inline &&
 	    (way == USUAL || (uint32_t)wr->num_sge <= qp->max_entries))
 		return 0;

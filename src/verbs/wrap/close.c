@@ -163,7 +163,7 @@ static void release(struct dca_verbs_qp *qp)
 		if (cq->likely_senders[i] == qp)
 			cq->likely_senders[i] = NULL;
 	}
-	dca__events_drop(qp);
+	dca__event_cancel(qp, AWAITS_EVENT);
 	dca__borrower_free(&qp->borrower);
 	cq->room.senders--;
 	dca__room_plan(&cq->room);
