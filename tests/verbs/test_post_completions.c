@@ -394,6 +394,33 @@ START_TEST(room_that_is_lent_for_the_callers_signals_takes_none_of_ours)
 }
 END_TEST
 
+/* The receives leave room for 4, which stalled peers have. */
+START_TEST(a_signaled_send_gets_lent_room_past_one_that_cannot)
+{
+	struct link links[8];
+
+	set_nic_flag(DCA_NIC_NO_RESIZE_CQ, true);
+	open_cq((struct dca_pool_attr){ 0 }, 60, 0);
+	link_init.cap.max_recv_wr = 7;
+	link_init.cap.max_recv_sge = 1;
+	for (int i = 0; i < 8; i++)
+		links[i] = open_link(
+			(struct dca_verbs_qp_attr){ .created = &link_init });
+	for (int i = 0; i < 6; i++)
+		assert_ok(post_bytes(links[i], i, 8,
+				     i == 4 ? 0 : IBV_SEND_SIGNALED));
+	while (cq_stats().in_flight < 5)
+		await_and_dispatch();
+	ck_assert_uint_eq(cq_stats().own_signals, 0);
+	nic_run_all(links[5].real);
+	expect(5, IBV_WC_SUCCESS);
+	for (int i = 0; i < 8; i++) {
+		nic_run_all(links[i].real);
+		close_link(links[i]);
+	}
+}
+END_TEST
+
 Suite *test_suite(void)
 {
 	TCase *tests;
@@ -424,5 +451,7 @@ Suite *test_suite(void)
 	tcase_add_test(
 		tests,
 		room_that_is_lent_for_the_callers_signals_takes_none_of_ours);
+	tcase_add_test(tests,
+		       a_signaled_send_gets_lent_room_past_one_that_cannot);
 	return suite;
 }

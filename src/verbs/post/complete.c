@@ -89,13 +89,6 @@ static enum outcome complete_send(struct dca_verbs_qp *qp, struct ibv_wc *wc)
 	return wc->status || flags & ASKED ? REPORTED : CONSUMED;
 }
 
-/* While receives are aside, recovery needs to know which QP each message is of. */
-static void guess_again(struct dca_verbs_cq *cq, struct recv_queue *queue)
-{
-	cq->likely_srq = queue->srq && !queue->stats.set_aside ? srq_of(queue) :
-								 NULL;
-}
-
 static bool is_recent(uint64_t id, uint64_t next_id)
 {
 	return next_id - 1 - id < RECENT_IDS;
@@ -167,7 +160,10 @@ enum outcome dca__complete_by_qp(struct dca_verbs_cq *cq, struct ibv_wc *wc)
 		return is_recent(id, qp->receives->next_id) ? CONSUMED :
 							      REPORTED;
 	qp->receiver.low = id + 1;
-	guess_again(cq, qp->receives);
+	/* While receives are aside, recovery needs to know each message's QP. */
+	cq->likely_srq = qp->receives->srq && !qp->receives->stats.set_aside ?
+				 srq_of(qp->receives) :
+				 NULL;
 	wc->wr_id = lease_id;
 	return RECEIVED;
 }

@@ -143,7 +143,7 @@ static always_inline int end_poll(struct dca_verbs_cq *cq, struct poll *poll,
 	if (unlikely(!(emptied || poll->count == poll->max) ||
 		     !list_empty(&cq->ready))) {
 		poll->emptied = emptied;
-		poll_rest(cq, poll);
+		poll->count = poll_rest(cq, poll);
 	} else {
 		visit_end(&cq->visitor);
 		cq->visitor.empties += emptied;

@@ -104,6 +104,10 @@ static bool review_qp(struct dca_verbs_qp *qp, bool emptied)
 		qp->real_depth += !qp->depth_is_trusted &&
 				  qp->in_flight == qp->real_depth;
 		backlog_wake(qp);
+		/* It can have lent room, which those before it may not. */
+		if (qp->cq->room.lent && !qp->cq->room.has_own_signals &&
+		    record_of(qp->backlog)->flags & ASKED)
+			list_move(&qp->cq->ready, &qp->ready_node);
 	}
 	if (will_complete(qp) ||
 	    (qp->unsignaled && (qp->may_write || stalled_ns < STALL_NS)))
