@@ -25,7 +25,7 @@ enum block_kind {
  */
 struct block {
 	/* A lease that waits, or has failed, has no mem and an errno in @offset. */
-	struct mem *mem;
+	_Alignas(8) struct mem *mem;
 	uint32_t offset;
 	uint32_t length; /* as last asked for */
 	/*
