@@ -38,7 +38,7 @@ const struct kind kinds[] = {
 	  .burst = 1, .buffer_size = 128, .has_private_receives = true },
 	{ "private-few",
 	  "the same, where both have 256 buffers: 32 endpoints send",
-	  .length = 64, .burst = 1, .buffer_size = BUFFER_SIZE,
+	  .length = 64, .burst = 1, .buffer_size = 128,
 	  .has_private_receives = true,
 	  .senders = SHARED_RECEIVES / PRIVATE_RECEIVES },
 	{ 0 },
