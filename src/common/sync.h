@@ -22,7 +22,10 @@
 #define WRITE_RELEASE(field, value) \
 	__atomic_store_n(&(field), value, __ATOMIC_RELEASE)
 
-/* READ_ONCE(field) == value. On x86 that is one instruction, which compilers miss. */
+/*
+ * READ_ONCE(field) == value, and a change by a field's only writer. On x86 each is one
+ * instruction, which gcc misses.
+ */
 #if defined(__x86_64__) && !defined(__clang__)
 #define READS_AS(field, value)                                        \
 	__extension__({                                               \
@@ -33,8 +36,14 @@
 				   "er"((__typeof__(field))(value))); \
 		equal_;                                               \
 	})
+#define ADD_ONCE(field, value)  \
+	__asm__("add%z0 %1, %0" \
+		: "+m"(field)   \
+		: "er"((__typeof__(field))(value)))
 #else
 #define READS_AS(field, value) (READ_ONCE(field) == (value))
+#define ADD_ONCE(field, value) \
+	WRITE_ONCE(field, (field) + (__typeof__(field))(value))
 #endif
 
 /* Kernel ABI that libc leaves to the kernel's own headers. */

@@ -82,6 +82,13 @@ static always_inline void *table_chunk_of(const struct table *table,
 			       __ATOMIC_ACQUIRE)[index / CHUNK_RECORDS];
 }
 
+static inline void *table_at(const struct table *table, size_t index)
+{
+	return (char *)table_chunk_of(table, index) +
+	       index % CHUNK_RECORDS * table->kind->record_size;
+}
+
+/* The same, faster. */
 #define table_record(table, type, index) \
 	((type *)table_chunk_of(table, index) + (index) % CHUNK_RECORDS)
 

@@ -21,20 +21,17 @@ enum bin_content {
 };
 
 /*
- * The shard guards @top and the items. To change the rest takes the pool's lock
- * as well, and either lock is enough to read it.
+ * The shard guards @top, @room and the items. To change the rest takes the pool's
+ * lock as well, and either lock is enough to read it.
  */
 struct bin {
-	void **top; /* just past the newest item */
-	void **end; /* a push needs top < end; it is @items while closed */
+	struct bin_link *top; /* of the newest item, or NULL */
+	int32_t room; /* @limit less the items that it has */
 	uint32_t size; /* bytes in each item */
-	uint32_t room; /* of @items; 0 while that is the shared empty array */
-	void **items; /* items[-1] is NULL, for a pop to find */
 	struct shard *shard;
 	struct list node; /* listed if it is open or has items */
-	uint16_t holder; /* of the leases in it */
-	uint8_t content;
-	uint8_t account;
+	int32_t limit; /* 0 while it is closed */
+	enum bin_content content;
 };
 
 /* The pool's lock guards it. */
@@ -44,42 +41,32 @@ struct bins {
 	bool stay_closed; /* waiters need to see all that is freed */
 };
 
-/* These five need the shard's lock, and not the pool's. */
+/* These four need the shard's lock, and not the pool's. */
 
 /* NULL if the bin is empty. */
 static always_inline void *bin_peek(const struct bin *bin)
 {
-	return bin->top[-1];
+	return bin->top;
 }
 
 static always_inline void bin_pop(struct bin *bin)
 {
-	WRITE_ONCE(bin->top, bin->top - 1);
+	bin->top = bin->top->below;
+	ADD_ONCE(bin->room, 1);
 }
 
 static always_inline bool bin_has_room(const struct bin *bin)
 {
-	return bin->top < bin->end;
+	return bin->room > 0;
 }
 
 static always_inline void bin_push(struct bin *bin, void *item)
 {
-	void **top = bin->top;
+	struct bin_link *link = item;
 
-	*top = item;
-	WRITE_ONCE(bin->top, top + 1);
-}
-
-/* Gives the bin a lease's block, which the pool's lock has guarded until now. */
-static inline void bin_adopt(struct bin *bin, struct block *block)
-{
-	struct lease_view *view = lease_view(block);
-
-	block_set_tag(block, bin->holder, block_class(block));
-	lease_hide(block, block->next);
-	WRITE_RELEASE(view->addr, block_addr(block));
-	WRITE_RELEASE(view->lkey, block->mem->region.desc.lkey);
-	WRITE_RELEASE(view->bin, bin);
+	link->below = bin->top;
+	bin->top = link;
+	ADD_ONCE(bin->room, -1);
 }
 
 /* Whole buffers count with slots, as both are a QP's. */
@@ -91,7 +78,7 @@ static inline enum block_kind bin_block_kind(const struct bin *bin)
 /* Either lock will do. With only the pool's, it may change at once. */
 static inline uint32_t bin_count(const struct bin *bin)
 {
-	return (uint32_t)(READ_ONCE(bin->top) - bin->items);
+	return (uint32_t)(bin->limit - READ_ONCE(bin->room));
 }
 
 /* The rest needs the pool's lock, and takes the shard's itself. */
@@ -99,10 +86,7 @@ static inline uint32_t bin_count(const struct bin *bin)
 struct store;
 
 void dca__bin_init(struct bin *bin, struct shard *shard,
-		   enum bin_content content, enum account account,
-		   uint32_t size);
-/* Empties the bin, and frees its array. */
-void dca__bin_free(struct store *store, struct bin *bin);
+		   enum bin_content content, uint32_t size);
 /* The newest item, or NULL. */
 void *dca__bin_take(struct bin *bin);
 /* Caches an item, or frees it if it cannot be cached. */

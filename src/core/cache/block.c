@@ -2,9 +2,22 @@
 /* Taking and freeing blocks: a record, and a cell of a slab. */
 #include "slab.h"
 
-/* Gives a record that is alone, and has no memory yet. */
-static int add_record(struct slabs *slabs, enum block_kind kind,
-		      uint32_t length, struct block **block)
+/*
+ * A record whose page was given back reads as zero. It starts at a new odd
+ * generation, so that the ids of its old leases do not match again.
+ */
+static void start_lease(struct slabs *slabs, struct lease *lease)
+{
+	uint64_t generation = (slabs->last_generation += 0x9e3779baU) | 1;
+
+	if (!lease->id)
+		WRITE_ONCE(lease->id, generation << LEASE_INDEX_BITS |
+					      (lease->block.next ^ 1));
+	WRITE_RELEASE(lease->addr, NULL);
+}
+
+int dca__block_blank(struct slabs *slabs, enum block_kind kind, uint32_t length,
+		     struct block **block)
 {
 	uint32_t index;
 	uint32_t shard = dca__shards_find(&slabs->heap->device->shards);
@@ -12,37 +25,28 @@ static int add_record(struct slabs *slabs, enum block_kind kind,
 
 	if (ret)
 		return ret;
-	*block = block_at(&slabs->blocks[kind], index);
+	*block = table_at(&slabs->blocks[kind], index);
+	(*block)->mem = NULL;
 	(*block)->length = length;
 	(*block)->next = (*block)->prev = index;
-	/*
-	 * A record whose page was given back reads as zero. Start it at a new even
-	 * stamp, so that the ids of its old leases do not match again.
-	 */
-	if (!(*block)->stamp)
-		(*block)->stamp = slabs->stamp_seed += 0x9e3779baU;
 	block_set_tag(*block, 0, class_of(length));
+	if (kind == BLOCK_LEASE)
+		start_lease(slabs, (struct lease *)*block);
 	return 0;
-}
-
-static void remove_record(struct slabs *slabs, enum block_kind kind,
-			  struct block *block)
-{
-	CHECK(block_is_alone(&slabs->blocks[kind], block));
-	block_set_tag(block, 0, 0);
-	dca__table_remove(&slabs->blocks[kind], block->next);
 }
 
 static int take_block(struct slabs *slabs, const struct block_order *order,
 		      struct block **block, struct shortage *shortage)
 {
-	int ret = add_record(slabs, order->kind, order->length, block);
+	int ret = dca__block_blank(slabs, order->kind, order->length, block);
 
 	if (ret)
 		return ret;
 	ret = dca__slab_take(slabs, order, *block, shortage);
 	if (ret)
-		remove_record(slabs, order->kind, *block);
+		dca__table_remove(&slabs->blocks[order->kind], (*block)->next);
+	else if (order->kind == BLOCK_LEASE)
+		lease_show_memory((struct lease *)*block);
 	return ret;
 }
 
@@ -88,7 +92,7 @@ static void scale_shortage(struct heap *heap, const struct block_order *order,
 int dca__blocks_take(struct slabs *slabs, const struct block_order *order,
 		     uint32_t *last, struct shortage *shortage)
 {
-	const struct table *table = &slabs->blocks[order->kind];
+	const struct table *table = &slabs->blocks[BLOCK_SLOT];
 	uint32_t newest = 0;
 
 	for (uint32_t taken = 0; taken < order->count; taken++) {
@@ -102,7 +106,7 @@ int dca__blocks_take(struct slabs *slabs, const struct block_order *order,
 			continue;
 		}
 		if (taken)
-			dca__blocks_undo(slabs, order->kind, newest);
+			dca__blocks_undo(slabs, newest);
 		/* Undoing frees nothing that was not free before. */
 		slabs->heap->has_more_room = had_more_room;
 		if (ret == NO_PAGES && order->count > 1)
@@ -115,12 +119,14 @@ int dca__blocks_take(struct slabs *slabs, const struct block_order *order,
 
 void dca__block_free(struct slabs *slabs, struct block *block)
 {
-	remove_record(slabs, dca__slab_give(slabs, block), block);
+	CHECK(block->next == block->prev);
+	dca__table_remove(&slabs->blocks[dca__slab_give(slabs, block)],
+			  block->next);
 }
 
-void dca__blocks_undo(struct slabs *slabs, enum block_kind kind, uint32_t index)
+void dca__blocks_undo(struct slabs *slabs, uint32_t index)
 {
-	const struct table *table = &slabs->blocks[kind];
+	const struct table *table = &slabs->blocks[BLOCK_SLOT];
 	struct block *last = block_at(table, index), *block;
 
 	slabs->heap->undoing = true;
@@ -130,30 +136,4 @@ void dca__blocks_undo(struct slabs *slabs, enum block_kind kind, uint32_t index)
 		dca__block_free(slabs, block);
 	} while (block != last);
 	slabs->heap->undoing = false;
-}
-
-int dca__block_blank(struct slabs *slabs, uint32_t length, struct block **blank)
-{
-	if (add_record(slabs, BLOCK_LEASE, length, blank))
-		return -ENOMEM;
-	(*blank)->mem = NULL;
-	return 0;
-}
-
-void dca__block_share(struct slabs *slabs, const struct block *block,
-		      struct block *blank)
-{
-	blank->mem = block->mem;
-	blank->offset = block->offset;
-	block_set_tag(blank, block_holder(block), block_class(block));
-	block_link(&slabs->blocks[BLOCK_LEASE], block->prev, blank);
-}
-
-void dca__block_forget(struct slabs *slabs, struct block *block)
-{
-	/* Its memory is found by the next record of its circle from now on. */
-	if (block->mem)
-		dca__slab_set_lease(block, block->next);
-	block_unlink(&slabs->blocks[BLOCK_LEASE], block);
-	remove_record(slabs, BLOCK_LEASE, block);
 }

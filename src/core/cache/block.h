@@ -19,34 +19,44 @@ enum block_kind {
 /* The part of a lease's id that is its record's index: see lease.h. */
 #define LEASE_INDEX_BITS 24
 
+/* The first member of all that can lie in a bin: see bin.h. */
+struct bin_link {
+	struct bin_link *below;
+};
+
 /*
- * Whatever guards its holder guards it: a QP, a bin, or for a lease the shard
- * that @tag names. @mem and @offset are constant once it has memory.
+ * Whatever guards its holder guards it: a QP, a bin or a lease. @mem and @offset
+ * are constant once it has memory.
  */
 struct block {
+	union {
+		_Alignas(8) struct bin_link link;
+		struct {
+			uint32_t length; /* as last asked for */
+			uint32_t stamp; /* see sparse.h */
+		};
+	};
 	/* A lease that waits, or has failed, has no mem and an errno in @offset. */
-	_Alignas(8) struct mem *mem;
+	struct mem *mem;
 	uint32_t offset;
-	uint32_t length; /* as last asked for */
 	/*
 	 * A circle of indexes: the slots of one ring, or the leases that share
 	 * a buffer. A block that is alone names itself in both.
 	 */
 	uint32_t next, prev;
-	uint32_t stamp; /* see sparse.h and lease.h */
-	/* Its holder, above its class. It is read with no lock, as a hint. */
+	/* The id of a slot's QP, above its class. It is read with no lock, as a hint. */
 	uint32_t tag;
 };
 
 /*
- * A lease that belongs to a shard's bin, as its user's calls need it. It lies at a
- * fixed distance from the block's record. That shard guards it. The rest is constant
- * while the lease is out, so it can be read with no lock if @id then still matches.
+ * The record of a lease. Its fields are constant while it is out, so they can be
+ * read with no lock if @id then still matches. lease.h has the rest of the rules.
  */
-struct lease_view {
-	_Alignas(sizeof(struct block)) void *addr;
+struct lease {
+	_Alignas(CACHE_LINE) struct block block;
+	void *addr; /* NULL while it has no memory */
 	uint32_t lkey, length;
-	_Alignas(8) uint64_t id; /* while it is out: see lease_hide() */
+	_Alignas(8) uint64_t id;
 	struct bin *bin;
 };
 
@@ -55,28 +65,18 @@ struct block_order {
 	enum block_kind kind;
 	enum account account;
 	uint32_t length;
-	uint32_t count;
+	uint32_t count; /* 1 for a lease */
 	uint32_t alignment; /* if over a page; @length is then whole pages */
 };
 
-static always_inline uint32_t class_in_tag(uint32_t tag)
-{
-	return tag & 0xff;
-}
-
-static always_inline uint32_t holder_in_tag(uint32_t tag)
-{
-	return tag >> 8;
-}
-
 static always_inline uint32_t block_class(const struct block *block)
 {
-	return class_in_tag(READ_ONCE(block->tag));
+	return READ_ONCE(block->tag) & 0xff;
 }
 
 static always_inline uint32_t block_holder(const struct block *block)
 {
-	return holder_in_tag(READ_ONCE(block->tag));
+	return READ_ONCE(block->tag) >> 8;
 }
 
 static always_inline void block_set_tag(struct block *block, uint32_t holder,
@@ -90,17 +90,14 @@ static always_inline char *block_addr(const struct block *block)
 	return mem_addr(block->mem, block->offset);
 }
 
-static always_inline struct lease_view *lease_view(struct block *block)
+/* Gives a lease the memory of its block, for a find on any thread to see. */
+static inline void lease_show_memory(struct lease *lease)
 {
-	return (struct lease_view *)(block + CHUNK_RECORDS);
+	WRITE_RELEASE(lease->lkey, lease->block.mem->region.desc.lkey);
+	WRITE_RELEASE(lease->addr, block_addr(&lease->block));
 }
 
-/* With a bit of its index flipped, no id that leads to this record matches. */
-static always_inline void lease_hide(struct block *block, uint64_t id)
-{
-	WRITE_ONCE(lease_view(block)->id, id ^ 1);
-}
-
+/* From here on, @table is that of slots. */
 static always_inline struct block *block_at(const struct table *table,
 					    size_t index)
 {
@@ -168,17 +165,10 @@ struct block *dca__block_take_spare(struct slabs *slabs,
 				    const struct block_order *order);
 /* Frees a block that is alone. */
 void dca__block_free(struct slabs *slabs, struct block *block);
-/* Frees the whole circle of a block, none of which has been used. */
-void dca__blocks_undo(struct slabs *slabs, enum block_kind kind,
-		      uint32_t index);
-
-/* A lease's record that is alone, and has no memory. */
-int dca__block_blank(struct slabs *slabs, uint32_t length,
-		     struct block **blank);
-/* Has a blank record share the memory of another, and join its circle. */
-void dca__block_share(struct slabs *slabs, const struct block *block,
-		      struct block *blank);
-/* Ends a record that shares its memory, or has none. */
-void dca__block_forget(struct slabs *slabs, struct block *block);
+/* Frees the whole circle of a slot's block, none of which has been used. */
+void dca__blocks_undo(struct slabs *slabs, uint32_t index);
+/* A record that is alone, and has no memory. Gives 0, -E2BIG or -ENOMEM. */
+int dca__block_blank(struct slabs *slabs, enum block_kind kind, uint32_t length,
+		     struct block **block);
 
 #endif

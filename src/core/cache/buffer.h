@@ -3,6 +3,7 @@
 #ifndef DCA_CORE_BUFFER_H
 #define DCA_CORE_BUFFER_H
 
+#include "block.h"
 #include "layout.h"
 
 /* Slots of one ring that lie end to end, so that a claim only multiplies. */
@@ -16,7 +17,8 @@ struct stretch {
 /* Whatever guards its QP guards it, or the bin that it lies in. */
 struct buffer {
 	/* All that a send touches, in one line. */
-	_Alignas(CACHE_LINE) struct dca_qp *owner; /* the last; only a hint */
+	_Alignas(CACHE_LINE) struct bin_link link;
+	struct dca_qp *owner; /* the last; only a hint */
 	/* The start of the first extent; seq is unused. */
 	struct dca_slot first;
 	/*

@@ -14,31 +14,14 @@ static const struct table_kind cache_table = {
 void dca__caches_init(struct caches *caches)
 {
 	dca__table_init(&caches->of_layouts, &cache_table);
-	caches->shut.shard = &caches->shut_shard;
-	for (size_t i = 0; i < ARRAY_SIZE(caches->lease_hints); i++)
-		caches->lease_hints[i] = &caches->shut;
-	for (uint32_t number = 0; number < CLASS_BINS; number++) {
-		caches->class_bins[BLOCK_SLOT][number] = &caches->shut;
-		caches->class_bins[BLOCK_LEASE][number] = &caches->shut;
-	}
 }
 
-static void free_class_bins(struct store *store, struct class_bins *bins)
+void dca__caches_free(struct caches *caches)
 {
-	if (bins == &store->caches.shut)
-		return;
-	for (uint32_t class = 0; class < CLASSES; class ++)
-		dca__bin_free(store, &bins->of[class]);
-	free(bins);
-}
-
-void dca__caches_free(struct store *store)
-{
-	struct caches *caches = &store->caches;
-
-	for (uint32_t number = 0; number < CLASS_BINS; number++) {
-		free_class_bins(store, caches->class_bins[BLOCK_SLOT][number]);
-		free_class_bins(store, caches->class_bins[BLOCK_LEASE][number]);
+	for (uint32_t shard = 0; shard < SHARDS; shard++) {
+		for (uint32_t i = 0; i < BLOCK_KINDS * ACCOUNTS; i++)
+			free(caches->class_bins[shard][i / ACCOUNTS]
+					       [i % ACCOUNTS]);
 	}
 	dca__table_free(&caches->of_layouts);
 }
@@ -48,26 +31,22 @@ struct class_bins *dca__class_bins_of_thread(struct store *store,
 					     enum account account)
 {
 	uint32_t shard = dca__shards_assign(&store->device->shards);
-	uint32_t number = class_bins_number(shard, account);
-	struct class_bins **place = &store->caches.class_bins[kind][number];
+	struct class_bins **place =
+		&store->caches.class_bins[shard][kind][account];
 	struct class_bins *bins;
 
-	if (*place != &store->caches.shut)
+	if (*place)
 		return *place;
 	bins = aligned_alloc(SHARD_SIZE,
 			     (size_t)round_up(sizeof(*bins), SHARD_SIZE));
 	if (!bins)
 		return NULL;
 	bins->shard = shard_at(&store->device->shards, shard);
-	bins->number = number;
 	bins->attached_qps = 0;
-	for (uint32_t class = 0; class <= NO_CLASS; class ++) {
+	for (uint32_t class = 0; class <= NO_CLASS; class ++)
 		dca__bin_init(&bins->of[class], bins->shard,
 			      kind == BLOCK_SLOT ? BIN_OF_SLOTS : BIN_OF_LEASES,
-			      account,
 			      class == NO_CLASS ? 0 : class_size(class));
-		bins->of[class].holder = (uint16_t)number;
-	}
 	__atomic_store_n(place, bins, __ATOMIC_RELEASE);
 	return bins;
 }
@@ -94,7 +73,7 @@ static void set_layout(struct cache *cache, struct layout *layout)
 	cache->signal_bytes =
 		min_u64(bytes_in(dca__account_limit(heap, account, true)) / 4,
 			MAX_SIGNAL_BYTES);
-	dca__bin_init(&cache->buffers, cache->shard, BIN_OF_BUFFERS, account,
+	dca__bin_init(&cache->buffers, cache->shard, BIN_OF_BUFFERS,
 		      cached ? (uint32_t)bytes_in(layout->pages) : 0);
 	cache->next = layout->caches;
 	layout->caches = cache;
@@ -150,7 +129,7 @@ void dca__caches_remove(struct layout *layout)
 		struct shard *shard = cache->shard;
 
 		layout->caches = cache->next;
-		dca__bin_free(layout->store, &cache->buffers);
+		dca__bin_flush(layout->store, &cache->buffers, UINT32_MAX);
 		shard_lock(shard);
 		WRITE_ONCE(cache->shard, NULL);
 		shard_unlock(shard);

@@ -9,8 +9,6 @@
 /* One shard's bins for one kind of block and one account. Never freed. */
 struct class_bins {
 	struct shard *shard;
-	/* Its place in caches::class_bins, and the holder of its leases. */
-	uint32_t number;
 	/* Sparse QPs that attached here, less those that drained. @shard guards it. */
 	uint32_t attached_qps;
 	struct bin of[CLASSES + 1]; /* that of NO_CLASS never opens */
@@ -51,21 +49,17 @@ struct cache {
 };
 
 #define THREAD_HINT_BITS 8
-/* Numbers under ACCOUNTS belong to no shard, and lead to caches::shut. */
-#define CLASS_BINS ((1 + SHARDS) * ACCOUNTS)
 
-/* The pool's lock guards it. The two arrays of bins are also read without. */
+/* The pool's lock guards it. The two arrays, which start as NULL, are also read without. */
 struct caches {
-	struct shard shut_shard; /* all zeros, so it cannot be entered */
 	/* A guess at each thread's bins for bulk leases, by thread_hash(). */
 	struct class_bins *lease_hints[1 << THREAD_HINT_BITS];
-	struct class_bins *class_bins[BLOCK_KINDS][CLASS_BINS];
+	struct class_bins *class_bins[SHARDS][BLOCK_KINDS][ACCOUNTS];
 	struct table of_layouts; /* each struct cache */
-	struct class_bins shut; /* in place of NULL, so a send need not test */
 };
 
 void dca__caches_init(struct caches *caches);
-void dca__caches_free(struct store *store);
+void dca__caches_free(struct caches *caches);
 /* These two give the calling thread's, or NULL without memory. */
 struct class_bins *dca__class_bins_of_thread(struct store *store,
 					     enum block_kind kind,
@@ -84,16 +78,6 @@ static always_inline struct bin *bin_of_class(struct class_bins *bins,
 	/* Or gcc works the address out again for each use. */
 	__asm__("" : "+r"(bin));
 	return bin;
-}
-
-static inline uint32_t class_bins_number(uint32_t shard, enum account account)
-{
-	return (1 + shard) * ACCOUNTS + account;
-}
-
-static inline enum account account_of_bins(uint32_t number)
-{
-	return (enum account)(number % ACCOUNTS);
 }
 
 #endif

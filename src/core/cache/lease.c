@@ -1,137 +1,129 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "lease.h"
 
-/* The shard that guards a record, entered; or NULL if the pool's lock does. */
-static struct shard *enter(struct store *store, const struct block *block)
+static struct lease *find_out(const struct store *store, uint64_t id)
 {
-	struct class_bins *bins = lease_bins(store, block_holder(block));
+	struct lease *record = id ? lease_record(store, id) : NULL;
 
-	if (bins == &store->caches.shut)
-		return NULL;
-	shard_lock(bins->shard);
-	return bins->shard;
+	return record && READ_ACQUIRE(record->id) == id ? record : NULL;
 }
 
-static void leave(struct shard *shard)
+int dca__lease_find(const struct store *store, uint64_t id,
+		    struct dca_lease *lease)
 {
-	if (shard)
-		shard_unlock(shard);
+	const struct lease *record = find_out(store, id);
+
+	if (record && !record->block.mem)
+		return -(int)record->block.offset;
+	return record && lease_read(record, id, lease) ? 0 : -ESTALE;
 }
 
-void dca__lease_begin(struct block *block, struct class_bins *bins,
-		      uint32_t length, struct dca_lease *lease)
+/* Puts a lease under the pool's lock alone, and gives its @bin. NULL if it is not out. */
+static struct lease *take_from_shard(struct store *store, uint64_t id,
+				     struct bin **bin)
 {
-	shard_lock(bins->shard);
-	bin_adopt(&bins->of[block_class(block)], block);
-	lease_begin(block, length, lease);
-	shard_unlock(bins->shard);
+	struct lease *record = find_out(store, id);
+
+	*bin = record ? READ_ONCE(record->bin) : NULL;
+	if (!*bin)
+		return record;
+	shard_lock((*bin)->shard);
+	record = find_out(store, id);
+	if (record)
+		WRITE_ONCE(record->bin, NULL);
+	shard_unlock((*bin)->shard);
+	return record;
 }
 
-/* Puts a lease that is out under the pool's lock alone. NULL if it is not out. */
-static struct block *take_from_shard(struct store *store, uint64_t id)
+/* Has a record that is alone share the memory at @index, and join its circle. */
+static void share(struct store *store, uint32_t index, struct lease *record)
 {
-	struct block *block = lease_record(store, id);
-	struct shard *shard = block ? enter(store, block) : NULL;
-	bool is_out = block && lease_has_id(block, id);
+	struct block *from = &lease_at(store, index)->block;
+	uint32_t own = record->block.next;
 
-	if (is_out) {
-		lease_hide(block, id);
-		block_set_tag(block, account_of_bins(block_holder(block)),
-			      block_class(block));
-	}
-	leave(shard);
-	return is_out ? block : NULL;
+	record->block.mem = from->mem;
+	record->block.offset = from->offset;
+	record->block.next = from->next;
+	record->block.prev = index;
+	lease_at(store, from->next)->block.prev = own;
+	from->next = own;
+	lease_show_memory(record);
+}
+
+/* Ends a record that shares its memory, or has none. */
+static void forget(struct store *store, uint32_t index)
+{
+	const struct block *block = &lease_at(store, index)->block;
+
+	/* Its memory is found by the next record of its circle from now on. */
+	if (block->mem)
+		dca__slab_set_lease(block, block->next);
+	lease_at(store, block->next)->block.prev = block->prev;
+	lease_at(store, block->prev)->block.next = block->next;
+	dca__table_remove(&store->slabs.blocks[BLOCK_LEASE], index);
 }
 
 int dca__lease_put(struct store *store, uint64_t id)
 {
-	struct block *block = lease_record(store, id);
-	uint32_t holder = block ? block_holder(block) : 0;
-	struct class_bins *bins = lease_bins(store, holder);
+	struct bin *bin;
+	struct lease *record = take_from_shard(store, id, &bin);
 
-	if (!block || !take_from_shard(store, id))
+	if (!record)
 		return -ESTALE;
-	if (!block->mem || !block_is_alone(lease_table(store), block)) {
-		block->stamp++;
-		dca__block_forget(&store->slabs, block);
+	WRITE_ONCE(record->id, id ^ 1);
+	if (!record->block.mem || record->block.next != lease_index(id)) {
+		forget(store, lease_index(id));
 		return 0;
 	}
-	lease_end(block);
-	if (bins == &store->caches.shut || mem_is_emptying(block->mem))
-		dca__block_free(&store->slabs, block);
+	poison(record->addr, record->length);
+	if (!bin || mem_is_emptying(record->block.mem))
+		dca__block_free(&store->slabs, &record->block);
 	else
-		dca__bin_give(store, &bins->of[block_class(block)], block);
+		dca__bin_give(store, bin, record);
 	return 0;
 }
 
 int dca__lease_share(struct store *store, uint64_t id, struct dca_lease *lease,
 		     struct dca_mem *mem)
 {
-	struct block *block = take_from_shard(store, id), *copy;
-	uint32_t index;
+	struct bin *bin;
+	const struct lease *record = take_from_shard(store, id, &bin);
+	struct dca_lease copy;
 
-	if (!block)
+	if (!record)
 		return -ESTALE;
-	if (!block->mem)
-		return -(int)block->offset;
-	if (dca__block_blank(&store->slabs, block->length, &copy))
+	if (!record->block.mem)
+		return -(int)record->block.offset;
+	if (dca__lease_promise(store, record->length, &copy))
 		return -ENOMEM;
-	index = copy->next;
-	dca__block_share(&store->slabs, block, copy);
-	copy->stamp++;
-	lease_describe(copy, index, lease);
-	*mem = block->mem->region.desc;
-	return 0;
+	share(store, lease_index(id), lease_at(store, copy.id));
+	*mem = record->block.mem->region.desc;
+	return dca__lease_find(store, copy.id, lease);
 }
 
-int dca__lease_promise(struct store *store, enum account account,
-		       uint32_t length, struct dca_lease *lease)
+int dca__lease_promise(struct store *store, uint32_t length,
+		       struct dca_lease *lease)
 {
 	struct block *block;
 
-	if (dca__block_blank(&store->slabs, length, &block))
+	if (dca__block_blank(&store->slabs, BLOCK_LEASE, length, &block))
 		return -ENOMEM;
-	block_set_tag(block, account, NO_CLASS);
 	block->offset = EINPROGRESS;
-	block->stamp++;
-	*lease = (struct dca_lease){ .length = length,
-				     .id = lease_id(block, block->next) };
+	lease_begin((struct lease *)block, NULL, length, lease);
+	lease->lkey = 0;
 	return 0;
 }
 
-void dca__lease_grant(struct store *store, uint64_t id, struct block *block)
+void dca__lease_grant(struct store *store, uint64_t id, uint32_t index)
 {
-	struct block *promised = block_at(lease_table(store), lease_index(id));
+	struct lease *promised = lease_at(store, id);
 
-	block_set_tag(block, block_holder(promised), block_class(block));
-	dca__block_share(&store->slabs, block, promised);
-	dca__block_forget(&store->slabs, block);
-	unpoison(block_addr(promised), promised->length);
+	share(store, index, promised);
+	forget(store, index);
+	unpoison(promised->addr, promised->length);
 }
 
 void dca__lease_fail(struct store *store, uint64_t id, int error)
 {
-	block_at(lease_table(store), lease_index(id))->offset =
-		(uint32_t)-error;
-}
-
-int dca__lease_read(struct store *store, const struct block *block,
-		    struct dca_lease *lease)
-{
-	struct shard *shard = enter(store, block);
-	int ret = -ESTALE;
-
-	*lease = (struct dca_lease){ 0 };
-	if (block->stamp & 1) {
-		uint32_t index =
-			block_at(lease_table(store), block->prev)->next;
-
-		*lease = (struct dca_lease){ .length = block->length,
-					     .id = lease_id(block, index) };
-		ret = block->mem ? 0 : -(int)block->offset;
-		if (block->mem)
-			lease_describe(block, index, lease);
-	}
-	leave(shard);
-	return ret;
+	lease_at(store, id)->block.offset = (uint32_t)-error;
 }

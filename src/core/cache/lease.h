@@ -2,12 +2,12 @@
 /*
  * Leases: blocks that are named by an id.
  *
- * An id is the block's stamp above its index. The stamp rises at each get and
- * each put, so it is odd while the lease is out, and an old id does not match.
+ * An id is a generation above its record's index. The generation is odd, so no id
+ * is 0, and rises at each get, so an old id does not match. A record that is not out
+ * keeps its last id with a bit of the index flipped, which no id that leads to it has.
  *
- * The block's holder is the number of the bins that it came from and returns
- * to, and their shard guards it. If the number is of no shard, the pool's lock
- * does. It takes both locks to change the number.
+ * A lease returns to lease::bin, whose shard guards it. One that is shared or had to
+ * wait has no bin, and the pool's lock guards it.
  */
 #ifndef DCA_CORE_LEASE_H
 #define DCA_CORE_LEASE_H
@@ -25,111 +25,93 @@ static always_inline uint32_t lease_index(uint64_t id)
 	return (uint32_t)(id & low_bits(LEASE_INDEX_BITS));
 }
 
-/* The record that an id leads to, whatever is in it; or NULL. Needs no lock. */
-static always_inline struct block *lease_record(const struct store *store,
+/* For an id whose index the table covers. These three need no lock. */
+static always_inline struct lease *lease_at(const struct store *store,
+					    uint64_t id)
+{
+	return table_record(lease_table(store), struct lease, lease_index(id));
+}
+
+/* The record that an id leads to, whatever is in it; or NULL. */
+static always_inline struct lease *lease_record(const struct store *store,
 						uint64_t id)
 {
-	uint32_t index = lease_index(id);
-
-	return table_covers(lease_table(store), index) ?
-		       block_at(lease_table(store), index) :
+	return table_covers(lease_table(store), lease_index(id)) ?
+		       lease_at(store, id) :
 		       NULL;
 }
 
-/* Needs no lock, but must be asked again once in their shard. */
-static always_inline struct class_bins *lease_bins(const struct store *store,
-						   uint32_t holder)
+/* Gives false unless the record is out as @id, with its memory. */
+static always_inline bool lease_read(const struct lease *record, uint64_t id,
+				     struct dca_lease *lease)
 {
-	return __atomic_load_n(&store->caches.class_bins[BLOCK_LEASE][holder],
-			       __ATOMIC_ACQUIRE);
+	struct dca_lease found = { READ_ACQUIRE(record->addr),
+				   READ_ACQUIRE(record->length), id,
+				   READ_ACQUIRE(record->lkey), 0 };
+
+	/* The id was given out before this call, so one look at it is enough. */
+	if (unlikely(READ_ONCE(record->id) != id || !found.addr))
+		return false;
+	*lease = found;
+	return true;
 }
 
-/* For the id of a lease that is out. */
-static always_inline void lease_prefetch(const struct store *store, uint64_t id)
+/* The rest of the inline functions need what guards the record. */
+
+/* Makes a lease of a record that is not out. */
+static always_inline void lease_begin(struct lease *record, struct bin *bin,
+				      uint32_t length, struct dca_lease *lease)
 {
-	struct block *block = block_at(lease_table(store), lease_index(id));
+	uint64_t id = ((record->id ^ 1) + (UINT64_C(2) << LEASE_INDEX_BITS)) &
+		      low_bits(32 + LEASE_INDEX_BITS);
 
-	__builtin_prefetch(block);
-	__builtin_prefetch(lease_view(block));
-}
-
-/* The rest of the inline functions need what guards the block. */
-
-static always_inline bool lease_has_id(const struct block *block, uint64_t id)
-{
-	return block->stamp == id >> LEASE_INDEX_BITS && block->stamp & 1;
-}
-
-static always_inline uint64_t lease_id(const struct block *block,
-				       uint32_t index)
-{
-	return (uint64_t)block->stamp << LEASE_INDEX_BITS | index;
-}
-
-static always_inline void lease_describe(const struct block *block,
-					 uint32_t index,
-					 struct dca_lease *lease)
-{
-	const struct dca_mem *mem = &block->mem->region.desc;
-
-	lease->addr = (char *)mem->addr + block->offset;
-	lease->length = block->length;
-	lease->id = lease_id(block, index);
-	lease->lkey = mem->lkey;
-	lease->reserved = 0;
-}
-
-/* Makes a lease of a block that is alone, and that a bin has adopted. */
-static always_inline void lease_begin(struct block *block, uint32_t length,
-				      struct dca_lease *lease)
-{
-	struct lease_view *view = lease_view(block);
-
-	block->stamp++;
-	*lease = (struct dca_lease){ view->addr, length,
-				     lease_id(block, block->next), view->lkey,
-				     0 };
-	block->length = length;
-	WRITE_RELEASE(view->length, length);
-	WRITE_RELEASE(view->id, lease->id);
-	unpoison(lease->addr, length);
+	*lease =
+		(struct dca_lease){ record->addr, length, id, record->lkey, 0 };
+	WRITE_ONCE(record->bin, bin);
+	WRITE_RELEASE(record->length, length);
+	WRITE_RELEASE(record->id, id);
+	unpoison(record->addr, record->addr ? length : 0);
 }
 
 /* Needs the shard of @bin. The verbs layer has it inline, for each receive. */
 static always_inline bool lease_cached(struct bin *bin, uint32_t length,
 				       struct dca_lease *lease)
 {
-	struct block *block = bin_peek(bin);
+	struct lease *record = bin_peek(bin);
 
-	if (unlikely(!block))
+	if (unlikely(!record))
 		return false;
 	bin_pop(bin);
-	lease_begin(block, length, lease);
+	lease_begin(record, bin, length, lease);
 	return true;
 }
 
-static always_inline void lease_end(struct block *block)
+/* Needs the shard of @bin, which the record named a moment ago. */
+static always_inline bool lease_put_cached(struct lease *record,
+					   struct bin *bin, uint64_t id)
 {
-	block->stamp++;
-	poison(block_addr(block), block->length);
+	if (unlikely(!READS_AS(record->id, id) || !READS_AS(record->bin, bin) ||
+		     mem_is_emptying(record->block.mem) || !bin_has_room(bin)))
+		return false;
+	WRITE_ONCE(record->id, id ^ 1);
+	poison(record->addr, record->length);
+	bin_push(bin, record);
+	return true;
 }
 
 /* The rest needs the pool's lock. */
 
-/* Makes a lease of a block that is alone. It belongs to @bins from now on. */
-void dca__lease_begin(struct block *block, struct class_bins *bins,
-		      uint32_t length, struct dca_lease *lease);
-/* These two give -ESTALE if no such lease is out. */
+/* These three give -ESTALE if no such lease is out. */
+int dca__lease_find(const struct store *store, uint64_t id,
+		    struct dca_lease *lease);
 int dca__lease_put(struct store *store, uint64_t id);
 int dca__lease_share(struct store *store, uint64_t id, struct dca_lease *lease,
 		     struct dca_mem *mem);
 /* Makes a lease that has an id, and no memory until it is granted or failed. */
-int dca__lease_promise(struct store *store, enum account account,
-		       uint32_t length, struct dca_lease *lease);
-void dca__lease_grant(struct store *store, uint64_t id, struct block *block);
+int dca__lease_promise(struct store *store, uint32_t length,
+		       struct dca_lease *lease);
+/* Moves the memory of the record at @index, which is not out, to the promised one. */
+void dca__lease_grant(struct store *store, uint64_t id, uint32_t index);
 void dca__lease_fail(struct store *store, uint64_t id, int error);
-/* Describes a record, and gives what finding it would. The id is 0 if it is free. */
-int dca__lease_read(struct store *store, const struct block *block,
-		    struct dca_lease *lease);
 
 #endif

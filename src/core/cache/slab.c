@@ -39,8 +39,7 @@ static const struct table_kind slab_tables[SLAB_WIDTHS] = {
 static const struct table_kind block_tables[BLOCK_KINDS] = {
 	[BLOCK_SLOT] = { .record_size = sizeof(struct block),
 			 .max_records = (1U << 30) - 1 },
-	[BLOCK_LEASE] = { .record_size = sizeof(struct block) +
-					 sizeof(struct lease_view),
+	[BLOCK_LEASE] = { .record_size = sizeof(struct lease),
 			  .max_records = 1U << LEASE_INDEX_BITS },
 };
 
@@ -234,9 +233,7 @@ static int add_slab(struct slabs *slabs, const struct block_order *order,
 		dca__heap_give_unused(order->account, &extent);
 		return -ENOMEM;
 	}
-	slab = (void *)((char *)table_chunk_of(table, index) +
-			(size_t)(index % CHUNK_RECORDS) *
-				table->kind->record_size);
+	slab = table_at(table, index);
 	*slab = (struct slab){
 		.extent = extent,
 		.free = low_bits(cells),
@@ -345,7 +342,7 @@ void dca__slab_set_lease(const struct block *block, uint32_t index)
 	slab->leases[cell_of(slab, block_addr(block))] = index;
 }
 
-struct block *dca__lease_block_at(const struct slabs *slabs, const void *addr)
+struct lease *dca__lease_at_address(const struct slabs *slabs, const void *addr)
 {
 	const struct mem *mem = dca__mem_at(slabs->heap, addr);
 	uint32_t page, lowest, cell;
@@ -363,7 +360,7 @@ struct block *dca__lease_block_at(const struct slabs *slabs, const void *addr)
 	cell = cell_of(slab, addr);
 	if (cell >= slab->cells || slab->free >> cell & 1)
 		return NULL;
-	return block_at(&slabs->blocks[BLOCK_LEASE], slab->leases[cell]);
+	return table_at(&slabs->blocks[BLOCK_LEASE], slab->leases[cell]);
 }
 
 uint32_t dca__slab_count_cached(struct slabs *slabs, const struct block *block)

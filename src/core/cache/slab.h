@@ -26,7 +26,7 @@ struct slabs {
 	struct list open[BLOCK_KINDS][ACCOUNTS][CLASSES + 1];
 	struct table records[SLAB_WIDTHS];
 	uint32_t census; /* rises with each count of the pages that bins hold */
-	uint32_t stamp_seed; /* for records that have none of their own */
+	uint32_t last_generation; /* for a lease's record that has none */
 };
 
 void dca__slabs_init(struct slabs *slabs, struct heap *heap);
@@ -36,7 +36,8 @@ void dca__slabs_reopen(struct slabs *slabs, struct mem *mem);
 /* Pages that an order needs in an empty pool. */
 uint64_t dca__order_pages(const struct block_order *order);
 /* The record of the lease whose block holds @addr, out or cached; or NULL. */
-struct block *dca__lease_block_at(const struct slabs *slabs, const void *addr);
+struct lease *dca__lease_at_address(const struct slabs *slabs,
+				    const void *addr);
 /*
  * Counts a cached block in the current census, and gives the pages that then
  * turn out to hold only cached blocks.

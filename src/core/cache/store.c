@@ -14,7 +14,7 @@ void dca__store_init(struct store *store, struct heap *heap)
 
 void dca__store_free(struct store *store)
 {
-	dca__caches_free(store);
+	dca__caches_free(&store->caches);
 	dca__slabs_free(&store->slabs);
 	dca__table_free(&store->buffers);
 }
@@ -61,9 +61,10 @@ void dca__store_cached_pages(struct store *store, uint64_t pages[BLOCK_KINDS])
 			*sum += bin_count(bin) * pages_for(bin->size);
 		} else if (bin_count(bin)) {
 			shard_lock(bin->shard);
-			for (void **item = bin->items; item < bin->top; item++)
+			for (struct block *block = bin_peek(bin); block;
+			     block = (void *)block->link.below)
 				*sum += dca__slab_count_cached(&store->slabs,
-							       *item);
+							       block);
 			shard_unlock(bin->shard);
 		}
 	}

@@ -253,12 +253,13 @@ static struct record copy_dest(struct dca_dump *dump, uint32_t index)
 static struct record copy_lease(struct dca_dump *dump, uint32_t index)
 {
 	struct qp_set *set = &dump->pool->set;
-	const struct block *block = block_at(lease_table(&set->store), index);
-	struct dca_lease lease;
-	int ret = dca__lease_read(&set->store, block, &lease);
+	const struct lease *record = lease_at(&set->store, index);
+	struct dca_lease lease = { .id = READ_ACQUIRE(record->id),
+				   .length = READ_ONCE(record->length) };
+	int ret = dca__lease_find(&set->store, lease.id, &lease);
 	const char *state = ret ? "failed" : "out";
 
-	if (!lease.id)
+	if (ret == -ESTALE || lease_index(lease.id) != index)
 		return (struct record){ 0 };
 	if (ret == -EINPROGRESS) {
 		state = "waiting";
@@ -269,7 +270,8 @@ static struct record copy_lease(struct dca_dump *dump, uint32_t index)
 		.fields = { FIELD(lease, id), FIELD(lease, length),
 			    TEXT("state", state),
 			    NUMBER("mem_key",
-				   ret ? 0 : block->mem->region.desc.key) }
+				   ret ? 0 :
+					 record->block.mem->region.desc.key) }
 	};
 }
 

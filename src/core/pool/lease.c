@@ -31,6 +31,7 @@ static int get_from_pool(struct dca_pool *pool,
 	struct inbox *inbox = dca__inbox_of(pool, attr->service);
 	struct store *store = &pool->set.store;
 	struct class_bins *bins;
+	struct bin *bin;
 	int ret;
 
 	if (pool->device.lost)
@@ -39,8 +40,7 @@ static int get_from_pool(struct dca_pool *pool,
 	if (!bins)
 		return -ENOMEM;
 	/* Of two threads with one hash, the first keeps the hint. */
-	if (request->account == ACCOUNT_BULK &&
-	    *hint_of_thread(pool) == &store->caches.shut)
+	if (request->account == ACCOUNT_BULK && !*hint_of_thread(pool))
 		__atomic_store_n(hint_of_thread(pool), bins, __ATOMIC_RELEASE);
 
 	do
@@ -53,37 +53,28 @@ static int get_from_pool(struct dca_pool *pool,
 	if (ret)
 		return ret;
 
-	dca__lease_begin(block_at(lease_table(store), request->last_block),
-			 bins, (uint32_t)attr->length, lease);
-	dca__bin_refill(store, &bins->of[class_of(request->order.length)],
-			&request->order);
+	bin = &bins->of[class_of(request->order.length)];
+	lease_begin(lease_at(store, request->last_block), bin,
+		    (uint32_t)attr->length, lease);
+	dca__bin_refill(store, bin, &request->order);
 	return 0;
-}
-
-/* The calling thread's bins, if it has been given some; or NULL. Needs no lock. */
-static struct class_bins *find_own_bins(struct dca_pool *pool,
-					enum account account)
-{
-	uint32_t shard = dca__shards_find(&pool->device.shards);
-	struct class_bins *bins =
-		shard < SHARDS ? lease_bins(&pool->set.store,
-					    class_bins_number(shard, account)) :
-				 NULL;
-
-	return bins == &pool->set.store.caches.shut ? NULL : bins;
 }
 
 static bool get_from_own_bins(struct dca_pool *pool,
 			      const struct dca_lease_attr *attr,
 			      struct dca_lease *lease)
 {
+	uint32_t shard = dca__shards_find(&pool->device.shards);
 	uint64_t length = aligned_length(attr);
 	struct class_bins *bins;
 	bool done;
 
-	if (length > MAX_CLASS_SIZE || attr->alignment > DCA_PAGE_SIZE)
+	if (length > MAX_CLASS_SIZE || attr->alignment > DCA_PAGE_SIZE ||
+	    shard == SHARDS)
 		return false;
-	bins = find_own_bins(pool, account_of(attr));
+	bins = READ_ACQUIRE(
+		pool->set.store.caches
+			.class_bins[shard][BLOCK_LEASE][account_of(attr)]);
 	if (!bins || !shard_lock(bins->shard))
 		return false;
 	done = !bins->shard->closed &&
@@ -151,8 +142,7 @@ int dca_lease_get(struct dca_pool *pool, size_t length, struct dca_lease *lease)
 	if (unlikely(!pool || !lease || length - 1 >= MAX_CLASS_SIZE))
 		return get_slowly(pool, length, lease);
 	bins = __atomic_load_n(hint_of_thread(pool), __ATOMIC_ACQUIRE);
-	shard = bins->shard;
-	if (likely(gate_try(shard))) {
+	if (likely(bins && gate_try(shard = bins->shard))) {
 		bool done =
 			lease_cached(bin_of_class(bins, class_of_small(length)),
 				     (uint32_t)length, lease);
@@ -164,33 +154,25 @@ int dca_lease_get(struct dca_pool *pool, size_t length, struct dca_lease *lease)
 	return get_slowly(pool, length, lease);
 }
 
-/* In the shard of @bin, which the lease's view named a moment ago. */
-static always_inline bool put_cached(struct bin *bin, struct block *block,
-				     uint64_t id)
+/* The bin that the record of @id returns to, or NULL. It may change at once. */
+static always_inline struct bin *bin_of(const struct dca_pool *pool,
+					uint64_t id, struct lease **record)
 {
-	if (unlikely(!READS_AS(lease_view(block)->id, id) ||
-		     mem_is_emptying(block->mem) || !bin_has_room(bin)))
-		return false;
-	lease_hide(block, id);
-	lease_end(block);
-	bin_push(bin, block);
-	return true;
+	*record = pool ? lease_record(&pool->set.store, id) : NULL;
+	return *record ? READ_ACQUIRE((*record)->bin) : NULL;
 }
 
 static never_inline int put_slowly(struct dca_pool *pool, uint64_t id)
 {
-	struct block *block;
-	struct bin *bin;
+	struct lease *record;
+	struct bin *bin = bin_of(pool, id, &record);
 	int ret = 0;
 
-	if (!pool)
-		return -EINVAL;
-	block = lease_record(&pool->set.store, id);
-	if (!block)
-		return -ESTALE;
-	bin = READ_ACQUIRE(lease_view(block)->bin);
+	if (!record)
+		return pool ? -ESTALE : -EINVAL;
 	if (bin && shard_lock(bin->shard)) {
-		bool done = !bin->shard->closed && put_cached(bin, block, id);
+		bool done = !bin->shard->closed &&
+			    lease_put_cached(record, bin, id);
 
 		shard_unlock(bin->shard);
 		if (done)
@@ -205,27 +187,14 @@ static never_inline int put_slowly(struct dca_pool *pool, uint64_t id)
 	return ret;
 }
 
-static always_inline bool leads_to_a_record(const struct dca_pool *pool,
-					    uint64_t id)
-{
-	return table_covers(lease_table(&pool->set.store), lease_index(id));
-}
-
 int dca_lease_put(struct dca_pool *pool, uint64_t id)
 {
-	struct block *block;
+	struct lease *record;
+	struct bin *bin = bin_of(pool, id, &record);
 	struct shard *shard;
-	struct bin *bin;
 
-	if (unlikely(!pool || !leads_to_a_record(pool, id)))
-		return put_slowly(pool, id);
-	block = block_at(lease_table(&pool->set.store), lease_index(id));
-	bin = READ_ACQUIRE(lease_view(block)->bin);
-	if (unlikely(!bin))
-		return put_slowly(pool, id);
-	shard = bin->shard;
-	if (likely(gate_try(shard))) {
-		bool done = put_cached(bin, block, id);
+	if (likely(bin && gate_try(shard = bin->shard))) {
+		bool done = lease_put_cached(record, bin, id);
 
 		gate_leave(shard);
 		if (likely(done))
@@ -237,61 +206,44 @@ int dca_lease_put(struct dca_pool *pool, uint64_t id)
 static never_inline int find_slowly(struct dca_pool *pool, uint64_t id,
 				    struct dca_lease *lease)
 {
-	struct dca_lease found;
-	struct block *block;
 	int ret;
 
 	if (!pool || !lease)
 		return -EINVAL;
-	block = lease_record(&pool->set.store, id);
-	if (!block)
-		return -ESTALE;
 	pool_enter(pool);
-	ret = dca__lease_read(&pool->set.store, block, &found);
+	ret = dca__lease_find(&pool->set.store, id, lease);
 	dca__pool_leave(pool);
-	if (found.id != id)
-		return -ESTALE;
-	if (!ret)
-		*lease = found;
 	return ret;
 }
 
 int dca_lease_find(struct dca_pool *pool, uint64_t id, struct dca_lease *lease)
 {
-	struct lease_view *view;
-	struct dca_lease found;
+	const struct lease *record =
+		likely(pool && lease) ? lease_record(&pool->set.store, id) :
+					NULL;
 
-	if (unlikely(!pool || !lease || !leads_to_a_record(pool, id)))
-		return find_slowly(pool, id, lease);
-	view = lease_view(
-		block_at(lease_table(&pool->set.store), lease_index(id)));
-	found = (struct dca_lease){ READ_ACQUIRE(view->addr),
-				    READ_ACQUIRE(view->length), id,
-				    READ_ACQUIRE(view->lkey), 0 };
-	/* The id was given out before this call, so one look at it is enough. */
-	if (unlikely(READ_ONCE(view->id) != id || !id))
-		return find_slowly(pool, id, lease);
-	*lease = found;
-	return 0;
+	return likely(record && lease_read(record, id, lease)) ?
+		       0 :
+		       find_slowly(pool, id, lease);
 }
 
 int dca_lease_lookup(struct dca_pool *pool, const void *addr,
 		     struct dca_lease *lease)
 {
+	const struct lease *record;
 	struct dca_lease found;
-	struct block *block;
-	int ret;
+	bool is_out;
 
 	if (!pool || !lease)
 		return -EINVAL;
 	pool_enter(pool);
-	block = pool->device.torn ?
-			NULL :
-			dca__lease_block_at(&pool->set.store.slabs, addr);
-	ret = block ? dca__lease_read(&pool->set.store, block, &found) :
-		      -ENOENT;
+	record = pool->device.torn ?
+			 NULL :
+			 dca__lease_at_address(&pool->set.store.slabs, addr);
+	is_out = record && !dca__lease_find(&pool->set.store,
+					    READ_ONCE(record->id), &found);
 	dca__pool_leave(pool);
-	if (ret || (uintptr_t)addr - (uintptr_t)found.addr >= found.length)
+	if (!is_out || (uintptr_t)addr - (uintptr_t)found.addr >= found.length)
 		return -ENOENT;
 	*lease = found;
 	return 0;

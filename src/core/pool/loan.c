@@ -129,7 +129,8 @@ static int repay_to_pool(struct dca_qp *qp, void *args)
 {
 	const struct call *call = args;
 
-	loan_end(call->borrower, &qp_set(qp)->sparse_attached, call->loan);
+	loan_end(call->borrower, &qp_set(qp)->sparse_attached,
+		 call->loan->length);
 	dca__sparse_free(qp, call->loan);
 	return 0;
 }

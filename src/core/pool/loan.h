@@ -45,18 +45,18 @@ static always_inline void loan_begin(struct borrower *borrower,
 
 	WRITE_ONCE(borrower->held, held + loan->length);
 	if (likely(!held))
-		WRITE_ONCE(*attached, *attached + 1);
+		ADD_ONCE(*attached, 1);
 	unpoison(block_addr(loan), loan->length);
 }
 
 static always_inline void loan_end(struct borrower *borrower,
-				   uint32_t *attached, const struct block *loan)
+				   uint32_t *attached, uint32_t length)
 {
-	uint64_t held = borrower->held - loan->length;
+	uint64_t held = borrower->held - length;
 
 	WRITE_ONCE(borrower->held, held);
 	if (likely(!held))
-		WRITE_ONCE(*attached, *attached - 1);
+		ADD_ONCE(*attached, -1);
 }
 
 /* A copy waits for its class, and most are short enough to need no table. */
@@ -88,9 +88,11 @@ static always_inline bool repay_cached(struct borrower *borrower,
 				       struct class_bins *bins, uint32_t path,
 				       struct block *loan)
 {
+	uint32_t length = loan->length;
+
 	if (unlikely(!try_cache_block(borrower->qp, bins, path, loan)))
 		return false;
-	loan_end(borrower, &bins->attached_qps, loan);
+	loan_end(borrower, &bins->attached_qps, length);
 	return true;
 }
 

@@ -9,11 +9,13 @@ uint64_t dca__attached_qps(const struct dca_pool *pool)
 	const struct store *store = &set->store;
 	uint32_t sparse = set->sparse_attached;
 
-	for (uint32_t number = 0;
-	     number < class_bins_number(pool->device.shards.count, 0); number++)
-		sparse +=
-			READ_ONCE(store->caches.class_bins[BLOCK_SLOT][number]
-					  ->attached_qps);
+	for (uint32_t i = 0; i < pool->device.shards.count * ACCOUNTS; i++) {
+		const struct class_bins *bins =
+			store->caches.class_bins[i / ACCOUNTS][BLOCK_SLOT]
+						[i % ACCOUNTS];
+
+		sparse += bins ? READ_ONCE(bins->attached_qps) : 0;
+	}
 	return sparse +
 	       sub_or_zero(store->buffers.count,
 			   dca__store_census(store).buffers + set->moving_qps +

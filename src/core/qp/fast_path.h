@@ -130,7 +130,7 @@ static always_inline bool claim_sparse(struct dca_qp *qp, struct cache *cache,
 		qp->send.newest = block->next;
 		if (!(path & PATH_RINGS) ||
 		    others_are_drained(qp, DCA_RING_SEND))
-			WRITE_ONCE(bins->attached_qps, bins->attached_qps + 1);
+			ADD_ONCE(bins->attached_qps, 1);
 	}
 	slot->addr = block_addr(block);
 	slot->lkey = block->mem->region.desc.lkey;
@@ -216,7 +216,7 @@ static always_inline bool complete_sparse(struct dca_qp *qp,
 	if (!try_cache_block(qp, cache->slots, path, newest))
 		return false;
 	if (!(path & PATH_RINGS) || others_are_drained(qp, DCA_RING_SEND))
-		WRITE_ONCE(bins->attached_qps, bins->attached_qps - 1);
+		ADD_ONCE(bins->attached_qps, -1);
 	WRITE_ONCE(qp->send.tail, next);
 	return true;
 }

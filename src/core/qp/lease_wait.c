@@ -13,8 +13,8 @@ int dca__lease_wait(const struct request *request,
 	struct lease_waiter *new = malloc(sizeof(*new));
 	struct dca_lease promised;
 
-	if (!new || dca__lease_promise(&set->store, request->account,
-				       (uint32_t)attr->length, &promised)) {
+	if (!new || dca__lease_promise(&set->store, (uint32_t)attr->length,
+				       &promised)) {
 		free(new);
 		return -ENOMEM;
 	}

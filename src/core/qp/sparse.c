@@ -10,7 +10,7 @@ static void count_attached(struct dca_qp *qp, int change)
 				  &qp->cache->slots->attached_qps :
 				  &qp_set(qp)->sparse_attached;
 
-	WRITE_ONCE(*count, *count + (uint32_t)change);
+	ADD_ONCE(*count, change);
 }
 
 static void append(struct dca_qp *qp, struct cursor *cursor,

@@ -24,7 +24,7 @@ void dca__turn_release(struct qp_set *set, struct waiter *waiter)
 		dca__buffer_undo(store_buffer(&set->store,
 					      body_of_waiter(waiter)->granted));
 	} else {
-		dca__blocks_undo(&set->store.slabs, BLOCK_SLOT,
+		dca__blocks_undo(&set->store.slabs,
 				 body_of_waiter(waiter)->granted);
 	}
 	waiter->grant = GRANT_NOTHING;
@@ -80,8 +80,7 @@ static void give_turn_with(struct qp_set *set, struct waiter *waiter,
 	charge_dest(waiter, request->bytes);
 	if (waiter->is_lease) {
 		dca__lease_grant(&set->store, lease_waiter_of(waiter)->id,
-				 block_at(lease_table(&set->store),
-					  request->last_block));
+				 request->last_block);
 	} else if (waiter->count) {
 		waiter->grant = GRANT_MEMORY;
 		body_of_waiter(waiter)->granted = request->last_block;

@@ -85,9 +85,7 @@ static never_inline int lease_slowly(struct recv_queue *queue,
 		ret = dca_lease_get(queue->hub->pool, queue->lease_size, lease);
 		/* On another PD, each lkey must be looked up. */
 		if (!ret && !queue->pd_index)
-			queue->bin = lease_view(lease_record(queue->store,
-							     lease->id))
-					     ->bin;
+			queue->bin = lease_at(queue->store, lease->id)->bin;
 		if (ret != -EAGAIN && ret != -ENOMEM)
 			return ret;
 	}

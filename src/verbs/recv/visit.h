@@ -69,7 +69,7 @@ static always_inline bool arrive_at(struct visitor *visitor,
 		return false;
 	/* It was posted long ago, and the program is about to ask for it. */
 	if (!is_shared)
-		lease_prefetch(queue->store, lease_id);
+		__builtin_prefetch(lease_at(queue->store, lease_id));
 	wc->wr_id = lease_id;
 	return true;
 }

@@ -33,17 +33,15 @@ static int read_attr(const struct dca_verbs_qp_attr *given,
 static struct dca_verbs_qp *take_place(struct hub *hub, uint32_t *index)
 {
 	struct table *table = &hub->wrappers;
-	char *place = NULL;
+	struct dca_verbs_qp *place = NULL;
 
 	pthread_mutex_lock(&hub->lock);
 	if (!table_add(table, index)) {
-		place = (char *)table_chunk_of(table, *index) +
-			*index % CHUNK_RECORDS *
-				(size_t)table->kind->record_size;
+		place = table_at(table, *index);
 		unpoison(place, sizeof(struct dca_verbs_qp));
 	}
 	pthread_mutex_unlock(&hub->lock);
-	return (struct dca_verbs_qp *)place;
+	return place;
 }
 
 void dca__qp_free(struct dca_verbs_qp *qp)
