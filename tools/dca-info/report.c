@@ -21,19 +21,19 @@ struct verdict make_verdict(enum usability usable, const char *format, ...)
 void report_begin(struct report *report, bool json)
 {
 	*report = (struct report){ .writer = { .out = stdout, .json = json } };
-	dca__write_begin(&report->writer);
+	dca__write_open(&report->writer, NULL, '{');
 }
 
 bool report_end(struct report *report)
 {
-	dca__write_end(&report->writer);
+	dca__write_close(&report->writer, '}');
 	return !fflush(stdout) && !ferror(stdout);
 }
 
 void report_group(struct report *report, const char *key, const char *label)
 {
 	if (report->writer.json)
-		dca__write_record_begin(&report->writer, key);
+		dca__write_open(&report->writer, key, '{');
 	else
 		printf("%s%*s%s\n", report->depth ? "" : "\n",
 		       report->depth * INDENT, "", label);
@@ -44,17 +44,17 @@ void report_group_end(struct report *report)
 {
 	report->depth--;
 	if (report->writer.json)
-		dca__write_record_end(&report->writer);
+		dca__write_close(&report->writer, '}');
 }
 
 void report_list(struct report *report, const char *key)
 {
-	dca__write_list_begin(&report->writer, key);
+	dca__write_open(&report->writer, key, '[');
 }
 
 void report_list_end(struct report *report)
 {
-	dca__write_list_end(&report->writer);
+	dca__write_close(&report->writer, ']');
 }
 
 __attribute__((format(printf, 3, 4))) static void
@@ -77,7 +77,8 @@ void report_text(struct report *report, const char *key, const char *label,
 		 const char *text)
 {
 	if (report->writer.json)
-		dca__write_string(&report->writer, key, text);
+		dca__write_field(&report->writer,
+				 (struct field){ key, .text = text });
 	else
 		print_line(report, label, "%s", text);
 }
@@ -86,7 +87,8 @@ void report_count(struct report *report, const char *key, const char *label,
 		  uint64_t count)
 {
 	if (report->writer.json)
-		dca__write_number(&report->writer, key, count);
+		dca__write_field(&report->writer,
+				 (struct field){ key, .number = count });
 	else
 		print_line(report, label, "%" PRIu64, count);
 }

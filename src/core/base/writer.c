@@ -16,74 +16,35 @@ __attribute__((format(printf, 2, 3))) static void print(struct writer *writer,
 
 static void start_value(struct writer *writer, const char *name)
 {
-	if (!writer->json) {
-		print(writer, " %s=", name);
-		return;
-	}
-	if (!writer->first)
+	if (writer->json && writer->follows)
 		print(writer, ",");
 	if (name)
-		print(writer, "\"%s\":", name);
-	writer->first = false;
+		print(writer, writer->json ? "\"%s\":" : " %s=", name);
+	writer->follows = true;
 }
 
-static void bracket(struct writer *writer, char bracket, bool opens)
+void dca__write_open(struct writer *writer, const char *name, char bracket)
 {
-	if (writer->json)
+	if (writer->json) {
+		start_value(writer, name);
 		print(writer, "%c", bracket);
-	writer->first = opens;
-}
-
-void dca__write_begin(struct writer *writer)
-{
-	bracket(writer, '{', true);
-}
-
-void dca__write_end(struct writer *writer)
-{
-	if (writer->json)
-		print(writer, "}\n");
-}
-
-void dca__write_list_begin(struct writer *writer, const char *name)
-{
-	if (writer->json)
-		start_value(writer, name);
-	writer->list = name;
-	bracket(writer, '[', true);
-}
-
-void dca__write_list_end(struct writer *writer)
-{
-	bracket(writer, ']', false);
-}
-
-void dca__write_record_begin(struct writer *writer, const char *name)
-{
-	if (writer->json)
-		start_value(writer, name);
-	else
+	} else if (bracket == '[') {
+		writer->list = name;
+	} else if (writer->depth) {
 		print(writer, "%s:", name ? name : writer->list);
-	bracket(writer, '{', true);
+	}
+	writer->depth++;
+	writer->follows = false;
 }
 
-void dca__write_record_end(struct writer *writer)
+void dca__write_close(struct writer *writer, char bracket)
 {
-	bracket(writer, '}', false);
-	if (!writer->json)
+	writer->depth--;
+	if (writer->json)
+		print(writer, writer->depth ? "%c" : "%c\n", bracket);
+	else if (bracket == '}' && writer->depth)
 		print(writer, "\n");
-}
-
-void dca__write_number(struct writer *writer, const char *name, uint64_t value)
-{
-	start_value(writer, name);
-	print(writer, "%" PRIu64, value);
-}
-
-void dca__write_signed(struct writer *writer, const char *name, int32_t value)
-{
-	start_value(writer, name);
-	print(writer, "%" PRId32, value);
+	writer->follows = true;
 }
 
 /* Bytes in the well-formed UTF-8 character at @text, or 0. */
@@ -107,12 +68,10 @@ static int character_length(const unsigned char *text)
 	return length;
 }
 
-void dca__write_string(struct writer *writer, const char *name,
-		       const char *value)
+static void write_string(struct writer *writer, const char *value)
 {
 	const unsigned char *text = (const unsigned char *)value;
 
-	start_value(writer, name);
 	print(writer, "\"");
 	while (*text) {
 		int length = character_length(text);
@@ -128,4 +87,14 @@ void dca__write_string(struct writer *writer, const char *name,
 		text += length ? length : 1;
 	}
 	print(writer, "\"");
+}
+
+void dca__write_field(struct writer *writer, struct field field)
+{
+	start_value(writer, field.name);
+	if (field.text)
+		write_string(writer, field.text);
+	else
+		print(writer, field.is_signed ? "%" PRId64 : "%" PRIu64,
+		      field.number);
 }

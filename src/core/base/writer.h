@@ -7,24 +7,29 @@
 
 #include "util.h"
 
+/* A named value: @text if that is set, and otherwise @number. */
+struct field {
+	const char *name;
+	uint64_t number;
+	const char *text;
+	bool is_signed;
+};
+
 struct writer {
 	FILE *out;
 	bool json;
 	bool failed;
-	bool first; /* nothing is in the innermost record or list yet */
-	const char *list; /* the name of the list that is open, if one is */
+	bool follows; /* a value comes before the next, in its record or list */
+	uint32_t depth; /* of the records and lists that are open */
+	const char *list; /* the name of the last list */
 };
 
-void dca__write_begin(struct writer *writer);
-void dca__write_end(struct writer *writer);
-void dca__write_list_begin(struct writer *writer, const char *name);
-void dca__write_list_end(struct writer *writer);
-/* In a list, a record has the list's name, and @name is NULL. */
-void dca__write_record_begin(struct writer *writer, const char *name);
-void dca__write_record_end(struct writer *writer);
-void dca__write_number(struct writer *writer, const char *name, uint64_t value);
-void dca__write_signed(struct writer *writer, const char *name, int32_t value);
-void dca__write_string(struct writer *writer, const char *name,
-		       const char *value);
+/*
+ * Opens a record with '{', or a list with '['. The first record holds all others, and
+ * has no @name. Nor has one in a list, whose line of text begins with the list's.
+ */
+void dca__write_open(struct writer *writer, const char *name, char bracket);
+void dca__write_close(struct writer *writer, char bracket);
+void dca__write_field(struct writer *writer, struct field field);
 
 #endif

@@ -167,10 +167,10 @@ struct mem *dca__mem_find(struct heap *heap, uint64_t key)
 	return found ? container_of(found, struct mem, region.desc.key) : NULL;
 }
 
-struct mem *dca__mem_after(struct heap *heap, uint64_t key)
+bool dca__mem_seek(struct heap *heap, uint64_t *key)
 {
 	const struct list *all = &heap->mems.registered;
-	const struct mem *last = dca__mem_find(heap, key);
+	const struct mem *last = dca__mem_find(heap, *key - 1);
 	/* If that one has been released, the search starts again. */
 	const struct list *start =
 		last && !list_empty(&last->age_node) ? &last->age_node : all;
@@ -178,10 +178,12 @@ struct mem *dca__mem_after(struct heap *heap, uint64_t key)
 	for (struct list *node = start->next; node != all; node = node->next) {
 		struct mem *mem = container_of(node, struct mem, age_node);
 
-		if (mem->region.desc.key > key)
-			return mem;
+		if (mem->region.desc.key >= *key) {
+			*key = mem->region.desc.key;
+			return true;
+		}
 	}
-	return NULL;
+	return false;
 }
 
 /* Every change to a mem lies between uncount() and count(). */

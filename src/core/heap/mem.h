@@ -159,8 +159,8 @@ void dca__mem_free(struct mem *mem);
 int dca__mem_publish(struct mem *mem);
 void dca__mem_unpublish(struct mem *mem);
 struct mem *dca__mem_find(struct heap *heap, uint64_t key);
-/* The registered mem whose key is next above @key, or NULL. No key is 0. */
-struct mem *dca__mem_after(struct heap *heap, uint64_t key);
+/* Moves @key to that of the first registered mem from there on. False if there is none. */
+bool dca__mem_seek(struct heap *heap, uint64_t *key);
 struct mem *dca__mem_at(struct heap *heap, const void *addr);
 /* Pending to live, live to stale, and stale to gone but for its key. */
 void dca__mem_enlist(struct mem *mem);

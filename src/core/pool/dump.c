@@ -16,16 +16,11 @@
 #define TEXT(key, value) ((struct field){ .name = (key), .text = (value) })
 #define FIELD(from, member) NUMBER(#member, (from).member)
 
-/* A named value: @text if that is set, and otherwise @number. */
-struct field {
-	const char *name;
-	uint64_t number;
-	const char *text;
-};
+#define MAX_FIELDS 9
 
 /* An item of a list. It is not written if it has no fields. */
 struct record {
-	struct field fields[9];
+	struct field fields[MAX_FIELDS];
 	/* A waiter's place in the list: by its state and account, then by rank. */
 	uint32_t group;
 	uint64_t rank;
@@ -36,23 +31,18 @@ struct dca_dump {
 	struct dca_pool *pool;
 	struct writer writer;
 	char gid[INET6_ADDRSTRLEN]; /* of the destination that was last copied */
-	struct record waiter; /* of the QP or lease that was, if it waits */
 	struct record *waiters;
 	size_t waiter_count, waiter_room;
 };
 
-/* A field that has no name ends them early. */
-static void write_fields(struct writer *writer, const struct field *fields,
-			 size_t count)
+/* A field that has no name ends it early. */
+static void write_record(struct dca_dump *dump, const char *name,
+			 const struct field *fields, size_t count)
 {
-	for (size_t i = 0; i < count && fields[i].name; i++) {
-		if (fields[i].text)
-			dca__write_string(writer, fields[i].name,
-					  fields[i].text);
-		else
-			dca__write_number(writer, fields[i].name,
-					  fields[i].number);
-	}
+	dca__write_open(&dump->writer, name, '{');
+	for (size_t i = 0; i < count && fields[i].name; i++)
+		dca__write_field(&dump->writer, fields[i]);
+	dca__write_close(&dump->writer, '}');
 }
 
 static void write_stats(struct dca_dump *dump, struct dca_pool_stats stats)
@@ -98,12 +88,24 @@ static void write_stats(struct dca_dump *dump, struct dca_pool_stats stats)
 		FIELD(stats, linger_ns),
 		FIELD(stats, emptying_mems),
 		FIELD(stats, waiting_leases),
+		{ "backend_error", (uint64_t)stats.backend_error,
+		  .is_signed = true },
 	};
 
-	dca__write_record_begin(&dump->writer, "pool");
-	write_fields(&dump->writer, fields, ARRAY_SIZE(fields));
-	dca__write_signed(&dump->writer, "backend_error", stats.backend_error);
-	dca__write_record_end(&dump->writer);
+	write_record(dump, "pool", fields, ARRAY_SIZE(fields));
+}
+
+static bool make_room_for_waiter(struct dca_dump *dump)
+{
+	size_t room = 2 * dump->waiter_room + 16;
+	struct record *larger = realloc(dump->waiters, room * sizeof(*larger));
+
+	dump->writer.failed |= !larger;
+	if (!larger)
+		return false;
+	dump->waiters = larger;
+	dump->waiter_room = room;
+	return true;
 }
 
 /* @qp is NULL for a lease, and @lease_id is 0 for a QP. */
@@ -121,9 +123,10 @@ static void copy_waiter(struct dca_dump *dump, const struct waiter *waiter,
 		[WAIT_PARKED] = { 4, "parked" },
 	};
 
-	if (!waiter_waits(waiter))
+	if (!waiter_waits(waiter) || (dump->waiter_count == dump->waiter_room &&
+				      !make_room_for_waiter(dump)))
 		return;
-	dump->waiter = (struct record){
+	dump->waiters[dump->waiter_count++] = (struct record){
 		.fields = { NUMBER("id", qp ? qp_id(qp) : 0),
 			    NUMBER("qp_num", qp ? *qp_number(qp) : 0),
 			    NUMBER("user_data",
@@ -140,32 +143,7 @@ static void copy_waiter(struct dca_dump *dump, const struct waiter *waiter,
 	};
 }
 
-static void keep_waiter(struct dca_dump *dump)
-{
-	if (dump->waiter_count == dump->waiter_room) {
-		size_t room = 2 * dump->waiter_room + 16;
-		struct record *larger =
-			realloc(dump->waiters, room * sizeof(*larger));
-
-		dump->writer.failed |= !larger;
-		if (!larger)
-			return;
-		dump->waiters = larger;
-		dump->waiter_room = room;
-	}
-	dump->waiters[dump->waiter_count++] = dump->waiter;
-}
-
-static void write_record(struct dca_dump *dump, const struct record *record)
-{
-	if (!record->fields[0].name)
-		return;
-	dca__write_record_begin(&dump->writer, NULL);
-	write_fields(&dump->writer, record->fields, ARRAY_SIZE(record->fields));
-	dca__write_record_end(&dump->writer);
-}
-
-static struct record copy_mem(const struct mem *mem)
+static struct record copy_mem(struct dca_dump *dump, uint64_t key)
 {
 	static const char *const backings[BACKINGS] = {
 		[BACKING_SMALL] = "small",
@@ -173,7 +151,9 @@ static struct record copy_mem(const struct mem *mem)
 		[BACKING_HUGETLB] = "hugetlb",
 		[BACKING_BACKEND] = "backend",
 	};
-	struct record record = {
+	const struct mem *mem = dca__mem_find(&dump->pool->heap, key);
+
+	return (struct record){
 		.fields = { FIELD(mem->region.desc, key),
 			    FIELD(mem->region.desc, length),
 			    NUMBER("free_bytes", bytes_in(mem->map.free_pages)),
@@ -182,28 +162,6 @@ static struct record copy_mem(const struct mem *mem)
 			    TEXT("pages", backings[mem->region.backing]),
 			    NUMBER("emptying", mem_is_emptying(mem)) }
 	};
-
-	return record;
-}
-
-static void write_mems(struct dca_dump *dump)
-{
-	struct dca_pool *pool = dump->pool;
-	const struct mem *mem;
-	uint64_t key = 0;
-
-	dca__write_list_begin(&dump->writer, "mems");
-	pool_enter(pool);
-	while (!pool->device.torn && (mem = dca__mem_after(&pool->heap, key))) {
-		struct record record = copy_mem(mem);
-
-		key = mem->region.desc.key;
-		dca__pool_leave(pool);
-		write_record(dump, &record);
-		pool_enter(pool);
-	}
-	dca__pool_leave(pool);
-	dca__write_list_end(&dump->writer);
 }
 
 static const char *state_name(uint32_t state)
@@ -217,9 +175,10 @@ static const char *state_name(uint32_t state)
 	return state & DCA_QP_STATE_ATTACHED ? "attached" : "idle";
 }
 
-static struct record copy_qp(struct dca_dump *dump, uint32_t id)
+static struct record copy_qp(struct dca_dump *dump, uint64_t id)
 {
-	const struct dca_qp *qp = qptable_at(&dump->pool->set.qps, id);
+	const struct dca_qp *qp =
+		qptable_at(&dump->pool->set.qps, (uint32_t)id);
 	struct dca_qp_info info = dca__qp_info(qp);
 
 	copy_waiter(dump, qp_waiter(qp), qp, 0);
@@ -238,9 +197,10 @@ static struct record copy_qp(struct dca_dump *dump, uint32_t id)
 	};
 }
 
-static struct record copy_dest(struct dca_dump *dump, uint32_t index)
+static struct record copy_dest(struct dca_dump *dump, uint64_t index)
 {
-	const struct dest *dest = dest_at(&dump->pool->heap.dests, index);
+	const struct dest *dest =
+		dest_at(&dump->pool->heap.dests, (uint32_t)index);
 
 	inet_ntop(AF_INET6, dest->gid, dump->gid, sizeof(dump->gid));
 	return (struct record){
@@ -250,7 +210,7 @@ static struct record copy_dest(struct dca_dump *dump, uint32_t index)
 	};
 }
 
-static struct record copy_lease(struct dca_dump *dump, uint32_t index)
+static struct record copy_lease(struct dca_dump *dump, uint64_t index)
 {
 	struct qp_set *set = &dump->pool->set;
 	const struct lease *record = lease_at(&set->store, index);
@@ -275,27 +235,38 @@ static struct record copy_lease(struct dca_dump *dump, uint32_t index)
 	};
 }
 
+/* Moves @at to the first index in use from there on, or with no @table to a mem's key. */
+static bool seek(struct dca_pool *pool, const struct table *table, uint64_t *at)
+{
+	uint32_t index = (uint32_t)*at;
+
+	if (!table)
+		return dca__mem_seek(&pool->heap, at);
+	if (!dca__table_seek(table, &index))
+		return false;
+	*at = index;
+	return true;
+}
+
 static void
-write_table(struct dca_dump *dump, const char *name, const struct table *table,
-	    struct record (*copy)(struct dca_dump *dump, uint32_t index))
+write_list(struct dca_dump *dump, const char *name, const struct table *table,
+	   struct record (*copy)(struct dca_dump *dump, uint64_t at))
 {
 	struct dca_pool *pool = dump->pool;
 
-	dca__write_list_begin(&dump->writer, name);
+	dca__write_open(&dump->writer, name, '[');
 	pool_enter(pool);
-	for (uint32_t index = 0;
-	     !pool->device.torn && dca__table_seek(table, &index); index++) {
-		struct record record = copy(dump, index);
+	for (uint64_t at = 0; !pool->device.torn && seek(pool, table, &at);
+	     at++) {
+		struct record record = copy(dump, at);
 
 		dca__pool_leave(pool);
-		write_record(dump, &record);
-		if (dump->waiter.fields[0].name)
-			keep_waiter(dump);
-		dump->waiter = (struct record){ 0 };
+		if (record.fields[0].name)
+			write_record(dump, NULL, record.fields, MAX_FIELDS);
 		pool_enter(pool);
 	}
 	dca__pool_leave(pool);
-	dca__write_list_end(&dump->writer);
+	dca__write_close(&dump->writer, ']');
 }
 
 static int compare_waiters(const void *left, const void *right)
@@ -312,10 +283,10 @@ static void write_waiters(struct dca_dump *dump)
 	if (dump->waiter_count)
 		qsort(dump->waiters, dump->waiter_count, sizeof(*dump->waiters),
 		      compare_waiters);
-	dca__write_list_begin(&dump->writer, "waiters");
+	dca__write_open(&dump->writer, "waiters", '[');
 	for (size_t i = 0; i < dump->waiter_count; i++)
-		write_record(dump, &dump->waiters[i]);
-	dca__write_list_end(&dump->writer);
+		write_record(dump, NULL, dump->waiters[i].fields, MAX_FIELDS);
+	dca__write_close(&dump->writer, ']');
 	free(dump->waiters);
 }
 
@@ -324,10 +295,10 @@ void dca_dump_connection(struct dca_dump *dump, uint32_t count,
 {
 	if (!dump || !names || !values)
 		return;
-	dca__write_record_begin(&dump->writer, NULL);
+	dca__write_open(&dump->writer, NULL, '{');
 	for (uint32_t i = 0; i < count; i++)
-		dca__write_number(&dump->writer, names[i], values[i]);
-	dca__write_record_end(&dump->writer);
+		dca__write_field(&dump->writer, NUMBER(names[i], values[i]));
+	dca__write_close(&dump->writer, '}');
 }
 
 static void write_pool(struct dca_dump *dump)
@@ -336,22 +307,22 @@ static void write_pool(struct dca_dump *dump)
 	struct dca_pool_stats stats = { .struct_size = sizeof(stats) };
 
 	dca_pool_query(pool, &stats);
-	dca__write_begin(&dump->writer);
+	dca__write_open(&dump->writer, NULL, '{');
 	write_stats(dump, stats);
-	write_mems(dump);
-	write_table(dump, "qps", &pool->set.qps.by_id, copy_qp);
-	write_table(dump, "dests", &pool->heap.dests.by_index, copy_dest);
-	write_table(dump, "leases", lease_table(&pool->set.store), copy_lease);
+	write_list(dump, "mems", NULL, copy_mem);
+	write_list(dump, "qps", &pool->set.qps.by_id, copy_qp);
+	write_list(dump, "dests", &pool->heap.dests.by_index, copy_dest);
+	write_list(dump, "leases", lease_table(&pool->set.store), copy_lease);
 	write_waiters(dump);
 
-	dca__write_list_begin(&dump->writer, "connections");
+	dca__write_open(&dump->writer, "connections", '[');
 	pool_enter(pool);
 	/* A forked child has none, and can trust no lock of a service. */
 	if (!pool->device.forked)
 		dca__services_dump(pool, dump);
 	dca__pool_leave(pool);
-	dca__write_list_end(&dump->writer);
-	dca__write_end(&dump->writer);
+	dca__write_close(&dump->writer, ']');
+	dca__write_close(&dump->writer, '}');
 }
 
 int dca_pool_dump(struct dca_pool *pool, enum dca_dump_format format, FILE *out)
