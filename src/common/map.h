@@ -50,7 +50,13 @@ static always_inline size_t map_home(const struct map *map, uint64_t key)
 	return (size_t)(key * UINT64_C(0x9e3779b97f4a7c15) >> map->shift);
 }
 
-/* The slot that has @key, or else the free one where it belongs. */
+static always_inline uint64_t **map_next(const struct map *map, uint64_t **slot)
+{
+	return &map->slots[(size_t)(slot + 1 - map->slots) &
+			   (map_size(map) - 1)];
+}
+
+/* The first slot that has @key, or else the free one where it belongs. */
 static always_inline uint64_t **map_slot(const struct map *map, uint64_t key)
 {
 	size_t index = map_home(map, key);
@@ -65,6 +71,16 @@ static always_inline uint64_t *map_find(const struct map *map, uint64_t key)
 	return *map_slot(map, key);
 }
 
+/* The slot that has this very item, or else the free one where it belongs. */
+static inline uint64_t **map_slot_of(const struct map *map, const uint64_t *key)
+{
+	uint64_t **slot = &map->slots[map_home(map, *key)];
+
+	while (*slot && *slot != key)
+		slot = map_next(map, slot);
+	return slot;
+}
+
 static inline int map_resize(struct map *map, uint32_t shift)
 {
 	struct map new = { .shift = shift, .count = map->count };
@@ -74,31 +90,35 @@ static inline int map_resize(struct map *map, uint32_t shift)
 		return -ENOMEM;
 	map_for_each(slot, map) {
 		if (*slot)
-			*map_slot(&new, **slot) = *slot;
+			*map_slot_of(&new, *slot) = *slot;
 	}
 	map_free(map);
 	*map = new;
 	return 0;
 }
 
-/* Gives 0, -EEXIST or -ENOMEM. *@key must not change while it is in the map. */
-static inline int map_add(struct map *map, uint64_t *key)
+/* Other items may have the same key. *@key must not change while it is in the map. */
+static inline int map_insert(struct map *map, uint64_t *key)
 {
-	if (map_find(map, *key))
-		return -EEXIST;
 	if (2 * ((size_t)map->count + 1) >= map_size(map) &&
 	    map_resize(map, map->shift - 1))
 		return -ENOMEM;
-	*map_slot(map, *key) = key;
+	*map_slot_of(map, key) = key;
 	map->count++;
 	return 0;
+}
+
+/* The same for a key that is to be unique. Gives 0, -EEXIST or -ENOMEM. */
+static inline int map_add(struct map *map, uint64_t *key)
+{
+	return map_find(map, *key) ? -EEXIST : map_insert(map, key);
 }
 
 /* Does nothing unless this very item is in the map. */
 static inline void map_remove(struct map *map, const uint64_t *key)
 {
 	size_t mask = map_size(map) - 1;
-	size_t hole = (size_t)(map_slot(map, *key) - map->slots);
+	size_t hole = (size_t)(map_slot_of(map, key) - map->slots);
 
 	if (map->slots[hole] != key)
 		return;

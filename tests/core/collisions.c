@@ -28,7 +28,9 @@ TEST_EACH(destinations_with_one_digest_stay_apart, TWINS)
 		expect_eq(dca_pool_query_dest(pool, gids[i], &dest), -ENOENT);
 		expect_ok(dca_qp_set_dest(new_qp(), gids[i]));
 	}
-	expect_eq(pool->heap.dests.by_digest.count, 1);
+	for (uint32_t i = 1; i < TWINS; i++)
+		expect_eq(dest_at(&pool->heap.dests, i)->digest,
+			  dest_at(&pool->heap.dests, 0)->digest);
 
 	for (uint32_t gone = 0; gone < TWINS; gone++) {
 		uint32_t which = ((uint32_t)_i + gone) % TWINS;

@@ -31,27 +31,23 @@ static uint64_t digest_of(const struct dests *dests, const uint8_t *gid)
 	return digest_step(digest_step(dests->seed, halves[0]), halves[1]);
 }
 
-static struct dest *next_twin(const struct dest *dest)
-{
-	return list_first(&dest->twins, struct dest, twins);
-}
-
 struct dest *dca__dest_find(const struct dests *dests, const uint8_t *gid)
 {
-	uint64_t *first = map_find(&dests->by_digest, digest_of(dests, gid));
-	struct dest *dest = first ? container_of(first, struct dest, digest) :
-				    NULL;
+	const struct map *map = &dests->by_digest;
 
-	while (dest && memcmp(dest->gid, gid, DCA_GID_SIZE) != 0)
-		dest = &next_twin(dest)->digest == first ? NULL :
-							   next_twin(dest);
-	return dest;
+	for (uint64_t **slot = map_slot(map, digest_of(dests, gid)); *slot;
+	     slot = map_next(map, slot)) {
+		struct dest *dest = container_of(*slot, struct dest, digest);
+
+		if (!memcmp(dest->gid, gid, DCA_GID_SIZE))
+			return dest;
+	}
+	return NULL;
 }
 
 static struct dest *add(struct dests *dests, const uint8_t *gid)
 {
 	struct dest *dest;
-	uint64_t *twin;
 	uint32_t index;
 
 	if (table_add(&dests->by_index, &index))
@@ -62,12 +58,7 @@ static struct dest *add(struct dests *dests, const uint8_t *gid)
 	memcpy(dest->gid, gid, DCA_GID_SIZE);
 	list_init(&dest->parked_node);
 	list_init(&dest->parked);
-	list_init(&dest->twins);
-	twin = map_find(&dests->by_digest, dest->digest);
-	if (twin) {
-		list_add(&container_of(twin, struct dest, digest)->twins,
-			 &dest->twins);
-	} else if (map_add(&dests->by_digest, &dest->digest)) {
+	if (map_insert(&dests->by_digest, &dest->digest)) {
 		dca__table_remove(&dests->by_index, index);
 		return NULL;
 	}
@@ -96,12 +87,7 @@ void dca__dest_put(struct dests *dests, struct dest *dest)
 	if (--dest->qps)
 		return;
 	CHECK(!dest->charge && !dest->waiters);
-	if (list_empty(&dest->twins))
-		map_remove(&dests->by_digest, &dest->digest);
-	else
-		*map_slot(&dests->by_digest, dest->digest) =
-			&next_twin(dest)->digest;
-	list_remove(&dest->twins);
+	map_remove(&dests->by_digest, &dest->digest);
 	dca__table_remove(&dests->by_index, dest->index);
 }
 

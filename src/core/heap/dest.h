@@ -29,7 +29,6 @@ struct dest {
 	struct shard *shard;
 
 	uint64_t digest; /* of its GID, and its key in dests::by_digest */
-	struct list twins; /* a circle of those that have the same digest */
 	uint8_t gid[DCA_GID_SIZE];
 	uint32_t index;
 	uint32_t qps;
@@ -44,7 +43,7 @@ struct dest {
 	bool lets_pass; /* the first has timed out, so others may pass it */
 };
 
-/* The pool's lock guards it. Of twins, only one is in the map. */
+/* The pool's lock guards it. */
 struct dests {
 	struct map by_digest;
 	struct table by_index;
