@@ -37,6 +37,7 @@ struct table {
 	struct list open; /* chunks that have room */
 	struct list empty; /* chunks that have pages and no record */
 	const struct table_kind *kind;
+	struct table *next; /* for its user, to keep several on a list */
 };
 
 void dca__table_init(struct table *table, const struct table_kind *kind);

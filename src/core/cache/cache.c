@@ -11,9 +11,9 @@ static const struct table_kind cache_table = {
 	.max_records = 1U << 30,
 };
 
-void dca__caches_init(struct caches *caches)
+void dca__caches_init(struct caches *caches, struct device *device)
 {
-	dca__table_init(&caches->of_layouts, &cache_table);
+	dca__device_add_table(device, &caches->of_layouts, &cache_table);
 }
 
 void dca__caches_free(struct caches *caches)
@@ -23,7 +23,6 @@ void dca__caches_free(struct caches *caches)
 			free(caches->class_bins[shard][i / ACCOUNTS]
 					       [i % ACCOUNTS]);
 	}
-	dca__table_free(&caches->of_layouts);
 }
 
 struct class_bins *dca__class_bins_of_thread(struct store *store,

@@ -58,7 +58,7 @@ struct caches {
 	struct table of_layouts; /* each struct cache */
 };
 
-void dca__caches_init(struct caches *caches);
+void dca__caches_init(struct caches *caches, struct device *device);
 void dca__caches_free(struct caches *caches);
 /* These two give the calling thread's, or NULL without memory. */
 struct class_bins *dca__class_bins_of_thread(struct store *store,

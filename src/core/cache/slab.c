@@ -47,21 +47,15 @@ void dca__slabs_init(struct slabs *slabs, struct heap *heap)
 {
 	slabs->heap = heap;
 	for (enum block_kind kind = 0; kind < BLOCK_KINDS; kind++) {
-		dca__table_init(&slabs->blocks[kind], &block_tables[kind]);
+		dca__device_add_table(heap->device, &slabs->blocks[kind],
+				      &block_tables[kind]);
 		for (uint32_t i = 0; i < ACCOUNTS * (CLASSES + 1); i++)
 			list_init(
 				&slabs->open[kind][i % ACCOUNTS][i / ACCOUNTS]);
 	}
 	for (enum slab_width width = 0; width < SLAB_WIDTHS; width++)
-		dca__table_init(&slabs->records[width], &slab_tables[width]);
-}
-
-void dca__slabs_free(struct slabs *slabs)
-{
-	for (enum block_kind kind = 0; kind < BLOCK_KINDS; kind++)
-		dca__table_free(&slabs->blocks[kind]);
-	for (enum slab_width width = 0; width < SLAB_WIDTHS; width++)
-		dca__table_free(&slabs->records[width]);
+		dca__device_add_table(heap->device, &slabs->records[width],
+				      &slab_tables[width]);
 }
 
 static struct table *table_for(struct slabs *slabs, enum block_kind kind,

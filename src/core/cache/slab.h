@@ -30,7 +30,6 @@ struct slabs {
 };
 
 void dca__slabs_init(struct slabs *slabs, struct heap *heap);
-void dca__slabs_free(struct slabs *slabs);
 /* Lets an emptying mem serve again. */
 void dca__slabs_reopen(struct slabs *slabs, struct mem *mem);
 /* Pages that an order needs in an empty pool. */

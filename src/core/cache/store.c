@@ -7,29 +7,10 @@ void dca__store_init(struct store *store, struct heap *heap)
 	store->heap = heap;
 	store->packing_pass = 1;
 	dca__slabs_init(&store->slabs, heap);
-	dca__caches_init(&store->caches);
-	dca__table_init(&store->buffers, &dca__buffer_table);
+	dca__caches_init(&store->caches, store->device);
+	dca__device_add_table(store->device, &store->buffers,
+			      &dca__buffer_table);
 	list_init(&store->bins.listed);
-}
-
-void dca__store_free(struct store *store)
-{
-	dca__caches_free(&store->caches);
-	dca__slabs_free(&store->slabs);
-	dca__table_free(&store->buffers);
-}
-
-int dca__store_prepare(struct store *store)
-{
-	struct slabs *slabs = &store->slabs;
-
-	if (dca__table_prepare(&store->buffers) ||
-	    dca__table_prepare(&slabs->blocks[BLOCK_SLOT]) ||
-	    dca__table_prepare(&slabs->blocks[BLOCK_LEASE]) ||
-	    dca__table_prepare(&slabs->records[SLAB_NARROW]) ||
-	    dca__table_prepare(&slabs->records[SLAB_WIDE]))
-		return -ENOMEM;
-	return 0;
 }
 
 struct census dca__store_census(const struct store *store)
@@ -102,17 +83,4 @@ uint32_t dca__store_flush_some(struct store *store, uint32_t bins)
 		done += list_empty(&bin->node);
 	}
 	return done;
-}
-
-bool dca__store_trim(struct store *store)
-{
-	struct slabs *slabs = &store->slabs;
-
-	return dca__table_trim(&store->buffers) ||
-	       dca__table_trim(&slabs->blocks[BLOCK_SLOT]) ||
-	       dca__table_trim(&slabs->blocks[BLOCK_LEASE]) ||
-	       dca__table_trim(&slabs->records[SLAB_NARROW]) ||
-	       dca__table_trim(&slabs->records[SLAB_WIDE]) ||
-	       dca__table_trim(&store->caches.of_layouts) ||
-	       dca__table_trim(&store->heap->dests.by_index);
 }

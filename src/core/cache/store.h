@@ -32,9 +32,7 @@ struct census {
 };
 
 void dca__store_init(struct store *store, struct heap *heap);
-void dca__store_free(struct store *store);
-/* Maps the first records of each kind, so that the first send maps nothing. */
-int dca__store_prepare(struct store *store);
+
 /* Takes no shard's lock, so it disturbs nobody. */
 struct census dca__store_census(const struct store *store);
 /* The pages of each kind of block that hold only cached ones, or buffers. */
@@ -43,8 +41,6 @@ void dca__store_cached_pages(struct store *store, uint64_t pages[BLOCK_KINDS]);
 bool dca__store_reclaim(struct store *store, uint64_t pages);
 /* Empties and closes up to @bins of them, a slice at most. Gives how many. */
 uint32_t dca__store_flush_some(struct store *store, uint32_t bins);
-/* Gives some unused records back to the system. False if none are left. */
-bool dca__store_trim(struct store *store);
 
 static inline struct buffer *store_buffer(const struct store *store,
 					  uint32_t index)

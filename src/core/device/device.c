@@ -26,8 +26,18 @@ int dca__device_init(struct device *device, struct dca_backend *backend,
 	return 0;
 }
 
+void dca__device_add_table(struct device *device, struct table *table,
+			   const struct table_kind *kind)
+{
+	dca__table_init(table, kind);
+	table->next = device->tables;
+	device->tables = table;
+}
+
 void dca__device_free(struct device *device)
 {
+	for (struct table *table = device->tables; table; table = table->next)
+		dca__table_free(table);
 	dca__shards_free(&device->shards);
 	pthread_cond_destroy(&device->changed);
 	pthread_mutex_destroy(&device->lock);

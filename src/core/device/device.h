@@ -12,6 +12,7 @@
 #include <libdca/stats.h>
 
 #include "../base/shard.h"
+#include "../base/table.h"
 #include "backend.h"
 #include "config.h"
 #include "hooks.h"
@@ -36,6 +37,7 @@ struct device {
 	bool lost;
 	/* Asks the top layer to have dca_pool_maintain() called soon. */
 	bool upkeep_wanted;
+	struct table *tables; /* those of every layer, to trim and to free */
 	struct hooks hooks;
 	/* The counters that cannot be derived. Nothing is decided by them. */
 	struct dca_pool_stats stats;
@@ -49,6 +51,9 @@ int dca__device_init(struct device *device, struct dca_backend *backend,
 		     const struct pool_config *config);
 void dca__device_free(struct device *device);
 
+/* Starts a table that lasts as long as the pool. */
+void dca__device_add_table(struct device *device, struct table *table,
+			   const struct table_kind *kind);
 /* Takes over a forked child's copy. The lock is not held. */
 void dca__device_adopt(struct device *device);
 /* Gives -ENODEV if no backend op may start. */

@@ -9,11 +9,11 @@ static const struct table_kind dest_table = {
 	.max_records = DCA_MAX_QPS + 1,
 };
 
-void dca__dests_init(struct dests *dests)
+void dca__dests_init(struct dests *dests, struct device *device)
 {
 	dests->seed = monotonic_ns() ^ (uintptr_t)dests;
 	map_init(&dests->by_digest);
-	dca__table_init(&dests->by_index, &dest_table);
+	dca__device_add_table(device, &dests->by_index, &dest_table);
 }
 
 bool dca__gid_is_set(const uint8_t *gid)

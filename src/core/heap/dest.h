@@ -5,8 +5,7 @@
 
 #include <libdca/stats.h>
 
-#include "../base/shard.h"
-#include "../base/table.h"
+#include "../device/device.h"
 
 /* In dest::charge: some of its QPs wait, so every change needs the pool's lock. */
 #define DEST_HAS_WAITERS (UINT64_C(1) << 63)
@@ -51,7 +50,7 @@ struct dests {
 	uint64_t seed;
 };
 
-void dca__dests_init(struct dests *dests);
+void dca__dests_init(struct dests *dests, struct device *device);
 struct dest *dca__dest_find(const struct dests *dests, const uint8_t *gid);
 /* Takes a reference. No GID gives NULL, which the calls below all accept. */
 int dca__dest_get(struct dests *dests, const uint8_t *gid, struct dest **dest);

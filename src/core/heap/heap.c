@@ -23,12 +23,11 @@ void dca__heap_init(struct heap *heap, struct device *device)
 					  device->config.largest_mem_pages);
 	list_init(&heap->dirty);
 	dca__mems_init(&heap->mems);
-	dca__dests_init(&heap->dests);
+	dca__dests_init(&heap->dests, device);
 }
 
 void dca__heap_free(struct heap *heap)
 {
-	dca__table_free(&heap->dests.by_index);
 	dca__memtable_free(&heap->mems.live);
 	free(heap->found.items);
 }

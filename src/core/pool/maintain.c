@@ -147,8 +147,13 @@ static void tend_mems(struct round *round)
 		;
 	adjust_size(round);
 	pool->schedule.mems_added = pool->heap.resizer.mems_added;
-	while (dca__store_trim(&pool->set.store) && next_slice(round))
-		;
+	for (struct table *table = pool->device.tables; table;
+	     table = table->next) {
+		while (dca__table_trim(table)) {
+			if (!next_slice(round))
+				return;
+		}
+	}
 }
 
 /*

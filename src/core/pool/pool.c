@@ -47,7 +47,7 @@ static void free_pool(struct dca_pool *pool)
 	dca__worker_stop(pool);
 	leave_backend(pool);
 	dca__alarm_free(&pool->alarm);
-	dca__set_free(&pool->set);
+	dca__caches_free(&pool->set.store.caches);
 	dca__heap_free(&pool->heap);
 	dca__device_free(&pool->device);
 	free(pool);
@@ -101,8 +101,10 @@ static int start_pool(struct dca_pool *pool)
 	pool_enter(pool);
 	ret = dca__resize_begin(&pool->heap);
 	/* A floor is there to spare the first message every system call. */
-	if (!ret && pool->device.config.floor_pages)
-		ret = dca__store_prepare(&pool->set.store);
+	for (struct table *table = pool->device.tables;
+	     table && !ret && pool->device.config.floor_pages;
+	     table = table->next)
+		ret = dca__table_prepare(table);
 	if (!ret)
 		ret = dca__fill_floor(&pool->set);
 	dca__resize_end(&pool->heap);

@@ -20,11 +20,11 @@ static uint16_t *generation_of(const struct qptable *table, uint32_t id)
 	       id % CHUNK_RECORDS;
 }
 
-void dca__qptable_init(struct qptable *table, struct shard *number_lock)
+void dca__qptable_init(struct qptable *table, struct device *device)
 {
-	table->number_lock = number_lock;
+	table->number_lock = shards_spare(&device->shards);
 	map_init(&table->by_number);
-	dca__table_init(&table->by_id, &qp_table);
+	dca__device_add_table(device, &table->by_id, &qp_table);
 }
 
 int dca__qptable_add(struct qptable *table, struct dca_qp **qp)

@@ -3,8 +3,7 @@
 #ifndef DCA_CORE_QPTABLE_H
 #define DCA_CORE_QPTABLE_H
 
-#include "../base/shard.h"
-#include "../base/table.h"
+#include "../device/device.h"
 
 /* The pool's lock guards it, but as marked. */
 struct qptable {
@@ -19,7 +18,7 @@ struct qptable {
 	uint32_t quiesced; /* how many are */
 };
 
-void dca__qptable_init(struct qptable *table, struct shard *number_lock);
+void dca__qptable_init(struct qptable *table, struct device *device);
 /* Gives a QP on the slow path that has only its id and generation. */
 int dca__qptable_add(struct qptable *table, struct dca_qp **qp);
 /* Lets a QP be found by @qp_num, unless that is 0. Gives 0, -EEXIST or -ENOMEM. */

@@ -6,16 +6,10 @@ void dca__set_init(struct qp_set *set, struct heap *heap)
 	set->device = heap->device;
 	set->heap = heap;
 	dca__store_init(&set->store, heap);
-	dca__qptable_init(&set->qps, shards_spare(&set->device->shards));
+	dca__qptable_init(&set->qps, set->device);
 	dca__queue_init(&set->queue);
 	list_init(&set->device_placer.attached);
 	list_init(&set->device_placer.due);
-}
-
-void dca__set_free(struct qp_set *set)
-{
-	dca__table_free(&set->qps.by_id);
-	dca__store_free(&set->store);
 }
 
 void dca__set_lose(struct qp_set *set)

@@ -50,7 +50,6 @@ struct qp_set {
 };
 
 void dca__set_init(struct qp_set *set, struct heap *heap);
-void dca__set_free(struct qp_set *set);
 /* Sends every claim to the slow path, and tells every waiter. */
 void dca__set_lose(struct qp_set *set);
 
