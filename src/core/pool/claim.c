@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /*
- * The public calls that claim, in three steps. A plain QP's are inline. The other
- * usual ones are a jump away, as are those of a thread that has to take the
- * shard's lock. All else goes to the ring engine, and only then to the pool.
+ * The public calls that claim, in three steps. A plain QP's are inline, and the other
+ * usual ones are a jump away. All else, and any claim of a thread that has to take
+ * the shard's lock, goes through call_on_qp().
  */
 #include <limits.h>
 
@@ -12,37 +12,32 @@
 /* Claims from another thread after which a QP moves to that thread's shard. */
 #define REMOTE_CLAIMS 32U
 
-/* Threads after the first SHARDS own none, and are assigned another's. */
-static never_inline bool is_on_shard_of_thread(struct dca_qp *qp)
-{
-	const struct cache *cache = qp->cache;
-
-	if (dca__shards_find(cache->shard->shards) != cache->shard_number)
-		return false;
-	qp_body(qp)->remote_claims = 0;
-	return true;
-}
-
-/* A QP is often made on one thread for another, so its first claim decides. */
-static always_inline bool stays_on_shard(struct dca_qp *qp,
-					 const struct shard *shard)
-{
-	return likely(!shard_is_anothers(shard)) ||
-	       ((qp->send.head || qp_body(qp)->borrows) &&
-		++qp_body(qp)->remote_claims < REMOTE_CLAIMS) ||
-	       is_on_shard_of_thread(qp);
-}
-
 bool dca__stays_on_shard(struct dca_qp *qp)
 {
-	return stays_on_shard(qp, qp->cache->shard);
+	const struct cache *cache = qp->cache;
+	struct qp_body *body = qp_body(qp);
+
+	/* A QP is often made on one thread for another, so its first claim decides. */
+	if (likely(!shard_is_anothers(cache->shard)) ||
+	    ((qp->send.head || body->borrows) &&
+	     ++body->remote_claims < REMOTE_CLAIMS))
+		return true;
+	/* Threads after the first SHARDS own none, and are assigned another's. */
+	body->remote_claims = 0;
+	return dca__shards_find(cache->shard->shards) == cache->shard_number;
 }
 
-static int claim_on_fast_path(struct dca_qp *qp, void *claim)
+static int claim_on_fast_path(struct dca_qp *qp, void *args)
 {
-	return stays_on_shard(qp, qp->cache->shard) ?
-		       dca__ring_try_claim(qp, claim) :
-		       NEEDS_SLOW_PATH;
+	const struct claim *claim = args;
+
+	if (!dca__stays_on_shard(qp))
+		return NEEDS_SLOW_PATH;
+	if (claim->ring == DCA_RING_SEND && claim->count == 1 &&
+	    claim_one(qp, qp->cache, qp->path, ANY_SLOT, claim->length,
+		      claim->slots))
+		return 0;
+	return dca__ring_try_claim(qp, claim);
 }
 
 static int claim_on_slow_path(struct dca_qp *qp, void *claim)
@@ -62,23 +57,6 @@ static never_inline int claim_slowly(struct dca_qp *qp, enum dca_ring ring,
 		return 0;
 	return call_on_qp(qp_pool(qp), qp, claim_on_fast_path,
 			  claim_on_slow_path, &claim);
-}
-
-static never_inline int claim_by_lock(struct dca_qp *qp, uint32_t length,
-				      struct dca_slot *slot)
-{
-	struct cache *cache = qp_lock_shard(qp);
-	bool done = false;
-
-	if (cache) {
-		uint32_t path = READ_ONCE(qp->path);
-
-		done = path & PATH_FAST && !cache->shard->closed &&
-		       stays_on_shard(qp, cache->shard) &&
-		       claim_one(qp, cache, path, ANY_SLOT, length, slot);
-		shard_unlock(cache->shard);
-	}
-	return done ? 0 : claim_slowly(qp, DCA_RING_SEND, 1, slot, length);
 }
 
 /* The QP's shard has been entered by its gate, and this leaves it. */
@@ -178,7 +156,7 @@ static always_inline int claim_one_send(struct dca_qp *qp, uint32_t length,
 	uint32_t path;
 
 	if (unlikely(!enter_by_gate(qp, cache, shard)))
-		return claim_by_lock(qp, length, slot);
+		return claim_slowly(qp, DCA_RING_SEND, 1, slot, length);
 	if (likely(READS_AS(qp->path, PATH_COLD)))
 		return claim_and_leave(qp, cache, PATH_COLD, ANY_SLOT, length,
 				       slot);

@@ -23,6 +23,9 @@ static int complete(struct dca_qp *qp, void *opaque)
 {
 	const struct ring_args *args = opaque;
 
+	if (args->ring == DCA_RING_SEND &&
+	    complete_sends(qp, qp->cache, qp->path, ANY_SLOT, args->value + 1))
+		return 0;
 	return dca__ring_complete(qp, args->ring, args->value);
 }
 
@@ -31,20 +34,6 @@ static never_inline int complete_slowly(struct dca_qp *qp, enum dca_ring ring,
 {
 	return call_on_ring(qp, complete,
 			    &(struct ring_args){ .ring = ring, .value = seq });
-}
-
-/* Unlike a claim, this works in a closed shard: what it puts in a bin just stays there. */
-static never_inline int complete_by_lock(struct dca_qp *qp, uint32_t seq)
-{
-	struct cache *cache = qp_lock_shard(qp);
-	bool done = false;
-
-	if (cache) {
-		done = complete_sends(qp, cache, READ_ONCE(qp->path), ANY_SLOT,
-				      seq + 1);
-		shard_unlock(cache->shard);
-	}
-	return done ? 0 : complete_slowly(qp, DCA_RING_SEND, seq);
 }
 
 /* The QP's shard has been entered by its gate, and this leaves it. */
@@ -146,7 +135,7 @@ int dca_qp_complete(struct dca_qp *qp, enum dca_ring ring, uint32_t seq)
 	cache = qp_cache(qp);
 	shard = cache->shard;
 	if (unlikely(!enter_by_gate(qp, cache, shard)))
-		return complete_by_lock(qp, seq);
+		return complete_slowly(qp, DCA_RING_SEND, seq);
 	if (likely(READS_AS(qp->path, PATH_WARM)))
 		return complete_and_leave(qp, cache, PATH_WARM, ANY_SLOT, seq);
 	if (READS_AS(qp->path, PATH_BLOCKS))

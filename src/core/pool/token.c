@@ -110,60 +110,6 @@ static always_inline struct dca_qp *sender_of(const struct dca_pool *pool,
 		       NULL;
 }
 
-static never_inline int complete_on_any_path(struct dca_pool *pool,
-					     uint64_t token,
-					     uint64_t *user_data,
-					     struct dca_qp *qp)
-{
-	struct cache *cache = qp_lock_shard(qp);
-	bool done = false;
-
-	if (likely(cache)) {
-		uint32_t path = READ_ONCE(qp->path);
-
-		done = path & PATH_FAST &&
-		       complete_in_shard(qp, cache, path, token, user_data);
-		shard_unlock(cache->shard);
-	}
-	return likely(done) ? 0 : complete_slowly(pool, token, user_data);
-}
-
-int dca_pool_complete(struct dca_pool *pool, uint64_t token,
-		      uint64_t *user_data)
-{
-	struct dca_qp *qp = sender_of(pool, token);
-	struct cache *cache = qp ? qp_cache(qp) : NULL;
-	struct shard *shard = shard_of(cache);
-	bool done;
-
-	if (unlikely(!shard))
-		return complete_slowly(pool, token, user_data);
-	/* The path is read again in the shard. This look only sends other paths on sooner. */
-	if (unlikely(!READS_AS(qp->path, PATH_WARM) ||
-		     !enter_by_gate(qp, cache, shard)))
-		return complete_on_any_path(pool, token, user_data, qp);
-	done = shard_of(cache) == shard && READS_AS(qp->path, PATH_WARM) &&
-	       complete_in_shard(qp, cache, PATH_WARM, token, user_data);
-	gate_leave(shard);
-	return likely(done) ? 0 : complete_slowly(pool, token, user_data);
-}
-
-static always_inline void fetch(const struct dca_pool *pool, uint64_t token,
-				bool with_body)
-{
-	const struct dca_qp *qp =
-		qptable_at(&pool->set.qps, field(token, ID_SHIFT, ID_BITS));
-
-	if (!qp)
-		return;
-	__builtin_prefetch(qp, 1);
-	if (with_body) {
-		__builtin_prefetch(&qp_body(qp)->user_data);
-		/* For is_placed, which lies beside it: a bit-field has no address. */
-		__builtin_prefetch(&qp_body(qp)->sleepers);
-	}
-}
-
 /* Completes tokens for as long as one shard serves them, and gives how many. */
 static uint32_t complete_batch(struct dca_pool *pool, uint32_t count,
 			       const uint64_t *tokens, uint64_t *user_data)
@@ -191,6 +137,50 @@ static uint32_t complete_batch(struct dca_pool *pool, uint32_t count,
 	} while (qp_is_at(qp, cache, shard));
 	shard_unlock(shard);
 	return done;
+}
+
+static never_inline int
+complete_on_any_path(struct dca_pool *pool, uint64_t token, uint64_t *user_data)
+{
+	return complete_batch(pool, 1, &token, user_data) ?
+		       0 :
+		       complete_slowly(pool, token, user_data);
+}
+
+int dca_pool_complete(struct dca_pool *pool, uint64_t token,
+		      uint64_t *user_data)
+{
+	struct dca_qp *qp = sender_of(pool, token);
+	struct cache *cache = qp ? qp_cache(qp) : NULL;
+	struct shard *shard = shard_of(cache);
+	bool done;
+
+	if (unlikely(!shard))
+		return complete_slowly(pool, token, user_data);
+	/* The path is read again in the shard. This look only sends other paths on sooner. */
+	if (unlikely(!READS_AS(qp->path, PATH_WARM) ||
+		     !enter_by_gate(qp, cache, shard)))
+		return complete_on_any_path(pool, token, user_data);
+	done = shard_of(cache) == shard && READS_AS(qp->path, PATH_WARM) &&
+	       complete_in_shard(qp, cache, PATH_WARM, token, user_data);
+	gate_leave(shard);
+	return likely(done) ? 0 : complete_slowly(pool, token, user_data);
+}
+
+static always_inline void fetch(const struct dca_pool *pool, uint64_t token,
+				bool with_body)
+{
+	const struct dca_qp *qp =
+		qptable_at(&pool->set.qps, field(token, ID_SHIFT, ID_BITS));
+
+	if (!qp)
+		return;
+	__builtin_prefetch(qp, 1);
+	if (with_body) {
+		__builtin_prefetch(&qp_body(qp)->user_data);
+		/* For is_placed, which lies beside it: a bit-field has no address. */
+		__builtin_prefetch(&qp_body(qp)->sleepers);
+	}
 }
 
 int dca_pool_complete_many(struct dca_pool *pool, uint32_t count,
