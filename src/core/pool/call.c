@@ -57,19 +57,21 @@ void dca__qp_leave(struct dca_qp *qp)
 	dca__pool_leave(qp_pool(qp));
 }
 
-int dca__call_on_slow_path(struct dca_pool *pool, struct dca_qp *qp,
-			   qp_call_fn *call, void *args)
+bool dca__call_runs_in_pool(struct call *call)
 {
-	int ret = -ESTALE;
+	struct dca_pool *pool = call->pool ? call->pool : qp_pool(call->qp);
 
-	pool_enter(pool);
-	if (pool->device.torn) {
-		ret = -ENODEV;
-	} else if (qp->cache) {
-		dca__qp_to_slow_path(qp);
-		ret = call(qp, args);
-		dca__qp_to_fast_path(qp);
+	if (call->place == CALL_IN_POOL) {
+		dca__qp_leave(call->qp);
+		return false;
 	}
+	call->place = CALL_IN_POOL;
+	pool_enter(pool);
+	if (!pool->device.torn && call->qp->cache) {
+		dca__qp_to_slow_path(call->qp);
+		return true;
+	}
+	call->ret = pool->device.torn ? -ENODEV : -ESTALE;
 	dca__pool_leave(pool);
-	return ret;
+	return false;
 }

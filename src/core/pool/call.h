@@ -9,34 +9,51 @@
 /* QPs that a batch fetches together: about as many misses as a core can overlap. */
 #define FETCH_AHEAD 16U
 
-typedef int qp_call_fn(struct dca_qp *qp, void *args);
+enum call_place {
+	CALL_OUTSIDE,
+	CALL_IN_SHARD,
+	CALL_IN_POOL
+};
+
+/* The caller sets @qp, and @pool if that QP may be dead. The rest starts as zero. */
+struct call {
+	struct dca_qp *qp;
+	struct dca_pool *pool;
+	struct shard *shard;
+	enum call_place place;
+	int ret; /* starts as NEEDS_SLOW_PATH in the shard */
+};
 
 /* For a claim in the QP's shard: false if the QP is to move to this thread's. */
 bool dca__stays_on_shard(struct dca_qp *qp);
 
-/* Gives -ESTALE if the QP is dead. */
-int dca__call_on_slow_path(struct dca_pool *pool, struct dca_qp *qp,
-			   qp_call_fn *call, void *args);
+/* The half of call_runs() that is under the pool's lock. */
+bool dca__call_runs_in_pool(struct call *call);
 
 /*
- * Runs a call in the QP's shard if it is on a fast path. If it is not, or that
- * gives NEEDS_SLOW_PATH, runs the second form under the pool's lock.
+ * Takes and drops the locks for "while (call_runs(&call)) call.ret = ...;". That runs
+ * in the QP's shard if it is on a fast path. If it is not, or the result there is
+ * NEEDS_SLOW_PATH, it runs under the pool's lock. A dead QP gives -ESTALE.
  */
-static always_inline int call_on_qp(struct dca_pool *pool, struct dca_qp *qp,
-				    qp_call_fn *on_fast_path,
-				    qp_call_fn *on_slow_path, void *args)
+static always_inline bool call_runs(struct call *call)
 {
-	struct cache *cache = qp_is_on_fast_path(qp) ? qp_lock_shard(qp) : NULL;
-	int ret = NEEDS_SLOW_PATH;
+	const struct cache *cache;
 
-	if (likely(cache)) {
-		if (likely(qp_is_on_fast_path(qp) && !cache->shard->closed))
-			ret = on_fast_path(qp, args);
-		shard_unlock(cache->shard);
+	if (call->place == CALL_OUTSIDE && qp_is_on_fast_path(call->qp) &&
+	    (cache = qp_lock_shard(call->qp))) {
+		call->place = CALL_IN_SHARD;
+		call->shard = cache->shard;
+		call->ret = NEEDS_SLOW_PATH;
+		if (likely(qp_is_on_fast_path(call->qp) &&
+			   !call->shard->closed))
+			return true;
 	}
-	return likely(ret != NEEDS_SLOW_PATH) ?
-		       ret :
-		       dca__call_on_slow_path(pool, qp, on_slow_path, args);
+	if (call->place == CALL_IN_SHARD) {
+		shard_unlock(call->shard);
+		if (likely(call->ret != NEEDS_SLOW_PATH))
+			return false;
+	}
+	return dca__call_runs_in_pool(call);
 }
 
 /*

@@ -2,7 +2,7 @@
 /*
  * The public calls that claim, in three steps. A plain QP's are inline, and the other
  * usual ones are a jump away. All else, and any claim of a thread that has to take
- * the shard's lock, goes through call_on_qp().
+ * the shard's lock, goes through call_runs().
  */
 #include <limits.h>
 
@@ -27,10 +27,8 @@ bool dca__stays_on_shard(struct dca_qp *qp)
 	return dca__shards_find(cache->shard->shards) == cache->shard_number;
 }
 
-static int claim_on_fast_path(struct dca_qp *qp, void *args)
+static int claim_in_shard(struct dca_qp *qp, const struct claim *claim)
 {
-	const struct claim *claim = args;
-
 	if (!dca__stays_on_shard(qp))
 		return NEEDS_SLOW_PATH;
 	if (claim->ring == DCA_RING_SEND && claim->count == 1 &&
@@ -40,23 +38,20 @@ static int claim_on_fast_path(struct dca_qp *qp, void *args)
 	return dca__ring_try_claim(qp, claim);
 }
 
-static int claim_on_slow_path(struct dca_qp *qp, void *claim)
-{
-	return dca__claim(qp, claim);
-}
-
 static never_inline int claim_slowly(struct dca_qp *qp, enum dca_ring ring,
 				     uint32_t count, struct dca_slot *slots,
 				     uint32_t length)
 {
 	struct claim claim = { ring, count, length, slots, NULL };
+	struct call call = { .qp = qp };
 
 	if (!qp || !is_ring(ring) || (count && !slots))
 		return -EINVAL;
-	if (!count)
-		return 0;
-	return call_on_qp(qp_pool(qp), qp, claim_on_fast_path,
-			  claim_on_slow_path, &claim);
+	while (count && call_runs(&call))
+		call.ret = call.place == CALL_IN_SHARD ?
+				   claim_in_shard(qp, &claim) :
+				   dca__claim(qp, &claim);
+	return call.ret;
 }
 
 /* The QP's shard has been entered by its gate, and this leaves it. */
@@ -80,12 +75,12 @@ static always_inline int claim_and_leave(struct dca_qp *qp, struct cache *cache,
  * Without any one, some kind in tests/core/send_cost.txt costs over a tenth more.
  * They are out of line, so that none pays for another's registers.
  */
-static never_inline int claim_on_any_path(struct dca_qp *qp,
-					  struct cache *cache, uint32_t length,
-					  struct dca_slot *slot)
+static never_inline int claim_any_block(struct dca_qp *qp, struct cache *cache,
+					uint32_t length, struct dca_slot *slot)
 {
-	return claim_and_leave(qp, cache, READ_ONCE(qp->path), ANY_SLOT, length,
-			       slot);
+	uint32_t path = (READ_ONCE(qp->path) | PATH_SPARSE) & ~PATH_ATTACHED;
+
+	return claim_and_leave(qp, cache, path, ANY_SLOT, length, slot);
 }
 
 static never_inline int claim_new_buffer(struct dca_qp *qp, struct cache *cache,
@@ -160,19 +155,19 @@ static always_inline int claim_one_send(struct dca_qp *qp, uint32_t length,
 	if (likely(READS_AS(qp->path, PATH_COLD)))
 		return claim_and_leave(qp, cache, PATH_COLD, ANY_SLOT, length,
 				       slot);
-	if (READS_AS(qp->path, PATH_BLOCKS))
-		return qp->send.head == qp->send.tail ?
-			       claim_first_block(qp, cache, length, slot) :
-			       claim_on_any_path(qp, cache, length, slot);
 	path = READ_ONCE(qp->path);
 	if (path & PATH_ATTACHED)
 		return claim_and_leave(qp, cache, PATH_WARM, ANY_SLOT, length,
 				       slot);
 	if (!(path & PATH_SPARSE))
 		return claim_new_buffer(qp, cache, length, slot);
-	if (path == (PATH_BLOCKS | PATH_DEST) && qp->send.head == qp->send.tail)
+	if (qp->send.head != qp->send.tail)
+		return claim_any_block(qp, cache, length, slot);
+	if (path == PATH_BLOCKS)
+		return claim_first_block(qp, cache, length, slot);
+	if (path == (PATH_BLOCKS | PATH_DEST))
 		return claim_first_block_with_dest(qp, cache, length, slot);
-	return claim_on_any_path(qp, cache, length, slot);
+	return claim_any_block(qp, cache, length, slot);
 }
 
 int dca_qp_claim(struct dca_qp *qp, enum dca_ring ring, uint32_t count,

@@ -3,37 +3,21 @@
 #include "../qp/fast_path.h"
 #include "call.h"
 
-/* The arguments of a call on one ring. */
-struct ring_args {
-	enum dca_ring ring;
-	uint32_t value; /* a seq or a count */
-	struct dca_slot *slot;
-	uint32_t *length;
-};
-
-static int call_on_ring(struct dca_qp *qp, qp_call_fn *call,
-			struct ring_args *args)
-{
-	if (!qp || !is_ring(args->ring))
-		return -EINVAL;
-	return call_on_qp(qp_pool(qp), qp, call, call, args);
-}
-
-static int complete(struct dca_qp *qp, void *opaque)
-{
-	const struct ring_args *args = opaque;
-
-	if (args->ring == DCA_RING_SEND &&
-	    complete_sends(qp, qp->cache, qp->path, ANY_SLOT, args->value + 1))
-		return 0;
-	return dca__ring_complete(qp, args->ring, args->value);
-}
-
 static never_inline int complete_slowly(struct dca_qp *qp, enum dca_ring ring,
 					uint32_t seq)
 {
-	return call_on_ring(qp, complete,
-			    &(struct ring_args){ .ring = ring, .value = seq });
+	struct call call = { .qp = qp };
+
+	if (!qp || !is_ring(ring))
+		return -EINVAL;
+	while (call_runs(&call)) {
+		bool done = ring == DCA_RING_SEND &&
+			    complete_sends(qp, qp->cache, qp->path, ANY_SLOT,
+					   seq + 1);
+
+		call.ret = done ? 0 : dca__ring_complete(qp, ring, seq);
+	}
+	return call.ret;
 }
 
 /* The QP's shard has been entered by its gate, and this leaves it. */
@@ -152,33 +136,25 @@ int dca_qp_complete(struct dca_qp *qp, enum dca_ring ring, uint32_t seq)
 	return complete_on_any_path(qp, cache, seq);
 }
 
-static int cancel(struct dca_qp *qp, void *opaque)
-{
-	const struct ring_args *args = opaque;
-
-	return dca__ring_cancel(qp, args->ring, args->value);
-}
-
 int dca_qp_cancel(struct dca_qp *qp, enum dca_ring ring, uint32_t count)
 {
-	return call_on_ring(qp, cancel,
-			    &(struct ring_args){ .ring = ring,
-						 .value = count });
-}
+	struct call call = { .qp = qp };
 
-static int find(struct dca_qp *qp, void *opaque)
-{
-	const struct ring_args *args = opaque;
-
-	return dca__ring_find(qp, args->ring, args->value, args->slot,
-			      args->length);
+	if (!qp || !is_ring(ring))
+		return -EINVAL;
+	while (call_runs(&call))
+		call.ret = dca__ring_cancel(qp, ring, count);
+	return call.ret;
 }
 
 int dca_qp_find_slot(struct dca_qp *qp, enum dca_ring ring, uint32_t seq,
 		     struct dca_slot *slot, uint32_t *length)
 {
-	return slot ? call_on_ring(qp, find,
-				   &(struct ring_args){ ring, seq, slot,
-							length }) :
-		      -EINVAL;
+	struct call call = { .qp = qp };
+
+	if (!qp || !is_ring(ring) || !slot)
+		return -EINVAL;
+	while (call_runs(&call))
+		call.ret = dca__ring_find(qp, ring, seq, slot, length);
+	return call.ret;
 }

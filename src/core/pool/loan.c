@@ -65,80 +65,50 @@ int dca__borrower_wait(struct borrower *borrower)
 	return dca_qp_wait(borrower->qp);
 }
 
-/* The arguments of the four that call_on_qp() runs. */
-struct call {
-	struct borrower *borrower;
-	struct block *loan;
-	uint32_t length;
-};
-
-/* A QP moves to the shard of the thread that borrows, which takes the slow path. */
-static int borrow_in_shard(struct dca_qp *qp, void *args)
-{
-	struct call *call = args;
-
-	if (dca__stays_on_shard(qp) && call->length <= MAX_CLASS_SIZE)
-		call->loan = borrow_cached(call->borrower, qp->cache->slots,
-					   qp->path, call->length);
-	return call->loan ? 0 : NEEDS_SLOW_PATH;
-}
-
-static int borrow_from_pool(struct dca_qp *qp, void *args)
-{
-	struct call *call = args;
-	struct claim claim = { .count = 1,
-			       .length = call->length,
-			       .loan = &call->loan };
-	int ret = dca__claim(qp, &claim);
-
-	if (!ret)
-		loan_begin(call->borrower, &qp_set(qp)->sparse_attached,
-			   call->loan);
-	return ret;
-}
-
 int dca__borrow(struct borrower *borrower, uint32_t length, struct block **loan)
 {
-	struct call call = { borrower, NULL, length };
+	struct claim claim = { .count = 1, .length = length, .loan = loan };
 	struct dca_qp *qp = borrower->qp;
-	int ret;
+	struct call call = { .qp = qp };
 
 	/* Before the claim, which would end a turn. */
 	if (length > qp_cache(qp)->send.slot_size)
 		return -E2BIG;
-	ret = call_on_qp(qp_pool(qp), qp, borrow_in_shard, borrow_from_pool,
-			 &call);
+	*loan = NULL;
+	while (call_runs(&call)) {
+		if (call.place == CALL_IN_POOL) {
+			call.ret = dca__claim(qp, &claim);
+			if (!call.ret)
+				loan_begin(borrower,
+					   &qp_set(qp)->sparse_attached, *loan);
+		} else if (dca__stays_on_shard(qp) &&
+			   length <= MAX_CLASS_SIZE) {
+			*loan = borrow_cached(borrower, qp->cache->slots,
+					      qp->path, length);
+			call.ret = *loan ? 0 : NEEDS_SLOW_PATH;
+		}
+	}
 	/* On any other path it waits, or has a destination to charge. */
 	borrower->bins = READS_AS(qp->path, PATH_BLOCKS) ? qp_cache(qp)->slots :
 							   NULL;
-	*loan = call.loan;
-	return ret;
-}
-
-static int repay_in_shard(struct dca_qp *qp, void *args)
-{
-	const struct call *call = args;
-
-	return repay_cached(call->borrower, qp->cache->slots, qp->path,
-			    call->loan) ?
-		       0 :
-		       NEEDS_SLOW_PATH;
-}
-
-static int repay_to_pool(struct dca_qp *qp, void *args)
-{
-	const struct call *call = args;
-
-	loan_end(call->borrower, &qp_set(qp)->sparse_attached,
-		 call->loan->length);
-	dca__sparse_free(qp, call->loan);
-	return 0;
+	return call.ret;
 }
 
 void dca__repay(struct borrower *borrower, struct block *loan)
 {
-	call_on_qp(qp_pool(borrower->qp), borrower->qp, repay_in_shard,
-		   repay_to_pool, &(struct call){ borrower, loan, 0 });
+	struct dca_qp *qp = borrower->qp;
+	struct call call = { .qp = qp };
+
+	while (call_runs(&call)) {
+		if (call.place == CALL_IN_POOL) {
+			loan_end(borrower, &qp_set(qp)->sparse_attached,
+				 loan->length);
+			dca__sparse_free(qp, loan);
+		} else if (repay_cached(borrower, qp->cache->slots, qp->path,
+					loan)) {
+			call.ret = 0;
+		}
+	}
 }
 
 /* What the ends of mems have free is of no use to loans of @length. */

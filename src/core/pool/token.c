@@ -54,36 +54,27 @@ static always_inline uint32_t seq_of(const struct cursor *cursor,
 	return retired + field(token - retired, 0, SEQ_BITS);
 }
 
-struct token_args {
-	uint64_t token;
-	uint64_t *user_data;
-};
-
-static int complete_token(struct dca_qp *qp, void *opaque)
-{
-	const struct token_args *args = opaque;
-	enum dca_ring ring = ring_of(args->token);
-	int ret = -ESTALE;
-
-	if (is_current(qp, args->token))
-		ret = dca__ring_complete(
-			qp, ring, seq_of(qp_cursor(qp, ring), args->token));
-	if (!ret && args->user_data)
-		*args->user_data = qp_user_data(qp);
-	return ret;
-}
-
 static never_inline int complete_slowly(struct dca_pool *pool, uint64_t token,
 					uint64_t *user_data)
 {
+	enum dca_ring ring = ring_of(token);
+	struct call call = { .pool = pool, .ret = -ESTALE };
 	struct dca_qp *qp;
 
-	if (!pool || ring_of(token) >= RINGS)
+	if (!pool || !is_ring(ring))
 		return -EINVAL;
-	qp = qptable_at(&pool->set.qps, field(token, ID_SHIFT, ID_BITS));
-	return qp ? call_on_qp(pool, qp, complete_token, complete_token,
-			       &(struct token_args){ token, user_data }) :
-		    -ESTALE;
+	call.qp = qp =
+		qptable_at(&pool->set.qps, field(token, ID_SHIFT, ID_BITS));
+	while (qp && call_runs(&call)) {
+		uint32_t seq = seq_of(qp_cursor(qp, ring), token);
+
+		call.ret = is_current(qp, token) ?
+				   dca__ring_complete(qp, ring, seq) :
+				   -ESTALE;
+		if (!call.ret && user_data)
+			*user_data = qp_user_data(qp);
+	}
+	return call.ret;
 }
 
 /* In the QP's shard, for a token of its send ring. @path is not a slow or dead one. */
