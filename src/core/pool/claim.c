@@ -155,17 +155,17 @@ static always_inline int claim_one_send(struct dca_qp *qp, uint32_t length,
 	if (likely(READS_AS(qp->path, PATH_COLD)))
 		return claim_and_leave(qp, cache, PATH_COLD, ANY_SLOT, length,
 				       slot);
+	if (READS_AS(qp->path, PATH_BLOCKS))
+		return qp->send.head == qp->send.tail ?
+			       claim_first_block(qp, cache, length, slot) :
+			       claim_any_block(qp, cache, length, slot);
 	path = READ_ONCE(qp->path);
 	if (path & PATH_ATTACHED)
 		return claim_and_leave(qp, cache, PATH_WARM, ANY_SLOT, length,
 				       slot);
 	if (!(path & PATH_SPARSE))
 		return claim_new_buffer(qp, cache, length, slot);
-	if (qp->send.head != qp->send.tail)
-		return claim_any_block(qp, cache, length, slot);
-	if (path == PATH_BLOCKS)
-		return claim_first_block(qp, cache, length, slot);
-	if (path == (PATH_BLOCKS | PATH_DEST))
+	if (path == (PATH_BLOCKS | PATH_DEST) && qp->send.head == qp->send.tail)
 		return claim_first_block_with_dest(qp, cache, length, slot);
 	return claim_any_block(qp, cache, length, slot);
 }
