@@ -5,8 +5,6 @@
 #define BIN_BYTES (512U << 10)
 #define MIN_BLOCKS 7U
 #define MAX_BLOCKS 63U
-/* The most blocks that one refill adds. */
-#define BATCH 32U
 
 void dca__bin_init(struct bin *bin, struct shard *shard,
 		   enum bin_content content, uint32_t size)
@@ -111,17 +109,9 @@ void dca__bin_give(struct store *store, struct bin *bin, void *item)
 void dca__bin_refill(struct store *store, struct bin *bin,
 		     const struct block_order *order)
 {
-	struct block *batch[BATCH];
-	uint32_t count = 0;
+	uint32_t left = open_bin(store, bin) ? capacity(bin) / 2 : 0;
+	struct block *block;
 
-	if (!open_bin(store, bin))
-		return;
-	while (count < min_u32(capacity(bin) / 2, BATCH) &&
-	       (batch[count] = dca__block_take_spare(&store->slabs, order)))
-		count++;
-	/* The lowest address last, so that it is the first to come out. */
-	while (count--) {
-		if (!try_push(bin, batch[count]))
-			free_item(store, bin, batch[count]);
-	}
+	while (left-- && (block = dca__block_take_spare(&store->slabs, order)))
+		dca__bin_give(store, bin, block);
 }
