@@ -109,9 +109,13 @@ void dca__bin_give(struct store *store, struct bin *bin, void *item)
 void dca__bin_refill(struct store *store, struct bin *bin,
 		     const struct block_order *order)
 {
-	uint32_t left = open_bin(store, bin) ? capacity(bin) / 2 : 0;
 	struct block *block;
 
-	while (left-- && (block = dca__block_take_spare(&store->slabs, order)))
+	if (!open_bin(store, bin))
+		return;
+	for (uint32_t count = bin_count(bin);
+	     count < capacity(bin) / 2 &&
+	     (block = dca__block_take_spare(&store->slabs, order));
+	     count++)
 		dca__bin_give(store, bin, block);
 }

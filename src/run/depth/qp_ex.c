@@ -26,8 +26,8 @@ struct batch {
 	size_t last; /* The offset of the newest draft. */
 	uint32_t count;
 	int error; /* The first, which fails the whole batch. */
-	struct ibv_send_wr
-		discarded; /* Written in place of a draft after it. */
+	/* Written in place of a draft after it. */
+	struct ibv_send_wr discarded;
 };
 
 #define EMPTY_BATCH \

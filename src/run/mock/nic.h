@@ -47,8 +47,8 @@ struct nic {
 	pthread_mutex_t lock;
 	pthread_cond_t event_acked;
 	struct ibv_device device;
-	struct dca_nic_attr
-		attr; /* As given: a limit of 0 means its default. */
+	/* As given: a limit of 0 means its default. */
+	struct dca_nic_attr attr;
 	bool has_settings; /* From the environment, or else from a call. */
 	bool is_removed;
 	struct list contexts;

@@ -26,8 +26,8 @@ enum arming {
 
 struct nic_cq {
 	struct nic_object object;
-	struct nic_channel
-		*channel; /* As created, which is what a kernel knows. */
+	/* As created, which is what a kernel knows. */
+	struct nic_channel *channel;
 	struct cqe *ring;
 	uint32_t size, first, count;
 	enum arming arming;
@@ -50,8 +50,8 @@ struct receive {
 struct receive_queue {
 	struct list receives; /* That no message has taken; oldest first. */
 	uint32_t count;
-	uint32_t
-		places; /* In use: by those, and by ones taken and not polled. */
+	/* In use: by those, and by ones taken and not polled. */
+	uint32_t places;
 	uint32_t size, max_sge;
 };
 

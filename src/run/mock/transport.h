@@ -10,8 +10,8 @@
 struct message {
 	struct nic_qp *sender;
 	const struct request *request;
-	struct spans
-		local; /* The sender's bytes, which have passed the checks. */
+	/* The sender's bytes, which have passed the checks. */
+	struct spans local;
 	bool stops_midway; /* Only its first packet is sent. */
 };
 

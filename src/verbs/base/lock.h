@@ -25,8 +25,8 @@ struct seat {
 /* To change it takes the mutex. Whoever holds the lock may read @held. */
 struct lock {
 	struct seat *open; /* or &@nobody */
-	struct seat *
-		held; /* the last to open; NULL once that is closed and empty */
+	/* The last to open; NULL once that is closed and empty. */
+	struct seat *held;
 	struct seat seats[LOCK_SEATS], nobody;
 	atomic_int mutex;
 	bool may_bias;

@@ -16,8 +16,8 @@
 
 /* The CQ's lock guards it. */
 struct room {
-	uint32_t
-		in_flight; /* requests, signaled or not, as a flush completes all */
+	/* Requests, signaled or not, as a flush completes all. */
+	uint32_t in_flight;
 	uint32_t share_limit;
 	bool has_own_signals; /* ever */
 	bool has_tried_resize, cannot_resize;

@@ -19,8 +19,8 @@ struct backing {
 	size_t mapped; /* bytes; 0 for a lease */
 	uint64_t lease_id;
 	struct ibv_mr *region; /* what gives its lkey, and takes a window */
-	struct exact_region
-		own; /* its alone; none for a lease behind a window */
+	/* Its alone; none for a lease behind a window. */
+	struct exact_region own;
 	bool for_window; /* @own grants a peer nothing */
 	uint8_t pd_index;
 	uint64_t spare_ns; /* since when it has been one */

@@ -53,8 +53,8 @@ struct record {
 	struct ibv_send_wr wr;
 	uint64_t wr_id; /* the caller's */
 	uint32_t flags;
-	struct block *
-		loan; /* with HAS_LOAN, whose memory is the first of @entries */
+	/* With HAS_LOAN, whose memory is the first of @entries. */
+	struct block *loan;
 	_Alignas(8) struct ibv_sge entries[3];
 	/* For more entries, or what a held request points to. It stays for reuse. */
 	void *extra;
@@ -167,8 +167,8 @@ struct dca_verbs_cq {
 	uint64_t post_id; /* that, as the present post began */
 	struct ibv_send_wr *spare; /* records */
 	struct dca_pool *pool; /* the hub's */
-	struct dca_verbs_srq
-		*likely_srq; /* a guess at the next receive's; or NULL */
+	/* A guess at the next receive's; or NULL. */
+	struct dca_verbs_srq *likely_srq;
 	struct list ready; /* QPs whose backlog may be able to move */
 	uint32_t empty_polls; /* in a row */
 	bool has_reserves; /* the hub's, as of the last tick */

@@ -52,8 +52,8 @@ struct recv_queue {
 	uint32_t fits_below; /* a shorter message is moved */
 	uint32_t buffer_size;
 	uint32_t lease_size; /* the same, if the canary fits in that */
-	struct bin *
-		bin; /* that the last lease came from; it lasts as the pool does */
+	/* That the last lease came from; it lasts as the pool does. */
+	struct bin *bin;
 	struct ibv_srq *srq; /* one of these two is NULL */
 	struct ibv_qp *qp;
 	const struct store *store; /* of the pool */

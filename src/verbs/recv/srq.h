@@ -57,8 +57,8 @@ struct dca_verbs_srq {
 
 	/* lost.c */
 	struct list receivers;
-	struct ibv_qp
-		*leaving; /* stopped; only during the sweep of its close */
+	/* Stopped; only during the sweep of its close. */
+	struct ibv_qp *leaving;
 	uint32_t members; /* wrapped QPs */
 	uint64_t overtaken_below; /* first_posted, at the last look */
 	uint64_t look_pause_ns;
