@@ -119,7 +119,7 @@ DCA_API int dca_lease_find(struct dca_pool *pool, uint64_t id,
  * @brief Find the lease that holds an address, for allocators that free by one.
  *
  * Thread-safe. It takes the pool's lock, and time logarithmic in its mems. Never
- * waits for the device.
+ * waits for the device. Of leases that dca_lease_share() gave one buffer, it finds any.
  *
  * @param pool       Pool to search.
  * @param addr       Any byte within the lease's length.

@@ -169,6 +169,7 @@ START_TEST(binds_use_none_of_the_callers_depth_or_figures)
 	ck_assert_int_eq(send_inline(0), -ENOSPC);
 	assert_ok(dca_verbs_cq_query(near_cq, &stats));
 	ck_assert_uint_eq(stats.requests, 256);
+	ck_assert_uint_eq(stats.held_back, 256);
 }
 END_TEST
 

@@ -32,7 +32,7 @@ struct block {
 	union {
 		_Alignas(8) struct bin_link link;
 		struct {
-			uint32_t length; /* as last asked for */
+			uint32_t length; /* of a slot, as asked for */
 			uint32_t stamp; /* see sparse.h */
 		};
 	};
@@ -49,13 +49,14 @@ struct block {
 };
 
 /*
- * The record of a lease. Its fields are constant while it is out, so they can be
- * read with no lock if @id then still matches. lease.h has the rest of the rules.
+ * The record of a lease. A find reads it with no lock, and then checks that @id still
+ * matches. So a field is changed atomically, under what guards it: see lease.h.
  */
 struct lease {
 	_Alignas(CACHE_LINE) struct block block;
 	void *addr; /* NULL while it has no memory */
-	uint32_t lkey, length;
+	uint32_t lkey;
+	uint32_t length; /* what a find gives, and a put poisons */
 	_Alignas(8) uint64_t id;
 	struct bin *bin;
 };

@@ -18,7 +18,7 @@ int dca__lease_find(const struct store *store, uint64_t id,
 	return record && lease_read(record, id, lease) ? 0 : -ESTALE;
 }
 
-/* Puts a lease under the pool's lock alone, and gives its @bin. NULL if it is not out. */
+/* Has the pool's lock guard a lease from now on, and gives its @bin. NULL if it is not out. */
 static struct lease *take_from_shard(struct store *store, uint64_t id,
 				     struct bin **bin)
 {

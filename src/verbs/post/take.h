@@ -186,7 +186,7 @@ static always_inline int take_later(struct dca_verbs_cq *cq,
 		return ret;
 	qp->backlogged++;
 	cq->stats.held++;
-	cq->stats.held_back++;
+	cq->stats.held_back += !(flags & HIDDEN);
 	qp->has_rare_backlog = !needs_no_care(qp, wr->opcode) ||
 			       (qp->backlog && qp->has_rare_backlog);
 	if (qp->backlog)

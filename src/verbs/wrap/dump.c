@@ -52,12 +52,13 @@ static void dump_qp(struct dca_dump *dump, const struct dca_verbs_qp *qp,
 		"stalled_ns", "failures",   "exposed_bytes",
 	};
 	const struct dca_verbs_qp_stats stats = glance_at(qp, now_ns);
-	const uint64_t values[ARRAY_SIZE(names)] = {
+	const uint64_t values[] = {
 		qp->real->qp_num, qp->user_data,    stats.in_flight,
 		stats.held,	  stats.pool_bytes, stats.receives_posted,
 		stats.stalled_ns, stats.failures,   stats.exposed_bytes,
 	};
 
+	static_assert(ARRAY_SIZE(values) == ARRAY_SIZE(names), "one for each");
 	if (stats.pool_bytes || stats.receives_posted || stats.exposed_bytes ||
 	    stats.stalled_ns)
 		dca_dump_connection(dump, ARRAY_SIZE(names), names, values);
