@@ -41,7 +41,9 @@ TEST(a_destroyed_qps_token_spares_its_successor)
 	expect_eq(dca_mock_poll(backend, 1, &late), 1);
 	expect_eq(dca_pool_complete(pool, late.wr_id, NULL), -ESTALE);
 
-	for (int i = 0; i < 500; i++) {
+	/* More than an id has generations, with upkeep trimming the table between. */
+	for (uint32_t i = 0; i < 1100; i++) {
+		maintain(i);
 		qp = new_qp(.qp_num = 7);
 		claim(qp, 1);
 		expect_eq(dca_pool_complete(pool, late.wr_id, NULL), -ESTALE);

@@ -202,7 +202,6 @@ bool dca__table_trim(struct table *table)
 		return false;
 	chunk = list_first(&table->empty, struct table_chunk, empty_node);
 	list_remove(&chunk->empty_node);
-	chunk->next = 0;
 	madvise(table->addrs[chunk->number], chunk_size(table), MADV_DONTNEED);
 	return true;
 }

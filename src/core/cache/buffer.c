@@ -89,8 +89,8 @@ void dca__buffer_fill(struct buffer *buffer, struct extents *extents)
 		buffer->extents = *extents;
 		*extents = (struct extents){ 0 };
 	}
-	buffer->first.addr = first.addr;
-	buffer->first.lkey = first.lkey;
+	buffer->addr = first.addr;
+	buffer->lkey = first.lkey;
 	dca__buffer_watch(buffer, usable, USABLE);
 	for (enum dca_ring ring = 0; ring < RINGS; ring++) {
 		if (buffer->layout->rings[ring].depth)

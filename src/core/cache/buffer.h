@@ -19,20 +19,26 @@ struct buffer {
 	/* All that a send touches, in one line. */
 	_Alignas(CACHE_LINE) struct bin_link link;
 	struct dca_qp *owner; /* the last; only a hint */
-	/* The start of the first extent; seq is unused. */
-	struct dca_slot first;
+	union {
+		/* The start of the first extent, for a claim to copy whole. */
+		struct dca_slot first;
+		struct {
+			char *addr;
+			uint32_t lkey;
+			uint32_t watch_mask; /* in place of the seq */
+		};
+	};
 	/*
 	 * Unless this word has a bit of @watch_mask, a send leaves the fastest
 	 * path. It is the device's word if it shares one (see struct
 	 * dca_attachment), and otherwise tells of an emptying mem.
 	 */
 	const uint32_t *watch;
-	uint32_t watch_mask;
+	struct stretch stretches[RINGS];
+
 	bool held; /* by dca_qp_attach() */
 	bool is_placed; /* the device places it, so draining does not free it */
 	bool yielding; /* its QP went round the ring while others waited */
-	struct stretch stretches[RINGS];
-
 	struct layout *layout;
 	struct extents extents;
 	struct extent only; /* what @extents points to, if there is one */

@@ -43,10 +43,10 @@ static void share(struct store *store, uint32_t index, struct lease *record)
 
 	record->block.mem = from->mem;
 	record->block.offset = from->offset;
-	record->block.next = from->next;
-	record->block.prev = index;
-	lease_at(store, from->next)->block.prev = own;
-	from->next = own;
+	record->block.next = index;
+	record->block.prev = from->prev;
+	lease_at(store, from->prev)->block.next = own;
+	from->prev = own;
 	lease_show_memory(record);
 }
 
@@ -118,9 +118,10 @@ void dca__lease_grant(struct store *store, uint64_t id, uint32_t index)
 {
 	struct lease *promised = lease_at(store, id);
 
+	/* First, as a find on another thread may give it out at once. */
+	unpoison(lease_at(store, index)->addr, promised->length);
 	share(store, index, promised);
 	forget(store, index);
-	unpoison(promised->addr, promised->length);
 }
 
 void dca__lease_fail(struct store *store, uint64_t id, int error)

@@ -45,12 +45,13 @@ static always_inline struct lease *lease_record(const struct store *store,
 static always_inline bool lease_read(const struct lease *record, uint64_t id,
 				     struct dca_lease *lease)
 {
-	struct dca_lease found = { READ_ACQUIRE(record->addr),
-				   READ_ACQUIRE(record->length), id,
+	/* This comes first, since a grant stores it last. */
+	void *addr = READ_ACQUIRE(record->addr);
+	struct dca_lease found = { addr, READ_ACQUIRE(record->length), id,
 				   READ_ACQUIRE(record->lkey), 0 };
 
 	/* The id was given out before this call, so one look at it is enough. */
-	if (unlikely(READ_ONCE(record->id) != id || !found.addr))
+	if (unlikely(READ_ONCE(record->id) != id || !addr || !id))
 		return false;
 	*lease = found;
 	return true;

@@ -15,7 +15,7 @@ enum call_place {
 	CALL_IN_POOL
 };
 
-/* The caller sets @qp, and @pool if that QP may be dead. The rest starts as zero. */
+/* The caller sets @qp, and @pool if that QP may be dead. @place starts as zero. */
 struct call {
 	struct dca_qp *qp;
 	struct dca_pool *pool;

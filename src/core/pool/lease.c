@@ -243,6 +243,7 @@ int dca_lease_lookup(struct dca_pool *pool, const void *addr,
 	is_out = record && !dca__lease_find(&pool->set.store,
 					    READ_ONCE(record->id), &found);
 	dca__pool_leave(pool);
+	/* The id of a record that is not out may be that of another lease. */
 	if (!is_out || (uintptr_t)addr - (uintptr_t)found.addr >= found.length)
 		return -ENOENT;
 	*lease = found;

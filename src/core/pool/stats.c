@@ -128,7 +128,7 @@ struct dca_qp_info dca__qp_info(const struct dca_qp *qp)
 	if (buffer && buffer->held)
 		info.state |= DCA_QP_STATE_HELD;
 	if (buffer && layout_is(layout, DCA_QP_DIRECT))
-		info.base_addr = (uintptr_t)buffer->first.addr;
+		info.base_addr = (uintptr_t)buffer->addr;
 	shard_unlock(qp->cache->shard);
 	return info;
 }

@@ -87,7 +87,7 @@ void dca__qptable_remove(struct qptable *table, struct dca_qp *qp)
 	WRITE_ONCE(qp->path, PATH_DEAD);
 	*generation_of(table, qp_id(qp)) = qp->generation;
 	dca__table_remove(&table->by_id, qp_id(qp));
-	/* One empty chunk stays, or churn would fault it in each time. */
+	/* Upkeep trims the last empty chunk, or churn would fault it in each time. */
 	if (list_has_several(&table->by_id.empty))
 		dca__table_trim(&table->by_id);
 }

@@ -59,8 +59,8 @@ slot_at(const struct buffer *buffer, const struct ring_geometry *geometry,
 	const struct extent *extent;
 
 	if (likely(buffer->extents.count == 1))
-		return (struct dca_slot){ buffer->first.addr + offset,
-					  buffer->first.lkey, seq };
+		return (struct dca_slot){ buffer->addr + offset, buffer->lkey,
+					  seq };
 	extent = dca__extents_find(&buffer->extents, offset / DCA_PAGE_SIZE);
 	return (struct dca_slot){
 		extent->addr + (offset - extent->start * DCA_PAGE_SIZE),
