@@ -25,7 +25,7 @@ enum bin_content {
  * lock as well, and either lock is enough to read it.
  */
 struct bin {
-	struct bin_link *top; /* of the newest item, or NULL */
+	_Alignas(32) struct bin_link *top; /* of the newest item, or NULL */
 	int32_t room; /* @limit less the items that it has */
 	uint32_t size; /* bytes in each item */
 	struct shard *shard;
