@@ -40,7 +40,7 @@ static always_inline bool claim_cold(struct dca_qp *qp, struct cache *cache,
 	qp->send.position = 1;
 	seq = qp->send.head;
 	*slot = buffer->first;
-	ADD_ONCE(qp->send.head, 1);
+	WRITE_ONCE(qp->send.head, seq + 1);
 	WRITE_ONCE(slot->seq, seq);
 	unpoison(slot->addr, cache->send.slot_size);
 	return true;
@@ -134,7 +134,7 @@ static always_inline bool claim_sparse(struct dca_qp *qp, struct cache *cache,
 	}
 	slot->addr = block_addr(block);
 	slot->lkey = block->mem->region.desc.lkey;
-	ADD_ONCE(qp->send.head, 1);
+	WRITE_ONCE(qp->send.head, seq + 1);
 	/* Apart from lkey, or the compiler joins the two in a vector register. */
 	WRITE_ONCE(slot->seq, seq);
 	unpoison(slot->addr, length);
