@@ -101,6 +101,23 @@ TEST(a_waiter_gets_its_turn_after_moving_under_a_smaller_cap)
 	expect_eq(stats().waiting_qps, 0);
 }
 
+TEST(a_failed_turn_comes_again_when_a_qp_leaves_its_destination)
+{
+	struct dca_qp *waiter, *control;
+
+	open_4mib_pool(.dest_max_size = RING);
+	waiter = new_qp(.dest_gid = { 1 });
+	control = new_qp(.dest_gid = { 1 }, .flags = DCA_QP_CONTROL);
+	expect_ok(dca_qp_wait(waiter));
+	expect(next_ready() == waiter);
+	claim(control, 1);
+	expect_eq(try_claim(waiter, 1), -EAGAIN);
+
+	expect_ok(dca_qp_set_dest(control, NULL));
+	expect(next_ready() == waiter);
+	claim(waiter, 1);
+}
+
 TEST(a_waiter_over_its_cap_stands_aside)
 {
 	struct dca_qp *holder, *capped, *other;

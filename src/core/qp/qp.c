@@ -159,6 +159,7 @@ int dca__qp_set_dest(struct dca_qp *qp, const uint8_t *gid)
 
 	bytes = dca__qp_bytes(qp);
 	dca__dest_refund(set, qp_annex(qp)->dest, bytes);
+	set->heap->has_more_room = true; /* for that destination's waiters */
 	dca__dest_put(&set->heap->dests, qp_annex(qp)->dest);
 	__atomic_store_n(&qp_annex(qp)->dest, dest, __ATOMIC_RELEASE);
 	dca__dest_join(dest, qp->cache->shard);
