@@ -49,9 +49,13 @@ static int shrink(struct dca_pool *pool, uint64_t reserved_size, uint64_t *key)
 	ret = dca__shrink(set, SCORE_EMPTY,
 			  sub_or_zero(mems->live_pages, floor_pages),
 			  reserved_size, key);
+	if (ret <= 0)
+		return ret;
+	/* A mem that was refused may fit now, so upkeep need not wait to retry. */
+	pool->schedule.retry_ns = 0;
+	set->deferred.refused = false;
 	/* A device names any mem it likes. If this fails, maintain retries. */
-	if (ret > 0)
-		dca__fill_floor(set);
+	dca__fill_floor(set);
 	return ret;
 }
 
