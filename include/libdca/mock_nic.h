@@ -312,10 +312,10 @@ DCA_API int dca_nic_remove(void);
  * receive. They give a dead peer up after 34 ms. A datagram QP gets the Q_Key 0.
  * Thread-safe. Never blocks.
  *
- * @param qp       A QP in RESET.
+ * @param qp       A QP in RESET or INIT.
  * @param peer     Another, or the same; or NULL for DCA_NIC_SINK.
  * @retval 0       Success.
- * @retval -EINVAL One is not in RESET, or their types differ.
+ * @retval -EINVAL One is past INIT, or their types differ.
  * @retval -ENODEV The device has been removed.
  */
 DCA_API int dca_nic_connect(struct ibv_qp *qp, struct ibv_qp *peer);

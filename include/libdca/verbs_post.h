@@ -229,6 +229,19 @@ DCA_API int dca_verbs_cq_destroy(struct dca_verbs_cq *cq);
 DCA_API int dca_verbs_cq_collect(struct dca_verbs_cq *cq);
 
 /**
+ * @brief Drop the completions of a QP that is not wrapped, and is about to go.
+ *
+ * Some providers do that as a QP is reset or destroyed, but they cannot reach those
+ * that the library has kept. Thread-safe. Blocks as dca_verbs_poll_cq() does.
+ *
+ * @param cq       CQ to empty of them.
+ * @param qp_num   The QP's number.
+ * @retval 0       Success.
+ * @retval -EINVAL @p cq is NULL.
+ */
+DCA_API int dca_verbs_cq_purge(struct dca_verbs_cq *cq, uint32_t qp_num);
+
+/**
  * @brief Do ibv_resize_cq(), keeping any room that the library has added.
  *
  * Thread-safe. Blocks on the device.
@@ -270,9 +283,10 @@ DCA_API int dca_verbs_qp_create(struct dca_verbs_cq *send_cq, struct ibv_qp *qp,
  * @brief Stop a QP, take back its memory, exposures and receives, and free its wrapper.
  *
  * What was taken goes out first, while the QP completes something every 250 ms,
- * and for a second at most. It then moves the real QP to ERR; destroy or reset that
- * afterwards. No wrapped CQ reports a completion of it from then on, and no event
- * is given for it. A call that is blocked on it returns -EPIPE; no other may begin.
+ * and for a second at most. It then leaves the real QP in ERR, with no flush of the
+ * caller's own receives; destroy or reset that afterwards. No wrapped CQ reports a
+ * completion of it from then on, and no event is given for it. A call that is blocked
+ * on it returns -EPIPE; no other may begin.
  *
  * Thread-safe. Blocks for that, and while the device flushes the QP.
  *

@@ -150,6 +150,8 @@ static inline void cond_init_monotonic(pthread_cond_t *cond)
 	pthread_condattr_destroy(&clock);
 }
 
+#define THREAD_NAME "libdca"
+
 /* As pthread_create(). Signals are for the program's own threads. */
 static inline int start_thread_without_signals(pthread_t *thread,
 					       void *(*run)(void *), void *arg)
@@ -161,6 +163,8 @@ static inline int start_thread_without_signals(pthread_t *thread,
 	pthread_sigmask(SIG_SETMASK, &all, &before);
 	error = pthread_create(thread, NULL, run, arg);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	if (!error)
+		pthread_setname_np(*thread, THREAD_NAME);
 	return error;
 }
 

@@ -15,6 +15,7 @@ libdca_ibverbs = shared_library(
   'depth/cq.c',
   'depth/cq_ex.c',
   'depth/events.c',
+  'depth/last_thread.c',
   'depth/post.c',
   'depth/qp.c',
   'depth/qp_ex.c',

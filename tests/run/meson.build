@@ -32,7 +32,7 @@ deep_on_mock = executable(
 )
 everywhere = ['order', 'bad_requests', 'flush', 'reuse', 'resets', 'crowd', 'posters', 'wakes', 'channels', 'domains']
 foreach name, more : {
-  'mlx5': ['builders', 'built_resets', 'binds', 'unserved', 'close', 'removal'],
+  'mlx5': ['builders', 'built_resets', 'binds', 'unserved', 'close', 'purge', 'largest_cq', 'removal'],
   'rxe': ['builders', 'built_resets', 'binds'],
   'bnxt_re': [],
   'irdma': [],
@@ -52,6 +52,8 @@ foreach name, more : {
 endforeach
 # The scenarios ask for nothing that plain verbs do not give.
 test('depth-none', deep_on_mock, args: everywhere + ['builders', 'built_resets', 'binds', 'removal'], suite: 'run', timeout: 60)
+# The sanitizers have threads of their own.
+test('depth-last-thread', deep_on_mock, args: 'last_thread', env: {'DCA_DEPTH': '7'}, suite: ['run', 'scale'])
 
 provider = shared_library(
   'provider',

@@ -301,6 +301,82 @@ START_TEST(a_qp_can_be_reset_and_wrapped_again)
 }
 END_TEST
 
+static struct link open_with_receives(uint32_t count)
+{
+	struct ibv_sge entry = { (uintptr_t)own, 64, own_lkey };
+	struct ibv_recv_wr *bad, receive = { .sg_list = &entry, .num_sge = 1 };
+	struct link link;
+
+	link_init.cap.max_recv_wr = count;
+	link_init.cap.max_recv_sge = 1;
+	link = open_deep(0);
+	while (count--)
+		assert_ok(ibv_post_recv(link.real, &receive, &bad));
+	return link;
+}
+
+/* The second time that CQ is not wrapped. */
+START_TEST(a_close_flushes_no_receive_into_a_cq_that_others_use)
+{
+	struct link staying, leaving;
+	struct ibv_wc wc[2];
+
+	open_cq((struct dca_pool_attr){ 0 }, 8, 0);
+	if (_i)
+		link_init.recv_cq = ibv_create_cq(device, 8, NULL, NULL, 0);
+	staying = open_with_receives(8);
+	leaving = open_with_receives(8);
+	require(nic_receive(staying.real, 0));
+	close_link(leaving);
+	ck_assert_uint_eq(nic_stats().violations, 0);
+	ck_assert_int_eq(_i ? ibv_poll_cq(link_init.recv_cq, 2, wc) :
+			      dca_verbs_poll_cq(cq, 2, wc),
+			 1);
+	close_link(staying);
+	if (_i)
+		assert_ok(ibv_destroy_cq(link_init.recv_cq));
+}
+END_TEST
+
+/* The closed QP posted its own receives, had none, or had the library's SRQ. */
+START_TEST(a_qp_that_takes_a_closed_ones_number_keeps_its_flushes)
+{
+	struct ibv_wc flush = { .wr_id = 5, .status = FLUSHED };
+	struct dca_verbs_srq *srq = NULL;
+	struct link link;
+
+	open_cq((struct dca_pool_attr){ 0 }, 512, 0);
+	if (_i == 2) {
+		assert_ok(dca_verbs_srq_create(pool, NULL, &srq));
+		link_init.srq = dca_verbs_srq_handle(srq);
+	}
+	link = _i ? open_deep(0) : open_with_receives(4);
+	flush.qp_num = link.real->qp_num;
+	close_link(link);
+	nic_complete(real_cq, flush);
+	expect_flushes(5, 6);
+	if (srq)
+		assert_ok(dca_verbs_srq_destroy(srq));
+}
+END_TEST
+
+START_TEST(a_purge_drops_the_completions_of_one_qp)
+{
+	open_plain();
+	for (uint32_t i = 0; i < 4; i++) {
+		nic_complete(real_cq, (struct ibv_wc){ .wr_id = i,
+						       .qp_num = 900 + i % 2 });
+		if (i == 1)
+			assert_ok(dca_verbs_cq_collect(cq));
+	}
+	ck_assert_int_eq(dca_verbs_cq_purge(NULL, 900), -EINVAL);
+	assert_ok(dca_verbs_cq_purge(cq, 900));
+	expect(1, IBV_WC_SUCCESS);
+	expect(3, IBV_WC_SUCCESS);
+	expect_none();
+}
+END_TEST
+
 START_TEST(a_pool_can_own_its_backend)
 {
 	struct dca_pool_attr attr = { .struct_size = sizeof(attr),
@@ -351,5 +427,12 @@ Suite *test_suite(void)
 	tcase_add_loop_test(tests, a_qp_can_be_reset_and_wrapped_again, 0,
 			    count_providers());
 	tcase_add_test(tests, a_pool_can_own_its_backend);
+	tcase_add_loop_test(
+		tests, a_close_flushes_no_receive_into_a_cq_that_others_use, 0,
+		2);
+	tcase_add_loop_test(
+		tests, a_qp_that_takes_a_closed_ones_number_keeps_its_flushes,
+		0, 3);
+	tcase_add_test(tests, a_purge_drops_the_completions_of_one_qp);
 	return suite;
 }

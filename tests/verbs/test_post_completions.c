@@ -274,12 +274,14 @@ END_TEST
 
 START_TEST(qps_share_max_sends_in_turn)
 {
-	struct link links[3];
+	struct link links[5];
 	uint32_t first;
 
-	/* The default is half of a CQ that cannot grow. */
+	/* The default is half of a CQ that cannot grow, and has more QPs than entries. */
 	set_nic_flag(DCA_NIC_NO_RESIZE_CQ, !_i);
 	open_cq((struct dca_pool_attr){ 0 }, 4, _i ? 2 : 0);
+	links[3] = open_deep(0);
+	links[4] = open_deep(0);
 	for (int i = 0; i < 3; i++) {
 		links[i] = open_deep(100);
 		for (int j = 0; j < 50; j++)
@@ -292,8 +294,8 @@ START_TEST(qps_share_max_sends_in_turn)
 	ck_assert_uint_gt(nic_pending(links[2].real), 0);
 
 	/* The room of those that go is another's at once. */
-	close_link(links[1]);
-	close_link(links[2]);
+	for (int i = 1; i < 5; i++)
+		close_link(links[i]);
 	ck_assert_uint_eq(nic_run_all(links[0].real), 1);
 	expect(0, IBV_WC_SUCCESS);
 	ck_assert_uint_eq(nic_pending(links[0].real), 2);
@@ -331,6 +333,7 @@ START_TEST(a_blocked_post_polls_the_other_cqs_of_the_pool)
 		(struct dca_verbs_qp_attr){ .timeout_ns = UINT64_MAX });
 	link_init.send_cq = ibv_create_cq(device, 8, NULL, NULL, 0);
 	assert_ok(dca_verbs_cq_create(pool, link_init.send_cq, NULL, &other));
+	use_own_srq();
 	hog.real = create_stalled_qp(pds[0], link_init);
 	assert_ok(dca_verbs_qp_create(other, hog.real, NULL, &hog.qp));
 	assert_ok(post_bytes(hog, 5, SHORT_CAP, SIGNALED));
@@ -353,6 +356,66 @@ START_TEST(a_blocked_post_polls_the_other_cqs_of_the_pool)
 	assert_ok(dca_verbs_cq_destroy(other));
 	assert_ok(ibv_destroy_cq(link_init.send_cq));
 	close_link(patient);
+}
+END_TEST
+
+START_TEST(a_cq_with_an_entry_for_each_qp_lets_no_stalled_peer_stop_another)
+{
+	struct link links[4];
+
+	set_nic_flag(DCA_NIC_NO_RESIZE_CQ, true);
+	open_cq((struct dca_pool_attr){ 0 }, 4, 0);
+	for (int i = 0; i < 4; i++)
+		links[i] = open_deep(0);
+	for (int i = 0; i < 4; i++)
+		assert_ok(post_own(links[i], i, IBV_WR_SEND));
+	while (!nic_run_all(links[3].real))
+		expect_none();
+	expect(3, IBV_WC_SUCCESS);
+	for (int i = 0; i < 4; i++)
+		abandon_link(links[i]);
+}
+END_TEST
+
+START_TEST(a_request_that_waits_for_room_is_flushed_in_err)
+{
+	struct link stalled, held;
+	struct ibv_wc wc;
+
+	open_cq((struct dca_pool_attr){ 0 }, 4, 1);
+	stalled = open_deep(0);
+	held = open_deep(0);
+	assert_ok(post_own(stalled, 1, IBV_WR_SEND));
+	assert_ok(post_own(held, 2, IBV_WR_SEND));
+	ck_assert_uint_eq(qp_stats(held).held, 1);
+	break_link(held);
+	while (!dca_verbs_poll_cq(cq, 1, &wc))
+		await_and_dispatch();
+	ck_assert(wc.wr_id == 2 && wc.status == FLUSHED);
+	close_link(held);
+	abandon_link(stalled);
+}
+END_TEST
+
+START_TEST(a_datagram_qp_sends_again_once_it_is_back_in_rts)
+{
+	struct ibv_qp_attr rts = { .qp_state = IBV_QPS_RTS };
+	struct link link;
+
+	open_plain();
+	link_init.qp_type = IBV_QPT_UD;
+	link = open_deep(0);
+	for (int i = 0; i < 3; i++)
+		assert_ok(post_own(link, i, IBV_WR_SEND));
+	nic_run(link.real, 0, IBV_WC_LOC_LEN_ERR);
+	expect(0, IBV_WC_LOC_LEN_ERR);
+	expect(1, FLUSHED);
+	assert_ok(ibv_modify_qp(link.real, &rts, IBV_QP_STATE));
+	assert_ok(post_own(link, 3, IBV_WR_SEND));
+	expect(2, FLUSHED);
+	ck_assert_uint_eq(nic_run_all(link.real), 1);
+	expect(3, IBV_WC_SUCCESS);
+	close_link(link);
 }
 END_TEST
 
@@ -453,5 +516,10 @@ Suite *test_suite(void)
 		room_that_is_lent_for_the_callers_signals_takes_none_of_ours);
 	tcase_add_test(tests,
 		       a_signaled_send_gets_lent_room_past_one_that_cannot);
+	tcase_add_test(
+		tests,
+		a_cq_with_an_entry_for_each_qp_lets_no_stalled_peer_stop_another);
+	tcase_add_test(tests, a_request_that_waits_for_room_is_flushed_in_err);
+	tcase_add_test(tests, a_datagram_qp_sends_again_once_it_is_back_in_rts);
 	return suite;
 }

@@ -75,6 +75,53 @@ START_TEST(wrong_settings_are_refused)
 }
 END_TEST
 
+/* Rounding and the ends of mems count, whatever the size. */
+START_TEST(receives_that_an_empty_pool_accepts_are_all_posted)
+{
+	struct dca_verbs_qp_attr attr = usual;
+
+	open_receiving(4 * SHORT_CAP, 1024);
+	for (attr.receive_size = 1100; attr.receive_size < 3 * SHORT_CAP;
+	     attr.receive_size += attr.receive_size / 7) {
+		for (uint32_t eighths = 5; eighths <= 8; eighths++) {
+			struct link link;
+
+			link_init.cap.max_recv_wr =
+				1 +
+				4 * SHORT_CAP / 8 * eighths / attr.receive_size;
+			attr.max_receives = link_init.cap.max_recv_wr;
+			link.real = create_stalled_qp(pds[0], link_init);
+			if (dca_verbs_qp_create(cq, link.real, &attr,
+						&link.qp) == -E2BIG) {
+				require(eighths > 5 ||
+					attr.receive_size > 8 * KIB);
+				destroy_stalled_qp(link.real);
+				continue;
+			}
+			ck_assert_int_eq(dca_nic_posted_receives(link.real),
+					 attr.max_receives);
+			close_link(link);
+			while (dca_pool_shrink(pool, 0, NULL) > 0)
+				;
+		}
+	}
+}
+END_TEST
+
+START_TEST(a_qp_can_be_connected_after_its_wrap)
+{
+	struct link link;
+
+	open_receiving(0, 64);
+	link.real = ibv_create_qp(pds[0], &link_init);
+	assert_ok(dca_verbs_qp_create(cq, link.real, &usual, &link.qp));
+	assert_ok(dca_nic_connect(link.real, link.real));
+	ck_assert_int_eq(dca_nic_posted_receives(link.real), RECEIVES);
+	assert_ok(dca_verbs_qp_destroy(link.qp));
+	assert_ok(ibv_destroy_qp(link.real));
+}
+END_TEST
+
 START_TEST(they_need_a_queue_of_their_own_and_a_wrapped_cq)
 {
 	struct dca_verbs_srq *srq;
@@ -336,5 +383,8 @@ Suite *test_suite(void)
 	tcase_add_test(tests,
 		       a_child_destroys_its_receives_and_the_parents_go_on);
 	tcase_add_test(tests, a_lease_that_was_awaited_outlives_its_queue);
+	tcase_add_test(tests,
+		       receives_that_an_empty_pool_accepts_are_all_posted);
+	tcase_add_test(tests, a_qp_can_be_connected_after_its_wrap);
 	return suite;
 }

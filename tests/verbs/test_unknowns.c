@@ -57,6 +57,34 @@ START_TEST(a_herd_that_probes_neither_loses_completions_nor_fills_the_pool)
 }
 END_TEST
 
+START_TEST(a_herd_with_a_cq_for_each_qp_does_not_fill_the_pool_either)
+{
+	static struct dca_verbs_cq *cqs[HERD];
+	struct ibv_wc wc;
+
+	set_nic_flag(DCA_NIC_DENIES_SIG_ALL, true);
+	open_cq((struct dca_pool_attr){ .max_size = HERD * 16 * KIB }, 1, 0);
+	for (int i = 0; i < HERD; i++) {
+		link_init.send_cq = ibv_create_cq(device, 8, NULL, NULL, 0);
+		assert_ok(dca_verbs_cq_create(pool, link_init.send_cq, NULL,
+					      &cqs[i]));
+		links[i].real = create_stalled_qp(pds[0], link_init);
+		assert_ok(dca_verbs_qp_create(cqs[i], links[i].real, NULL,
+					      &links[i].qp));
+		assert_ok(post_bytes(links[i], 0, 32 * KIB, 0));
+		nic_run_all(links[i].real);
+		ck_assert_int_eq(dca_verbs_poll_cq(cqs[i], 1, &wc), 0);
+	}
+	for (int i = 0; i < HERD; i++) {
+		struct ibv_cq *real = links[i].real->send_cq;
+
+		abandon_link(links[i]);
+		assert_ok(dca_verbs_cq_destroy(cqs[i]));
+		assert_ok(ibv_destroy_cq(real));
+	}
+}
+END_TEST
+
 START_TEST(a_queue_that_once_refused_gets_its_depth_back)
 {
 	set_nic(queried_wr_extra, 1);
@@ -138,5 +166,8 @@ Suite *test_suite(void)
 	tcase_add_test(
 		tests,
 		receive_queues_that_are_never_used_let_no_stalled_peer_stop_others);
+	tcase_add_test(
+		tests,
+		a_herd_with_a_cq_for_each_qp_does_not_fill_the_pool_either);
 	return suite;
 }

@@ -209,7 +209,10 @@ int dca__depth_resize_cq(struct ibv_cq *ibv, int cqe)
 
 	if (!cq || !cq->wrapped || cq->context->is_inherited || cqe <= 0)
 		return __wrap_ibv_resize_cq(ibv, cqe);
-	ret = dca_verbs_cq_resize(cq->wrapped, (uint32_t)cqe + cq->added);
+	ret = dca_verbs_cq_resize(
+		cq->wrapped,
+		min_u32((uint32_t)cqe + cq->added,
+			max_u32((uint32_t)cqe, cq->context->max_cqe)));
 	return ret ? errno = -ret : 0;
 }
 

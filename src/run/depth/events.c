@@ -49,7 +49,7 @@ static bool has_news(const struct depth_cq *cq)
 {
 	const struct dca_verbs_cq_stats now = collect(cq);
 
-	return !cq->wrapped || now.polled + now.kept != cq->visible ||
+	return now.polled + now.kept != cq->visible ||
 	       (now.kept && now.hidden == cq->hidden);
 }
 
@@ -57,6 +57,13 @@ static int arm_real(const struct depth_cq *cq, enum arming arming)
 {
 	return cq->context->ops.req_notify_cq(cq->ibv,
 					      arming == ARMED_SOLICITED);
+}
+
+/* The layer's own completions are never solicited, so then every event is the program's. */
+static bool passes_all(const struct depth_cq *cq)
+{
+	return !cq->wrapped || cq->arming == ARMED_SOLICITED ||
+	       cq->arming == WAS_SOLICITED;
 }
 
 static bool is_for_program(const struct depth_cq *cq)
@@ -79,17 +86,20 @@ int dca__depth_arm(struct ibv_cq *ibv, int solicited_only)
 		return EACCES;
 	context_lock(context);
 	error = arm_real(cq, arming);
-	if (!error && cq->arming != ARMED_SOLICITED) {
+	if (!error) {
 		const struct dca_verbs_cq_stats now = collect(cq);
 
-		/* The last arming has fired, and the relay has yet to hear of it. */
-		cq->owed += cq->arming == ARMED &&
-			    now.polled + now.kept != cq->visible;
+		/* The last arming has fired, or may have, and the relay has yet to hear. */
+		if (now.polled + now.kept != cq->visible &&
+		    (cq->arming == ARMED ||
+		     (cq->arming == ARMED_SOLICITED && arming == ARMED))) {
+			cq->owed++;
+			cq->arming = arming;
+		}
+		cq->arming = cq->arming < arming ? arming : cq->arming;
 		cq->visible = now.polled + now.kept;
 		cq->hidden = now.hidden;
 	}
-	if (!error && cq->arming < arming)
-		cq->arming = arming;
 	context_unlock(context);
 	return error;
 }
@@ -120,6 +130,9 @@ static int relay_one(struct depth_context *context)
 		cq->owed--;
 		raise_event(cq);
 		arm_real(cq, cq->arming);
+	} else if (cq && passes_all(cq)) {
+		cq->arming = WAS_SOLICITED;
+		raise_event(cq);
 	} else if (cq && is_for_program(cq)) {
 		cq->arming = DISARMED;
 		raise_event(cq);

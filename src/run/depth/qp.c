@@ -282,6 +282,21 @@ static void expect_purge(const struct depth_qp *qp)
 		qp->ibv->recv_cq ? table_find(qp->ibv->recv_cq) : NULL);
 }
 
+/* The provider drops a QP's completions, but not those that the layer has kept. */
+static void purge_unserved(const struct ibv_qp *ibv)
+{
+	const struct cq_user *user = table_find(&ibv->qp_num);
+
+	for (size_t i = 0; user && i < ARRAY_SIZE(user->cqs); i++) {
+		struct depth_cq *cq = user->cqs[i];
+
+		if (cq && cq->wrapped && !cq->context->is_inherited) {
+			dca__depth_expect_purge(cq);
+			dca_verbs_cq_purge(cq->wrapped, ibv->qp_num);
+		}
+	}
+}
+
 static void unserve(struct depth_qp *qp)
 {
 	struct depth_context *context = qp->cq->context;
@@ -327,8 +342,13 @@ int dca__depth_modify_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask)
 	const struct depth_qp *qp = table_find(ibv);
 	int cancel_state, error;
 
-	if (!qp || qp->cq->context->is_inherited || !(mask & IBV_QP_STATE))
-		return __wrap_ibv_modify_qp(ibv, attr, mask);
+	if (!qp || qp->cq->context->is_inherited || !(mask & IBV_QP_STATE)) {
+		error = __wrap_ibv_modify_qp(ibv, attr, mask);
+		if (!error && mask & IBV_QP_STATE &&
+		    attr->qp_state == IBV_QPS_RESET)
+			purge_unserved(ibv);
+		return error;
+	}
 	cancel_state = defer_cancel();
 	if (attr->qp_state == IBV_QPS_RESET || attr->qp_state == IBV_QPS_SQD ||
 	    attr->qp_state == IBV_QPS_ERR)
@@ -350,6 +370,8 @@ void dca__depth_forget_qp(struct ibv_qp *ibv)
 
 	if (qp)
 		unserve(qp);
+	else
+		purge_unserved(ibv);
 	if (!user)
 		return;
 	dca__depth_table_remove(&ibv->qp_num);

@@ -88,6 +88,7 @@ struct depth_channel {
 
 enum arming {
 	DISARMED,
+	WAS_SOLICITED, /* Its event has come, but a later arming may stand. */
 	ARMED_SOLICITED,
 	ARMED,
 };

@@ -98,7 +98,6 @@ int dca__nic_start_thread(void)
 	error = start_thread_without_signals(&engine.thread, run_engine, NULL);
 	if (error)
 		return -error;
-	pthread_setname_np(engine.thread, "mock0");
 	engine.exists = true;
 	return 0;
 }

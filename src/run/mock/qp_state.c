@@ -183,8 +183,8 @@ int dca_nic_connect(struct ibv_qp *qp, struct ibv_qp *peer)
 	int ret;
 
 	nic_lock();
-	if (!qp || to_qp(qp)->attr.qp_state != IBV_QPS_RESET ||
-	    (peer && (to_qp(peer)->attr.qp_state != IBV_QPS_RESET ||
+	if (!qp || to_qp(qp)->attr.qp_state > IBV_QPS_INIT ||
+	    (peer && (to_qp(peer)->attr.qp_state > IBV_QPS_INIT ||
 		      peer->qp_type != qp->qp_type)))
 		return nic_unlock(-EINVAL);
 	if (dca__nic.is_removed)

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include <inttypes.h>
 
+#include "../../core/cache/lease.h"
 #include "hub.h"
 
 static uint64_t look_up_pin_limit(struct hub *hub)
@@ -10,6 +11,17 @@ static uint64_t look_up_pin_limit(struct hub *hub)
 	limit = round_down(limit, hub->info.unit_size);
 	WRITE_ONCE(hub->pin_limit, limit);
 	return limit;
+}
+
+uint64_t dca__hub_lease_cost(const struct hub *hub, uint32_t length)
+{
+	uint64_t size = max_u32(rounded_size(length), length);
+	uint64_t mem = round_up(size, hub->info.unit_size);
+
+	/* Such sizes share slabs of several pages, each of which wastes a little. */
+	if (size % DCA_PAGE_SIZE && DCA_PAGE_SIZE % size)
+		size += size / 16;
+	return mem / max_u64(mem / size, 1);
 }
 
 uint64_t dca__hub_budget(struct hub *hub, bool control)

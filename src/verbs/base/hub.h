@@ -43,8 +43,8 @@ struct hub {
 
 	struct list qps; /* for dumps; under verbs_wrappers::lock */
 	void (*on_hunger)(struct hub *hub); /* as @hungry leaves 0 */
-	void (*feed_hungry)(
-		struct hub *hub); /* in each call, until it is 0 again */
+	/* In each call, until it is 0 again. */
+	void (*feed_hungry)(struct hub *hub);
 
 	/* Under verbs_wrappers::hubs_lock */
 	struct list node;
@@ -53,6 +53,8 @@ struct hub {
 	/* Atomic */
 	_Alignas(8) uint64_t pin_limit; /* as last looked up */
 	_Alignas(8) uint64_t receive_bytes; /* that stay posted for good */
+	uint32_t probes; /* in flight, on all CQs: see post/submit.c */
+	bool has_had_sig_all; /* one has completed */
 
 	/* Upkeep holds it throughout, so no CQ, QP or SRQ goes under its hands. */
 	_Alignas(64) pthread_mutex_t upkeep_lock;
@@ -73,6 +75,8 @@ struct hub {
 	uint32_t tended_count;
 };
 
+/* What each of many leases of @length pins: its size class, and its part of a mem's end. */
+uint64_t dca__hub_lease_cost(const struct hub *hub, uint32_t length);
 /* The most that the pool's cap and RLIMIT_MEMLOCK let leases hold. */
 uint64_t dca__hub_budget(struct hub *hub, bool control);
 /* Whether a loan can never be had beside the receives. It logs the limit. */

@@ -81,7 +81,8 @@ bool dca__room_grow(struct room *room)
 
 int dca__room_resize(struct room *room, uint32_t size)
 {
-	uint64_t all = callers_part(room, size) + added_room(room);
+	uint64_t all = min_u64(callers_part(room, size) + added_room(room),
+			       max_u32(size, room->max_cqe));
 	int ret = all > INT32_MAX ? EINVAL : ibv_resize_cq(room->cq, (int)all);
 
 	if (ret)
@@ -137,9 +138,12 @@ bool dca__room_find(struct room *room, uint32_t in_flight, bool is_idle,
 void dca__room_lend(struct room *room)
 {
 	uint32_t size = (uint32_t)room->cq->cqe;
-	uint64_t most =
-		min_u64(sub_or_zero(size, room->our_receives), size / 2);
+	uint64_t left = sub_or_zero(size, room->our_receives);
+	uint64_t most = min_u64(left, size / 2);
 
+	/* A caller that signals every post, and has an entry for each QP, means to use it. */
+	if (!room->has_own_signals && room->senders <= left)
+		most = max_u64(most, room->senders);
 	room->lent = room->cannot_resize && !room->max_sends ?
 			     (uint32_t)min_u64(room->in_flight,
 					       sub_or_zero(most, room->size)) :

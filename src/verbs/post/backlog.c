@@ -20,6 +20,7 @@ void dca__retire_rare(struct dca_verbs_qp *qp, uint32_t flags)
 		qp->depth -= qp->attr.depth == 1;
 		qp->cq->room.in_flight++;
 		qp->cq->probes--;
+		__atomic_sub_fetch(&qp->cq->hub->probes, 1, __ATOMIC_RELAXED);
 	}
 }
 

@@ -5,17 +5,18 @@
 /* A completion can be late by so many ids, and still be known as the library's. */
 #define RECENT_IDS (UINT64_C(1) << 24)
 
-/* After other errors a QP may live on, and if not the device flushes what comes. */
-static bool is_fatal(const struct dca_verbs_qp *qp, enum ibv_wc_status status)
+/* Only RC is sure to stay failed. Another QP may return to RTS, so its device decides. */
+static void note_failure(struct dca_verbs_qp *qp, enum ibv_wc_status status)
 {
-	return status == IBV_WC_WR_FLUSH_ERR ||
-	       (status && status != IBV_WC_GENERAL_ERR &&
-		qp->real->qp_type == IBV_QPT_RC);
+	if (qp->real->qp_type == IBV_QPT_RC && status != IBV_WC_GENERAL_ERR)
+		fail(qp);
+	qp->has_failed |= status == IBV_WC_WR_FLUSH_ERR;
+	qp->fast_depth = 0;
 }
 
 static void believe_sig_all(struct dca_verbs_qp *qp)
 {
-	qp->cq->has_had_sig_all = true;
+	WRITE_ONCE(qp->cq->hub->has_had_sig_all, true);
 	qp->forced_signal = IBV_SEND_SIGNALED;
 	qp->unsignaled = 0;
 	for (struct ibv_send_wr *wr = qp->requests.first; wr; wr = wr->next) {
@@ -64,14 +65,15 @@ static enum outcome complete_send(struct dca_verbs_qp *qp, struct ibv_wc *wc)
 		believe_sig_all(qp);
 		flags |= ASKED;
 	}
-	if (flags & UNPROBED && qp->sig_all && qp->cq->has_had_sig_all)
+	if (flags & UNPROBED && qp->sig_all &&
+	    READ_ONCE(qp->cq->hub->has_had_sig_all))
 		flags |= ASKED;
 	if (!wc->status && flags & PROVES_WRITE) {
 		qp->may_write = true;
 		qp->wants_write = false;
 	}
-	if (is_fatal(qp, wc->status))
-		fail(qp);
+	if (wc->status)
+		note_failure(qp, wc->status);
 	if (flags & REFUSED)
 		wc->status = IBV_WC_LOC_QP_OP_ERR;
 	/* A failure may be of a request within the tail. */
@@ -94,20 +96,11 @@ static bool is_recent(uint64_t id, uint64_t next_id)
 	return next_id - 1 - id < RECENT_IDS;
 }
 
-static bool is_of_ghost(struct ghosts *ghosts, const struct ibv_wc *wc)
-{
-	if (wc->status == IBV_WC_WR_FLUSH_ERR)
-		return dca__ghosts_have(ghosts, wc->qp_num);
-	/* A QP in ERR gives only flushes, so its number has a new owner. */
-	dca__ghosts_forget(ghosts, wc->qp_num);
-	return false;
-}
-
 static enum outcome complete_unwrapped(struct dca_verbs_cq *cq,
 				       struct ibv_wc *wc)
 {
-	bool wanted = !is_of_ghost(&cq->ghosts, wc);
 	uint64_t lease_id = dca__visit_srqs(&cq->visitor, cq->hub, wc->wr_id);
+	bool wanted = !dca__ghosts_hide(&cq->ghosts, wc, lease_id);
 
 	if (!lease_id) {
 		if (!wanted || is_recent(wc->wr_id, cq->next_id))

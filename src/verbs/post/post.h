@@ -135,6 +135,7 @@ struct dca_verbs_qp {
 	bool checks_rnr_timer; /* once it is connected */
 	bool has_elastic_receives;
 	bool closing;
+	bool may_flush_late; /* receives, after its close: see ghosts.h */
 	bool hidden_failed; /* a request of the library's own has */
 	bool bind_failed; /* and the device blamed a window */
 	uint32_t sleepers; /* calls that have dropped the lock to wait */
@@ -203,7 +204,6 @@ struct dca_verbs_cq {
 	bool has_ticks; /* a thread keeps @now_ns fresh */
 	bool posts_by_system_call;
 	bool may_have_tails;
-	bool has_had_sig_all; /* a probe has completed */
 	uint64_t review_ns, trim_ns, tend_ns; /* when each is next due */
 	uint64_t activity, active_ns; /* see review.c */
 	uint64_t visit_ns, visit_pause_ns; /* upkeep's own */

@@ -103,6 +103,9 @@ static bool review_qp(struct dca_verbs_qp *qp, bool emptied)
 		/* Soft devices free their queue with no completion, so try again. */
 		qp->real_depth += !qp->depth_is_trusted &&
 				  qp->in_flight == qp->real_depth;
+		/* With nothing in flight, no flush will tell of ERR. */
+		if (!qp->in_flight && last_state(qp->real) == IBV_QPS_ERR)
+			fail(qp);
 		backlog_wake(qp);
 		/* It can have lent room, which those before it may not. */
 		if (qp->cq->room.lent && !qp->cq->room.has_own_signals &&

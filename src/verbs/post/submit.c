@@ -92,6 +92,8 @@ int dca__submit_refused(struct dca_verbs_qp *qp, struct ibv_send_wr *first,
 static struct ibv_send_wr *choose_probe(struct dca_verbs_qp *qp,
 					struct ibv_send_wr *wr)
 {
+	const struct hub *hub = qp->cq->hub;
+
 	if (qp->sig_all != SIG_ALL_UNKNOWN || qp->real_depth < 2)
 		return NULL;
 	while (wr && record_of(wr)->flags & (ASKED | MAY_LAG | HIDDEN) &&
@@ -99,8 +101,8 @@ static struct ibv_send_wr *choose_probe(struct dca_verbs_qp *qp,
 		wr = wr->next;
 	if (!wr)
 		return NULL;
-	if (!wr->next && !qp->may_write && !qp->cq->has_had_sig_all &&
-	    !is_share(qp, qp->cq->probes / 2)) {
+	if (!wr->next && !qp->may_write && !READ_ONCE(hub->has_had_sig_all) &&
+	    !is_share(qp, READ_ONCE(hub->probes) / 2)) {
 		record_of(wr)->flags |= UNPROBED;
 		return NULL;
 	}
@@ -132,6 +134,7 @@ static void note_taken(struct dca_verbs_qp *qp, struct ibv_send_wr *wr,
 		qp->depth += qp->attr.depth == 1;
 		qp->cq->room.in_flight--;
 		qp->cq->probes++;
+		__atomic_add_fetch(&qp->cq->hub->probes, 1, __ATOMIC_RELAXED);
 		qp->cq->may_have_tails = true;
 	}
 }

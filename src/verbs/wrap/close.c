@@ -65,6 +65,12 @@ static int reset(struct ibv_qp *real)
 	return ret;
 }
 
+static bool may_have_callers_receives(const struct dca_verbs_qp *qp)
+{
+	return !qp->receives && !qp->real->srq &&
+	       (qp->own_receives || !qp->depth_is_trusted);
+}
+
 /* Returns 1 if flushes will come, 0 if none will, or an error if it still runs. */
 static int stop(struct dca_verbs_qp *qp)
 {
@@ -72,10 +78,14 @@ static int stop(struct dca_verbs_qp *qp)
 	struct ibv_qp_attr attr;
 	int ret;
 
-	/* The caller's own receives would overflow their CQ with flushes. */
-	if (real->recv_cq && qp->own_receives > (uint32_t)real->recv_cq->cqe &&
-	    !reset(real))
+	/*
+	 * Destroying a QP flushes nothing, so the caller's CQ may have no room for that.
+	 * But a caller that has flushed its receives may still poll a CQ of its own.
+	 */
+	if (may_have_callers_receives(qp) &&
+	    (qp->recv_cq || last_state(real) != IBV_QPS_ERR) && !reset(real))
 		return 0;
+	qp->may_flush_late = real->srq || may_have_callers_receives(qp);
 	ret = move_qp(real, IBV_QPS_ERR);
 	if (!ret)
 		return 1;
@@ -175,23 +185,36 @@ static bool is_of_qp(const struct kept_wc *kept, const void *qp_num)
 }
 
 /* Drops the QP's completions that wait. This also passes on its room. */
-static void purge(struct dca_verbs_cq *cq, struct dca_verbs_qp *qp)
+static void purge(struct dca_verbs_cq *cq, uint32_t qp_num)
 {
 	dca__cq_refresh(cq, false);
 	dca__harvest(cq, UINT32_MAX);
-	dca__harvest_purge(cq, is_of_qp, &qp->real->qp_num);
+	dca__harvest_purge(cq, is_of_qp, &qp_num);
+}
+
+int dca_verbs_cq_purge(struct dca_verbs_cq *cq, uint32_t qp_num)
+{
+	int cancel_state;
+
+	if (!cq)
+		return -EINVAL;
+	cancel_state = defer_cancel();
+	lock_take(&cq->lock);
+	purge(cq, qp_num);
+	lock_drop(&cq->lock);
+	allow_cancel(cancel_state);
+	return 0;
 }
 
 /* From now on the CQ reports nothing of the QP. */
 static void silence(struct dca_verbs_cq *cq, struct dca_verbs_qp *qp)
 {
-	purge(cq, qp);
+	purge(cq, qp->real->qp_num);
 	map_remove(&cq->qps, &qp->name);
 	if (qp->receives)
 		map_remove(&cq->visitor.queues, &qp->receives->qp_num);
-	/* A QP that we did not stop has no flushes of our making. */
-	if (uses_pool(qp) || qp->receives)
-		dca__ghosts_add(&cq->ghosts, qp->real->qp_num);
+	if (qp->may_flush_late)
+		dca__ghosts_add(&cq->ghosts, qp->real->qp_num, qp->receives);
 	if (cq->watch == WATCH_NONE)
 		dca__cq_set_watch(cq, WATCH_SLOW);
 }
@@ -287,12 +310,12 @@ int dca_verbs_qp_reset(struct dca_verbs_qp *qp)
 	ret = move_qp(qp->real, IBV_QPS_RESET);
 	if (!ret) {
 		start_afresh(qp);
-		purge(cq, qp);
+		purge(cq, qp->real->qp_num);
 	}
 	lock_drop(&cq->lock);
 	if (!ret && qp->recv_cq && qp->recv_cq != cq) {
 		lock_take(&qp->recv_cq->lock);
-		purge(qp->recv_cq, qp);
+		purge(qp->recv_cq, qp->real->qp_num);
 		lock_drop(&qp->recv_cq->lock);
 	}
 	pthread_mutex_unlock(&cq->hub->upkeep_lock);

@@ -88,7 +88,8 @@ static int commit(struct hub *hub, uint64_t bytes)
 
 static uint64_t committed(const struct dca_verbs_qp *qp)
 {
-	return (uint64_t)qp->attr.min_receives * qp->attr.receive_size;
+	return qp->attr.min_receives *
+	       dca__hub_lease_cost(qp->cq->hub, qp->attr.receive_size);
 }
 
 static int new_queue(struct dca_verbs_qp *qp)

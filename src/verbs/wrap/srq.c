@@ -41,7 +41,8 @@ static int read_attr(const struct dca_verbs_srq_attr *given,
 
 static uint64_t committed(const struct dca_verbs_srq *srq)
 {
-	return (uint64_t)srq->min_posted * srq->queue.buffer_size;
+	return srq->min_posted *
+	       dca__hub_lease_cost(srq->queue.hub, srq->queue.buffer_size);
 }
 
 /* Senders cannot reclaim posted receives, so they are left half of the pool. */
@@ -52,8 +53,9 @@ static int fit_to_pool(struct dca_verbs_srq *srq,
 	uint64_t half = sub_or_zero(dca__hub_budget(hub, false),
 				    READ_ONCE(hub->receive_bytes)) /
 			2;
-	uint32_t most = (uint32_t)min_u64(max_u64(half / attr->buffer_size, 1),
-					  attr->max_posted);
+	uint32_t most = (uint32_t)min_u64(
+		max_u64(half / dca__hub_lease_cost(hub, attr->buffer_size), 1),
+		attr->max_posted);
 
 	srq->min_posted = attr->min_posted ? attr->min_posted : most;
 	srq->max_posted = max_u32(most, srq->min_posted);

@@ -46,6 +46,10 @@ void run_binds(void);
 void run_domains(void);
 void run_unserved(void);
 void run_child(void);
+void run_purge(void);
+void run_largest_cq(void);
+/* It ends the process. */
+void run_last_thread(void);
 
 void run_usual(void);
 void run_single_threaded_cq(void);

@@ -82,8 +82,22 @@ void run_wakes(void)
 	receive_number(pair, 8);
 	require_event(loop.recv_cq);
 
+	/* A late event does not use up the next arming, nor change its kind. */
+	for (int serial = 0; serial < 10; serial++) {
+		require_ok(ibv_req_notify_cq(loop.recv_cq, serial % 2));
+		require_ok(send_number(pair.from, 8, IBV_SEND_SOLICITED));
+		receive_number(pair, 8);
+		require_ok(ibv_req_notify_cq(loop.recv_cq, 1));
+		require_event(loop.recv_cq);
+		exchange(&loop, pair, 1);
+		require_no_event();
+		require_ok(send_number(pair.from, 9, IBV_SEND_SOLICITED));
+		receive_number(pair, 9);
+		require_event(loop.recv_cq);
+	}
+
 	ibv_ack_cq_events(loop.send_cq, 41);
-	ibv_ack_cq_events(loop.recv_cq, 1);
+	ibv_ack_cq_events(loop.recv_cq, 21);
 	destroy_pair(pair);
 	loop_close(&loop);
 }

@@ -95,6 +95,9 @@ static const struct {
 	{ "cq_in_domain", run_cq_in_domain },
 	{ "timestamps", run_timestamps },
 	{ "child", run_child },
+	{ "purge", run_purge },
+	{ "largest_cq", run_largest_cq },
+	{ "last_thread", run_last_thread },
 	{ "removal", run_removal_from_sleeper },
 };
 

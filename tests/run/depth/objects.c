@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 /* Extended QPs and CQs, windows, PDs, what passes through, and fork. */
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -254,6 +255,78 @@ void run_unserved(void)
 	check_unserved(init);
 	require_ok(ibv_destroy_cq(init.send_cq));
 	loop_close(&loop);
+}
+
+/* As on mlx5, though the relay has taken them off the real CQ. */
+void run_purge(void)
+{
+	struct ibv_qp_init_attr_ex init;
+	struct ibv_cq *cq;
+	void *unused;
+
+	deep_open();
+	init = usual_qp();
+	init.cap.max_send_wr = 1;
+	for (int resets = 0; resets < 2; resets++) {
+		struct ibv_qp *qp = ibv_create_qp_ex(loop.context, &init);
+
+		require(qp);
+		loop_connect(&loop, qp, qp->qp_num);
+		require_ok(post_inbox(&loop, qp, 1));
+		require_ok(ibv_req_notify_cq(loop.recv_cq, 0));
+		require_ok(move_to(qp, IBV_QPS_ERR));
+		require_ok(ibv_get_cq_event(loop.channel, &cq, &unused));
+		ibv_ack_cq_events(cq, 1);
+		require_ok(resets ? move_to(qp, IBV_QPS_RESET) :
+				    ibv_destroy_qp(qp));
+		require_empty(loop.recv_cq);
+		if (resets)
+			require_ok(ibv_destroy_qp(qp));
+	}
+	loop_close(&loop);
+}
+
+void run_largest_cq(void)
+{
+	struct ibv_device_attr device;
+	struct pair pair;
+
+	deep_open();
+	pair = loop_pair(&loop);
+	require_ok(send_number(pair.from, 1, 0));
+	receive_number(pair, 1);
+	require_ok(ibv_query_device(loop.context, &device));
+	require_ok(ibv_resize_cq(loop.send_cq, device.max_cqe));
+	exchange(&loop, pair, 2);
+	destroy_pair(pair);
+	loop_close(&loop);
+}
+
+static bool has_outlived_main;
+
+static void *outlive_main(void *unused)
+{
+	sleep_ms(200);
+	exchange(&loop, loop_pair(&loop), 1);
+	has_outlived_main = true;
+	return unused;
+}
+
+static void require_outlived(void)
+{
+	if (!has_outlived_main)
+		_exit(EXIT_FAILURE);
+}
+
+/* With everything left open, the process ends with its last thread, and no sooner. */
+void run_last_thread(void)
+{
+	pthread_t thread;
+
+	deep_open();
+	require_ok(atexit(require_outlived));
+	require_ok(pthread_create(&thread, NULL, outlive_main, NULL));
+	pthread_exit(NULL);
 }
 
 /* The child may get errors. It opens its own, and its parent goes on. */
