@@ -117,9 +117,8 @@ void destroy_stalled_qp(struct ibv_qp *qp)
 	struct ibv_qp *peer = peer_of(qp);
 	struct ibv_cq *cq = peer ? peer->send_cq : NULL;
 
-	/* The peer first, so that it is the QP's number that may be reused. */
-	assert_ok(peer && (ibv_destroy_qp(peer) || ibv_destroy_cq(cq)));
 	assert_ok(ibv_destroy_qp(qp));
+	assert_ok(peer && (ibv_destroy_qp(peer) || ibv_destroy_cq(cq)));
 }
 
 /* That frees the places in its queues. */

@@ -338,7 +338,25 @@ START_TEST(a_close_flushes_no_receive_into_a_cq_that_others_use)
 }
 END_TEST
 
-/* The closed QP posted its own receives, had none, or had the library's SRQ. */
+/* Those that take RESET for ERR, or ignore it, refuse INIT or are iWARP. */
+START_TEST(a_reset_that_may_not_have_stopped_a_qp_hides_its_late_flushes)
+{
+	struct ibv_wc flush = { .status = FLUSHED };
+	struct link link;
+
+	set_nic_flag(DCA_NIC_IWARP, _i);
+	open_plain();
+	link = open_with_receives(4);
+	flush.qp_num = link.real->qp_num;
+	if (!_i)
+		assert_ok(dca_nic_fail(DCA_NIC_MODIFY_QP, 2, 1, -EINVAL));
+	close_link(link);
+	nic_complete(real_cq, flush);
+	expect_none();
+}
+END_TEST
+
+/* The closed QP had its own receives, private ones, or the library's SRQ. */
 START_TEST(a_qp_that_takes_a_closed_ones_number_keeps_its_flushes)
 {
 	struct ibv_wc flush = { .wr_id = 5, .status = FLUSHED };
@@ -350,7 +368,11 @@ START_TEST(a_qp_that_takes_a_closed_ones_number_keeps_its_flushes)
 		assert_ok(dca_verbs_srq_create(pool, NULL, &srq));
 		link_init.srq = dca_verbs_srq_handle(srq);
 	}
-	link = _i ? open_deep(0) : open_with_receives(4);
+	link_init.cap.max_recv_wr = 4;
+	link_init.cap.max_recv_sge = 1;
+	link = _i ? open_link((struct dca_verbs_qp_attr){
+			    .receive_size = _i == 1 ? 64 : 0 }) :
+		    open_with_receives(4);
 	flush.qp_num = link.real->qp_num;
 	close_link(link);
 	nic_complete(real_cq, flush);
@@ -434,5 +456,9 @@ Suite *test_suite(void)
 		tests, a_qp_that_takes_a_closed_ones_number_keeps_its_flushes,
 		0, 3);
 	tcase_add_test(tests, a_purge_drops_the_completions_of_one_qp);
+	tcase_add_loop_test(
+		tests,
+		a_reset_that_may_not_have_stopped_a_qp_hides_its_late_flushes,
+		0, 2);
 	return suite;
 }

@@ -333,7 +333,6 @@ START_TEST(a_blocked_post_polls_the_other_cqs_of_the_pool)
 		(struct dca_verbs_qp_attr){ .timeout_ns = UINT64_MAX });
 	link_init.send_cq = ibv_create_cq(device, 8, NULL, NULL, 0);
 	assert_ok(dca_verbs_cq_create(pool, link_init.send_cq, NULL, &other));
-	use_own_srq();
 	hog.real = create_stalled_qp(pds[0], link_init);
 	assert_ok(dca_verbs_qp_create(other, hog.real, NULL, &hog.qp));
 	assert_ok(post_bytes(hog, 5, SHORT_CAP, SIGNALED));

@@ -132,7 +132,6 @@ START_TEST(a_destroyed_qp_has_no_turn_and_no_completion)
 	struct link link;
 
 	open_plain();
-	use_own_srq();
 	set_nic_flag(DCA_NIC_DROPS_FLUSHES, _i);
 	link = open_deep(1);
 	flush.qp_num = link.real->qp_num;
@@ -233,7 +232,6 @@ START_TEST(a_new_qp_with_an_old_number_has_only_its_own_flushes)
 	uint64_t found;
 
 	open_plain();
-	use_own_srq();
 	link = open_deep(8);
 	receive.qp_num = link.real->qp_num;
 	post_unsignaled(link, 8);
@@ -241,7 +239,6 @@ START_TEST(a_new_qp_with_an_old_number_has_only_its_own_flushes)
 	nic_complete(real_cq, receive);
 
 	set_nic_flag(DCA_NIC_REUSES_QP_NUMS, true);
-	link_init.srq = NULL;
 	link = open_link((struct dca_verbs_qp_attr){ .user_data = 3 });
 	assert_ok(dca_verbs_cq_find_qp(cq, receive.qp_num, &found));
 	ck_assert_uint_eq(found, 3);

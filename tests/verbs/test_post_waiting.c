@@ -265,7 +265,7 @@ START_TEST(the_records_of_a_burst_are_given_back)
 		await_and_dispatch();
 	nic_run_all(slow.real);
 	expect(7, IBV_WC_SUCCESS);
-	while (records_may_shrink(cq))
+	while (cq->records > HEAP_RECORDS)
 		await_and_dispatch();
 	warm_up(link);
 	close_link(slow);

@@ -12,8 +12,6 @@ struct ibv_qp_init_attr link_init;
 bool has_standby;
 unsigned int turns[8], drains[8];
 
-static struct ibv_srq *own_srq;
-
 static void setup(void)
 {
 	open_stepped_device();
@@ -29,9 +27,6 @@ static void teardown(void)
 	ck_assert_uint_eq(left.in_flight + left.held, 0);
 	assert_ok(dca_verbs_cq_destroy(cq));
 	assert_ok(ibv_destroy_cq(real_cq));
-	if (own_srq)
-		assert_ok(ibv_destroy_srq(own_srq));
-	own_srq = NULL;
 	close_all();
 	close_stepped_device();
 }
@@ -77,14 +72,6 @@ struct link open_link(struct dca_verbs_qp_attr attr)
 	attr.struct_size = sizeof(attr);
 	assert_ok(dca_verbs_qp_create(cq, link.real, &attr, &link.qp));
 	return link;
-}
-
-void use_own_srq(void)
-{
-	struct ibv_srq_init_attr init = { .attr = { 4, 1 } };
-
-	link_init.srq = own_srq = ibv_create_srq(pds[0], &init);
-	require(own_srq);
 }
 
 void close_link(struct link link)

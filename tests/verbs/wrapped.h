@@ -27,8 +27,6 @@ Suite *wrapped_suite(const char *name, TCase **tests);
 /* These fill in struct_size. */
 void open_cq(struct dca_pool_attr attr, int size, uint32_t max_sends);
 struct link open_link(struct dca_verbs_qp_attr attr);
-/* Later links get an SRQ of the test's own, whose receives a device may flush late. */
-void use_own_srq(void);
 void close_link(struct link link);
 /* The same, but its requests fail first, so that the close need not wait for them. */
 void abandon_link(struct link link);

@@ -73,6 +73,42 @@ static bool is_for_program(const struct depth_cq *cq)
 	       (has_news(cq) || arm_real(cq, cq->arming) || has_news(cq));
 }
 
+/* With the lock held. Gives a positive errno once the real channel has no event. */
+static int relay_one(struct depth_context *context)
+{
+	struct ibv_cq *ibv;
+	struct depth_cq *cq;
+	void *unused;
+
+	if (STOCK(ibv_get_cq_event, "1.1")(context->relay.real, &ibv, &unused))
+		return errno ? errno : EIO;
+	cq = table_find(ibv);
+	/* The CQ cannot be destroyed until one of us acknowledges the event. */
+	if (cq && cq->owed) {
+		cq->owed--;
+		raise_event(cq);
+		arm_real(cq, cq->arming);
+	} else if (cq && passes_all(cq)) {
+		cq->arming = WAS_SOLICITED;
+		raise_event(cq);
+	} else if (cq && is_for_program(cq)) {
+		cq->arming = DISARMED;
+		raise_event(cq);
+	} else {
+		ibv_ack_cq_events(ibv, 1);
+	}
+	return 0;
+}
+
+static void relay_all(struct depth_context *context)
+{
+	const int cancel_state = defer_cancel();
+
+	while (!relay_one(context))
+		;
+	allow_cancel(cancel_state);
+}
+
 int dca__depth_arm(struct ibv_cq *ibv, int solicited_only)
 {
 	const enum arming arming = solicited_only ? ARMED_SOLICITED : ARMED;
@@ -85,14 +121,16 @@ int dca__depth_arm(struct ibv_cq *ibv, int solicited_only)
 	if (context->is_inherited)
 		return EACCES;
 	context_lock(context);
+	/* No count shows whether a solicited arming has fired, so look for its event. */
+	if (arming == ARMED && cq->wrapped && passes_all(cq))
+		relay_all(context);
 	error = arm_real(cq, arming);
 	if (!error) {
 		const struct dca_verbs_cq_stats now = collect(cq);
 
-		/* The last arming has fired, or may have, and the relay has yet to hear. */
-		if (now.polled + now.kept != cq->visible &&
-		    (cq->arming == ARMED ||
-		     (cq->arming == ARMED_SOLICITED && arming == ARMED))) {
+		/* The last arming has fired, and the relay has yet to hear of it. */
+		if (cq->arming == ARMED &&
+		    now.polled + now.kept != cq->visible) {
 			cq->owed++;
 			cq->arming = arming;
 		}
@@ -114,35 +152,6 @@ void dca__depth_expect_purge(struct depth_cq *cq)
 	context_unlock(cq->context);
 }
 
-/* Gives a positive errno once the real channel has no event. */
-static int relay_one(struct depth_context *context)
-{
-	struct ibv_cq *ibv;
-	struct depth_cq *cq;
-	void *unused;
-
-	if (STOCK(ibv_get_cq_event, "1.1")(context->relay.real, &ibv, &unused))
-		return errno ? errno : EIO;
-	context_lock(context);
-	cq = table_find(ibv);
-	/* The CQ cannot be destroyed until one of us acknowledges the event. */
-	if (cq && cq->owed) {
-		cq->owed--;
-		raise_event(cq);
-		arm_real(cq, cq->arming);
-	} else if (cq && passes_all(cq)) {
-		cq->arming = WAS_SOLICITED;
-		raise_event(cq);
-	} else if (cq && is_for_program(cq)) {
-		cq->arming = DISARMED;
-		raise_event(cq);
-	} else {
-		ibv_ack_cq_events(ibv, 1);
-	}
-	context_unlock(context);
-	return 0;
-}
-
 static void *run_relay(void *arg)
 {
 	struct depth_context *context = arg;
@@ -153,7 +162,9 @@ static void *run_relay(void *arg)
 	while (!error || error == EAGAIN) {
 		if (poll(fds, ARRAY_SIZE(fds), -1) > 0 && fds[0].revents)
 			return NULL;
+		context_lock(context);
 		error = relay_one(context);
+		context_unlock(context);
 		if (error == EAGAIN && fds[1].revents & (POLLERR | POLLHUP))
 			error = EIO;
 	}

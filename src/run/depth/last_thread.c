@@ -15,20 +15,22 @@
 
 static bool is_programs(long tid)
 {
-	char path[64], name[32] = "";
+	char path[64], line[64] = "";
 	FILE *file;
 
-	if (tid <= 0 || tid == getpid() || tid == gettid())
+	if (tid <= 0 || tid == gettid())
 		return false;
-	(void)snprintf(path, sizeof(path), "/proc/self/task/%ld/comm", tid);
+	(void)snprintf(path, sizeof(path), "/proc/self/task/%ld/stat", tid);
 	file = fopen(path, "re");
 	/* One that has just ended may have started another, so it counts. */
 	if (!file)
 		return true;
-	if (!fgets(name, sizeof(name), file))
-		name[0] = 0;
+	if (!fgets(line, sizeof(line), file))
+		line[0] = 0;
 	(void)fclose(file);
-	return strcmp(name, THREAD_NAME "\n") != 0;
+	/* main() stays as a zombie, once its own destructors have run. */
+	return !strstr(line, ") Z ") &&
+	       (tid == getpid() || !strstr(line, "(" THREAD_NAME ")"));
 }
 
 static bool program_has_threads(void)

@@ -16,6 +16,7 @@ static void note_failure(struct dca_verbs_qp *qp, enum ibv_wc_status status)
 
 static void believe_sig_all(struct dca_verbs_qp *qp)
 {
+	qp->cq->has_had_sig_all = true;
 	WRITE_ONCE(qp->cq->hub->has_had_sig_all, true);
 	qp->forced_signal = IBV_SEND_SIGNALED;
 	qp->unsignaled = 0;
@@ -65,8 +66,7 @@ static enum outcome complete_send(struct dca_verbs_qp *qp, struct ibv_wc *wc)
 		believe_sig_all(qp);
 		flags |= ASKED;
 	}
-	if (flags & UNPROBED && qp->sig_all &&
-	    READ_ONCE(qp->cq->hub->has_had_sig_all))
+	if (flags & UNPROBED && qp->sig_all && has_had_sig_all(qp->cq))
 		flags |= ASKED;
 	if (!wc->status && flags & PROVES_WRITE) {
 		qp->may_write = true;

@@ -204,6 +204,7 @@ struct dca_verbs_cq {
 	bool has_ticks; /* a thread keeps @now_ns fresh */
 	bool posts_by_system_call;
 	bool may_have_tails;
+	bool has_had_sig_all; /* a probe has completed */
 	uint64_t review_ns, trim_ns, tend_ns; /* when each is next due */
 	uint64_t activity, active_ns; /* see review.c */
 	uint64_t visit_ns, visit_pause_ns; /* upkeep's own */
@@ -221,11 +222,6 @@ struct dca_verbs_cq {
 static always_inline struct record *record_of(const struct ibv_send_wr *wr)
 {
 	return container_of(wr, struct record, wr);
-}
-
-static inline bool records_may_shrink(const struct dca_verbs_cq *cq)
-{
-	return cq->records > HEAP_RECORDS;
 }
 
 static inline void fifo_init(struct fifo *fifo)
@@ -277,6 +273,13 @@ static always_inline uint32_t outstanding(const struct dca_verbs_qp *qp)
 static inline bool is_in_error(const struct dca_verbs_qp *qp)
 {
 	return qp->has_failed || last_state(qp->real) == IBV_QPS_ERR;
+}
+
+/* QPs are taken to be like the others of their CQ, or if alone there, of their pool. */
+static inline bool has_had_sig_all(const struct dca_verbs_cq *cq)
+{
+	return cq->has_had_sig_all ||
+	       (cq->room.senders == 1 && READ_ONCE(cq->hub->has_had_sig_all));
 }
 
 /* Whether the device owes it a completion. */

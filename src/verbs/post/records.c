@@ -79,7 +79,7 @@ bool dca__records_trim(struct dca_verbs_cq *cq)
 {
 	bool any_were_used = false;
 
-	if (!records_may_shrink(cq))
+	if (cq->records <= HEAP_RECORDS)
 		return false;
 	/* A use overwrites the flags. */
 	for (struct ibv_send_wr *wr = cq->spare; wr; wr = wr->next) {

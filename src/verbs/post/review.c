@@ -145,7 +145,7 @@ static void choose_watch(struct dca_verbs_cq *cq)
 
 	if (activity != cq->activity) {
 		cq->active_ns = cq->now_ns;
-		cq->may_trim = may_trim = records_may_shrink(cq);
+		cq->may_trim = may_trim = cq->records > HEAP_RECORDS;
 	}
 	cq->activity = activity;
 	if (cq->now_ns - cq->active_ns < LINGER_NS)

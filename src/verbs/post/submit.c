@@ -92,8 +92,6 @@ int dca__submit_refused(struct dca_verbs_qp *qp, struct ibv_send_wr *first,
 static struct ibv_send_wr *choose_probe(struct dca_verbs_qp *qp,
 					struct ibv_send_wr *wr)
 {
-	const struct hub *hub = qp->cq->hub;
-
 	if (qp->sig_all != SIG_ALL_UNKNOWN || qp->real_depth < 2)
 		return NULL;
 	while (wr && record_of(wr)->flags & (ASKED | MAY_LAG | HIDDEN) &&
@@ -101,8 +99,8 @@ static struct ibv_send_wr *choose_probe(struct dca_verbs_qp *qp,
 		wr = wr->next;
 	if (!wr)
 		return NULL;
-	if (!wr->next && !qp->may_write && !READ_ONCE(hub->has_had_sig_all) &&
-	    !is_share(qp, READ_ONCE(hub->probes) / 2)) {
+	if (!wr->next && !qp->may_write && !has_had_sig_all(qp->cq) &&
+	    !is_share(qp, READ_ONCE(qp->cq->hub->probes) / 2)) {
 		record_of(wr)->flags |= UNPROBED;
 		return NULL;
 	}

@@ -55,14 +55,17 @@ static uint32_t posted_privately(struct dca_verbs_qp *qp)
 	return posted;
 }
 
-/* RESET stops a QP with no flush. It then goes on to ERR, where callers expect it. */
+/*
+ * RESET stops a QP with no flush. It then goes on to ERR, where callers expect it.
+ * Gives 1 if it cannot: irdma takes RESET for ERR, and then refuses INIT.
+ */
 static int reset(struct ibv_qp *real)
 {
 	int ret = move_qp(real, IBV_QPS_RESET);
 
-	if (!ret && !move_qp(real, IBV_QPS_INIT))
-		move_qp(real, IBV_QPS_ERR);
-	return ret;
+	if (ret)
+		return ret;
+	return move_qp(real, IBV_QPS_INIT) || move_qp(real, IBV_QPS_ERR);
 }
 
 static bool may_have_callers_receives(const struct dca_verbs_qp *qp)
@@ -80,12 +83,14 @@ static int stop(struct dca_verbs_qp *qp)
 
 	/*
 	 * Destroying a QP flushes nothing, so the caller's CQ may have no room for that.
-	 * But a caller that has flushed its receives may still poll a CQ of its own.
+	 * But a caller that has flushed its receives may still poll a CQ of its own, and
+	 * iWARP flushes anyway: siw and erdma take RESET, and go on running.
 	 */
-	if (may_have_callers_receives(qp) &&
+	if (may_have_callers_receives(qp) && !verbs_is_iwarp(real->context) &&
 	    (qp->recv_cq || last_state(real) != IBV_QPS_ERR) && !reset(real))
 		return 0;
-	qp->may_flush_late = real->srq || may_have_callers_receives(qp);
+	/* Private receives are counted as they come back. */
+	qp->may_flush_late = !qp->attr.receive_size;
 	ret = move_qp(real, IBV_QPS_ERR);
 	if (!ret)
 		return 1;
@@ -123,8 +128,9 @@ static int await_flushes(struct dca_verbs_qp *qp)
 	}
 	if (!is_owed && !qp->in_flight)
 		return 0;
+	qp->may_flush_late |= is_owed;
 	ret = reset(qp->real);
-	return is_owed && ret != -ENODEV ? ret : 0;
+	return is_owed && ret < 0 && ret != -ENODEV ? ret : 0;
 }
 
 static int quiesce(struct dca_verbs_qp *qp)
@@ -214,7 +220,8 @@ static void silence(struct dca_verbs_cq *cq, struct dca_verbs_qp *qp)
 	if (qp->receives)
 		map_remove(&cq->visitor.queues, &qp->receives->qp_num);
 	if (qp->may_flush_late)
-		dca__ghosts_add(&cq->ghosts, qp->real->qp_num, qp->receives);
+		dca__ghosts_add(&cq->ghosts, qp->real->qp_num,
+				qp->receives && qp->real->srq);
 	if (cq->watch == WATCH_NONE)
 		dca__cq_set_watch(cq, WATCH_SLOW);
 }

@@ -96,8 +96,17 @@ void run_wakes(void)
 		require_event(loop.recv_cq);
 	}
 
+	/* One that never fired gives no event once it is widened. */
+	require_ok(ibv_req_notify_cq(loop.recv_cq, 1));
+	exchange(&loop, pair, 1);
+	require_ok(ibv_req_notify_cq(loop.recv_cq, 0));
+	exchange(&loop, pair, 1);
+	require_event(loop.recv_cq);
+	exchange(&loop, pair, 1);
+	require_no_event();
+
 	ibv_ack_cq_events(loop.send_cq, 41);
-	ibv_ack_cq_events(loop.recv_cq, 21);
+	ibv_ack_cq_events(loop.recv_cq, 22);
 	destroy_pair(pair);
 	loop_close(&loop);
 }

@@ -302,29 +302,39 @@ void run_largest_cq(void)
 	loop_close(&loop);
 }
 
-static bool has_outlived_main;
+static _Atomic int threads_done;
 
 static void *outlive_main(void *unused)
 {
 	sleep_ms(200);
 	exchange(&loop, loop_pair(&loop), 1);
-	has_outlived_main = true;
+	threads_done++;
 	return unused;
 }
 
-static void require_outlived(void)
+static void end_main_slowly(void *unused)
 {
-	if (!has_outlived_main)
+	(void)unused;
+	sleep_ms(600);
+	threads_done++;
+}
+
+static void require_both_done(void)
+{
+	if (threads_done != 2)
 		_exit(EXIT_FAILURE);
 }
 
 /* With everything left open, the process ends with its last thread, and no sooner. */
 void run_last_thread(void)
 {
+	static pthread_key_t key;
 	pthread_t thread;
 
 	deep_open();
-	require_ok(atexit(require_outlived));
+	require_ok(pthread_key_create(&key, end_main_slowly));
+	require_ok(pthread_setspecific(key, &key));
+	require_ok(atexit(require_both_done));
 	require_ok(pthread_create(&thread, NULL, outlive_main, NULL));
 	pthread_exit(NULL);
 }
