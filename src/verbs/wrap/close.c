@@ -79,6 +79,7 @@ static int stop(struct dca_verbs_qp *qp)
 {
 	struct ibv_qp *real = qp->real;
 	struct ibv_qp_attr attr;
+	bool took_reset = false;
 	int ret;
 
 	/*
@@ -87,14 +88,18 @@ static int stop(struct dca_verbs_qp *qp)
 	 * iWARP flushes anyway: siw and erdma take RESET, and go on running.
 	 */
 	if (may_have_callers_receives(qp) && !verbs_is_iwarp(real->context) &&
-	    (qp->recv_cq || last_state(real) != IBV_QPS_ERR) && !reset(real))
-		return 0;
+	    (qp->recv_cq || last_state(real) != IBV_QPS_ERR)) {
+		ret = reset(real);
+		if (!ret)
+			return 0;
+		took_reset = ret > 0;
+	}
 	/* Private receives are counted as they come back. */
 	qp->may_flush_late = !qp->attr.receive_size;
 	ret = move_qp(real, IBV_QPS_ERR);
 	if (!ret)
 		return 1;
-	if (ret == -ENODEV || READ_ONCE(qp->cq->hub->lost) ||
+	if (took_reset || ret == -ENODEV || READ_ONCE(qp->cq->hub->lost) ||
 	    (!qp->in_flight && !qp->receives))
 		return 0;
 	if (query_qp(real, IBV_QP_STATE, &attr))
