@@ -109,13 +109,15 @@ void dca__bin_give(struct store *store, struct bin *bin, void *item)
 void dca__bin_refill(struct store *store, struct bin *bin,
 		     const struct block_order *order)
 {
-	struct block *block;
+	struct block *batch[MAX_BLOCKS / 2];
+	uint32_t count = 0;
 
 	if (!open_bin(store, bin))
 		return;
-	for (uint32_t count = bin_count(bin);
-	     count < capacity(bin) / 2 &&
-	     (block = dca__block_take_spare(&store->slabs, order));
-	     count++)
-		dca__bin_give(store, bin, block);
+	while (count + bin_count(bin) < capacity(bin) / 2 &&
+	       (batch[count] = dca__block_take_spare(&store->slabs, order)))
+		count++;
+	/* The lowest address last, so that it is the first to come out. */
+	while (count--)
+		dca__bin_give(store, bin, batch[count]);
 }
