@@ -2,7 +2,7 @@ if not has_mock_nic
   subdir_done()
 endif
 
-nic_rig = static_library('nic-rig', 'rig.c', dependencies: [mock_verbs_dep, check])
+nic_rig = static_library('nic-rig', 'rig.c', dependencies: [mock_verbs_dep, runner_header_dep])
 foreach name : ['control', 'events', 'memory', 'providers', 'queues', 'refusals', 'transport']
   test(
     'mock-nic-' + name,

@@ -2,6 +2,7 @@
 #include <poll.h>
 
 #include "rig.h"
+#include "runner.h"
 
 struct ibv_context *context;
 struct ibv_pd *pd;
@@ -144,13 +145,7 @@ static void setup(void)
 
 Suite *rig_suite(const char *name, TCase **tests)
 {
-	Suite *suite = suite_create(name);
-
-	*tests = tcase_create(name);
-	tcase_add_checked_fixture(*tests, setup, close_rig);
-	tcase_set_timeout(*tests, 60);
-	suite_add_tcase(suite, *tests);
-	return suite;
+	return suite_with_fixture(name, setup, close_rig, 60, tests);
 }
 
 struct ibv_sge sge_of(const uint8_t *bytes, uint32_t length)

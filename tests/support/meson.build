@@ -3,6 +3,7 @@ runner_dep = declare_dependency(
   include_directories: include_directories('.'),
   dependencies: [check, threads],
 )
+runner_header_dep = runner_dep.partial_dependency(includes: true, compile_args: true)
 
 # A program that uses it also links libdca, shared or static.
 fixture_dep = declare_dependency(

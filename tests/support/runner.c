@@ -3,6 +3,18 @@
 
 #include "runner.h"
 
+Suite *suite_with_fixture(const char *name, SFun open, SFun close,
+			  double timeout_s, TCase **tests)
+{
+	Suite *suite = suite_create(name);
+
+	*tests = tcase_create(name);
+	tcase_add_checked_fixture(*tests, open, close);
+	tcase_set_timeout(*tests, timeout_s);
+	suite_add_tcase(suite, *tests);
+	return suite;
+}
+
 int main(void)
 {
 	SRunner *runner = srunner_create(test_suite());

@@ -7,4 +7,8 @@
 /* Each test program defines this, and runner.c runs it. */
 Suite *test_suite(void);
 
+/* A suite of one case, with @open and @close around each test. */
+Suite *suite_with_fixture(const char *name, SFun open, SFun close,
+			  double timeout_s, TCase **tests);
+
 #endif

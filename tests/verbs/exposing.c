@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "exposing.h"
+#include "runner.h"
 
 struct ibv_qp *near, *far;
 struct dca_verbs_cq *near_cq;
@@ -39,13 +40,7 @@ static void teardown(void)
 
 Suite *exposing_suite(const char *name, TCase **tests)
 {
-	Suite *suite = suite_create(name);
-
-	*tests = tcase_create(name);
-	tcase_set_timeout(*tests, 100);
-	tcase_add_checked_fixture(*tests, setup, teardown);
-	suite_add_tcase(suite, *tests);
-	return suite;
+	return suite_with_fixture(name, setup, teardown, 100, tests);
 }
 
 void act_as(const char *provider)

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-2-Clause
 #include "fixture.h"
+#include "runner.h"
 
 static uint64_t probes;
 
@@ -65,13 +66,7 @@ static void teardown(void)
 
 Suite *backend_suite(const char *name, TCase **tests)
 {
-	Suite *suite = suite_create(name);
-
-	*tests = tcase_create(name);
-	tcase_add_checked_fixture(*tests, setup, teardown);
-	tcase_set_timeout(*tests, 100);
-	suite_add_tcase(suite, *tests);
-	return suite;
+	return suite_with_fixture(name, setup, teardown, 100, tests);
 }
 
 struct ibv_send_wr build_bind(struct ibv_qp *qp, size_t length)

@@ -21,7 +21,7 @@ verbs_rig = static_library(
   'fixture.c',
   'stepping.c',
   'wrapped.c',
-  dependencies: [libdca_static_dep, check],
+  dependencies: [libdca_static_dep, runner_header_dep],
 )
 foreach name : has_mock_nic ? [
   'backend',

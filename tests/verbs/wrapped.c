@@ -2,6 +2,7 @@
 #include <poll.h>
 #include <string.h>
 
+#include "runner.h"
 #include "wrapped.h"
 
 #define PATIENCE_MS 30000
@@ -33,13 +34,7 @@ static void teardown(void)
 
 Suite *wrapped_suite(const char *name, TCase **tests)
 {
-	Suite *suite = suite_create(name);
-
-	*tests = tcase_create(name);
-	tcase_set_timeout(*tests, 100);
-	tcase_add_checked_fixture(*tests, setup, teardown);
-	suite_add_tcase(suite, *tests);
-	return suite;
+	return suite_with_fixture(name, setup, teardown, 100, tests);
 }
 
 void open_cq(struct dca_pool_attr attr, int size, uint32_t max_sends)
