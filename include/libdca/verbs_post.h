@@ -284,9 +284,9 @@ DCA_API int dca_verbs_qp_create(struct dca_verbs_cq *send_cq, struct ibv_qp *qp,
  *
  * What was taken goes out first, while the QP completes something every 250 ms,
  * and for a second at most. It then leaves the real QP in ERR; destroy or reset that
- * afterwards. The caller's own receives are flushed only on iWARP. No wrapped CQ reports
- * a completion of it from then on, and no event is given for it. A call that is blocked
- * on it returns -EPIPE; no other may begin.
+ * afterwards. The caller's own receives are flushed only on iWARP and irdma. No wrapped
+ * CQ reports a completion of it from then on, and no event is given for it. A call that
+ * is blocked on it returns -EPIPE; no other may begin.
  *
  * Thread-safe. Blocks for that, and while the device flushes the QP.
  *
